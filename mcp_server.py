@@ -1,0 +1,8 @@
+"""`python3 mcp_server.py` is `nmem serve` in a clone."""
+
+import sys
+
+from nested_memory.cli import main
+
+if __name__ == "__main__":
+    main(["serve", *sys.argv[1:]])

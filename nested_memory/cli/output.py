@@ -1,0 +1,73 @@
+"""Results go to stdout and the rest to stderr. Users' text is never read as markup or escapes."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nested_memory.display import visible
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+_PIPE_WIDTH = 10_000  # Nothing wraps in a pipe, so grep finds whole phrases.
+
+
+def say(text: str = "") -> None:
+    print(visible(text))
+
+
+def note(text: str) -> None:
+    print(visible(text), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    """Print one line of JSON, which any console's encoding can hold."""
+    utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
+    text = json.dumps(value, ensure_ascii=not utf8, separators=(",", ":"))
+    print(text if visible(text) == text else json.dumps(value, separators=(",", ":")))
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table in which only the last column wraps."""
+    from rich.table import Table
+
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for header in headers:
+        grid.add_column(header, no_wrap=header != headers[-1], overflow="fold")
+    for row in rows:
+        grid.add_row(*(visible(str(cell)) for cell in row))
+    screen = console()
+    with screen.capture() as drawn:
+        screen.print(grid)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
+def progress() -> "Progress":
+    """A progress bar on stderr. It draws only on a terminal."""
+    from rich.progress import Progress
+
+    return Progress(console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Return if the user agrees, and otherwise exit with 1."""
+    if yes:
+        return
+    print(f"{visible(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        note("\nNothing was changed. Pass --yes to go ahead without being asked.")
+        raise typer.Exit(1)

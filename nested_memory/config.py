@@ -1,0 +1,182 @@
+"""Settings. A flag beats the environment, which beats config.toml."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nested_memory import fields, folders
+from nested_memory.errors import InvalidInput, NestedMemoryError
+
+PROVIDERS = ("auto", "anthropic", "claude-cli", "offline")
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+ENV_PREFIX = "NESTED_MEMORY_"
+
+_MAX_FILE_BYTES = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """docs/settings.md explains each of these."""
+
+    config: Path
+    db: Path
+    log: Path
+    project: str = ""
+    provider: str = "auto"
+    fast_model: str = "claude-haiku-5-5"
+    strong_model: str = "claude-sonnet-5-5"
+    claude_command: str = "claude"
+    daily_tokens: int = 500_000
+    autostart: bool = True
+    idle_seconds: int = 180
+    auto_l4: bool = True
+    l1_threshold: int = 50
+    l2_threshold: int = 100
+    l3_threshold: int = 30
+    daily_at: time = time(3, 0)
+    weekly_day: str = "monday"
+    weekly_at: time = time(3, 30)
+    monthly_day: int = 1
+    monthly_at: time = time(4, 0)
+    briefing_chars: int = 6_000
+    recall: bool = True
+    capture: bool = True
+    capture_exclude: tuple[str, ...] = ()
+    capture_pause_seconds: int = 600
+    semantic_model: str = ""
+    backups: int = 3
+
+    def threshold(self, layer: int) -> int:
+        """How many pending memories of `layer` start a job."""
+        return (self.l1_threshold, self.l2_threshold, self.l3_threshold)[layer - 1]
+
+
+def config_path() -> Path:
+    chosen = os.environ.get(f"{ENV_PREFIX}CONFIG")
+    return folders.absolute(chosen) if chosen else folders.config_folder() / "config.toml"
+
+
+def load_settings(**flags: object) -> Settings:
+    """The settings in force. A flag whose value is None was not given."""
+    path = config_path()
+    values: dict[str, Any] = {
+        "db": Path.home() / ".nested-memory.db",
+        "log": folders.log_folder() / "worker.log",
+        **_from_file(path),
+    }
+    for key, read in _READERS.items():
+        variable = ENV_PREFIX + key.upper()
+        if flags.get(key) is not None:
+            values[key] = read(flags[key], key)
+        elif os.environ.get(variable, "").strip():
+            values[key] = read(os.environ[variable], variable)
+    return Settings(config=path, **values)
+
+
+def read_config_text(path: Path) -> str:
+    """The file's text in whichever Unicode encoding its editor chose; empty if there is none."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(_MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise NestedMemoryError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(raw) > _MAX_FILE_BYTES:
+        raise NestedMemoryError(f"{path} is over the limit of {_MAX_FILE_BYTES:,} bytes.")
+    try:
+        return "\n".join(raw.decode(json.detect_encoding(raw)).splitlines()) + "\n"
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise NestedMemoryError(f"{path}, line {line}: not UTF-8. Save it as UTF-8.") from error
+
+
+def setting_name(spelling: str) -> str:
+    return spelling.strip().lower().replace("-", "_")
+
+
+def _from_file(path: Path) -> dict[str, object]:
+    text = read_config_text(path)
+    if not text:
+        return {}
+    import tomllib  # Most users have no file, and their hooks need not pay for the parser.
+
+    try:
+        return _read_table(tomllib.loads(text), path.parent)
+    except RecursionError:
+        raise NestedMemoryError(f"{path} is nested too deeply to be a config file.") from None
+    except ValueError as error:
+        raise NestedMemoryError(f"{path}: {error}") from error
+
+
+def _read_table(table: Mapping[str, object], folder: Path) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for spelling, value in table.items():
+        key = setting_name(spelling)
+        if key not in _READERS:
+            raise InvalidInput(f"{spelling!r} is no setting. There are: {', '.join(_READERS)}.")
+        if key in values:
+            raise InvalidInput(f"{key} is set twice. Remove one.")
+        # A relative path must not change its meaning with the folder of each command.
+        read = partial(_path, folder=folder) if _READERS[key] is _path else _READERS[key]
+        values[key] = read(value, key)
+    return values
+
+
+def _path(value: object, field: str, folder: Path = Path()) -> Path:
+    if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
+        raise fields.refusal(field, "a path", value)
+    return folders.absolute(folder / os.path.expanduser(value))
+
+
+def _time(value: object, field: str) -> time:
+    try:
+        hour, minute, *_ = str(value).split(":")
+        return time(int(hour), int(minute))
+    except (ValueError, OverflowError):
+        raise fields.refusal(field, "a local time such as 03:00", value) from None
+
+
+def _choice(options: tuple[str, ...], value: object, field: str) -> str:
+    chosen = str(value).strip().lower().replace("_", "-")
+    if chosen not in options:
+        raise fields.refusal(field, f"one of {', '.join(options)}", value)
+    return chosen
+
+
+_count = partial(fields.integer, low=0, high=10**12)
+_threshold = partial(fields.integer, low=1, high=10**9)
+
+_READERS: dict[str, Callable[[object, str], object]] = {
+    "db": _path,
+    "log": _path,
+    "project": fields.name,
+    "provider": partial(_choice, PROVIDERS),
+    "fast_model": fields.name,
+    "strong_model": fields.name,
+    "claude_command": fields.name,
+    "daily_tokens": _count,
+    "autostart": fields.boolean,
+    "idle_seconds": _threshold,
+    "auto_l4": fields.boolean,
+    "l1_threshold": _threshold,
+    "l2_threshold": _threshold,
+    "l3_threshold": _threshold,
+    "daily_at": _time,
+    "weekly_day": partial(_choice, WEEKDAYS),
+    "weekly_at": _time,
+    "monthly_day": partial(fields.integer, low=1, high=28),
+    "monthly_at": _time,
+    "briefing_chars": _count,
+    "recall": fields.boolean,
+    "capture": fields.boolean,
+    "capture_exclude": fields.names,
+    "capture_pause_seconds": partial(fields.integer, low=0, high=86_400),
+    "semantic_model": fields.name,
+    "backups": _count,
+}

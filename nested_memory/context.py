@@ -1,0 +1,27 @@
+"""What every operation works with: a database, the settings, a project and a clock."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from nested_memory.config import Settings
+from nested_memory.model import GLOBAL, Scope, utc_now
+from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
+from nested_memory.store.connection import Database
+
+Clock = Callable[[], datetime]
+
+
+@dataclass(frozen=True)
+class Context:
+    db: Database
+    settings: Settings
+    project: str = GLOBAL
+    now: Clock = utc_now
+
+    def scope(self, project: str = "") -> Scope:
+        """What a read covers: the named project, or else this one, with the global memories."""
+        name = project or self.project or EVERY_PROJECT
+        if name.lower() == EVERY_PROJECT:
+            return None
+        return (GLOBAL,) if name.lower() == GLOBAL_NAME else (name, GLOBAL)

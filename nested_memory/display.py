@@ -1,0 +1,19 @@
+"""Make users' text safe and short enough to show."""
+
+import re
+
+# C0 and C1 controls but for tab and newline, and the characters that reorder a line.
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def visible(text: str) -> str:
+    """`text` with each control character spelt out, so that a terminal cannot obey it."""
+    return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def one_line(text: str, limit: int) -> str:
+    return shorten(visible(" ".join(text[: limit * 4].split())), limit)

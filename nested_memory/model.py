@@ -1,0 +1,99 @@
+"""What a memory is. Every other module speaks in these terms."""
+
+import os
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+LAYER_NAMES = {1: "episodic", 2: "semantic", 3: "procedural", 4: "meta"}
+TOP_LAYER = 4
+
+GLOBAL = ""
+"""The project of a memory that applies everywhere."""
+
+Scope = tuple[str, ...] | None
+"""The projects that a read covers. None covers all of them."""
+
+Json = dict[str, Any]
+Status = Literal["current", "superseded"]
+
+Digester = Literal["model", "offline", "set_aside", "excluded"]
+"""What ended a memory's wait for the next layer. An `excluded` one never becomes pending again."""
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def short_id(full_id: str) -> str:
+    return full_id[:8]
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+def iso(moment: datetime) -> str:
+    """The form in which times are shown: UTC, to the second."""
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+class Entity(NamedTuple):
+    name: str
+    type: str = "concept"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    content: str
+    created_at: datetime
+    """When the thing happened, which for an import or a distilled memory is not when it was stored."""
+    id: str = field(default_factory=new_id)
+    seq: int = 0
+    """Position in this database; 0 until stored. It breaks ties in `created_at`."""
+    layer: int = 1
+    project: str = GLOBAL
+    tags: tuple[str, ...] = ()
+    cues: tuple[str, ...] = ()
+    """Other words by which someone would look for it."""
+    importance: float = 0.5
+    source: str = ""
+    status: Status = "current"
+    superseded_by: str | None = None
+    pinned: bool = False
+    stale: bool = False
+    """Derived from something since superseded: out of the briefing until it is rebuilt."""
+    reconciled: bool = True
+    """False for a fact written straight to L2 that no model has compared with the others yet."""
+    digested_at: datetime | None = None
+    digested_by: Digester | None = None
+
+    @property
+    def current(self) -> bool:
+        return self.status == "current"
+
+    @property
+    def pending(self) -> bool:
+        """Whether the next layer has yet to consider it."""
+        waiting = self.digested_at is None and self.layer < TOP_LAYER
+        return waiting and self.current and not self.stale
+
+    def to_json(self) -> Json:
+        """The public form. Empty fields are left out, since an agent pays for each."""
+        optional = {
+            "tags": list(self.tags),
+            "project": self.project,
+            "source": self.source,
+            "superseded_by": self.superseded_by,
+            "pinned": self.pinned,
+            "stale": self.stale,
+        }
+        return {
+            "id": self.id,
+            "layer": self.layer,
+            "content": self.content,
+            "importance": self.importance,
+            "created_at": iso(self.created_at),
+            "status": self.status,
+            **{name: value for name, value in optional.items() if value},
+        }

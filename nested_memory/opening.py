@@ -1,0 +1,46 @@
+"""Get from the settings to a context that is ready for use."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from nested_memory import project
+from nested_memory.config import Settings
+from nested_memory.context import Clock, Context
+from nested_memory.model import utc_now
+from nested_memory.search import indexing
+from nested_memory.store import connection, projects, schema
+
+
+def open_context(
+    settings: Settings, *, now: Clock = utc_now, patience: float = connection.PATIENCE
+) -> Context:
+    """Open, create or migrate the database. The caller closes `db`. There is no project yet."""
+    with connection.explained(settings.db):
+        db = connection.connect(settings.db, patience)
+        try:
+            schema.prepare(db)
+            indexing.ensure_current(db)
+        except BaseException:
+            db.close()
+            raise
+    return Context(db, settings, now=now)
+
+
+@contextmanager
+def opened(settings: Settings, *, now: Clock = utc_now) -> Iterator[Context]:
+    """A context in the working folder's project, for one command."""
+    ctx = open_context(settings, now=now)
+    with closing(ctx.db), connection.explained(settings.db):
+        yield enter_project(ctx)
+
+
+def enter_project(ctx: Context, host_folder: str | os.PathLike[str] | None = None) -> Context:
+    """`ctx` in the project that the settings name, or else in that of the folder."""
+    if ctx.settings.project:
+        return replace(ctx, project=project.named(ctx.settings.project))
+    found = project.detect(host_folder)
+    if found.former and projects.exists(ctx.db, found.former):
+        projects.rename(ctx.db, found.former, found.name)
+    return replace(ctx, project=found.name)

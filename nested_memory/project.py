@@ -1,0 +1,88 @@
+"""Which project a folder belongs to. It reads git's files, since a hook has no time to run git."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from nested_memory.model import GLOBAL
+
+EVERY_PROJECT = "all"
+GLOBAL_NAME = "global"
+
+
+class Project(NamedTuple):
+    name: str
+    """GLOBAL where there is no project."""
+    former: str | None = None
+    """What this repository was called before it had a remote."""
+
+
+def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
+    """The project of the folder that the host names, or else of the working folder.
+
+    Outside git, only a folder named by the host is a project: a shell stands anywhere.
+    """
+    named = host_folder or os.environ.get("CLAUDE_PROJECT_DIR")
+    try:
+        folder = Path(os.path.realpath(named or os.getcwd()))
+    except (OSError, ValueError):
+        return Project(GLOBAL)
+    home = Path(os.path.realpath(Path.home()))
+    git = _common_git_folder(folder, home)
+    if git is None:
+        return Project(_label(folder) if named and folder not in (home, folder.parent) else GLOBAL)
+    local = _label(git.parent if git.name == ".git" else git)
+    remote = _remote(git)
+    return Project(remote, former=local) if remote else Project(local)
+
+
+def named(name: str) -> str:
+    """The project to which a write goes when the user names one."""
+    return GLOBAL if name.lower() in (GLOBAL_NAME, EVERY_PROJECT) else name
+
+
+def normalise_remote(url: str) -> str:
+    """`host/owner/repo`, whichever way the remote is spelt, and without credentials."""
+    scheme, _, address = url.rpartition("://")
+    address = re.split("[?#]", address.rpartition("@")[2])[0]
+    address = re.sub(r":\d+/", "/", address) if scheme else address.replace(":", "/", 1)
+    return re.sub("/+", "/", address).rstrip("/").removesuffix(".git").lower()
+
+
+def _common_git_folder(folder: Path, home: Path) -> Path | None:
+    for root in (folder, *folder.parents):
+        git = root / ".git"
+        # Dotfiles kept in git must not make one project of everything in the home folder.
+        if (root == home and folder != home) or not os.path.exists(git):
+            continue
+        if git.is_file():  # A worktree or a submodule points to its real git folder.
+            git = root / _read(git).removeprefix("gitdir:").strip()
+        return Path(os.path.realpath(git / _read(git / "commondir").strip()))
+    return None
+
+
+def _remote(git: Path) -> str:
+    urls: dict[str, str] = {}
+    section = ""
+    for line in _read(git / "config").splitlines():
+        key, _, value = (part.strip() for part in line.partition("="))
+        if key.startswith("["):
+            section = key.lower()
+        elif section.startswith("[remote") and key.lower() == "url":
+            urls.setdefault(section, value.strip('"'))
+    url = urls.get('[remote "origin"]') or next(iter(urls.values()), "")
+    if url.startswith("."):  # The same relative path means something else in each repository.
+        url = os.path.realpath(git.parent / url)
+    return normalise_remote(url)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def _label(folder: Path) -> str:
+    return os.fsencode(folder).decode(errors="replace")

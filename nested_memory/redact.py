@@ -1,0 +1,149 @@
+"""Remove secrets and `<private>` spans from text.
+
+Secrets are known by their shape or by what they are assigned to, never by entropy: a git SHA
+looks as random as a key does. Each pattern starts at a literal and cannot backtrack far, so the
+time is linear in the text.
+"""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+MARK = "[redacted]"
+
+
+class Redacted(NamedTuple):
+    text: str
+    kinds: tuple[str, ...]
+    """What was removed, such as `token` or `private span`."""
+
+
+_TOKEN_SHAPES = (
+    r"sk-(?:ant|proj|svcacct|or|live|test)-[\w-]{8,}+",  # Anthropic, OpenAI, OpenRouter
+    r"sk-[A-Za-z0-9]{20,}+",
+    r"[sr]k_(?:live|test)_\w{10,}+|whsec_\w{16,}+",  # Stripe
+    r"gh[pousr]_\w{20,}+|github_pat_\w{20,}+",
+    r"gl(?:pat|rt|dt)-[\w-]{16,}+",  # GitLab
+    r"xox[abeprs]-[\w-]{10,}+|xapp-[\w-]{16,}+",  # Slack
+    r"(?<=hooks\.slack\.com/services/)[\w/]{16,}+",
+    r"(?<=discord\.com/api/webhooks/)[\w/-]{16,}+",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",  # AWS
+    r"AIza[\w-]{30,}+|ya29\.[\w.-]{20,}+|GOCSPX-[\w-]{16,}+",  # Google
+    r"(?:npm|hf|gsk|r8|sbp|shpat|dop_v1|lin_api|ntn)_[A-Za-z0-9]{28,}+",
+    r"xai-[A-Za-z0-9]{32,}+|pypi-Ag[\w-]{20,}+|dckr_pat_[\w-]{20,}+|hvs\.[\w-]{20,}+",
+    r"SG\.[\w-]{16,64}+\.[\w-]{16,}+",  # SendGrid
+    r"\d{8,10}:AA[\w-]{30,}+",  # Telegram
+    r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",  # JSON web token
+)
+_TOKEN = re.compile(rf"(?<![\w-])(?P<secret>{'|'.join(_TOKEN_SHAPES)})", re.ASCII)
+
+_PRIVATE_TAG = re.compile(r"<(/?)private>", re.IGNORECASE)
+# A key that was cut off has no last line; then all that could be its body goes.
+_PRIVATE_KEY = re.compile(
+    r"(?P<secret>-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:(?:(?!-----).)*+-----END [A-Z0-9 ]{1,50}-----|(?:(?:\s|\\n)*+[A-Za-z0-9+/=]{16,}+)*+))",
+    re.DOTALL,
+)
+_URL_PASSWORD = re.compile(
+    r"://[^\s/:@]{0,200}+:(?!\d++/)(?P<secret>[^\s@]{1,200}+(?:@[^\s/@]{1,200}+(?=@))*+)@"
+)
+_HEADER = re.compile(
+    r"(?:\bBearer|Authorization[\"']?:[ ]?[\"']?(?:Basic|Token)) (?P<secret>[\w.~+/=-]{8,}+)",
+    re.IGNORECASE | re.ASCII,
+)
+_ASSIGNMENT = re.compile(
+    r"(?P<name>pass(?:word|wd|phrase)|[_;](?:pwd|pass)|secret(?:_key_base)?|token|credentials?"
+    r"|(?:api|access|secret|private|auth|signing|encryption|master|account|license)[ _-]?key"
+    r"|密码|密钥|口令)"
+    r"[\"'*`]{0,2}(?P<sign>[ \t]{0,8}(?::=|=>|=(?!=)|:(?!:)|：)[ \t*]{0,8}| is |是|为| )"
+    r"""(?:(?P<quote>["'`])(?P<quoted>(?:(?!(?P=quote)).){1,500}+)(?P=quote)"""
+    r"""|["'`]?(?P<secret>[!#-&(-_a-~]++))""",
+    re.IGNORECASE,
+)
+# What stands in for a secret: a variable, a call, a placeholder, a path or a plain setting.
+_REFERENCE = re.compile(
+    r"\$[A-Z_]+\b|\$[{(]|[<{%]|\[redacted|\*+$|\.\.\.|[~.]?/[\w.-]+/|[\w.]+[(\[]|process\.env|os\.env"
+    r"|(?i:none|null|true|false|str|string|required|optional)\b"
+)
+
+
+def redact(text: str) -> Redacted:
+    kinds: list[str] = []
+    public = _without_private_spans(text)
+    if public != text:
+        kinds.append("private span")
+    for kind, pattern, is_secret in _RULES:
+        cleaned = _replace(public, pattern, is_secret)
+        if cleaned != public:
+            kinds.append(kind)
+        public = cleaned
+    return Redacted(public, tuple(dict.fromkeys(kinds)))
+
+
+def _without_private_spans(text: str) -> str:
+    """A span that is never closed runs to the end: better to lose a note than to leak one."""
+    kept, start, depth = [], 0, 0
+    for tag in _PRIVATE_TAG.finditer(text):
+        if not tag[1]:
+            if not depth:
+                kept.append(text[start : tag.start()])
+            depth += 1
+        elif depth:
+            depth -= 1
+            start = tag.end()
+    return "".join(kept) + ("" if depth else text[start:])
+
+
+def _replace(
+    text: str, pattern: re.Pattern[str], is_secret: Callable[[re.Match[str]], bool]
+) -> str:
+    kept, copied, position = [], 0, 0
+    while match := pattern.search(text, position):
+        start, end = match.span("secret" if match["secret"] else "quoted")
+        if is_secret(match):
+            kept += [text[copied:start], MARK]
+            copied = position = end
+        else:  # The value may itself be the name in an assignment, as in `secret: token=…`.
+            position = max(start, end - 40)
+    return "".join(kept) + text[copied:]
+
+
+def _is_literal(match: re.Match[str]) -> bool:
+    return not _REFERENCE.match(match["secret"])
+
+
+def _looks_random(value: str) -> bool:
+    return any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
+
+
+def _is_credential(match: re.Match[str]) -> bool:
+    return _looks_random(match["secret"]) or match[0].lower().startswith("authorization")
+
+
+def _is_assigned_secret(match: re.Match[str]) -> bool:
+    """`=` assigns whatever follows. After `:` or in prose, the value must also look the part."""
+    value, sign = match["quoted"] or match["secret"].rstrip(".,;)"), match["sign"]
+    password = any(word in match["name"].lower() for word in ("pass", "pwd", "密码", "口令"))
+    if _REFERENCE.match(value) or len(value) < (3 if password else 6):
+        return False
+    if sign == " ":  # `--password hunter2`
+        return match.string.endswith("--", 0, match.start())
+    if value.isdigit() and not password:  # `max_token=100000`
+        return len(value) > 12
+    if sign == "=" or (match["quoted"] and sign != " is "):
+        return True
+    ends_line = match.string[match.end() : match.end() + 1] in ("", "\n", "\r")
+    if password and sign != " is " and ends_line and not match[0].endswith("."):
+        return True
+    return (password and value.isdigit()) or (
+        _looks_random(value) and len(value) >= (6 if password else 12)
+    )
+
+
+_RULES: tuple[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]], ...] = (
+    ("private key", _PRIVATE_KEY, _is_literal),
+    ("token", _TOKEN, _is_literal),
+    ("token", _HEADER, _is_credential),
+    ("URL password", _URL_PASSWORD, _is_literal),
+    ("assigned secret", _ASSIGNMENT, _is_assigned_secret),
+)

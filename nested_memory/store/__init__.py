@@ -1,0 +1,1 @@
+"""All SQL: the connection, numbered migrations, and a module for each table."""

@@ -1,0 +1,50 @@
+"""The `derivations` table: which memories each distilled memory rests on."""
+
+from collections.abc import Iterable
+
+from nested_memory.model import Memory
+from nested_memory.store import rows
+from nested_memory.store.connection import Database
+
+
+def link(db: Database, memory_id: str, source_ids: Iterable[str]) -> None:
+    db.executemany(
+        "INSERT OR IGNORE INTO derivations VALUES (?, ?)",
+        [(memory_id, source_id) for source_id in source_ids if source_id != memory_id],
+    )
+
+
+def source_ids(db: Database, memory_id: str) -> list[str]:
+    return db.column("SELECT source_id FROM derivations WHERE memory_id = ?", (memory_id,))
+
+
+def sources(db: Database, memory_id: str) -> list[Memory]:
+    """What the memory was distilled from, oldest first."""
+    return rows.select(
+        db,
+        "JOIN derivations ON m.id = source_id WHERE memory_id = ? ORDER BY created_at, seq",
+        (memory_id,),
+    )
+
+
+def derived(db: Database, memory_id: str) -> list[Memory]:
+    """What was distilled from the memory, oldest first."""
+    return rows.select(
+        db,
+        "JOIN derivations ON m.id = memory_id WHERE source_id = ? ORDER BY created_at, seq",
+        (memory_id,),
+    )
+
+
+def descendants(db: Database, memory_id: str) -> list[Memory]:
+    """All that rests on the memory, directly or not, lowest layer first."""
+    return rows.select(
+        db,
+        """WHERE id != ? AND id IN (
+               WITH RECURSIVE above (id) AS (
+                   SELECT ? UNION SELECT memory_id FROM derivations JOIN above ON source_id = id
+               )
+               SELECT id FROM above
+           ) ORDER BY layer, seq""",
+        (memory_id, memory_id),
+    )

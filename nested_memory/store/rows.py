@@ -1,0 +1,138 @@
+"""The `memories` table."""
+
+import heapq
+import json
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import fields, replace
+from datetime import datetime
+from itertools import islice
+
+from nested_memory.errors import InvalidInput, NotFound
+from nested_memory.model import Memory, Scope
+from nested_memory.store import counts
+from nested_memory.store.connection import Database, marks, stamp
+
+_COLUMNS = [field.name for field in fields(Memory) if field.name != "seq"]
+_INSERT = f"INSERT INTO memories ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})"
+
+Position = tuple[datetime, int]
+"""A place in the order of time: a memory's `created_at` and `seq`."""
+
+
+def insert(db: Database, memory: Memory) -> Memory:
+    cursor = db.execute(_INSERT, [_encode(getattr(memory, column)) for column in _COLUMNS])
+    return replace(memory, seq=cursor.lastrowid or 0)
+
+
+def update(db: Database, ids: Collection[str], **changes: object) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in changes)
+    values = [_encode(value) for value in changes.values()]
+    db.executemany(
+        f"UPDATE memories SET {assignments} WHERE id = ?", [(*values, each) for each in ids]
+    )
+
+
+def delete(db: Database, ids: Collection[str]) -> None:
+    db.executemany("DELETE FROM memories WHERE id = ?", [(each,) for each in ids])
+
+
+def select(db: Database, clauses: str, parameters: Sequence[object] = ()) -> list[Memory]:
+    """For the store's other modules: the memories `m` that the SQL `clauses` pick."""
+    return list(stream(db, clauses, parameters))
+
+
+def stream(db: Database, clauses: str, parameters: Sequence[object] = ()) -> Iterator[Memory]:
+    return map(_decode, db.execute(f"SELECT m.* FROM memories m {clauses}", parameters))
+
+
+def get(db: Database, memory_id: str) -> Memory | None:
+    return next(iter(select(db, "WHERE id = ?", (memory_id,))), None)
+
+
+def find(db: Database, prefix: str) -> Memory:
+    """The memory that has this id, or the only one whose id starts so."""
+    if not prefix:
+        raise InvalidInput("id is blank. It takes a memory's id, or the start of one.")
+    matches = select(
+        db, "WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 2", (prefix, prefix + "\U0010ffff")
+    )
+    if not matches:
+        raise NotFound(f"No memory has the id {prefix!r}. Search or list to find one.")
+    if len(matches) > 1 and matches[0].id != prefix:
+        raise InvalidInput(f"The id {prefix!r} is ambiguous: several start so. Give more of it.")
+    return matches[0]
+
+
+def pending(db: Database, project: str, layer: int, limit: int) -> list[Memory]:
+    """The oldest memories that wait for the next layer."""
+    return select(
+        db,
+        "WHERE pending AND project = ? AND layer = ? ORDER BY created_at, seq LIMIT ?",
+        (project, layer, limit),
+    )
+
+
+def predecessors(db: Database, memory_id: str) -> list[Memory]:
+    return select(db, "WHERE superseded_by = ? ORDER BY created_at, seq", (memory_id,))
+
+
+def newest(
+    db: Database,
+    scope: Scope,
+    *,
+    limit: int,
+    layer: int | None = None,
+    tags: Sequence[str] = (),
+    before: Position | None = None,
+) -> list[Memory]:
+    """Current memories, newest first.
+
+    Each project and layer is read in index order and the runs are merged, so that a page costs
+    the same in any size of database.
+    """
+    conditions = ["status = 'current' AND project = ? AND layer = ?"]
+    conditions += ["EXISTS (SELECT 1 FROM tags t WHERE tag = ? AND t.seq = m.seq)"] * len(tags)
+    parameters: list[object] = [*tags]
+    if before:
+        conditions.append("(created_at, seq) < (?, ?)")
+        parameters += [stamp(before[0]), before[1]]
+    clauses = f"WHERE {' AND '.join(conditions)} ORDER BY created_at DESC, seq DESC LIMIT {limit}"
+    runs = [
+        stream(db, clauses, (count.project, count.layer, *parameters))
+        for count in counts.by_project(db, scope)
+        if layer in (None, count.layer)
+    ]
+    return list(islice(heapq.merge(*runs, key=position, reverse=True), limit))
+
+
+def position(memory: Memory) -> Position:
+    return memory.created_at, memory.seq
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, tuple):
+        return json.dumps(value, ensure_ascii=False) if value else "[]"
+    return stamp(value) if isinstance(value, datetime) else value
+
+
+def _decode(row: sqlite3.Row) -> Memory:
+    return Memory(
+        seq=row["seq"],
+        id=row["id"],
+        layer=row["layer"],
+        project=row["project"],
+        content=row["content"],
+        tags=tuple(json.loads(row["tags"])),
+        cues=tuple(json.loads(row["cues"])),
+        importance=row["importance"],
+        source=row["source"],
+        created_at=datetime.fromisoformat(row["created_at"]),
+        status=row["status"],
+        superseded_by=row["superseded_by"],
+        pinned=bool(row["pinned"]),
+        stale=bool(row["stale"]),
+        reconciled=bool(row["reconciled"]),
+        digested_at=row["digested_at"] and datetime.fromisoformat(row["digested_at"]),
+        digested_by=row["digested_by"],
+    )

@@ -1,0 +1,27 @@
+"""The `warnings` table: what `stats`, `doctor` and the briefing tell the user until it is cleared."""
+
+from nested_memory.model import GLOBAL, Scope
+from nested_memory.store.connection import Database, in_scope
+
+_SHOWN = 10
+
+
+def put(db: Database, key: str, message: str, project: str = GLOBAL) -> None:
+    db.execute("INSERT OR REPLACE INTO warnings VALUES (?, ?, ?)", (key, project, message))
+
+
+def clear(db: Database, key: str) -> None:
+    db.execute("DELETE FROM warnings WHERE key = ?", (key,))
+
+
+def about(memory_id: str) -> str:
+    """The key of a warning on one memory. Editing or forgetting that memory clears it."""
+    return f"memory:{memory_id}"
+
+
+def messages(db: Database, scope: Scope) -> list[str]:
+    condition, parameters = in_scope(scope)
+    return db.column(
+        f"SELECT message FROM warnings WHERE {condition} ORDER BY key LIKE 'memory:%', key LIMIT ?",
+        (*parameters, _SHOWN),
+    )

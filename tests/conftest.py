@@ -1,0 +1,60 @@
+import os
+import time
+from contextlib import closing
+from unittest import mock
+
+import pytest
+
+from nested_memory import memories
+from nested_memory.config import load_settings
+from nested_memory.model import Memory
+from nested_memory.opening import opened
+from tests.support import Clock
+from tests.support.home import Home
+from tests.support.model_server import ModelServer
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the real home or environment, in this process or in those that it starts."""
+    with closing(Home(tmp_path)) as scratch, mock.patch.dict(os.environ, scratch.env, clear=True):
+        monkeypatch.chdir(scratch.work)
+        time.tzset()
+        yield scratch
+
+
+@pytest.fixture
+def model(home):
+    """A scripted model, which the product finds through its environment."""
+    with closing(ModelServer()) as server:
+        home.use_model(server)
+        os.environ.update(home.env)
+        yield server
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def ctx(home, clock):
+    with opened(load_settings(), now=clock) as context:
+        yield context
+
+
+@pytest.fixture
+def remember(ctx, clock):
+    """Store a memory, a second after the last one."""
+
+    def add(content, *, replaces=(), **fields):
+        clock.advance(seconds=1)
+        memory = Memory(**{"content": content, "created_at": clock(), **fields})
+        return memories.add(ctx, memory, replaces=replaces).memory
+
+    return add
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
