@@ -1,0 +1,69 @@
+"""What a job is: a piece of work that the worker does in steps."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal
+
+from nested_memory.model import Json, iso, new_id, utc_now
+
+Kind = Literal["compress", "capture", "embed", "backup"]
+JobStatus = Literal["queued", "running", "done", "failed"]
+
+Obstacle = Literal["outage", "rate_limit", "budget", "storage"]
+"""What sent a job back to the queue."""
+
+LONGEST_WAIT = timedelta(hours=26)
+"""No job is told to wait longer, not even for the end of a 25-hour day."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    kind: Kind
+    id: str = field(default_factory=new_id)
+    project: str | None = None
+    """None covers every project."""
+    args: Json = field(default_factory=dict)
+    automatic: bool = False
+    """A threshold or a schedule asked for it, and no person did."""
+    status: JobStatus = "queued"
+    done: int = 0
+    total: int = 0
+    result: Json = field(default_factory=dict)
+    error: str | None = None
+    hint: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    created_at: datetime = field(default_factory=utc_now)
+    due_at: datetime | None = None
+    finished_at: datetime | None = None
+    obstacle: Obstacle | None = None
+    retries: int = 0
+    """Obstacles met since it last made progress."""
+    crashes: int = 0
+    """Workers that died inside one of its steps since it last made progress."""
+    stepping: bool = False
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("done", "failed")
+
+    def due(self, now: datetime) -> bool:
+        # A time beyond the longest wait was set by a clock that has since been put right.
+        return self.due_at is None or not now < self.due_at <= now + LONGEST_WAIT
+
+    def to_json(self) -> Json:
+        return {
+            "job_id": self.id,
+            "kind": self.kind,
+            "project": self.project,
+            "args": self.args,
+            "status": self.status,
+            "progress": {"done": self.done, "total": self.total},
+            "tokens": {"input": self.input_tokens, "output": self.output_tokens},
+            "created_at": iso(self.created_at),
+            "due_at": self.due_at and iso(self.due_at),
+            "finished_at": self.finished_at and iso(self.finished_at),
+            "waits_for": self.obstacle,
+            "error": self.error,
+            "hint": self.hint or self.result.get("hint"),
+        }

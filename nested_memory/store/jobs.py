@@ -1,0 +1,140 @@
+"""The `jobs` table, which is the ledger, and each job's events."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import fields
+from datetime import datetime
+
+from nested_memory.errors import InvalidInput, NotFound
+from nested_memory.job import Job
+from nested_memory.model import Json, Scope
+from nested_memory.store.connection import Database, in_scope, marks, stamp
+
+KEPT_JOBS = 500
+KEPT_EVENTS = 50
+
+_COLUMNS = [field.name for field in fields(Job)]
+
+
+def insert(db: Database, job: Job) -> None:
+    db.execute(
+        f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})",
+        [_encode(getattr(job, column)) for column in _COLUMNS],
+    )
+
+
+def update(db: Database, job_id: str, **changes: object) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in changes)
+    values = [_encode(value) for value in changes.values()]
+    db.execute(f"UPDATE jobs SET {assignments} WHERE id = ?", (*values, job_id))
+
+
+def advance(db: Database, job_id: str, *, done: int, total: int, result: Json) -> None:
+    """Record progress, in the transaction that made it. Progress forgives earlier setbacks."""
+    with db.transaction():
+        db.execute(
+            "UPDATE jobs SET crashes = 0, retries = 0 WHERE id = ? AND done < ?", (job_id, done)
+        )
+        update(db, job_id, done=done, total=total, result=result)
+
+
+def add_tokens(db: Database, job_id: str, input_tokens: int, output_tokens: int) -> None:
+    db.execute(
+        """UPDATE jobs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?
+           WHERE id = ?""",
+        (input_tokens, output_tokens, job_id),
+    )
+
+
+def get(db: Database, job_id: str) -> Job:
+    """The job that has this id, or the only one whose id starts so."""
+    if not job_id:
+        raise InvalidInput("job_id is blank. It takes a job's id, or the start of one.")
+    matches = _select(db, "WHERE id BETWEEN ? AND ? LIMIT 2", (job_id, job_id + "\U0010ffff"))
+    if not matches:
+        raise NotFound(f"No job has the id {job_id!r}. `nmem jobs` lists the recent ones.")
+    if len(matches) > 1:
+        raise InvalidInput(f"The id {job_id!r} is ambiguous: several start so. Give more of it.")
+    return matches[0]
+
+
+def recent(db: Database, limit: int) -> list[Job]:
+    """Newest first."""
+    return _select(db, "ORDER BY seq DESC LIMIT ?", (limit,))
+
+
+def latest(db: Database, scope: Scope) -> Job | None:
+    """The newest job on these projects' memories, which housekeeping is not."""
+    condition, parameters = in_scope(scope)
+    clauses = f"WHERE kind IN ('compress', 'capture') AND (project IS NULL OR {condition})"
+    return next(iter(_select(db, f"{clauses} ORDER BY seq DESC LIMIT 1", parameters)), None)
+
+
+def unfinished(db: Database) -> list[Job]:
+    """Oldest first."""
+    return _select(db, "WHERE finished_at IS NULL ORDER BY seq")
+
+
+def any_unfinished(db: Database) -> bool:
+    return bool(db.value("SELECT 1 FROM jobs WHERE finished_at IS NULL"))
+
+
+def finished_between(db: Database, start: datetime, end: datetime) -> list[Job]:
+    """Last to finish first."""
+    return _select(
+        db,
+        "WHERE finished_at BETWEEN ? AND ? ORDER BY finished_at DESC, seq DESC",
+        (stamp(start), stamp(end)),
+    )
+
+
+def prune(db: Database) -> None:
+    """Drop the oldest finished jobs, with their events."""
+    db.execute(
+        """DELETE FROM jobs WHERE seq IN (
+               SELECT seq FROM jobs WHERE finished_at IS NOT NULL
+               ORDER BY finished_at DESC, seq DESC LIMIT -1 OFFSET ?)""",
+        (KEPT_JOBS,),
+    )
+
+
+def add_event(db: Database, job_id: str, event: Json) -> None:
+    with db.transaction():
+        db.execute(
+            "INSERT INTO job_events (job_id, event) VALUES (?, ?)",
+            (job_id, json.dumps(event, default=str)),
+        )
+        db.execute(
+            """DELETE FROM job_events WHERE seq IN (
+                   SELECT seq FROM job_events WHERE job_id = ?
+                   ORDER BY seq DESC LIMIT -1 OFFSET ?)""",
+            (job_id, KEPT_EVENTS),
+        )
+
+
+def events(db: Database, job_id: str) -> list[Json]:
+    """Oldest first."""
+    sql = "SELECT event FROM job_events WHERE job_id = ? ORDER BY seq"
+    return [json.loads(event) for event in db.column(sql, (job_id,))]
+
+
+def _select(db: Database, clauses: str, parameters: Sequence[object] = ()) -> list[Job]:
+    return [_decode(row) for row in db.execute(f"SELECT * FROM jobs {clauses}", parameters)]
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, dict):
+        return json.dumps(value)
+    return stamp(value) if isinstance(value, datetime) else value
+
+
+def _decode(row: sqlite3.Row) -> Job:
+    values = {column: row[column] for column in _COLUMNS}
+    for column in ("args", "result"):
+        values[column] = json.loads(row[column])
+    for column in ("automatic", "stepping"):
+        values[column] = bool(row[column])
+    for column in ("created_at", "due_at", "finished_at"):
+        values[column] = row[column] and datetime.fromisoformat(row[column])
+    return Job(**values)
