@@ -1,0 +1,153 @@
+"""Read a query as clues: the words, names and dates to look for, and what each is worth."""
+
+import math
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from nested_memory.search import english, periods, text
+from nested_memory.search.indexing import LABEL_MARK
+from nested_memory.store import index
+from nested_memory.store.connection import Database
+
+RARITY_POWER = 1.3
+LIGHT_WORD = 0.3
+IDENTIFIER_PART = 0.6
+SINGLE_SIGN = 0.8
+SYNONYM = 0.8
+KIN = 0.4
+MISSPELT = 0.7
+NAME_IN_TEXT = 0.3
+DATE = 2.0
+DATE_WORD = 0.4
+TOLD_LATER = 0.4
+
+_TOLD_WITHIN = timedelta(days=7)
+_MAX_CLUES = 48
+_MAX_KIN = 4
+
+
+class Clue(NamedTuple):
+    kind: Literal["word", "name", "date"]
+    forms: dict[str, float]
+    """The terms that satisfy it, and how fully."""
+    weight: float
+
+
+class Clues(NamedTuple):
+    each: list[Clue]
+    counts: Mapping[str, int]
+    """How many memories hold each form."""
+    mean_length: float
+
+
+def rarity(count: int, total: int) -> float:
+    """BM25's inverse document frequency, in the form that stays positive."""
+    return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
+
+
+def emphasis(query: str) -> dict[str, float]:
+    """The query's terms, and how much it means each. Function words count only on their own."""
+    shares: dict[str, float] = {}
+    for word in text.words(query):
+        for term, share in _shares(word):
+            shares[term] = max(share, shares.get(term, 0))
+    return {term: s for term, s in shares.items() if not text.is_function(term)} or shares
+
+
+def read(db: Database, query: str, now: datetime) -> Clues:
+    """Every clue that some memory satisfies, the weightiest first."""
+    shares = emphasis(query)
+    period = periods.find(query, now, lambda: index.years(db))
+    days = _days(period) if period else {}
+    for term in shares.keys() & text.terms(period.wording if period else ""):
+        shares[term] *= DATE_WORD
+    labels = [LABEL_MARK + term for term in shares]
+    wanted = [index.DOCUMENTS, index.TOTAL_LENGTH, *shares, *labels, *days]
+    counts = index.document_counts(db, wanted)
+    total = counts.get(index.DOCUMENTS, 0)
+
+    clues: list[Clue] = []
+    for term in sorted(shares, key=lambda term: term not in counts)[: 10 * _MAX_CLUES]:
+        forms = {term: 1.0} if term in counts else {}
+        if len(shares) <= _MAX_CLUES:  # A long query has words enough without guesses.
+            forms |= _other_forms(db, term, counts)
+        clues += _word_clues(term, shares[term], forms, counts)
+    if days := {day: strength for day, strength in days.items() if day in counts}:
+        clues.append(Clue("date", days, DATE * rarity(sum(counts[day] for day in days), total)))
+    clues.sort(key=lambda clue: clue.weight, reverse=True)
+    mean_length = counts.get(index.TOTAL_LENGTH, 0) / (total or 1)
+    return Clues(clues[:_MAX_CLUES], counts, mean_length or 1)
+
+
+def _shares(word: str) -> Iterator[tuple[str, float]]:
+    terms = text.terms_of(word)
+    if text.is_unspaced(word):
+        is_one_word = len(word) == 2 and not "가" <= word[0] <= "힣"  # Korean adds particles.
+        for term in terms[-1:] if is_one_word else terms:
+            yield term, SINGLE_SIGN if len(term) == 1 else 1.0
+        return
+    for position, term in enumerate(terms, start=1):
+        share = 1.0 if position == len(terms) else IDENTIFIER_PART
+        yield term, share * LIGHT_WORD if term in english.LIGHT else share
+
+
+def _word_clues(
+    term: str, share: float, forms: dict[str, float], counts: Mapping[str, int]
+) -> Iterator[Clue]:
+    if not forms:
+        return
+    total = counts[index.DOCUMENTS]
+    own = rarity(counts.get(term) or max(counts[form] for form in forms), total)
+    # A stand-in that is commoner than the word itself proves less.
+    forms = {form: s * min(1, rarity(counts[form], total) / own) for form, s in forms.items()}
+    weight = share * own**RARITY_POWER
+    label = LABEL_MARK + term
+    if label in counts and counts[label] * 3 >= counts.get(term, 0):
+        yield Clue("name", {label: 1.0}, weight * (1 - NAME_IN_TEXT))
+        weight *= NAME_IN_TEXT
+    yield Clue("word", forms, weight)
+
+
+def _other_forms(db: Database, term: str, counts: dict[str, int]) -> dict[str, float]:
+    """Stored terms that may mean the same, with how surely. Their counts go into `counts`."""
+    guesses: dict[str, float] = {}
+    if len(term) >= 4 and term.isalpha() and term not in english.LIGHT:
+        longer = index.extensions(db, term, limit=20)
+        kin = sorted(filter(str.isalpha, longer), key=longer.__getitem__, reverse=True)[:_MAX_KIN]
+        shorter = [term[:end] for end in range(max(4, len(term) - 4), len(term))]
+        guesses = dict.fromkeys(kin + shorter, KIN)
+        if term not in counts and 5 <= len(term) <= 14 and term.isascii():
+            guesses = dict.fromkeys(_respellings(term), MISSPELT) | guesses
+    guesses |= dict.fromkeys(english.SYNONYMS.get(term, ()), SYNONYM)
+    found = index.document_counts(db, guesses) if guesses else {}
+    counts.update(found)
+    return {form: guesses[form] for form in found}
+
+
+def _respellings(term: str) -> Iterator[str]:
+    """The usual slips of a typist: a letter swapped, added or dropped, or the wrong vowel."""
+    for at in range(1, len(term) - 1):
+        head, letter, tail = term[:at], term[at], term[at + 1 :]
+        yield head + tail[0] + letter + tail[1:]
+        if len(term) > 5:
+            yield head + tail
+        yield from (head + added + letter + tail for added in "aeiouchlnrst" + letter)
+        if letter in "aeiou":
+            yield from (head + vowel + tail for vowel in "aeiou")
+
+
+def _days(period: periods.Period) -> dict[str, float]:
+    """The terms of the period's days, and of the days just after it: news is told late."""
+    days: dict[str, float] = {}
+    for day, last in period.spans[:50]:
+        while day <= last + _TOLD_WITHIN:
+            if day.day == 1 and periods.month_end(day) <= last:
+                days[index.month_term(day)] = 1.0
+                day = periods.month_end(day)
+            elif day <= last:
+                days[index.day_term(day)] = 1.0
+            else:
+                days.setdefault(index.day_term(day), TOLD_LATER)
+            day += timedelta(1)
+    return days

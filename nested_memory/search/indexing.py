@@ -1,0 +1,114 @@
+"""Keep the search index in step with the memories."""
+
+import re
+import zlib
+from collections.abc import Iterable
+from datetime import UTC
+from itertools import islice
+
+from nested_memory.model import Memory
+from nested_memory.search import text
+from nested_memory.store import index, meta
+from nested_memory.store.connection import Database
+from nested_memory.store.index import Document
+
+VERSION = "1"
+"""Raise it when a memory would get other terms: each database then rebuilds its index."""
+
+LABEL_MARK = "^"
+"""Opens the term of a name that heads a memory, as in "Maria: …" or "Billing: …"."""
+
+_LABEL = re.compile(r"([^\W\d][\w.-]*(?: [A-Z][\w.-]*)?): ")
+_ROLES = frozenset({"user", "assistant", "note"})  # These head notes on any subject.
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_REBUILD_BATCH = 1_000
+
+
+def add(db: Database, memories: Iterable[Memory]) -> None:
+    """Index stored memories, inside the caller's transaction."""
+    index.insert(db, [_document(db, memory) for memory in memories])
+
+
+def remove(db: Database, memories: Iterable[Memory]) -> None:
+    index.delete(db, [memory.seq for memory in memories])
+
+
+def ensure_current(db: Database) -> None:
+    """Build the index if it is missing, or if another version built it."""
+    if index.version(db) != VERSION:
+        with db.transaction():
+            if index.version(db) != VERSION:  # Another process may have held the lock to do it.
+                rebuild(db)
+
+
+def rebuild(db: Database) -> None:
+    with db.transaction():
+        index.create(db)
+        memories = index.every_memory(db)
+        while batch := list(islice(memories, _REBUILD_BATCH)):
+            add(db, batch)
+        meta.put(db, "index_version", VERSION)
+
+
+def purge(db: Database) -> None:
+    """Leave no term of a removed memory in any table. The caller then vacuums the file."""
+    index.purge(db)
+
+
+def problems(db: Database) -> list[str]:
+    """What is wrong with the index. `rebuild` mends all of it."""
+    found = []
+    if count := index.mismatches(db):
+        found.append(f"The search index is out of step with {count:,} of the memories.")
+    if not index.postings_are_sound(db):
+        found.append("The search index is damaged.")
+    return found
+
+
+def _document(db: Database, memory: Memory) -> Document:
+    words = text.words("\n".join([memory.content, *memory.tags, *memory.cues]))
+    terms = [term for word in words for term in text.terms_of(word)]
+    telling = [term for term in terms if not text.is_function(term)]
+    day = memory.created_at.astimezone(UTC).date()
+    extra = [
+        *dict.fromkeys(filter(text.is_function, terms)),
+        *_unnumbered(words),
+        *_label(memory.content),
+        *map(index.tag_term, memory.tags),
+        index.layer_term(memory.layer),
+        index.project_term(db, memory.project),
+        index.day_term(day),
+        index.month_term(day),
+    ]
+    thread = 0
+    if memory.source and memory.layer == 1:
+        thread = 1 + zlib.crc32(repr((memory.project, memory.source, day)).encode())
+    asked = _asked(memory.content)
+    return Document(memory.seq, thread, len(telling), _spaced(telling + extra), _spaced(asked))
+
+
+def _unnumbered(words: Iterable[str]) -> list[str]:
+    """Let "python" find "python3". A query keeps its digits, since "err41" is not "err42"."""
+    bare = (word.rstrip("0123456789.") for word in words if word[-1].isdigit())
+    return [term for word in bare if len(word) > 2 and word.isalpha() for term in text.terms(word)]
+
+
+def _label(content: str) -> list[str]:
+    label = _LABEL.match(content)
+    if not label or label[1].lower() in _ROLES:
+        return []
+    return [LABEL_MARK + term for term in text.terms(label[1]) if not text.is_function(term)]
+
+
+def _asked(content: str) -> list[str]:
+    if "?" not in content:
+        return []
+    asked: set[str] = set()
+    stated: set[str] = set()
+    for sentence in _SENTENCE_END.split(content):
+        (asked if sentence.endswith("?") else stated).update(text.terms(sentence))
+    return sorted(term for term in asked - stated if not text.is_function(term))
+
+
+def _spaced(terms: list[str]) -> str:
+    return f" {' '.join(terms)} " if terms else ""

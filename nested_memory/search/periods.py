@@ -1,0 +1,128 @@
+"""Find the stretch of time that a query names: "in May 2023", "2026-03-02", "last week"."""
+
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from typing import NamedTuple
+
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_NUMBERS = "zero one two three four five six seven eight nine ten"
+_UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
+_DAYS_BACK = {"today": 0, "yesterday": 1, "last night": 1, "今天": 0, "昨天": 1, "前天": 2}
+_IN_ENGLISH = {
+    "本周": "this week",
+    "上周": "last week",
+    "上个月": "last month",
+    "去年": "last year",
+}
+
+_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS.split()) + "|sept"
+_DAY = r"[0-3]?\d(?=(?:st|nd|rd|th)?\b)"
+_YEAR = r"(?:19|20)\d\d(?!\d)"
+_DATES = (
+    rf"(?<![\d.-])(?P<y>{_YEAR})[-/年](?P<m>[01]?\d)(?!\d)月?(?:[-/]?(?P<d>[0-3]?\d)(?!\d)日?)?",
+    rf"\b(?P<d>{_DAY})\w* (?:of )?(?P<m>{_MONTH})\b(?:,? ?(?P<y>{_YEAR}))?",
+    rf"\b(?P<m>{_MONTH})\.? (?P<d>{_DAY})\w*(?:,? ?(?P<y>{_YEAR}))?",
+    rf"\b(?P<m>{_MONTH})\b,? (?:of )?(?P<y>{_YEAR})",
+    rf"\b(?:in|during|of|last|this|early|late|mid)[ -](?P<m>{_MONTH})\b",
+    rf"\b(?:in|during|of|early|late|spring|summer|fall|autumn|winter) (?P<y>{_YEAR})",
+)
+_COUNT = rf"(?P<n>\d{{1,2}}|an?|few|{_NUMBERS.replace(' ', '|')})"
+_UNIT = "(?P<unit>day|week|month|year)s?"
+
+Span = tuple[date, date]
+"""A first and a last day, in UTC."""
+
+
+class Period(NamedTuple):
+    spans: list[Span]
+    """Several, for a date without a year."""
+    wording: str
+
+
+def find(query: str, now: datetime, years: Callable[[], Collection[int]]) -> Period | None:
+    """A date without a year stands for that date in each of `years`."""
+    query = query.lower()
+    return _dated(query, years) or _relative(query, now)
+
+
+def month_end(day: date) -> date:
+    return (day.replace(day=28) + timedelta(4)).replace(day=1) - timedelta(1)
+
+
+def _dated(query: str, years: Callable[[], Collection[int]]) -> Period | None:
+    matches: list[re.Match[str]] = []
+    for pattern in _DATES:
+        for match in re.finditer(pattern, query):
+            if all(match.end() <= m.start() or match.start() >= m.end() for m in matches):
+                matches.append(match)
+    dates = [match.groupdict() for match in matches]
+    named_year = next((int(each["y"]) for each in dates if each.get("y")), None)
+    spans = []
+    for each in dates:
+        own_year = int(each["y"]) if each.get("y") else named_year
+        for year in [own_year] if own_year else sorted(years()):
+            with suppress(ValueError):  # No such day: it was some other number.
+                spans.append(_span(year, each.get("m"), each.get("d")))
+    if len(spans) == len(dates) == 2 and re.search(r"\b(between|from)\b", query):
+        spans = [(min(spans)[0], max(spans)[1])]
+    return Period(spans, " ".join(match[0] for match in matches)) if spans else None
+
+
+def _span(year: int, month: str | None, day: str | None) -> Span:
+    if not month:
+        return date(year, 1, 1), date(year, 12, 31)
+    names = [name[:3] for name in _MONTHS.split()]
+    number = int(month) if month.isdigit() else names.index(month[:3]) + 1
+    first = date(year, number, int(day or 1))
+    return first, first if day else month_end(first)
+
+
+def _relative(query: str, now: datetime) -> Period | None:
+    for phrase, translation in _IN_ENGLISH.items():
+        query = query.replace(phrase, f" {translation} ")
+    today = now.astimezone().date()
+    if match := re.search(rf"\b(?:{'|'.join(_DAYS_BACK)})\b", query, re.ASCII) or re.search(
+        "[今昨前]天", query
+    ):
+        first = last = today - timedelta(_DAYS_BACK[match[0]])
+    elif match := re.search(rf"\blast ({_WEEKDAYS.replace(' ', '|')})\b", query):
+        back = (today.weekday() - _WEEKDAYS.split().index(match[1])) % 7 or 7
+        first = last = today - timedelta(back)
+    elif match := re.search(rf"\b(this|last) {_UNIT}\b", query):
+        first, last = _calendar_start(today, match["unit"]), today
+        if match[1] == "last":
+            last = first - timedelta(1)
+            first = _calendar_start(last, match["unit"])
+    elif match := re.search(rf"\b(?:last|past) (?:{_COUNT} )?{_UNIT}\b", query):
+        first, last = today - _length(match), today
+    elif match := re.search(rf"\b{_COUNT} {_UNIT} ago\b", query):
+        slack = timedelta(_UNIT_DAYS[match["unit"]] // 2)
+        first, last = today - _length(match) - slack, today - _length(match) + slack
+    else:
+        return None
+    return Period([(_in_utc(first, time.min), _in_utc(last, time.max))], match[0])
+
+
+def _calendar_start(day: date, unit: str) -> date:
+    return {
+        "day": day,
+        "week": day - timedelta(day.weekday()),
+        "month": day.replace(day=1),
+        "year": day.replace(month=1, day=1),
+    }[unit]
+
+
+def _length(match: re.Match[str]) -> timedelta:
+    counts = {name: n for n, name in enumerate(_NUMBERS.split())} | {"few": 3}
+    count = match["n"] or "one"
+    return timedelta(
+        (int(count) if count.isdigit() else counts.get(count, 1)) * _UNIT_DAYS[match["unit"]]
+    )
+
+
+def _in_utc(local_day: date, at: time) -> date:
+    offset = datetime.now(UTC).astimezone().utcoffset() or timedelta()
+    return (datetime.combine(local_day, at) - offset).date()

@@ -1,0 +1,134 @@
+"""A search from end to end: clues, candidates, scores, boosts, and what to show for each."""
+
+import heapq
+from collections.abc import Iterable, Mapping
+
+from nested_memory import history
+from nested_memory.context import Context
+from nested_memory.model import Memory
+from nested_memory.search import candidates, clues, scoring, semantic
+from nested_memory.search.boosts import Boosts
+from nested_memory.search.query import Hit, Query, Results
+from nested_memory.search.scoring import Evidence
+from nested_memory.store import derivations, index, rows
+from nested_memory.store.index import Filter, Postings
+
+SEEDS = 40
+"""How many candidates are scored, with their neighbours, beyond the number of hits asked for."""
+MEANING = 0.3
+"""What the closest memory by embedding gains, as a share of the best score by words."""
+SUPERSEDED = -0.3
+FACT_COVERS = 0.7
+"""A fact stands in for its note if it holds this share of what the note matched."""
+
+_WIDENINGS = (1, 5, 25)
+_SPARE_FINALISTS = 15
+
+
+def search(ctx: Context, query: Query) -> Results:
+    """The memories that best answer the query, best first."""
+    within = Filter(
+        query.scope, query.layer, query.tags, query.min_importance, query.since, query.until
+    )
+    with ctx.db.snapshot():
+        hits = _Search(ctx, query, within).hits()
+        if hits or not index.has_others(ctx.db, query.scope):
+            return Results(hits)
+        others = _Search(ctx, query, within._replace(scope=None)).hits()
+        return Results([], tuple(dict.fromkeys(hit.memory.project for hit in others)))
+
+
+class _Search:
+    def __init__(self, ctx: Context, query: Query, within: Filter) -> None:
+        self.db, self.query, self.within = ctx.db, query, within
+        self.clues = clues.read(ctx.db, query.text, ctx.now())
+        self.boosts = Boosts(query.text, ctx.now())
+        self.closeness = semantic.closest(ctx, query.text, within)
+
+    def hits(self) -> list[Hit]:
+        """Look further down the candidates while history, or notes of one fact, crowd the top."""
+        found = candidates.find(Postings(self.db, self.within), self.clues)
+        limit = self.query.limit
+        for widening in _WIDENINGS:
+            seeds, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
+            evidence = scoring.score(self.db, self.clues, {*found[:seeds], *self.closeness})
+            hits = self._shown(self._finalists(evidence, finalists), evidence)
+            if len(hits) >= limit or (len(found) <= seeds and len(evidence) <= finalists):
+                break
+        return hits[:limit]
+
+    def _finalists(self, evidence: Mapping[int, Evidence], count: int) -> list[Hit]:
+        scores = {seq: each.score for seq, each in evidence.items()}
+        scale = MEANING * max(scores.values(), default=1)
+        for seq, closeness in self.closeness.items():
+            scores[seq] = scores.get(seq, 0) + scale * closeness
+        best = heapq.nlargest(count, scores, key=lambda seq: (scores[seq], seq))
+        return [
+            self._hit(memory, evidence.get(seq), scale * self.closeness.get(seq, 0))
+            for seq, memory in index.memories(self.db, best).items()
+            if self.within.admits(memory)  # A neighbour has passed no filter yet.
+        ]
+
+    def _hit(self, memory: Memory, evidence: Evidence | None, meaning: float) -> Hit:
+        reasons = {"meaning": meaning}
+        if evidence:
+            _, words, neighbours, date, name, _, _ = evidence
+            reasons = {
+                "words": words,
+                "neighbours": neighbours,
+                "date": date,
+                "name": name,
+            } | reasons
+        score = sum(reasons.values())
+        for reason, share in self.boosts.shares(
+            memory, evidence.document.terms if evidence else ""
+        ):
+            reasons[reason] = score * share
+            score += score * share
+        return Hit(memory, score, {reason: part for reason, part in reasons.items() if part})
+
+    def _shown(self, hits: Iterable[Hit], evidence: Mapping[int, Evidence]) -> list[Hit]:
+        """Each memory once, at the best place that it or what it stands in for has earned."""
+        shown: dict[int, Hit] = {}
+        for hit in sorted(filter(None, (self._resolved(h, evidence) for h in hits)), key=_order):
+            shown.setdefault(hit.memory.seq, hit)
+        return list(shown.values())
+
+    def _resolved(self, hit: Hit, evidence: Mapping[int, Evidence]) -> Hit | None:
+        memory = hit.memory
+        if not memory.current:
+            loss = SUPERSEDED * hit.score
+            if self.query.history:
+                return Hit(memory, hit.score + loss, {**hit.reasons, "superseded": loss})
+            latest = history.latest(self.db, memory.id)
+            if not (latest.current and self.within.admits(latest)):
+                return None
+            return Hit(latest, hit.score + loss, {"replaces a match": hit.score + loss})
+        if memory.layer == 1 and memory.digested_at and not self.query.history:
+            fact = self._fact_for(memory, evidence.get(memory.seq))
+            if fact:
+                return Hit(fact, hit.score, {"distils a match": hit.score})
+        return hit
+
+    def _fact_for(self, note: Memory, evidence: Evidence | None) -> Memory | None:
+        """The fact made from this note, unless the query is after words that only the note has."""
+        facts = {
+            fact.seq: fact
+            for fact in derivations.derived(self.db, note.id)
+            if fact.current and self.within.admits(fact)
+        }
+        if not facts:
+            return None
+        wanted = evidence.held if evidence else {}
+        weights = {clue: self.clues.each[clue].weight for clue in wanted}
+        matching = scoring.score(self.db, self.clues, facts.keys())
+        for seq in sorted(facts.keys() & matching.keys(), key=lambda seq: -matching[seq].score):
+            covered = sum(weights.get(clue, 0) for clue in matching[seq].held)
+            if covered >= FACT_COVERS * sum(weights.values()):
+                return facts[seq]
+        return None
+
+
+def _order(hit: Hit) -> tuple[float, float, int]:
+    created_at, seq = rows.position(hit.memory)
+    return -hit.score, -created_at.timestamp(), -seq

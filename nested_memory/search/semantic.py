@@ -1,0 +1,97 @@
+"""The optional search by meaning. The worker embeds; if anything fails, search stays lexical."""
+
+import json
+from datetime import timedelta
+
+from nested_memory.context import Context
+from nested_memory.store import meta, vectors, warnings
+from nested_memory.store.index import Filter
+
+MIN_COSINE = 0.25
+"""Below this, a memory is merely the least distant."""
+
+_NEAREST = 60
+_BATCH = 64
+_RETRY_AFTER = timedelta(minutes=15)
+_FAILURE = "semantic_failure"
+
+
+def has_work(ctx: Context) -> bool:
+    """Whether any memory waits for its vector. A model that failed gets a rest first."""
+    name = ctx.settings.semantic_model
+    if not name or _recent_failure(ctx):
+        return False
+    return vectors.model(ctx.db) != name or bool(vectors.unembedded(ctx.db, 1))
+
+
+def embed_step(ctx: Context) -> bool:
+    """Embed one batch, and say whether more remain. Only this may download the model."""
+    if not has_work(ctx):
+        return False
+    name = ctx.settings.semantic_model
+    resuming = vectors.model(ctx.db) == name
+    batch = vectors.unembedded(ctx.db, _BATCH) if resuming else []
+    try:
+        from nested_memory.search import embedding
+
+        model = embedding.load(name, download=True)
+        embedded = [(memory.seq, model.stored_form(memory.content)) for memory in batch]
+    except Exception as error:  # The hub, the tokenizer and the runtime share no narrower class.
+        message = _explain(name, error)
+        meta.put(ctx.db, _FAILURE, json.dumps([name, ctx.now().timestamp(), message]))
+        warnings.put(ctx.db, _FAILURE, message)
+        return False
+    with ctx.db.transaction():
+        if not resuming:
+            vectors.start(ctx.db, name)
+        vectors.put(ctx.db, embedded)
+        meta.drop(ctx.db, _FAILURE)
+        warnings.clear(ctx.db, _FAILURE)
+    return has_work(ctx)
+
+
+def diagnose(ctx: Context) -> str | None:
+    """Why the model that the settings name cannot be used, if it cannot."""
+    name = ctx.settings.semantic_model
+    if not name:
+        return None
+    try:
+        from nested_memory.search import embedding
+
+        embedding.load(name).stored_form("a trial")
+    except Exception as error:
+        return _recent_failure(ctx) or _explain(name, error)
+    return None
+
+
+def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
+    """The memories nearest in meaning, by `seq`: 1 for the nearest, falling towards 0."""
+    name = ctx.settings.semantic_model
+    if not name or vectors.model(ctx.db) != name or not any(map(str.isalpha, query)):
+        return {}
+    try:
+        from nested_memory.search import embedding
+
+        nearest = embedding.load(name).nearest(query, vectors.scan(ctx.db, within), _NEAREST)
+    except Exception:  # `diagnose` tells the user.
+        return {}
+    floor = max(MIN_COSINE, nearest[-1][0]) if len(nearest) == _NEAREST else MIN_COSINE
+    return {
+        seq: (cosine - floor) / (nearest[0][0] - floor) for cosine, seq in nearest if cosine > floor
+    }
+
+
+def _recent_failure(ctx: Context) -> str | None:
+    name, at, message = json.loads(meta.get(ctx.db, _FAILURE) or '["", 0, ""]')
+    recent = at > (ctx.now() - _RETRY_AFTER).timestamp()
+    return str(message) if recent and name == ctx.settings.semantic_model else None
+
+
+def _explain(name: str, error: Exception) -> str:
+    if isinstance(error, ImportError):
+        return (
+            f"Search uses words only: semantic_model is set, but {error.name} is not installed. "
+            "Install nested-memory[semantic]."
+        )
+    cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    return f"Search uses words only: cannot load {name}: {cause}. Check the setting semantic_model."

@@ -1,0 +1,100 @@
+"""Turn text into terms, in the same way for a memory and for a query.
+
+A change in what comes out needs a new `indexing.VERSION`.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from nested_memory.search import english
+
+FUNCTION_MARK = "_"
+"""Opens the term of a function word, so that "us" stays apart from the stem of "use"."""
+
+_MAX_WORD = 80
+
+# Patterns for other scripts take milliseconds to compile, so `re` does it when one is first met.
+_ASCII_WORD = re.compile(r"(?i:[cf]#)|\w+(?:['.-]\w+)*(?:\+\+)?")
+_UNSPACED = (  # Thai and Lao, Myanmar, Khmer, kana, Han, Hangul
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
+    "\U00020000-\U0003ffff"
+)
+_LETTER = "[\\w\u0900-\u0963\u0966-\u0dff]"  # `\w` lacks the vowel signs of Indic scripts.
+_EMOJI = "[\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff]"
+_ANY_WORD = rf"(?i:[cf]#)|{_LETTER}+(?:['.-]{_LETTER}+)*(?:\+\+)?|{_EMOJI}"
+_ACCENTS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad]"
+_PLAIN = str.maketrans("’øØłŁđĐı", "'oOlLdDi")
+_PART_BREAK = re.compile(r"['._-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+
+# Particles and question words of Chinese, Japanese and Korean.
+_FUNCTION_SIGNS = frozenset(
+    "的了是在和与吗呢吧啊么什哪谁怎这那我你们请のはがをにでとかもへすま은는이가을를에"
+)
+
+
+def fold(text: str) -> str:
+    """`text` without accents and width variants. Letter case stays: it parts identifiers."""
+    if text.isascii():
+        return text
+    bare = re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text))
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN)
+
+
+def words(text: str) -> list[str]:
+    """Words and identifiers as written. A run of a script without spaces is one word."""
+    text = fold(text)
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    if not re.search("[^\0-\u0dff\u2000-\u2fff]", text):
+        return re.findall(_ANY_WORD, text)
+    found: list[str] = []
+    for position, piece in enumerate(re.split(f"([{_UNSPACED}]+)", text)):
+        found += [piece] if position % 2 else re.findall(_ANY_WORD, piece)
+    return found
+
+
+def terms(text: str) -> list[str]:
+    return [term for word in words(text) for term in terms_of(word)]
+
+
+def terms_of(word: str) -> list[str] | tuple[str, ...]:
+    """The terms of one word. Those of an identifier are its parts, then the whole."""
+    return _signs_and_pairs(word) if is_unspaced(word) else _stems(word[:_MAX_WORD])
+
+
+def is_unspaced(word: str) -> bool:
+    return word[0] >= "\u0e00" and bool(re.match(f"[{_UNSPACED}]", word))
+
+
+def is_function(term: str) -> bool:
+    return term[0] == FUNCTION_MARK
+
+
+def _signs_and_pairs(run: str) -> list[str]:
+    """With no dictionary to find the words in a run, every sign and every pair stands for one."""
+    signs = [FUNCTION_MARK + sign if sign in _FUNCTION_SIGNS else sign for sign in run]
+    pairs = [run[start : start + 2] for start in range(len(run) - 1)]
+    return signs + [FUNCTION_MARK + p if _FUNCTION_SIGNS.issuperset(p) else p for p in pairs]
+
+
+@lru_cache(maxsize=30_000)
+def _stems(word: str) -> tuple[str, ...]:
+    lower = word.casefold()
+    if lower in english.FUNCTION_WORDS:
+        return (_term(lower),)
+    base, apostrophe, ending = word.rpartition("'")
+    if apostrophe and ending.lower() in ("s", "d", "m", "t", "ll", "re", "ve"):
+        return _stems(base)
+    if lower.endswith("++"):
+        return (*_stems(word[:-2]), lower) if len(word) > 3 else (lower,)
+    if lower.replace(".", "").isdigit():
+        return (lower,)
+    parts = [part.casefold() for part in _PART_BREAK.split(word) if part]
+    return tuple(map(_term, [*parts, "".join(parts)] if len(parts) > 1 else parts))
+
+
+def _term(word: str) -> str:
+    if word in english.FUNCTION_WORDS:
+        return FUNCTION_MARK + word.replace("'", "")
+    return english.stem(word) if word.isascii() and word.isalpha() else word

@@ -1,0 +1,286 @@
+"""The search index. It is derived from `memories`, and so lives outside the migrations.
+
+`search_documents` holds each memory as terms, `search_postings` finds documents by term, and
+`search_terms` counts them, so that a search knows what a term costs before it reads any.
+"""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date, datetime
+from typing import NamedTuple
+
+from nested_memory.model import Memory, Scope
+from nested_memory.store import counts, rows
+from nested_memory.store.connection import Database, in_scope, stamp
+
+# A term that starts with "@" describes a memory, and never comes from text.
+DOCUMENTS = "@documents"
+TOTAL_LENGTH = "@length"
+
+_TABLES = {
+    "search_documents": """CREATE TABLE search_documents (
+        seq INTEGER PRIMARY KEY, thread INTEGER NOT NULL, length INTEGER NOT NULL,
+        terms TEXT NOT NULL, asked TEXT NOT NULL)""",
+    "search_postings": """CREATE VIRTUAL TABLE search_postings USING fts5(
+        terms, content=search_documents, content_rowid=seq, detail=none, columnsize=0,
+        tokenize="ascii tokenchars '@^_+#.-'")""",
+    "search_terms": """CREATE TABLE search_terms (
+        term TEXT PRIMARY KEY, documents INTEGER NOT NULL) WITHOUT ROWID""",
+    # Terms name a project by id, so that `projects.rename` need not index it again. After a
+    # rename, two ids may share a name.
+    "search_projects": """CREATE TABLE search_projects (
+        id INTEGER PRIMARY KEY, project TEXT NOT NULL)""",
+}
+
+
+class Document(NamedTuple):
+    seq: int
+    thread: int
+    """The same for the notes of one conversation; 0 for a memory that stands alone."""
+    length: int
+    terms: str
+    """In the order of the text, with a space before and after each."""
+    asked: str
+    """The terms that occur only in questions, in the same form."""
+
+
+class Filter(NamedTuple):
+    """Which memories a search may return."""
+
+    scope: Scope = None
+    layer: int | None = None
+    tags: Sequence[str] = ()
+    min_importance: float | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    current: bool = False
+
+    def admits(self, memory: Memory) -> bool:
+        return (
+            (self.scope is None or memory.project in self.scope)
+            and self.layer in (None, memory.layer)
+            and all(tag in memory.tags for tag in self.tags)
+            and memory.importance >= (self.min_importance or 0)
+            and (self.since is None or memory.created_at >= self.since)
+            and (self.until is None or memory.created_at <= self.until)
+            and (memory.current or not self.current)
+        )
+
+    def sql(self) -> tuple[str, list[object]]:
+        """`admits` as a condition on `memories m`, and its parameters."""
+        scoped, projects = in_scope(self.scope, "m.project")
+        tagged = "EXISTS (SELECT 1 FROM tags t WHERE tag = ? AND t.seq = m.seq)"
+        tests = [
+            ("m.layer = ?", self.layer),
+            ("m.importance >= ?", self.min_importance),
+            ("m.created_at >= ?", self.since and stamp(self.since)),
+            ("m.created_at <= ?", self.until and stamp(self.until)),
+            ("m.status = ?", "current" if self.current else None),
+            *((tagged, tag) for tag in self.tags),
+        ]
+        given = [(test, value) for test, value in tests if value is not None]
+        condition = " AND ".join([scoped, *(test for test, _ in given)])
+        return condition, [*projects, *(value for _, value in given)]
+
+
+class Postings:
+    """Reads which memories hold a term. The filter applies before any limit does."""
+
+    def __init__(self, db: Database, within: Filter) -> None:
+        self._db = db
+        facets = [tag_term(tag) for tag in within.tags]
+        facets += [layer_term(within.layer)] if within.layer else []
+        sizes = document_counts(db, [DOCUMENTS, *facets])
+        self.size = min(sizes.get(term, 0) for term in [DOCUMENTS, *facets])
+        """At most this many memories pass the filter."""
+        self._narrowing = "".join(f' AND "{facet}"' for facet in facets)
+        if within.scope is not None:
+            self._keep_to(within.scope)
+        # What no term expresses costs a visit to each memory.
+        rest = within._replace(scope=None, layer=None, tags=())
+        condition, self._parameters = rest.sql()
+        self._join = "" if rest == Filter() else f"JOIN memories m ON seq = p.rowid AND {condition}"
+
+    def matching(self, *groups: Iterable[str], limit: int | None = None) -> list[int]:
+        """The memories that hold a term of every group; past `limit`, the last stored."""
+        if not self.size:
+            return []
+        expression = " AND ".join(map(_any_of, groups)) + self._narrowing
+        cut = "" if limit is None else f"ORDER BY p.rowid DESC LIMIT {limit}"
+        # One JSON array is read twice as fast as its rows would be.
+        found = self._db.value(
+            f"""SELECT json_group_array(hit) FROM (
+                    SELECT p.rowid AS hit FROM search_postings(?) p {self._join} {cut})""",
+            (expression, *self._parameters),
+        )
+        seqs: list[int] = json.loads(found)
+        return seqs
+
+    def _keep_to(self, scope: Sequence[str]) -> None:
+        inside: dict[str, int] = {}
+        outside: dict[str, int] = {}
+        for project, term, size in self._db.execute(
+            """SELECT project, term, documents
+               FROM search_projects CROSS JOIN search_terms ON term = '@p' || id"""
+        ):
+            (inside if project in scope else outside)[term] = size
+        self.size = min(self.size, sum(inside.values()))
+        if sum(outside.values()) >= sum(inside.values()):
+            self._narrowing += f" AND {_any_of(inside)}"
+        elif outside:  # The shorter list of postings says the same.
+            self._narrowing += f" NOT {_any_of(outside)}"
+
+
+def layer_term(layer: int) -> str:
+    return f"@l{layer}"
+
+
+def tag_term(tag: str) -> str:
+    return f"@t{tag.encode(errors='replace').hex()}"
+
+
+def day_term(day: date) -> str:
+    return f"@d{day.isoformat()}"
+
+
+def month_term(day: date) -> str:
+    return f"@m{day.isoformat()[:7]}"
+
+
+def project_term(db: Database, project: str) -> str:
+    known = db.value("SELECT id FROM search_projects WHERE project = ?", (project,))
+    insert = "INSERT INTO search_projects (project) VALUES (?)"
+    return f"@p{known or db.execute(insert, (project,)).lastrowid}"
+
+
+def create(db: Database) -> None:
+    """Start an empty index in place of whatever is there."""
+    for table, statement in _TABLES.items():
+        db.execute(f"DROP TABLE IF EXISTS {table}")
+        db.execute(statement)
+
+
+def version(db: Database) -> str | None:
+    """The version that built the index, or None if any of its tables is missing."""
+    found: str | None = db.value(
+        """SELECT value FROM meta WHERE key = 'index_version' AND ? = (
+               SELECT count(*) FROM sqlite_master WHERE name IN (?, ?, ?, ?))""",
+        (len(_TABLES), *_TABLES),
+    )
+    return found
+
+
+def insert(db: Database, documents: Sequence[Document]) -> None:
+    db.executemany("INSERT INTO search_documents VALUES (?, ?, ?, ?, ?)", documents)
+    db.executemany(
+        "INSERT INTO search_postings (rowid, terms) VALUES (?, ?)",
+        [(document.seq, document.terms) for document in documents],
+    )
+    db.execute(
+        """INSERT INTO search_terms SELECT key, value FROM json_each(?) WHERE true
+           ON CONFLICT (term) DO UPDATE SET documents = documents + excluded.documents""",
+        (json.dumps(_tally(documents), ensure_ascii=False),),
+    )
+
+
+def delete(db: Database, seqs: Collection[int]) -> None:
+    documents = read(db, seqs)
+    db.executemany(
+        "INSERT INTO search_postings (search_postings, rowid, terms) VALUES ('delete', ?, ?)",
+        [(document.seq, document.terms) for document in documents],
+    )
+    db.executemany("DELETE FROM search_documents WHERE seq = ?", [(seq,) for seq in seqs])
+    tally = _tally(documents).items()
+    db.executemany("DELETE FROM search_terms WHERE term = ? AND documents <= ?", tally)
+    db.executemany(
+        "UPDATE search_terms SET documents = documents - ? WHERE term = ?",
+        [(n, term) for term, n in tally],
+    )
+
+
+def purge(db: Database) -> None:
+    """FTS5 deletes a term by writing it once more, so only new postings are free of it."""
+    db.execute("INSERT INTO search_postings (search_postings) VALUES ('rebuild')")
+    db.execute(
+        "DELETE FROM search_projects WHERE '@p' || id NOT IN (SELECT term FROM search_terms)"
+    )
+
+
+def read(db: Database, seqs: Iterable[int]) -> list[Document]:
+    cursor = db.cursor()
+    cursor.row_factory = None
+    sql = "SELECT d.* FROM json_each(?) CROSS JOIN search_documents d ON seq = value"
+    return list(map(Document._make, cursor.execute(sql, (json.dumps(sorted(seqs)),))))
+
+
+def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
+    found = rows.select(
+        db, "WHERE seq IN (SELECT value FROM json_each(?))", (json.dumps(list(seqs)),)
+    )
+    return {memory.seq: memory for memory in found}
+
+
+def every_memory(db: Database) -> Iterator[Memory]:
+    return rows.stream(db, "ORDER BY seq")
+
+
+def document_counts(db: Database, terms: Iterable[str]) -> dict[str, int]:
+    """How many memories hold each term. Terms that none holds are left out."""
+    sql = "SELECT term, documents FROM json_each(?) CROSS JOIN search_terms ON term = value"
+    return dict(db.execute(sql, (json.dumps(list(terms), ensure_ascii=False),)).fetchall())
+
+
+def extensions(db: Database, prefix: str, limit: int) -> dict[str, int]:
+    """The first terms that go on from `prefix`, and how many memories hold each."""
+    sql = "SELECT term, documents FROM search_terms WHERE term > ? AND term < ? LIMIT ?"
+    return dict(db.execute(sql, (prefix, prefix + "\U0010ffff", limit)).fetchall())
+
+
+def years(db: Database) -> set[int]:
+    """The years in which any memory was made."""
+    return {int(term[2:6]) for term in extensions(db, "@m", limit=-1)}
+
+
+def projects_of(db: Database, seqs: Iterable[int]) -> list[str]:
+    return db.column(
+        """SELECT project FROM json_each(?) CROSS JOIN memories ON seq = value
+           GROUP BY project ORDER BY count(*) DESC, project""",
+        (json.dumps(list(seqs)),),
+    )
+
+
+def has_others(db: Database, scope: Scope) -> bool:
+    """Whether any memory lies outside the scope."""
+    return scope is not None and any(c.project not in scope for c in counts.by_project(db, None))
+
+
+def mismatches(db: Database) -> int:
+    """How many memories lack a document, and documents a memory."""
+    sql = "SELECT count(*) FROM {} WHERE seq NOT IN (SELECT seq FROM {})"
+    tables = ("memories", "search_documents")
+    return int(db.value(sql.format(*tables)) + db.value(sql.format(*reversed(tables))))
+
+
+def postings_are_sound(db: Database) -> bool:
+    try:
+        db.execute(
+            "INSERT INTO search_postings (search_postings, rank) VALUES ('integrity-check', 1)"
+        )
+    except sqlite3.DatabaseError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+            raise
+        return False
+    return True
+
+
+def _tally(documents: Sequence[Document]) -> Counter[str]:
+    tally = Counter({DOCUMENTS: len(documents), TOTAL_LENGTH: sum(d.length for d in documents)})
+    for document in documents:
+        tally.update(set(document.terms.split()))
+    return tally
+
+
+def _any_of(terms: Iterable[str]) -> str:
+    return "(" + " OR ".join(f'"{term}"' for term in terms) + ")"
