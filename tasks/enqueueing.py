@@ -1,0 +1,109 @@
+"""Put jobs in the ledger, never two where one will do."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from nested_memory.context import Context
+from nested_memory.errors import InvalidInput
+from nested_memory.job import Job, Kind
+from nested_memory.model import TOP_LAYER, Json
+from nested_memory.store import counts, jobs
+
+REST = timedelta(hours=1)
+"""How long writes leave alone what has just failed, or has just found nothing that it could do."""
+
+
+def enqueue(
+    ctx: Context,
+    kind: Kind,
+    *,
+    project: str | None,
+    args: Json,
+    delay_seconds: float = 0,
+    automatic: bool = False,
+) -> Job:
+    """Add a job, or merge it into an equal one that is waiting."""
+    from .queue import dispatch
+
+    now = ctx.now()
+    job = Job(
+        kind=kind,
+        project=project,
+        args=args,
+        automatic=automatic,
+        created_at=now,
+        due_at=now + timedelta(seconds=delay_seconds) if delay_seconds else None,
+    )
+    with ctx.db.transaction():
+        if twin := next((old for old in jobs.unfinished(ctx.db) if _absorbs(old, job)), None):
+            job = _merge(ctx, twin, job)
+        else:
+            jobs.insert(ctx.db, job)
+        dispatch(ctx)
+    return job
+
+
+def enqueue_compress(
+    ctx: Context,
+    *,
+    project: str | None,
+    layer: int,
+    auto_l4: bool | None = None,
+    automatic: bool = False,
+) -> Job:
+    """`auto_l4` None leaves the choice to the settings: ours, and then the worker's."""
+    if layer == TOP_LAYER:
+        raise InvalidInput(f"L{TOP_LAYER} is the top layer. Compression starts from 1, 2 or 3.")
+    if auto_l4 is None and not ctx.settings.auto_l4:
+        auto_l4 = False
+    args = {"layer": layer, "auto_l4": auto_l4}
+    return enqueue(ctx, "compress", project=project, args=args, automatic=automatic)
+
+
+def enqueue_due(ctx: Context, project: str | None) -> Job | None:
+    """Enqueue what a write to `project` has made due. Returns the lowest layer's job, if any."""
+    started = [
+        job
+        for name, layer in _over_threshold(ctx, project)
+        if (job := _compress_unless_resting(ctx, name, layer))
+    ]
+    return started[0] if started else None
+
+
+def _over_threshold(ctx: Context, project: str | None) -> Iterator[tuple[str, int]]:
+    highest = TOP_LAYER - 1 if ctx.settings.auto_l4 else TOP_LAYER - 2
+    for count in sorted(counts.by_project(ctx.db, None if project is None else (project,))):
+        if count.layer <= highest and count.pending >= ctx.settings.threshold(count.layer):
+            yield count.project, count.layer
+
+
+def _compress_unless_resting(ctx: Context, project: str, layer: int) -> Job | None:
+    def covers(job: Job) -> bool:
+        here = job.kind == "compress" and job.project in (project, None)
+        return here and job.args["layer"] == layer
+
+    if under_way := next(filter(covers, jobs.unfinished(ctx.db)), None):
+        return under_way
+    now = ctx.now()
+    last = next(filter(covers, jobs.finished_between(ctx.db, now - REST, now)), None)
+    if last and (last.status == "failed" or (last.automatic and layer > 1 and not last.done)):
+        return None
+    return enqueue_compress(ctx, project=project, layer=layer, automatic=True)
+
+
+def _absorbs(old: Job, new: Job) -> bool:
+    if (old.status, old.kind, old.project) != ("queued", new.kind, new.project):
+        return False
+    # What a person asks of a layer stands in for what a threshold asked of it.
+    same_layer = old.kind == "compress" and old.args["layer"] == new.args["layer"]
+    return old.args == new.args or (same_layer and old.automatic)
+
+
+def _merge(ctx: Context, old: Job, new: Job) -> Job:
+    if new.automatic:
+        return old
+    # Asking again means "try now", unless it is the provider who said when.
+    due_at = old.due_at if old.obstacle == "rate_limit" else new.due_at
+    jobs.update(ctx.db, old.id, args=new.args, automatic=False, due_at=due_at)
+    return replace(old, args=new.args, automatic=False, due_at=due_at)

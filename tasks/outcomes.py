@@ -1,0 +1,146 @@
+"""How a job ends or waits, and what the user is told of it."""
+
+import sqlite3
+import traceback
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import structlog
+
+from nested_memory.context import Context
+from nested_memory.display import one_line
+from nested_memory.errors import DatabaseUnusable, NestedMemoryError
+from nested_memory.job import LONGEST_WAIT, Job, Obstacle
+from nested_memory.model import short_id
+from nested_memory.providers import BudgetSpent, Outage, Rejected
+from nested_memory.redact import redact
+from nested_memory.store import jobs, warnings
+
+from . import events
+
+MOST_CRASHES = 5
+"""A job fails once this many workers have died in it with no progress between."""
+
+_FIRST_WAIT = 2
+_LONGEST_BACK_OFF = 15 * 60
+_NOTHING_LOST = "Nothing is lost: what it had not reached stays pending."
+
+log = structlog.get_logger()
+
+
+def progressed(ctx: Context, job: Job) -> None:
+    """Withdraw the warnings that this job's progress has proved to be over."""
+    warnings.clear(ctx.db, f"job.failed.{job.kind}")
+    if job.input_tokens or job.kind == "compress":
+        warnings.clear(ctx.db, "job.rejected")
+
+
+def finish(ctx: Context, job: Job) -> None:
+    with ctx.db.transaction():
+        _close(ctx, job, status="done")
+        log.info("job.done", done=job.done, tokens=job.input_tokens + job.output_tokens)
+
+
+def set_back(ctx: Context, job: Job, error: Exception) -> None:
+    """Make the job wait if time may mend what went wrong, and fail it if not."""
+    now = ctx.now()
+    back_off = min(_FIRST_WAIT * 2 ** min(job.retries, 20), _LONGEST_BACK_OFF)
+    if isinstance(error, BudgetSpent):
+        _wait(ctx, job, "budget", error.resumes_at, _cause(error))
+    elif isinstance(error, Outage):
+        seconds = min(max(back_off, error.retry_after or 0), LONGEST_WAIT.total_seconds())
+        obstacle: Obstacle = "rate_limit" if error.retry_after else "outage"
+        _wait(ctx, job, obstacle, now + timedelta(seconds=seconds), _cause(error))
+    elif isinstance(error, DatabaseUnusable | sqlite3.OperationalError):
+        _wait(ctx, job, "storage", now + timedelta(seconds=back_off), _cause(error))
+    elif isinstance(error, Rejected):
+        hint = f"{error.hint} Then run `nmem compress`. {_NOTHING_LOST}"
+        _fail(ctx, job, _cause(error), hint, warning="job.rejected")
+    else:
+        _fail(ctx, job, _cause(error), f"{_NOTHING_LOST} `nmem doctor` may say more.")
+
+
+def recover(ctx: Context) -> None:
+    """Take up what the last worker left. Only the holder of the worker's lock may call this."""
+    for job in jobs.unfinished(ctx.db):
+        if job.status == "running":
+            with ctx.db.transaction(), events.about(ctx.db, job.id):
+                _requeue_or_give_up(ctx, job)
+    reconsider_budget(ctx)
+
+
+def release(ctx: Context) -> None:
+    """Hand the running jobs back, with no blame, for a worker that was asked to stop."""
+    for job in jobs.unfinished(ctx.db):
+        if job.status == "running":
+            with ctx.db.transaction(), events.about(ctx.db, job.id):
+                if not jobs.get(ctx.db, job.id).finished:  # Its last step may just have ended.
+                    jobs.update(ctx.db, job.id, status="queued", stepping=False)
+                    log.info("job.interrupted", done=job.done)
+
+
+def reconsider_budget(ctx: Context) -> None:
+    """The budget may have been raised, and finding out costs no model call."""
+    for job in jobs.unfinished(ctx.db):
+        if job.obstacle == "budget":
+            jobs.update(ctx.db, job.id, due_at=None)
+
+
+def update_waiting_warning(ctx: Context) -> None:
+    held_up = next((job for job in jobs.unfinished(ctx.db) if job.obstacle), None)
+    if held_up:
+        warnings.put(ctx.db, "job.waiting", f"Job {short_id(held_up.id)} waits. {held_up.hint}")
+    else:
+        warnings.clear(ctx.db, "job.waiting")
+
+
+def _requeue_or_give_up(ctx: Context, job: Job) -> None:
+    crashes = job.crashes + job.stepping
+    if crashes >= MOST_CRASHES:
+        cause = f"The worker died {crashes} times in a row while running this job."
+        hint = f"Check whether the system is ending it for lack of memory. {_NOTHING_LOST}"
+        _fail(ctx, job, cause, hint)
+    else:
+        jobs.update(ctx.db, job.id, status="queued", stepping=False, crashes=crashes)
+        log.warning("job.recovered", done=job.done, crashes=crashes)
+
+
+def _wait(ctx: Context, job: Job, obstacle: Obstacle, until: datetime, cause: str) -> None:
+    with ctx.db.transaction():
+        jobs.update(
+            ctx.db,
+            job.id,
+            status="queued",
+            stepping=False,
+            obstacle=obstacle,
+            due_at=until,
+            retries=job.retries + (obstacle != "budget"),
+            hint=f"{cause} The next try is at {until.astimezone():%Y-%m-%d %H:%M:%S}.",
+        )
+        update_waiting_warning(ctx)
+        seconds = round((until - ctx.now()).total_seconds())
+        log.warning("job.waiting", obstacle=obstacle, seconds=seconds, cause=cause)
+
+
+def _fail(ctx: Context, job: Job, cause: str, hint: str, *, warning: str = "") -> None:
+    with ctx.db.transaction():
+        _close(ctx, job, status="failed", error=cause, hint=hint)
+        message = f"The {job.kind} job {short_id(job.id)} failed. {cause} {hint}"
+        warnings.put(ctx.db, warning or f"job.failed.{job.kind}", message)
+        log.error("job.failed", error=cause)
+
+
+def _close(ctx: Context, job: Job, **changes: object) -> None:
+    ended = {"stepping": False, "obstacle": None, "due_at": None, "hint": None}
+    jobs.prune(ctx.db)
+    jobs.update(ctx.db, job.id, finished_at=ctx.now(), **ended | changes)
+    update_waiting_warning(ctx)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, NestedMemoryError | OSError | sqlite3.OperationalError):
+        return one_line(redact(str(error)).text, 400).rstrip(".") + "."
+    # Any other message might quote a memory, and the ledger must hold none.
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}:{frame.lineno}"
+    return f"A bug in nested-memory: {type(error).__name__} at {place}. Please report it."

@@ -1,0 +1,42 @@
+"""The step of each kind of job. A step returns True while more remains."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from nested_memory import capture, distill
+from nested_memory.context import Context
+from nested_memory.job import Job, Kind
+from nested_memory.model import TOP_LAYER
+from nested_memory.providers import Provider
+from nested_memory.store import counts
+
+FEWEST_FOR_L4 = 3
+"""A profile drawn from fewer procedures would only repeat them."""
+
+
+def _compress(ctx: Context, provider: Provider, job: Job) -> bool:
+    if job.automatic and job.args["layer"] == TOP_LAYER - 1 and not _may_make_l4(ctx, job):
+        return False
+    if job.args["auto_l4"] is None:
+        job = replace(job, args=job.args | {"auto_l4": ctx.settings.auto_l4})
+    return distill.step(ctx, provider, job)
+
+
+def _may_make_l4(ctx: Context, job: Job) -> bool:
+    procedures = counts.current(ctx.db, (ctx.project,))[TOP_LAYER - 1]
+    enough = procedures >= min(FEWEST_FOR_L4, ctx.settings.l3_threshold)
+    return ctx.settings.auto_l4 and enough
+
+
+def _back_up(ctx: Context, _provider: Provider, _job: Job) -> bool:
+    from nested_memory.transfer import backups
+
+    backups.rotate(ctx)
+    return False
+
+
+STEPS: dict[Kind, Callable[[Context, Provider, Job], bool]] = {
+    "compress": _compress,
+    "capture": capture.step,
+    "backup": _back_up,
+}

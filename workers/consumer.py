@@ -1,0 +1,141 @@
+"""Huey's consumer, and the main thread that watches over it."""
+
+import logging
+import os
+import sqlite3
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Literal
+
+import structlog
+from huey.consumer import ConsumerStopped
+
+from nested_memory import providers, tasks
+from nested_memory.errors import NestedMemoryError
+from nested_memory.model import Json
+from nested_memory.store import connection, jobs
+
+from .lifetime import Mode
+from .presence import Presence
+
+Reason = Literal["signal", "drained", "idle", "takeover"]
+
+_POLL = 0.25
+"""Seconds between looks at an empty queue, which is the longest that a new job waits."""
+_HEARTBEAT = 10.0
+_GRACE = 2.0
+"""Seconds that a step gets after SIGTERM. A slower one is dropped, and the next worker redoes it."""
+
+log = structlog.get_logger()
+
+
+class Supervisor:
+    """Starts the consumer, keeps its queue true to the ledger, and decides when to leave.
+
+    Each thread has its own connection. This one's is impatient, since Python handles no signal
+    while SQLite waits for a lock.
+    """
+
+    def __init__(self, runner: tasks.Runner, presence: Presence, mode: Mode, card: Json) -> None:
+        self._runner = runner
+        self._presence = presence
+        self._mode = mode
+        self._card = card
+        path = runner.ctx.db.path
+        self._file = os.stat(path)
+        self._ctx = replace(runner.ctx, db=connection.connect(path, patience=1))
+        self._errors = _HueyErrors()
+        self._consumer = runner.queue(connection.connect(path)).huey.create_consumer(
+            initial_delay=0.02,
+            backoff=2,
+            max_delay=_POLL,
+            scheduler_interval=10,
+            periodic=mode != Mode.ONCE,
+            graceful_signal="TERM",
+            shutdown_timeout=_GRACE,
+        )
+        self._last_busy = time.monotonic()
+        self._next_beat = 0.0
+
+    def consume(self) -> Reason:
+        self._beat()
+        log.info("worker.started", pid=os.getpid(), mode=self._mode, db=str(self._ctx.db.path))
+        self._runner.start()
+        self._consumer.start()
+        with closing(self._ctx.db):
+            reason = self._watch()
+            if reason != "signal":
+                self._consumer.shutdown_timeout = None  # Nobody is in a hurry: let the step end.
+                self._consumer.stop(graceful=True)
+            with suppress(sqlite3.OperationalError):  # The next worker will recover them.
+                tasks.release(self._ctx)
+        log.info("worker.stopped", pid=os.getpid(), reason=reason)
+        return reason
+
+    def _watch(self) -> Reason:
+        rounds = 1 if self._mode == Mode.ONCE else 10
+        while True:
+            if reason := self._look():
+                return reason
+            try:
+                for _ in range(rounds):  # Each takes a tenth of a second, and handles signals.
+                    self._consumer.loop()
+            except ConsumerStopped:
+                return "signal"
+
+    def _look(self) -> Reason | None:
+        self._check_file()
+        self._beat()
+        try:
+            tasks.dispatch(self._ctx)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                self._errors.note(error)
+        if self._mode == Mode.ONCE:
+            if self._errors.storage:
+                raise self._errors.storage
+            return None if tasks.ready(self._ctx) else "drained"
+        return self._reason_to_make_way() if self._mode == Mode.ON_DEMAND else None
+
+    def _reason_to_make_way(self) -> Reason | None:
+        if self._presence.takeover_asked():
+            return "takeover"
+        if jobs.any_unfinished(self._ctx.db):  # Even one for tomorrow: nobody else would come.
+            self._last_busy = time.monotonic()
+        idle = time.monotonic() - self._last_busy
+        return "idle" if idle >= self._runner.ctx.settings.idle_seconds else None
+
+    def _check_file(self) -> None:
+        path = self._ctx.db.path
+        same = path.exists() and os.path.samestat(self._file, os.stat(path))
+        if not (same and self._presence.folder.exists()):
+            raise NestedMemoryError(f"{path} or its worker's lock was removed or replaced.")
+
+    def _beat(self) -> None:
+        if time.monotonic() >= self._next_beat:
+            self._next_beat = time.monotonic() + _HEARTBEAT
+            provider = providers.provider_name(self._runner.ctx.settings)
+            self._presence.announce(self._card | {"provider": provider})
+
+
+class _HueyErrors(logging.Handler):
+    """Brings the errors that Huey catches into our log, each once a minute and with no text."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.storage: sqlite3.OperationalError | None = None
+        self._logged: dict[str, float] = {}
+        logger = logging.getLogger("huey")
+        logger.handlers, logger.propagate = [self], False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.note(record.exc_info[1] if record.exc_info else None)
+
+    def note(self, error: BaseException | None) -> None:
+        cause = type(error).__name__
+        if isinstance(error, sqlite3.OperationalError):
+            self.storage, cause = error, str(error)
+        if time.monotonic() >= self._logged.get(cause, 0):
+            self._logged[cause] = time.monotonic() + 60
+            log.error("queue.error", cause=cause)

@@ -1,0 +1,106 @@
+"""The worker's log: JSON Lines of ids and counts, rotated by size.
+
+The workers of several databases may share one log, so each line opens the file anew. A handler
+that kept it open would go on writing to a file that another had rotated away.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TextIO
+
+from nested_memory import tasks
+from nested_memory.display import visible
+from nested_memory.model import Json, short_id, utc_now
+from nested_memory.store.connection import stamp
+
+MAX_BYTES = 1_000_000
+OLDER_FILES = 2
+
+
+def configure(path: Path, echo: TextIO | None = None) -> None:
+    """Send structlog's events to the file, to their job, and in readable form to `echo`."""
+    import structlog
+
+    def deliver(_logger: object, _method: str, event: Any) -> Any:
+        _append(path, event)
+        if echo:
+            with suppress(OSError):
+                print(describe(event), file=echo, flush=True)
+        raise structlog.DropEvent
+
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            tasks.record_event,
+            deliver,
+        ]
+    )
+
+
+def write(path: Path, level: str, event: str, **fields: object) -> None:
+    """Log one line from a process that may have no structlog."""
+    _append(path, {"timestamp": stamp(utc_now()), "level": level, "event": event, **fields})
+
+
+def read(path: Path, *, follow: bool = False) -> Iterator[list[Json]]:
+    """Everything logged so far, and then, if following, each lot of new events as it comes."""
+    offsets: dict[tuple[int, bytes], int] = {}
+    while True:
+        seen, offsets = offsets, {}
+        yield [event for file in files(path) for event in _unread(file, seen, offsets)]
+        if not follow:
+            return
+        time.sleep(0.2)
+
+
+def files(path: Path) -> list[Path]:
+    """Oldest first."""
+    return [*(path.with_name(f"{path.name}.{n}") for n in range(OLDER_FILES, 0, -1)), path]
+
+
+def describe(event: Json) -> str:
+    """One readable line."""
+    rest = dict(event)
+    when, level, name = (str(rest.pop(key, "")) for key in ("timestamp", "level", "event"))
+    job = short_id(str(rest.pop("job_id", "")))
+    details = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in rest.items())
+    return visible(f"{when[:19]}Z {level:7} {job:8} {name} {details}".rstrip())
+
+
+def _append(path: Path, event: Json) -> None:
+    line = json.dumps(event, default=str).encode() + b"\n"
+    with suppress(OSError):  # No job should fail for want of a log. Its own events remain.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_file() and path.stat().st_size + len(line) > MAX_BYTES:
+            _rotate(path)
+        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+            file.write(line)
+
+
+def _rotate(path: Path) -> None:
+    for older, newer in pairwise(files(path)):
+        with suppress(FileNotFoundError):
+            newer.replace(older)
+
+
+def _unread(
+    path: Path, seen: dict[tuple[int, bytes], int], offsets: dict[tuple[int, bytes], int]
+) -> Iterator[Json]:
+    if not path.is_file():
+        return
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        # Rotation changes a file's name, and may give its inode to a new one.
+        identity = os.fstat(file.fileno()).st_ino, file.readline()
+        start = file.seek(offsets.get(identity) or seen.get(identity, 0))
+        whole_lines, newline, _ = file.read().rpartition(b"\n")
+        offsets[identity] = start + len(whole_lines + newline)
+        for line in whole_lines.splitlines():
+            with suppress(ValueError, RecursionError):  # A full disk cuts lines short.
+                if isinstance(event := json.loads(line), dict):
+                    yield event

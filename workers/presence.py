@@ -1,0 +1,115 @@
+"""One worker per database: its lock, and what others can learn of it.
+
+All of it lives in a folder beside the database and not inside it, so that it works while the
+database is locked or its disk is full.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nested_memory.folders import write_private
+from nested_memory.model import Json
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_GATE_PATIENCE = 5.0
+_START_UP = 15.0
+"""Seconds for which a launched worker is expected, and no other is launched."""
+_TAKEOVER_FRESH = 3.0
+
+
+class Presence:
+    def __init__(self, db: Path) -> None:
+        real = db.resolve()  # Two names for one file must not make two workers.
+        self.folder = real.with_name(f"{real.name}-worker")
+        self._card = self.folder / "worker.json"
+        self._launched = self.folder / "launched"
+        self._wanted = self.folder / "takeover"
+        self._held: BaseFileLock | None = None
+
+    def worker(self) -> Json | None:
+        """What the live worker says of itself, or None. The system frees a dead one's lock."""
+        if not self.folder.is_dir():
+            return None
+        with self._gate():
+            if self._vacant():
+                return None
+        try:
+            card: Json = json.loads(self._card.read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return card | {"silent_seconds": round(_age(self._card))}
+
+    def expected(self) -> bool:
+        """Whether a worker has been launched and has yet to arrive."""
+        return _age(self._launched) < _START_UP
+
+    def claim_launch(self) -> bool:
+        """True for only one of all who find that there is no worker."""
+        with self._gate():
+            if self.expected() or not self._vacant():
+                return False
+            self._launched.touch()
+            return True
+
+    def acquire(self, card: Json) -> bool:
+        """Become the worker, if there is none."""
+        with self._gate():
+            self._launched.unlink(missing_ok=True)
+            self._held = self._try_lock()
+            if self._held:
+                self._wanted.unlink(missing_ok=True)
+                self.announce(card)
+        return self._held is not None
+
+    def release(self) -> None:
+        if self._held:
+            self._held.release()
+
+    def announce(self, card: Json) -> None:
+        """Say who holds the lock. The time of saying so is the heartbeat."""
+        with suppress(OSError):  # The lock is what counts, and it needs no disk space.
+            write_private(self._card, json.dumps(card))
+
+    def ask_to_take_over(self) -> None:
+        self._wanted.touch()
+
+    def takeover_asked(self) -> bool:
+        return _age(self._wanted) < _TAKEOVER_FRESH
+
+    @contextmanager
+    def _gate(self) -> Iterator[None]:
+        """The only way to test a lock is to take it, so testers must not meet one another."""
+        from filelock import FileLock
+
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(self.folder / "gate").acquire(_GATE_PATIENCE, poll_interval=0.005):
+            yield
+
+    def _try_lock(self) -> "BaseFileLock | None":
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.folder / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return None
+        return lock
+
+    def _vacant(self) -> bool:
+        if lock := self._try_lock():
+            lock.release()
+        return lock is not None
+
+
+def _age(path: Path) -> float:
+    try:
+        return abs(time.time() - os.stat(path).st_mtime)
+    except FileNotFoundError:
+        return 10.0**9
