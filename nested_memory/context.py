@@ -6,7 +6,7 @@ from datetime import datetime
 
 from nested_memory.config import Settings
 from nested_memory.model import GLOBAL, Scope, utc_now
-from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
+from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME, named
 from nested_memory.store.connection import Database
 
 Clock = Callable[[], datetime]
@@ -24,4 +24,4 @@ class Context:
         name = project or self.project or EVERY_PROJECT
         if name.lower() == EVERY_PROJECT:
             return None
-        return (GLOBAL,) if name.lower() == GLOBAL_NAME else (name, GLOBAL)
+        return (GLOBAL,) if name.lower() == GLOBAL_NAME else (named(name), GLOBAL)

@@ -4,14 +4,19 @@ Models send numbers as strings and lists as JSON text, and so do people's files.
 and the importer pass their values through here.
 """
 
+import codecs
 import json
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time
+from typing import TypeVar
 
 from nested_memory.errors import InvalidInput
 from nested_memory.model import LAYER_NAMES, Entity
+
+T = TypeVar("T")
 
 MAX_CONTENT = 100_000
 MAX_QUERY = 10_000
@@ -33,6 +38,17 @@ _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 def refusal(field: str, takes: str, value: object) -> InvalidInput:
     shown = repr(value)
     return InvalidInput(f"{field} takes {takes}, not {shown[:60]}{'…' * (len(shown) > 60)}.")
+
+
+def optional(read: Callable[[object, str], T], value: object, field: str) -> T | None:
+    """Models leave a field out by sending null or an empty string."""
+    return None if value is None or value == "" else read(value, field)
+
+
+def decoded(raw: bytes) -> str:
+    """Piped text: UTF-8, or the UTF-16 that PowerShell marks as such."""
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if utf16 else "utf-8-sig", "replace")
 
 
 def text(value: object, field: str, limit: int = MAX_NAME) -> str:
@@ -136,17 +152,21 @@ def entities(value: object) -> tuple[Entity, ...]:
     return tuple(_entity(each) for each in given)
 
 
-def moment(value: object, field: str, *, end_of_day: bool = False) -> datetime:
+def moment(value: object, field: str, *, hour: time = time.min) -> datetime:
     """An ISO 8601 date or time. One that names no zone is UTC, like every time that we show."""
     spelling = str(value).strip()
     try:
         if len(spelling) <= len("YYYY-MM-DD"):
-            hour = time.max if end_of_day else time.min
             return datetime.combine(date.fromisoformat(spelling), hour, UTC)
         result = datetime.fromisoformat(spelling.upper())
         return result.astimezone(UTC) if result.tzinfo else result.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise refusal(field, "a date such as 2026-03-02 or 2026-03-02T10:15:00Z", value) from None
+
+
+def last_moment(value: object, field: str) -> datetime:
+    """The end of a range, in which a date includes its whole day."""
+    return moment(value, field, hour=time.max)
 
 
 def _entity(value: object) -> Entity:

@@ -47,7 +47,7 @@ class Entity(NamedTuple):
 class Memory:
     content: str
     created_at: datetime
-    """When the thing happened, which for an import or a distilled memory is not when it was stored."""
+    """When the thing happened. An import or a distilled memory is stored later."""
     id: str = field(default_factory=new_id)
     seq: int = 0
     """Position in this database; 0 until stored. It breaks ties in `created_at`."""

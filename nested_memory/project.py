@@ -38,8 +38,10 @@ def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
 
 
 def named(name: str) -> str:
-    """The project to which a write goes when the user names one."""
-    return GLOBAL if name.lower() in (GLOBAL_NAME, EVERY_PROJECT) else name
+    """The project that a user means by `name`. A git remote's URL serves as one."""
+    if name.lower() in (GLOBAL_NAME, EVERY_PROJECT):
+        return GLOBAL
+    return normalise_remote(name) if "://" in name or name.startswith("git@") else name
 
 
 def normalise_remote(url: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup, TyperOption
+from typer.core import TyperGroup
 
 from nested_memory import __version__
 from nested_memory.cli import capture, checkup, hosts, jobs, memories, output, serve, transfer, ui
@@ -24,8 +24,22 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _choose_db(path: str | None) -> None:
+    if path is None:
+        return
+    if not path.strip():
+        raise InvalidInput("--db is blank. It takes the path of a file.")
+    os.environ["NESTED_MEMORY_DB"] = path
+
+
 @app.callback()
 def _root(
+    db: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", callback=_choose_db, help="The database, if not ~/.nested-memory.db."
+        ),
+    ] = None,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
@@ -36,8 +50,11 @@ def _root(
 
 def build() -> Any:
     """The whole command tree."""
-    command = typer.main.get_command(app)
-    _accept_db(command)
+    command: Any = typer.main.get_command(app)
+    db = next(option for option in command.params if option.name == "db")
+    db.expose_value = False  # So that it can follow any command, and none need declare it.
+    for subcommand in command.commands.values():
+        _add_everywhere(subcommand, db)
     return command
 
 
@@ -52,25 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
 
 
-def _accept_db(command: Any) -> None:
-    """Let `--db` stand before or after any command."""
-    command.params.append(
-        TyperOption(
-            param_decls=["--db"],
-            metavar="FILE",
-            help="The database, if not ~/.nested-memory.db.",
-            callback=_choose_db,
-            expose_value=False,
-        )
-    )
+def _add_everywhere(command: Any, option: Any) -> None:
+    command.params.append(option)
     if isinstance(command, TyperGroup):
         for subcommand in command.commands.values():
-            _accept_db(subcommand)
-
-
-def _choose_db(_context: object, _option: object, path: str | None) -> None:
-    if path is None:
-        return
-    if not path.strip():
-        raise InvalidInput("--db is blank. It takes the path of a file.")
-    os.environ["NESTED_MEMORY_DB"] = path
+            _add_everywhere(subcommand, option)

@@ -1,3 +1,199 @@
+"""Commands that write and read memories."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from nested_memory.cli import output, views
+from nested_memory.cli.output import AsJson, Yes
+from nested_memory.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from nested_memory.api import NestedMemory
+
 commands = typer.Typer()
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the start of it.")]
+Layer = Annotated[str | None, typer.Option(help="Only this layer: 1-4, L2, semantic…")]
+Tags = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only with all these tags.")]
+Project = Annotated[str | None, typer.Option(help="Another project, 'global' or 'all'.")]
+Limit = Annotated[int, typer.Option(help="How many, at most 200.")]
+
+
+@commands.command()
+def add(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to remember; - reads stdin.")],
+    layer: Annotated[str, typer.Option(help="1 note, 2 fact, 3 procedure, 4 profile.")] = "1",
+    tags: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Its tags.")] = None,
+    importance: Annotated[float, typer.Option(help="From 0 to 1.")] = 0.5,
+    source: Annotated[str | None, typer.Option(help="Where it came from.")] = None,
+    project: Annotated[str | None, typer.Option(help="Its project, if not this one.")] = None,
+    everywhere: Annotated[bool, typer.Option("--global", help="For every project.")] = False,
+    replaces: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A memory that this one outdates.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remember something."""
+    if everywhere and project:
+        raise InvalidInput("--global and --project disagree. Give one of them.")
+    with _open("global" if everywhere else project) as memory:
+        reply = memory.add(
+            _text(text),
+            layer=layer,
+            tags=_joined(tags),
+            importance=importance,
+            source=source,
+            replaces=_joined(replaces),
+        )
+    output.reply(reply, views.added, as_json)
+
+
+@commands.command()
+def search(
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="A question, or keywords.")],
+    layer: Layer = None,
+    tags: Tags = None,
+    min_importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="From this day on.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Up to this day.")] = None,
+    project: Project = None,
+    limit: Limit = 10,
+    history: Annotated[bool, typer.Option("--history", help="Include superseded ones.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show why each ranks so.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find memories, best first."""
+    with _open(project) as memory:
+        reply = memory.search(
+            " ".join(query),
+            layer=layer,
+            tags=_joined(tags),
+            min_importance=min_importance,
+            since=since,
+            until=until,
+            history=history,
+            limit=limit,
+            explain=explain,
+        )
+    output.reply(reply, views.results, as_json)
+
+
+@commands.command("list")
+def list_memories(
+    layer: Layer = None,
+    tags: Tags = None,
+    project: Project = None,
+    limit: Limit = 20,
+    cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List memories, newest first."""
+    with _open(project) as memory:
+        reply = memory.list(layer=layer, tags=_joined(tags), limit=limit, cursor=cursor)
+    output.reply(reply, views.results, as_json)
+
+
+@commands.command()
+def show(memory_id: Id, as_json: AsJson = False) -> None:
+    """Show a memory with its lineage and history."""
+    with _open() as memory:
+        output.reply(memory.get(memory_id), lambda reply: views.detail(reply, memory.get), as_json)
+
+
+@commands.command()
+def edit(
+    memory_id: Id,
+    content: Annotated[str | None, typer.Option(help="The new text; - reads stdin.")] = None,
+    tags: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Its new tags.")] = None,
+    importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    pinned: Annotated[
+        bool | None, typer.Option("--pin/--unpin", help="A model never replaces a pinned memory.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a memory; with no option, in your editor. The old text stays as history."""
+    from nested_memory.cli.editor import edit_text
+
+    with _open() as memory:
+        if content is not None:
+            content = _text(content)
+        elif tags is None and importance is None and pinned is None:
+            content = edit_text(memory.get(memory_id)["content"])
+        reply = memory.update(
+            memory_id,
+            content=content,
+            tags=None if tags is None else _joined(tags),
+            importance=importance,
+            pinned=pinned,
+        )
+    output.reply(reply, views.updated, as_json)
+
+
+@commands.command()
+def forget(
+    memory_id: Annotated[str, typer.Argument(metavar="ID", help="The memory to delete.")] = "",
+    clear_backups: Annotated[
+        bool, typer.Option("--clear-backups", help="Also delete the automatic backups.")
+    ] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a memory for good, with all that was distilled from it."""
+    from nested_memory import forgetting
+    from nested_memory.transfer import backups
+
+    with _open() as memory, memory.context() as ctx:
+        doomed = forgetting.reach(ctx.db, memory_id) if memory_id or not clear_backups else []
+        copies = backups.existing(ctx.settings) if clear_backups else []
+        output.confirm(views.forget_question(doomed, copies), yes=yes)
+        if clear_backups:
+            backups.clear(ctx.settings)
+            output.note(f"Deleted {views.counted(len(copies), 'backup')}.")
+        reply = memory.forget(memory_id) if doomed else {"forgotten": []}
+    output.reply(reply, views.forgotten, as_json)
+
+
+@commands.command()
+def stats(project: Project = None, as_json: AsJson = False) -> None:
+    """Show the layers, the worker, the tokens spent and any warnings."""
+    with _open(project) as memory:
+        output.reply(memory.stats(), views.stats, as_json)
+
+
+@commands.command()
+def entities(
+    kind: Annotated[str | None, typer.Option("--type", help="Such as person or tool.")] = None,
+    project: Project = None,
+    limit: Limit = 100,
+    as_json: AsJson = False,
+) -> None:
+    """List the people, tools and concepts that memories name."""
+    with _open(project) as memory:
+        output.reply(memory.entities(type=kind, limit=limit), views.entities, as_json)
+
+
+def _open(project: str | None = None) -> "NestedMemory":
+    from nested_memory.api import NestedMemory
+
+    return NestedMemory(project=project)
+
+
+def _joined(repeated: list[str] | None) -> list[str]:
+    """An option may be repeated, and each value may be a list."""
+    from nested_memory import fields
+
+    return [name for value in repeated or () for name in fields.names(value, "An option")]
+
+
+def _text(argument: str) -> str:
+    from nested_memory import fields
+
+    if argument != "-":
+        return argument
+    most = 4 * fields.MAX_CONTENT + 8  # No encoding needs more bytes, and stdin may never end.
+    raw = sys.stdin.buffer.read(most + 1)
+    if len(raw) > most:
+        raise InvalidInput(f"content is over the limit of {fields.MAX_CONTENT:,} characters.")
+    return fields.decoded(raw).rstrip("\r\n")

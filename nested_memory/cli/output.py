@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nested_memory.display import visible
+from nested_memory.model import Json
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -32,6 +33,10 @@ def print_json(value: object) -> None:
     utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
     text = json.dumps(value, ensure_ascii=not utf8, separators=(",", ":"))
     print(text if visible(text) == text else json.dumps(value, separators=(",", ":")))
+
+
+def reply(value: Json, view: Callable[[Json], None], as_json: bool) -> None:
+    (print_json if as_json else view)(value)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -1,4 +1,4 @@
-"""The `warnings` table: what `stats`, `doctor` and the briefing tell the user until it is cleared."""
+"""The `warnings` table: what `stats`, `doctor` and the briefing say until it is cleared."""
 
 from nested_memory.model import GLOBAL, Scope
 from nested_memory.store.connection import Database, in_scope

@@ -1,0 +1,166 @@
+"""The API's replies as people read them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nested_memory.cli import output
+from nested_memory.display import one_line
+from nested_memory.model import LAYER_NAMES, Json, Memory, short_id
+
+if TYPE_CHECKING:
+    from rich.tree import Tree
+
+_ROW_CHARACTERS = 400
+_LINE_CHARACTERS = 160
+_BRANCHES = 25
+
+
+def counted(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def added(reply: Json) -> None:
+    output.say(f"Stored {reply['id']} in L{reply['layer']} ({reply['project'] or 'global'})")
+    _aside(reply)
+    if "similar" in reply:
+        output.note("It may outdate these (add --replaces ID to say so):")
+        for memory in reply["similar"]:
+            output.note(f"  {_line(memory)}")
+
+
+def updated(reply: Json) -> None:
+    output.say(_line(reply))
+    _aside(reply)
+
+
+def results(reply: Json) -> None:
+    memories = reply["results"]
+    if memories:
+        several = len({memory.get("project") for memory in memories}) > 1
+        output.table(
+            ("id", "layer", "date", "memory"),
+            [(*_heading(memory), _summary(memory, with_project=several)) for memory in memories],
+        )
+    elif "other_projects" in reply:
+        others = ", ".join(reply["other_projects"])
+        output.note(f"No match in this project. Other projects have one: {others}")
+        output.note("Add --project all to see it.")
+    else:
+        output.note("No memories found.")
+    if reply.get("next_cursor"):
+        output.note(f"For more, add: --cursor {reply['next_cursor']}")
+
+
+def detail(memory: Json, get: Callable[[str], Json]) -> None:
+    from rich.tree import Tree
+
+    output.say(f"{memory['content']}\n")
+    facts = memory | {
+        "layer": f"L{memory['layer']} {LAYER_NAMES[memory['layer']]}",
+        "project": memory.get("project", "global"),
+        "tags": ", ".join(memory.get("tags", ())),
+        "entities": ", ".join(each["name"] for each in memory.get("entities", ())),
+    }
+    for name, value in facts.items():
+        if value != "" and name not in ("content", "sources", "derived", "history"):
+            output.say(f"{name.replace('_', ' '):<14}{value}")
+    for title, link in (("Distilled from", "sources"), ("Distilled into", "derived")):
+        if memory[link]:
+            output.console().print(
+                "", _grow(Tree(title), memory, link, get, depth=len(LAYER_NAMES))
+            )
+    if memory["history"]:
+        output.say("\nHistory")
+        for version in memory["history"]:
+            output.say(f"  {_line(version)}")
+
+
+def forget_question(memories: Sequence[Memory], backups: Sequence[Path]) -> str:
+    lines = [_line(memory.to_json()) for memory in memories] + [str(path) for path in backups]
+    return "\n".join([*lines, "Delete for good?"])
+
+
+def forgotten(reply: Json) -> None:
+    if reply["forgotten"]:
+        how_many = counted(len(reply["forgotten"]), "memory", "memories")
+        output.say(f"Forgot {how_many}: {', '.join(reply['forgotten'])}")
+    if "kept" in reply:
+        output.note(f"Kept: {', '.join(reply['kept'])}")
+    if "hint" in reply:
+        output.note(reply["hint"])
+
+
+def stats(reply: Json) -> None:
+    def pending(layer: str) -> str:
+        waiting = reply["pending"].get(layer)
+        return "" if waiting is None else f"{waiting:,} of {reply['thresholds'][layer]:,}"
+
+    output.table(
+        ("layer", "memories", "pending"),
+        [
+            (f"L{layer} {LAYER_NAMES[int(layer)]}", f"{n:,}", pending(layer))
+            for layer, n in reply["layers"].items()
+        ],
+    )
+    tokens = reply["tokens"]
+    output.say(f"\nproject   {reply['project'] or 'all'}")
+    output.say(f"worker    {'running' if reply['worker']['alive'] else 'not running'}")
+    output.say(f"provider  {reply['provider']}")
+    output.say(f"tokens    {tokens['today']:,} of {tokens['daily_budget']:,} today")
+    for warning in reply["warnings"]:
+        output.say(f"warning   {warning}")
+
+
+def entities(reply: Json) -> None:
+    if not reply["entities"]:
+        output.note("No entities found. A model finds them as it distils notes.")
+        return
+    output.table(
+        ("mentions", "type", "name"),
+        [(each["mentions"], each["type"], each["name"]) for each in reply["entities"]],
+    )
+
+
+def _aside(reply: Json) -> None:
+    if "redacted" in reply:
+        output.note(f"Redacted before storing: {', '.join(reply['redacted'])}.")
+    if "job_id" in reply:
+        output.note(f"Distilling in the background. See: nmem status {reply['job_id']}")
+    for warning in reply.get("warnings", ()):
+        output.note(warning)
+
+
+def _heading(memory: Json) -> tuple[str, str, str]:
+    return short_id(memory["id"]), f"L{memory['layer']}", memory["created_at"][:10]
+
+
+def _marked(memory: Json, characters: int) -> str:
+    marks = [mark for mark in ("pinned", "stale") if memory.get(mark)]
+    if memory["status"] != "current":
+        marks.append(memory["status"])
+    return "".join(f"({mark}) " for mark in marks) + one_line(memory["content"], characters)
+
+
+def _line(memory: Json) -> str:
+    return "  ".join((*_heading(memory), _marked(memory, _LINE_CHARACTERS)))
+
+
+def _summary(memory: Json, *, with_project: bool) -> str:
+    text = _marked(memory, _ROW_CHARACTERS) + "".join(f" #{tag}" for tag in memory.get("tags", ()))
+    if with_project:
+        text += f" ({memory.get('project', 'global')})"
+    if "explain" in memory:
+        reasons = ", ".join(f"{name} {share}" for name, share in memory["explain"].items())
+        text += f"\nscore {memory['score']}: {reasons}"
+    return text
+
+
+def _grow(tree: "Tree", memory: Json, link: str, get: Callable[[str], Json], depth: int) -> "Tree":
+    for related in memory[link][:_BRANCHES]:
+        branch = tree.add(_line(related))
+        if depth > 1:
+            _grow(branch, get(related["id"]), link, get, depth - 1)
+    if len(memory[link]) > _BRANCHES:
+        tree.add(f"… and {len(memory[link]) - _BRANCHES:,} more")
+    return tree

@@ -1,0 +1,1 @@
+"""The MCP front end. Only `server` and `http` import the SDK."""

@@ -1,0 +1,108 @@
+"""The MCP server. It uses the SDK's low-level class, which leaves the arguments to us."""
+
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import mcp.types as types
+from anyio.to_thread import run_sync
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from nested_memory import __version__
+from nested_memory.api import NestedMemory
+from nested_memory.errors import NestedMemoryError
+from nested_memory.mcp.calls import call
+from nested_memory.mcp.tools import INSTRUCTIONS, TOOLS
+
+Request = ServerRequestContext[Any]
+
+BRIEFING_URI = "memory://briefing"
+_BRIEFING = "What is remembered about this user and project"
+
+
+class _Handlers:
+    def __init__(self, memory_for: Callable[[Request], NestedMemory]) -> None:
+        self._memory_for = memory_for
+
+    async def list_tools(self, *_: object) -> types.ListToolsResult:
+        tools = [types.Tool.model_validate(tool.to_json()) for tool in TOOLS.values()]
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(
+        self, request: Request, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        try:
+            memory = self._memory_for(request)
+            reply = await run_sync(call, memory, params.name, params.arguments or {})
+        except NestedMemoryError as error:
+            return types.CallToolResult(content=[_text(str(error))], is_error=True)
+        return types.CallToolResult(content=[_text(reply)])
+
+    async def list_resources(self, *_: object) -> types.ListResourcesResult:
+        briefing = types.Resource(
+            uri=BRIEFING_URI, name="briefing", description=_BRIEFING, mime_type="text/plain"
+        )
+        return types.ListResourcesResult(resources=[briefing])
+
+    async def list_resource_templates(self, *_: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
+    async def read_resource(
+        self, request: Request, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        text = await self._briefing(request, str(params.uri), BRIEFING_URI)
+        contents = types.TextResourceContents(uri=BRIEFING_URI, text=text, mime_type="text/plain")
+        return types.ReadResourceResult(contents=[contents])
+
+    async def list_prompts(self, *_: object) -> types.ListPromptsResult:
+        prompt = types.Prompt(name="briefing", description=_BRIEFING)
+        return types.ListPromptsResult(prompts=[prompt])
+
+    async def get_prompt(
+        self, request: Request, params: types.GetPromptRequestParams
+    ) -> types.GetPromptResult:
+        text = await self._briefing(request, params.name, "briefing")
+        message = types.PromptMessage(role="user", content=_text(text))
+        return types.GetPromptResult(messages=[message])
+
+    async def _briefing(self, request: Request, asked_for: str, offered: str) -> str:
+        if asked_for != offered:
+            raise MCPError(types.INVALID_PARAMS, f"This server offers only {offered}.")
+        try:
+            text = await run_sync(self._memory_for(request).briefing)
+        except NestedMemoryError as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from error
+        return text or "Nothing is remembered yet."
+
+
+def build(memory_for: Callable[[Request], NestedMemory]) -> Server[Any]:
+    """A server that answers each request from the view that `memory_for` picks."""
+    handlers = _Handlers(memory_for)
+    return Server(
+        "nested-memory",
+        version=__version__,
+        instructions=INSTRUCTIONS,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+        on_list_resources=handlers.list_resources,
+        on_list_resource_templates=handlers.list_resource_templates,
+        on_read_resource=handlers.read_resource,
+        on_list_prompts=handlers.list_prompts,
+        on_get_prompt=handlers.get_prompt,
+    )
+
+
+def serve_stdio(memory: NestedMemory) -> None:
+    server = build(lambda _: memory)
+
+    async def run() -> None:
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    anyio.run(run)
+
+
+def _text(text: str) -> types.TextContent:
+    return types.TextContent(type="text", text=text)
