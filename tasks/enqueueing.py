@@ -63,12 +63,22 @@ def enqueue_compress(
 
 def enqueue_due(ctx: Context, project: str | None) -> Job | None:
     """Enqueue what a write to `project` has made due. Returns the lowest layer's job, if any."""
+    enqueue_embedding(ctx)
     started = [
         job
         for name, layer in _over_threshold(ctx, project)
         if (job := _compress_unless_resting(ctx, name, layer))
     ]
     return started[0] if started else None
+
+
+def enqueue_embedding(ctx: Context) -> None:
+    if ctx.settings.semantic_model:
+        from nested_memory.search import semantic
+
+        under_way = any(job.kind == "embed" for job in jobs.unfinished(ctx.db))
+        if not under_way and semantic.has_work(ctx):
+            enqueue(ctx, "embed", project=None, args={}, automatic=True)
 
 
 def _over_threshold(ctx: Context, project: str | None) -> Iterator[tuple[str, int]]:

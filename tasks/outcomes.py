@@ -54,7 +54,7 @@ def set_back(ctx: Context, job: Job, error: Exception) -> None:
     elif isinstance(error, DatabaseUnusable | sqlite3.OperationalError):
         _wait(ctx, job, "storage", now + timedelta(seconds=back_off), _cause(error))
     elif isinstance(error, Rejected):
-        hint = f"{error.hint} Then run `nmem compress`. {_NOTHING_LOST}"
+        hint = f"{error.hint} {_NOTHING_LOST}"
         _fail(ctx, job, _cause(error), hint, warning="job.rejected")
     else:
         _fail(ctx, job, _cause(error), f"{_NOTHING_LOST} `nmem doctor` may say more.")

@@ -7,14 +7,15 @@ from nested_memory.context import Context
 from nested_memory.store import projects
 
 from . import schedule
-from .enqueueing import enqueue, enqueue_compress
+from .enqueueing import enqueue, enqueue_compress, enqueue_embedding
 
 log = structlog.get_logger()
 
 
 def catch_up(ctx: Context, *, has_model: bool) -> None:
-    """Enqueue the overdue runs, and the captures that a hook could not."""
+    """Enqueue the overdue runs, the captures that a hook could not, and any embedding."""
     capture.hand_over(ctx, enqueue)
+    enqueue_embedding(ctx)
     if not (runs := schedule.overdue(ctx)):
         return
     with ctx.db.transaction():

@@ -14,7 +14,7 @@ from nested_memory.model import GLOBAL
 from nested_memory.store import connection, jobs
 
 from . import events, outcomes, periodic
-from .enqueueing import enqueue_due
+from .enqueueing import enqueue_due, enqueue_embedding
 from .queue import Queue, dispatch
 from .steps import STEPS
 
@@ -110,3 +110,5 @@ def _end(ctx: Context, before: Job, more: bool) -> None:
             outcomes.finish(ctx, job)
     if not more and job.kind == "capture":
         enqueue_due(ctx, job.project)
+    elif not more and job.kind == "compress":
+        enqueue_embedding(ctx)

@@ -8,7 +8,8 @@ from nested_memory.context import Context
 from nested_memory.job import Job, Kind
 from nested_memory.model import TOP_LAYER
 from nested_memory.providers import Provider
-from nested_memory.store import counts
+from nested_memory.search import semantic
+from nested_memory.store import counts, jobs
 
 FEWEST_FOR_L4 = 3
 """A profile drawn from fewer procedures would only repeat them."""
@@ -28,6 +29,12 @@ def _may_make_l4(ctx: Context, job: Job) -> bool:
     return ctx.settings.auto_l4 and enough
 
 
+def _embed(ctx: Context, _provider: Provider, job: Job) -> bool:
+    more = semantic.embed_step(ctx)
+    jobs.advance(ctx.db, job.id, done=job.done + 1, total=job.done + 1 + more, result={})
+    return more
+
+
 def _back_up(ctx: Context, _provider: Provider, _job: Job) -> bool:
     from nested_memory.transfer import backups
 
@@ -38,5 +45,6 @@ def _back_up(ctx: Context, _provider: Provider, _job: Job) -> bool:
 STEPS: dict[Kind, Callable[[Context, Provider, Job], bool]] = {
     "compress": _compress,
     "capture": capture.step,
+    "embed": _embed,
     "backup": _back_up,
 }

@@ -5,14 +5,16 @@ Importing this loads neither the consumer nor a model's SDK.
 
 from . import logs, service
 from .demand import launch, submit, submit_compress, submit_due, wake
-from .lifetime import Mode, run
-from .reports import follow, report, state
+from .lifetime import AlreadyRunning, Mode, run
+from .reports import follow, recent, report, state
 
 __all__ = [
+    "AlreadyRunning",
     "Mode",
     "follow",
     "launch",
     "logs",
+    "recent",
     "report",
     "run",
     "service",

@@ -1,9 +1,7 @@
 """Enqueue a job, and see to it that a worker will come for it."""
 
 import os
-import sqlite3
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import nested_memory
@@ -40,11 +38,8 @@ def submit_compress(
 
 def submit_due(ctx: Context, project: str | None) -> Job | None:
     """Call after a write. Returns the job that a threshold calls for, if one does."""
-    job = None
-    # The write is safe, and must not look failed. The next one will find the same things due.
-    with suppress(sqlite3.OperationalError):
-        job = tasks.enqueue_due(ctx, project)
-        wake(ctx)
+    job = tasks.enqueue_due(ctx, project)
+    wake(ctx)
     return job
 
 

@@ -7,6 +7,7 @@ that kept it open would go on writing to a file that another had rotated away.
 import json
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
@@ -20,6 +21,9 @@ from nested_memory.store.connection import stamp
 
 MAX_BYTES = 1_000_000
 OLDER_FILES = 2
+
+_Offsets = dict[tuple[int, bytes], int]
+"""How far each file has been read, by its inode and first line."""
 
 
 def configure(path: Path, echo: TextIO | None = None) -> None:
@@ -48,15 +52,18 @@ def write(path: Path, level: str, event: str, **fields: object) -> None:
     _append(path, {"timestamp": stamp(utc_now()), "level": level, "event": event, **fields})
 
 
-def read(path: Path, *, follow: bool = False) -> Iterator[list[Json]]:
-    """Everything logged so far, and then, if following, each lot of new events as it comes."""
-    offsets: dict[tuple[int, bytes], int] = {}
-    while True:
-        seen, offsets = offsets, {}
-        yield [event for file in files(path) for event in _unread(file, seen, offsets)]
-        if not follow:
-            return
+def tail(path: Path, lines: int, *, job: str = "", follow: bool = False) -> Iterator[Json]:
+    """The last events, of one job or of all, and then, if following, each new one."""
+    offsets: _Offsets = {}
+
+    def news() -> Iterator[Json]:
+        events = (event for file in files(path) for event in _unread(file, offsets))
+        return (event for event in events if str(event.get("job_id", "")).startswith(job))
+
+    yield from deque(news(), maxlen=lines)
+    while follow:
         time.sleep(0.2)
+        yield from news()
 
 
 def files(path: Path) -> list[Path]:
@@ -89,15 +96,13 @@ def _rotate(path: Path) -> None:
             newer.replace(older)
 
 
-def _unread(
-    path: Path, seen: dict[tuple[int, bytes], int], offsets: dict[tuple[int, bytes], int]
-) -> Iterator[Json]:
+def _unread(path: Path, offsets: _Offsets) -> Iterator[Json]:
     if not path.is_file():
         return
     with suppress(FileNotFoundError), path.open("rb") as file:
         # Rotation changes a file's name, and may give its inode to a new one.
         identity = os.fstat(file.fileno()).st_ino, file.readline()
-        start = file.seek(offsets.get(identity) or seen.get(identity, 0))
+        start = file.seek(offsets.get(identity, 0))
         whole_lines, newline, _ = file.read().rpartition(b"\n")
         offsets[identity] = start + len(whole_lines + newline)
         for line in whole_lines.splitlines():

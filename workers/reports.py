@@ -47,9 +47,19 @@ def report(ctx: Context, job_id: str | None = None) -> Json:
         "compressed": job.result.get("compressed", 0),
         "new_memory_id": new_ids[0] if new_ids else None,
         "new_memory_ids": new_ids[:_SHOWN_IDS],
+        "new_memories": len(new_ids),
         "events": jobs.events(ctx.db, job.id)[-_SHOWN_EVENTS:],
         **({} if job.finished else _prospects(ctx, job)),
     }
+
+
+def recent(ctx: Context, limit: int) -> list[Json]:
+    """The ledger, newest first. A job is running only while its worker lives."""
+    orphaned = set() if state(ctx)["alive"] else {"running"}
+    return [
+        job.to_json() | ({"status": "queued"} if job.status in orphaned else {})
+        for job in jobs.recent(ctx.db, limit)
+    ]
 
 
 def follow(ctx: Context, job_id: str, *, patience: float = 30) -> Iterator[Json]:

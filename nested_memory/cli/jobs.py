@@ -1,3 +1,190 @@
+"""Commands that start jobs, run them and tell how they went."""
+
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from nested_memory import fields
+from nested_memory.cli import output, service
+from nested_memory.cli.output import AsJson
+from nested_memory.cli.views import counted
+from nested_memory.config import load_settings
+from nested_memory.errors import NotFound
+from nested_memory.model import Json, short_id
+
+if TYPE_CHECKING:
+    from nested_memory.api import NestedMemory
+
 commands = typer.Typer()
+enqueue = typer.Typer(no_args_is_help=True, help="Put a job in the queue and return at once.")
+commands.add_typer(enqueue, name="enqueue")
+commands.add_typer(service.commands, name="service")
+
+FromLayer = Annotated[
+    str,
+    typer.Option("--from-layer", "--layer", metavar="N", help="The layer to distil: 1, 2 or 3."),
+]
+NoAutoL4 = Annotated[bool, typer.Option("--no-auto-l4", help="Make L4 only on explicit request.")]
+
+
+@enqueue.command("compress")
+def enqueue_compress(
+    from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
+) -> None:
+    """Ask the worker to distil all that is pending in a layer, and print the job's id."""
+    with _open() as memory:
+        reply = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)
+    if as_json:
+        output.print_json(reply)
+    else:
+        output.say(reply["job_id"])
+        if reply.get("hint"):
+            output.note(reply["hint"])
+
+
+@commands.command()
+def compress(
+    from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
+) -> None:
+    """Distil all that is pending in a layer, and follow the job. Exits 1 unless it is done."""
+    from nested_memory import workers
+
+    with _open() as memory:
+        job_id = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)["job_id"]
+        output.note(f"Job {job_id}. Ctrl-C stops watching it; the job goes on.")
+        with memory.context() as ctx, output.progress() as bar:
+            line = bar.add_task("queued", total=None)
+            for report in workers.follow(ctx, job_id):
+                done, total = report["progress"]["done"], report["progress"]["total"]
+                doing = "waiting" if report["due_at"] else report["status"]
+                bar.update(line, description=doing, completed=done, total=total or None)
+    output.reply(report, _show_outcome, as_json)
+    if report["status"] != "done":
+        raise typer.Exit(1)
+
+
+@commands.command()
+def worker(
+    once: Annotated[bool, typer.Option("--once", help="Run what can run now, then exit.")] = False,
+    no_auto_l4: NoAutoL4 = False,
+    on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False,
+    as_service: Annotated[bool, typer.Option("--service", hidden=True)] = False,
+) -> None:
+    """Run jobs and scheduled distillation until stopped. One worker serves a database."""
+    from nested_memory import workers
+    from nested_memory.workers import Mode
+
+    asked = {Mode.ONCE: once, Mode.ON_DEMAND: on_demand, Mode.SERVICE: as_service}
+    mode = next(filter(asked.get, asked), Mode.FOREGROUND)
+    load = partial(load_settings, auto_l4=False if no_auto_l4 else None)
+    try:
+        workers.run(load, mode, echo=sys.stderr if sys.stderr.isatty() else None)
+    except workers.AlreadyRunning as error:
+        if mode == Mode.FOREGROUND:
+            raise
+        output.note(str(error))
+
+
+@commands.command()
+def jobs(
+    limit: Annotated[int, typer.Option(help="How many, at most 200.")] = 20, as_json: AsJson = False
+) -> None:
+    """List the recent jobs, newest first."""
+    from nested_memory import workers
+
+    with _open() as memory, memory.context() as ctx:
+        listed = workers.recent(ctx, fields.limit(limit))
+    output.reply({"jobs": listed}, _show_jobs, as_json)
+
+
+@commands.command()
+def status(
+    job: Annotated[str | None, typer.Argument(help="A job's id, or the start of it.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job's progress and events. With no id, the latest job's."""
+    with _open() as memory:
+        try:
+            output.reply(memory.compress_status(job), _show_status, as_json)
+        except NotFound as error:
+            if job:
+                raise
+            nothing = {"job_id": None, "status": None, "hint": str(error)}
+            output.reply(nothing, lambda reply: output.note(reply["hint"]), as_json)
+
+
+@commands.command()
+def logs(
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
+    job: Annotated[str | None, typer.Option(help="Only this job: its id, or the start.")] = None,
+    lines: Annotated[int, typer.Option("--lines", "-n", min=0, help="The last so many.")] = 200,
+    as_json: AsJson = False,
+) -> None:
+    """Print the worker's log."""
+    from nested_memory.workers import logs as log
+
+    path, shown = load_settings().log, False
+    with suppress(KeyboardInterrupt):
+        for event in log.tail(path, lines, job=(job or "").strip(), follow=follow):
+            output.reply(event, lambda each: output.say(log.describe(each)), as_json)
+            sys.stdout.flush()
+            shown = True
+    if not (shown or follow):
+        output.note(f"Nothing {'about that job ' if job else ''}in {path}")
+
+
+def _open() -> "NestedMemory":
+    from nested_memory.api import NestedMemory
+
+    return NestedMemory()
+
+
+def _show_jobs(reply: Json) -> None:
+    if not reply["jobs"]:
+        return output.note("There has been no job yet.")
+    rows = [
+        (
+            job["job_id"],
+            _title(job),
+            job["status"],
+            "{done}/{total}".format(**job["progress"]),
+            sum(job["tokens"].values()),
+            job["created_at"],
+            job["error"] or {None: "all", "": "global"}.get(job["project"], job["project"]),
+        )
+        for job in reply["jobs"]
+    ]
+    return output.table(
+        ("id", "job", "status", "done", "tokens", "asked", "project or error"), rows
+    )
+
+
+def _show_status(report: Json) -> None:
+    from nested_memory.workers import logs as log
+
+    _show_outcome(report)
+    for event in report["events"]:
+        output.say(f"  {log.describe(event)}")
+
+
+def _show_outcome(report: Json) -> None:
+    facts = ["{done:,} of {total:,} read".format(**report["progress"])]
+    if made := report["new_memories"]:
+        facts.append(counted(made, "new memory", "new memories"))
+    if tokens := sum(report["tokens"].values()):
+        facts.append(counted(tokens, "token"))
+    if report["status"] == "done" and not report["progress"]["total"] and not made:
+        facts = ["nothing to do"]
+    heading = f"Job {short_id(report['job_id'])} ({_title(report)}) {report['status']}"
+    output.say(f"{heading}: {', '.join(facts)}.")
+    if report["error"]:
+        output.note(f"Error: {report['error']}")
+    if report["hint"]:
+        output.note(report["hint"])
+
+
+def _title(job: Json) -> str:
+    return f"compress L{job['args']['layer']}" if job["kind"] == "compress" else str(job["kind"])
