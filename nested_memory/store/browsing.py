@@ -1,0 +1,84 @@
+"""The reads behind the web page: a page of a long list, or a total, without loading the rest."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from nested_memory.model import LAYER_NAMES, Memory, Scope
+from nested_memory.store import rows
+from nested_memory.store.connection import Database, in_scope, stamp
+
+Side = Literal["sources", "derived"]
+
+_COLUMNS = {"sources": ("memory_id", "source_id"), "derived": ("source_id", "memory_id")}
+
+
+class Notes(NamedTuple):
+    number: int
+    characters: int
+
+
+def linked(db: Database, memory_id: str, side: Side, limit: int, offset: int = 0) -> list[Memory]:
+    """A memory's sources, or what was distilled from it: the current first, then the newest."""
+    near, far = _COLUMNS[side]
+    return rows.select(
+        db,
+        f"""JOIN derivations ON m.id = {far} WHERE {near} = ?
+            ORDER BY status, created_at DESC, seq DESC LIMIT ? OFFSET ?""",
+        (memory_id, limit, offset),
+    )
+
+
+def count_linked(db: Database, memory_id: str, side: Side) -> int:
+    near, far = _COLUMNS[side]
+    sql = f"SELECT count(*) FROM derivations JOIN memories ON id = {far} WHERE {near} = ?"
+    return int(db.value(sql, (memory_id,)))
+
+
+def notes_behind(db: Database, memory_ids: Sequence[str]) -> Notes:
+    """What these memories come down to: all beneath them that was not itself distilled."""
+    found = db.execute(
+        """WITH RECURSIVE below (id) AS (
+               SELECT value FROM json_each(?)
+               UNION SELECT source_id FROM derivations JOIN below ON memory_id = id
+           )
+           SELECT count(*), coalesce(sum(length(content)), 0) FROM below JOIN memories USING (id)
+           WHERE layer = 1 OR NOT EXISTS (SELECT 1 FROM derivations WHERE memory_id = id)""",
+        (json.dumps(list(memory_ids)),),
+    )
+    return Notes(*found.fetchone())
+
+
+def dated_between(db: Database, scope: Scope, start: datetime, end: datetime) -> dict[int, int]:
+    """How many current memories of each layer date from this period."""
+    condition, parameters = in_scope(scope, "c.project")
+    found = db.execute(
+        f"""SELECT layer, sum((
+                SELECT count(*) FROM memories m
+                WHERE status = 'current' AND m.project = c.project AND m.layer = c.layer
+                    AND created_at >= ? AND created_at < ?
+            )) FROM counts c WHERE {condition} GROUP BY layer""",
+        (stamp(start), stamp(end), *parameters),
+    )
+    return dict.fromkeys(LAYER_NAMES, 0) | dict(found.fetchall())
+
+
+def mentioning(db: Database, scope: Scope, name: str, limit: int, offset: int) -> list[Memory]:
+    """The current memories that mention an entity, the last stored first."""
+    condition, parameters = in_scope(scope, "+project")  # The plus keeps SQLite on `mentions`.
+    return rows.select(
+        db,
+        f"""JOIN mentions n USING (seq)
+            WHERE entity = (SELECT id FROM entities WHERE key = ?)
+                AND status = 'current' AND {condition}
+            ORDER BY n.seq DESC LIMIT ? OFFSET ?""",
+        (name.casefold(), *parameters, limit, offset),
+    )
+
+
+def entity_types(db: Database) -> list[str]:
+    """The commonest types of entity, commonest first."""
+    return db.column(
+        "SELECT type FROM entities GROUP BY type ORDER BY count(*) DESC, type LIMIT 12"
+    )

@@ -1,0 +1,81 @@
+"""Find memories, by words or by entity, and look at one."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from nested_memory import fields, history
+from nested_memory.errors import InvalidInput
+from nested_memory.model import Json, Memory
+from nested_memory.store import browsing, entities, rows
+from nested_memory.store.connection import Database
+from nested_memory.web import lineage
+from nested_memory.web.visit import PAGE_SIZE, Visit
+
+
+def search(visit: Visit) -> Response:
+    """The best matches for a query, or with none the newest memories."""
+    filters: dict[str, Any] = {
+        "layer": visit["layer"] or None,
+        "tags": visit["tags"],
+        "limit": visit["limit"] or PAGE_SIZE,
+    }
+    try:
+        if visit["q"].strip():
+            found = visit.memory.search(visit["q"], history=bool(visit["history"]), **filters)
+        else:
+            found = visit.memory.list(cursor=visit["cursor"], **filters)
+    except InvalidInput as error:
+        return visit.page("memories.html", 400, problem=str(error))
+    full = len(found["results"]) == fields.limit(filters["limit"]) < fields.MAX_LIMIT
+    return visit.page("memories.html", longer=full and fields.MAX_LIMIT, **found)
+
+
+def show_memory(visit: Visit) -> Response:
+    with visit.memory.context() as ctx, ctx.db.snapshot():
+        db = ctx.db
+        memory = rows.find(db, fields.name(visit["id"], "id"))
+        versions = history.versions(db, memory)
+        timeline = sorted([memory, *versions], key=rows.position, reverse=True)
+        offset = visit.offset("history")
+        values: Json = {
+            "successor": history.latest(db, memory.id),
+            "entities": entities.of(db, memory.seq),
+            "graph": lineage.draw(db, memory, versions),
+            "sources": _links(db, memory, "sources", visit.offset("sources")),
+            "derived": _links(db, memory, "derived", visit.offset("derived")),
+            "history": _part(timeline[offset : offset + PAGE_SIZE], offset, len(timeline)),
+        }
+    return visit.page("memory.html", memory=memory, **values)
+
+
+def list_entities(visit: Visit) -> Response:
+    found = visit.memory.entities(type=visit["type"], limit=fields.MAX_LIMIT)["entities"]
+    with visit.memory.context() as ctx:
+        types = browsing.entity_types(ctx.db)
+    return visit.page(
+        "entities.html", entities=found, types=types, cut=len(found) == fields.MAX_LIMIT
+    )
+
+
+def show_entity(visit: Visit) -> Response:
+    name, offset = fields.name(visit["name"], "name"), visit.offset()
+    with visit.memory.context() as ctx:
+        found = browsing.mentioning(ctx.db, visit.scope(ctx), name, PAGE_SIZE + 1, offset)
+    part = _part(found[:PAGE_SIZE], offset, offset + len(found))
+    return visit.page("entity.html", name=name, part=part)
+
+
+def _links(db: Database, memory: Memory, side: browsing.Side, offset: int) -> Json:
+    linked = browsing.linked(db, memory.id, side, PAGE_SIZE, offset)
+    return _part(linked, offset, browsing.count_linked(db, memory.id, side))
+
+
+def _part(memories: list[Memory], offset: int, total: int) -> Json:
+    """A page of a longer list, with the offsets of its neighbours."""
+    return {
+        "memories": memories,
+        "total": total,
+        "previous": max(offset - PAGE_SIZE, 0) if offset else None,
+        "next": offset + PAGE_SIZE if offset + PAGE_SIZE < total else None,
+    }

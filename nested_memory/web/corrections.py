@@ -1,0 +1,79 @@
+"""Edit, pin and forget."""
+
+import re
+
+from starlette.responses import Response
+
+from nested_memory import fields, forgetting, history
+from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.model import Json, Memory
+from nested_memory.store import rows
+from nested_memory.transfer import backups
+from nested_memory.web.visit import PAGE_SIZE, Visit
+
+
+def offer_edit(visit: Visit) -> Response:
+    with visit.memory.context() as ctx:
+        memory = history.latest(ctx.db, fields.name(visit["id"], "id"))
+    return visit.page("edit.html", memory=memory, form=_as_form(memory))
+
+
+def edit(visit: Visit) -> Response:
+    """Apply only what was changed: a form cannot carry every text back exactly as it was."""
+    with visit.memory.context() as ctx:
+        memory = rows.find(ctx.db, fields.name(visit["id"], "id"))
+    before = _as_form(memory)
+    form = {name: _as_typed(visit.given.get(name, value)) for name, value in before.items()}
+    changes: Json = {name: value for name, value in form.items() if value != before[name]}
+    if not changes:
+        return visit.redirect("/memory", id=memory.id)
+    try:
+        saved = visit.memory.update(memory.id, **changes)
+    except NestedMemoryError as error:  # The form comes back, so that nothing typed is lost.
+        status = 400 if isinstance(error, InvalidInput) else 503
+        return visit.bare_page("edit.html", status, memory=memory, form=form, problem=str(error))
+    return visit.redirect(
+        "/memory", id=saved["id"], did="redact" if "redacted" in saved else "save"
+    )
+
+
+def pin(visit: Visit) -> Response:
+    pinned = fields.boolean(visit["pinned"], "pinned")
+    saved = visit.memory.update(visit["id"], pinned=pinned)
+    return visit.redirect("/memory", id=saved["id"], did="pin" if pinned else "unpin")
+
+
+def offer_forget(visit: Visit, status: int = 200) -> Response:
+    doomed = _reach(visit)
+    with visit.memory.context() as ctx:
+        copies = backups.existing(ctx.settings)
+    return visit.page("forget.html", status, doomed=doomed, backups=copies, grew=status == 409)
+
+
+def forget(visit: Visit) -> Response:
+    if len(_reach(visit)) > fields.integer(visit["shown"], "shown", 1, 10**9):
+        return offer_forget(visit, 409)  # The worker has built on it since the user was asked.
+    reply = visit.memory.forget(visit["id"])
+    with visit.memory.context() as ctx:
+        if visit["clear_backups"]:
+            backups.clear(ctx.settings)
+        kept = [rows.get(ctx.db, each) for each in reply.get("kept", [])[:PAGE_SIZE]]
+    return visit.page("forgotten.html", reply=reply, kept=list(filter(None, kept)))
+
+
+def _reach(visit: Visit) -> list[Memory]:
+    with visit.memory.context() as ctx:
+        return forgetting.reach(ctx.db, fields.name(visit["id"], "id"))
+
+
+def _as_form(memory: Memory) -> dict[str, str]:
+    return {
+        "content": _as_typed(memory.content),
+        "tags": ", ".join(memory.tags),
+        "importance": f"{memory.importance:g}",
+    }
+
+
+def _as_typed(text: str) -> str:
+    """A browser rewrites line ends, and cannot hold a NUL."""
+    return re.sub("\r\n?", "\n", text).replace("\0", "\ufffd")

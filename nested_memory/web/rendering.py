@@ -1,0 +1,79 @@
+"""The templates, and how values read in them. Everything that they are given is escaped."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime
+
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup, escape
+
+from nested_memory import display, model
+from nested_memory.project import GLOBAL_NAME
+from nested_memory.web import lineage
+
+_NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "insight"}
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def compact(number: float) -> str:
+    """A number for a chart's scale: 950, 2.5k, 1M."""
+    for unit, size in (("M", 10**6), ("k", 10**3)):
+        if number >= size:
+            return f"{number / size:g}{unit}"
+    return f"{number:g}"
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%b} {when.year}"
+
+
+def local(moment: datetime | str, clock: str = "") -> str:
+    """The day, and the time in the form `clock`, on this machine, which is the reader's."""
+    if isinstance(moment, str):
+        moment = datetime.fromisoformat(moment)
+    with suppress(OverflowError, OSError, ValueError):  # An imported date may have no local time.
+        moment = moment.astimezone()
+    return f"{day(moment)}, {moment:{clock}}" if clock else day(moment)
+
+
+def project_label(name: str) -> str:
+    """A project is a remote or a folder, whose last two parts are enough to recognise it."""
+    return "/".join(name.replace("\\", "/").split("/")[-2:]) or GLOBAL_NAME
+
+
+def prose(message: str) -> Markup:
+    """One of our own messages, with its `commands` set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(display.visible(message))))
+
+
+def _shown(value: object) -> object:
+    """Spell out control characters wherever text appears, so that none can reorder a line."""
+    return display.visible(value) if type(value) is str else value
+
+
+templates = Environment(
+    loader=PackageLoader("nested_memory.web"),
+    autoescape=True,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters |= {
+    "compact": compact,
+    "counted": counted,
+    "day": day,
+    "local": local,
+    "number": "{:,}".format,
+    "one_line": display.one_line,
+    "project_label": project_label,
+    "prose": prose,
+    "short_id": model.short_id,
+}
+templates.globals |= {
+    "LAYER_NAMES": model.LAYER_NAMES,
+    "NOUNS": _NOUNS,
+    "BOX": (lineage.BOX_WIDTH, lineage.BOX_HEIGHT),
+}
