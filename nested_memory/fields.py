@@ -58,7 +58,12 @@ def text(value: object, field: str, limit: int = MAX_NAME) -> str:
     result = str(value)
     if len(result) > limit:
         raise InvalidInput(f"{field} has {len(result):,} characters; the limit is {limit:,}.")
-    return result.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if result.isascii():
+        return result
+    try:  # Under LANG=C, Python hands us a command line's UTF-8 as escaped bytes.
+        return result.encode(errors="surrogateescape").decode(errors="replace")
+    except UnicodeEncodeError:
+        return result.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def name(value: object, field: str) -> str:

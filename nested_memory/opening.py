@@ -10,7 +10,7 @@ from nested_memory.config import Settings
 from nested_memory.context import Clock, Context
 from nested_memory.model import utc_now
 from nested_memory.search import indexing
-from nested_memory.store import connection, projects, schema
+from nested_memory.store import connection, original, projects, schema
 
 
 def open_context(
@@ -20,6 +20,10 @@ def open_context(
     with connection.explained(settings.db):
         db = connection.connect(settings.db, patience)
         try:
+            if original.holds(db):
+                from nested_memory.transfer import migration  # Once in a database's life.
+
+                migration.run(db, now())
             schema.prepare(db)
             indexing.ensure_current(db)
         except BaseException:

@@ -27,8 +27,8 @@ _TOKEN_SHAPES = (
     r"xox[abeprs]-[\w-]{10,}+|xapp-[\w-]{16,}+",  # Slack
     r"(?<=hooks\.slack\.com/services/)[\w/]{16,}+",
     r"(?<=discord\.com/api/webhooks/)[\w/-]{16,}+",
-    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",  # AWS
-    r"AIza[\w-]{30,}+|ya29\.[\w.-]{20,}+|GOCSPX-[\w-]{16,}+",  # Google
+    r"(?i:AKIA[A-Z0-9]{16})\b|ASIA[A-Z0-9]{16}\b",  # AWS
+    r"(?i:AIza)[\w-]{30,}+|ya29\.[\w.-]{20,}+|GOCSPX-[\w-]{16,}+",  # Google
     r"(?:npm|hf|gsk|r8|sbp|shpat|dop_v1|lin_api|ntn)_[A-Za-z0-9]{28,}+",
     r"xai-[A-Za-z0-9]{32,}+|pypi-Ag[\w-]{20,}+|dckr_pat_[\w-]{20,}+|hvs\.[\w-]{20,}+",
     r"SG\.[\w-]{16,64}+\.[\w-]{16,}+",  # SendGrid
@@ -44,26 +44,30 @@ _PRIVATE_KEY = re.compile(
     r"(?:(?:(?!-----).)*+-----END [A-Z0-9 ]{1,50}-----|(?:(?:\s|\\n)*+[A-Za-z0-9+/=]{16,}+)*+))",
     re.DOTALL,
 )
-_URL_PASSWORD = re.compile(
-    r"://[^\s/:@]{0,200}+:(?!\d++/)(?P<secret>[^\s@]{1,200}+(?:@[^\s/@]{1,200}+(?=@))*+)@"
+# A password may hold `@` or `/`, so it runs to the last `@`; a port number is no password.
+_URL_PASSWORD = re.compile(r"""://[^\s/:@]{0,200}+:(?!\d++[/,])(?P<secret>[^\s"']{1,200})@""")
+_USER_OPTION = re.compile(
+    r""" (?:-u|--user) ["']?[\w.@-]{1,100}+:(?!\d++\s)(?P<secret>[^\s"']++)"""
 )
 _HEADER = re.compile(
     r"(?:\bBearer|Authorization[\"']?:[ ]?[\"']?(?:Basic|Token)) (?P<secret>[\w.~+/=-]{8,}+)",
     re.IGNORECASE | re.ASCII,
 )
 _ASSIGNMENT = re.compile(
-    r"(?P<name>pass(?:word|wd|phrase)|[_;](?:pwd|pass)|secret(?:_key_base)?|token|credentials?"
+    r"(?:(?P<password>pass(?:word|wd|phrase)|[_;](?:pwd|pass)|密码|口令)"
+    r"|secret(?:_key_base)?|token|credentials?|密钥"
     r"|(?:api|access|secret|private|auth|signing|encryption|master|account|license)[ _-]?key"
-    r"|密码|密钥|口令)"
+    r"|(?P<any_key>_key))"
     r"[\"'*`]{0,2}(?P<sign>[ \t]{0,8}(?::=|=>|=(?!=)|:(?!:)|：)[ \t*]{0,8}| is |是|为| )"
     r"""(?:(?P<quote>["'`])(?P<quoted>(?:(?!(?P=quote)).){1,500}+)(?P=quote)"""
     r"""|["'`]?(?P<secret>[!#-&(-_a-~]++))""",
     re.IGNORECASE,
 )
-# What stands in for a secret: a variable, a call, a placeholder, a path or a plain setting.
+# What stands in for a secret: a variable, a placeholder, a path, a call or a type.
 _REFERENCE = re.compile(
-    r"\$[A-Z_]+\b|\$[{(]|[<{%]|\[redacted|\*+$|\.\.\.|[~.]?/[\w.-]+/|[\w.]+[(\[]|process\.env|os\.env"
-    r"|(?i:none|null|true|false|str|string|required|optional)\b"
+    r"\$[A-Z_]+\b|\$[{(]|[<{]|%\w+%|%s|\[redacted|\*+$|\.\.\.|[~.]?/[a-z._-]+/"
+    r"|[A-Za-z_.]+[(\[]|(?:self|this|process|os|settings|config|args)\."
+    r"|(?i:none|null|true|false|str|string|required|optional)$"
 )
 
 
@@ -121,23 +125,27 @@ def _is_credential(match: re.Match[str]) -> bool:
 
 
 def _is_assigned_secret(match: re.Match[str]) -> bool:
-    """`=` assigns whatever follows. After `:` or in prose, the value must also look the part."""
-    value, sign = match["quoted"] or match["secret"].rstrip(".,;)"), match["sign"]
-    password = any(word in match["name"].lower() for word in ("pass", "pwd", "密码", "口令"))
-    if _REFERENCE.match(value) or len(value) < (3 if password else 6):
+    value = match["quoted"] or match["secret"].rstrip(".,;)")
+    if _REFERENCE.match(value):
         return False
-    if sign == " ":  # `--password hunter2`
-        return match.string.endswith("--", 0, match.start())
-    if value.isdigit() and not password:  # `max_token=100000`
+    if match["sign"] == " ":  # `--password hunter2`
+        return match.string.endswith("--", 0, match.start()) and not value.startswith("-")
+    if match["any_key"]:  # Most names that end so are a cache's or a table's.
+        return len(value) >= 20 and _looks_random(value) and ":" not in value
+    if match["password"]:
+        return len(value) >= 3 and (_assigns(match) or any(c.isdigit() for c in value))
+    if value.isdigit():  # `max_token=100000`
         return len(value) > 12
-    if sign == "=" or (match["quoted"] and sign != " is "):
-        return True
+    return len(value) >= 6 and (_assigns(match) or (len(value) >= 12 and _looks_random(value)))
+
+
+def _assigns(match: re.Match[str]) -> bool:
+    """Whether this is code or configuration. In prose, the value must also look the part."""
+    if match["sign"] == " is ":
+        return bool(match["quoted"] and match["password"])
     ends_line = match.string[match.end() : match.end() + 1] in ("", "\n", "\r")
-    if password and sign != " is " and ends_line and not match[0].endswith("."):
-        return True
-    return (password and value.isdigit()) or (
-        _looks_random(value) and len(value) >= (6 if password else 12)
-    )
+    lone_word = ends_line and match["password"] and not match[0].endswith(".")
+    return "=" in match["sign"] or bool(match["quoted"] or lone_word)
 
 
 _RULES: tuple[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]], ...] = (
@@ -145,5 +153,6 @@ _RULES: tuple[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]], ...]
     ("token", _TOKEN, _is_literal),
     ("token", _HEADER, _is_credential),
     ("URL password", _URL_PASSWORD, _is_literal),
+    ("URL password", _USER_OPTION, _is_literal),
     ("assigned secret", _ASSIGNMENT, _is_assigned_secret),
 )

@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+import nested_memory
 from nested_memory import memories
 from nested_memory.config import load_settings
 from nested_memory.model import Memory
@@ -53,6 +54,13 @@ def remember(ctx, clock):
         return memories.add(ctx, memory, replaces=replaces).memory
 
     return add
+
+
+@pytest.fixture
+def memory():
+    """The public API."""
+    with nested_memory.NestedMemory() as api:
+        yield api
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import typer
 
 from nested_memory.cli import output, views
 from nested_memory.cli.output import AsJson, Yes
+from nested_memory.display import counted
 from nested_memory.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ def forget(
         output.confirm(views.forget_question(doomed, copies), yes=yes)
         if clear_backups:
             backups.clear(ctx.settings)
-            output.note(f"Deleted {views.counted(len(copies), 'backup')}.")
+            output.note(f"Deleted {counted(len(copies), 'backup')}.")
         reply = memory.forget(memory_id) if doomed else {"forgotten": []}
     output.reply(reply, views.forgotten, as_json)
 

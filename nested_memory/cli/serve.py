@@ -3,12 +3,14 @@
 import gc
 import json
 import sys
+import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nested_memory.cli import output
-from nested_memory.errors import InvalidInput
+from nested_memory.errors import InvalidInput, NestedMemoryError
 
 if TYPE_CHECKING:
     from nested_memory.api import NestedMemory
@@ -34,6 +36,7 @@ def serve(
     gc.freeze()
     gc.enable()
     with NestedMemory() as memory:
+        threading.Thread(target=_wake_worker, args=(memory,), daemon=True).start()
         if http:
             _serve_http(memory, host, port, allow_host or [])
         else:
@@ -61,6 +64,14 @@ def tool(
         sys.stdout.buffer.write(call(memory, name, arguments).encode() + b"\n")
 
 
+def _wake_worker(memory: "NestedMemory") -> None:
+    """Where no service runs, a new conversation is the moment to catch up on the night's work."""
+    from nested_memory import workers
+
+    with suppress(NestedMemoryError), memory.context() as ctx:  # The first call reports it.
+        workers.wake(ctx)
+
+
 def _serve_http(memory: "NestedMemory", host: str, port: int, other_names: list[str]) -> None:
     from nested_memory import guard
     from nested_memory.mcp import http
@@ -74,7 +85,5 @@ def _serve_http(memory: "NestedMemory", host: str, port: int, other_names: list[
     print(f"http://{address}:{listener.getsockname()[1]}/mcp", flush=True)
     output.note(f"The bearer token is in {token_file}")
     if host not in guard.LOOPBACK:
-        output.note(
-            "This is plain HTTP: put TLS in front, and give --allow-host each name that clients use."
-        )
+        output.note("This is plain HTTP: put TLS in front, and name it with --allow-host.")
     guard.serve(app, listener)

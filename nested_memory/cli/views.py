@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nested_memory.cli import output
-from nested_memory.display import one_line
+from nested_memory.display import counted, one_line
 from nested_memory.model import LAYER_NAMES, Json, Memory, short_id
 
 if TYPE_CHECKING:
@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 _ROW_CHARACTERS = 400
 _LINE_CHARACTERS = 160
 _BRANCHES = 25
-
-
-def counted(n: int, noun: str, plural: str = "") -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
 def added(reply: Json) -> None:

@@ -66,6 +66,8 @@ def connect(path: Path, patience: float = PATIENCE) -> Database:
         raise DatabaseUnusable(f"{path} is a folder. Name a file, such as {path / 'memory.db'}.")
     if not path.exists():
         _create(path)
+    elif path.stat().st_size == 1:  # SQLite would take it for empty, and write over it.
+        raise DatabaseUnusable(f"{path} is not a database. {_ADVICE['SQLITE_NOTADB']}")
     db = sqlite3.connect(
         path, timeout=patience, isolation_level=None, check_same_thread=False, factory=Database
     )

@@ -19,9 +19,13 @@ def about(memory_id: str) -> str:
     return f"memory:{memory_id}"
 
 
-def messages(db: Database, scope: Scope) -> list[str]:
+def by_key(db: Database, scope: Scope) -> dict[str, str]:
+    """The first few, with those on single memories last."""
     condition, parameters = in_scope(scope)
-    return db.column(
-        f"SELECT message FROM warnings WHERE {condition} ORDER BY key LIKE 'memory:%', key LIMIT ?",
-        (*parameters, _SHOWN),
-    )
+    sql = f"""SELECT key, message FROM warnings WHERE {condition}
+              ORDER BY key LIKE 'memory:%', key LIMIT {_SHOWN}"""
+    return dict(db.execute(sql, parameters).fetchall())
+
+
+def messages(db: Database, scope: Scope) -> list[str]:
+    return list(by_key(db, scope).values())
