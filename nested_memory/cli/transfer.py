@@ -1,3 +1,152 @@
+"""import, export and backup."""
+
+import io
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from nested_memory.cli import output
+from nested_memory.config import load_settings
+from nested_memory.display import counted
+from nested_memory.errors import InvalidInput
+from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
+
+if TYPE_CHECKING:
+    from nested_memory.config import Settings
+    from nested_memory.transfer.report import Report
+
 commands = typer.Typer()
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    markdown = "markdown"
+
+
+@commands.command("import")
+def import_(
+    file: Annotated[
+        str, typer.Argument(help="A file, a folder of Markdown, or - for stdin.", metavar="FILE")
+    ],
+    no_distill: Annotated[
+        bool, typer.Option("--no-distill", help="Make the rows searchable; give none to a model.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")
+    ] = False,
+    project: Annotated[
+        str | None, typer.Option(help="The project of rows that name none, if not this one.")
+    ] = None,
+    everywhere: Annotated[
+        bool, typer.Option("--global", help="Rows that name no project apply in all.")
+    ] = False,
+    encoding: Annotated[
+        str | None, typer.Option(help="For a file that is not Unicode, such as cp1252 or gbk.")
+    ] = None,
+    as_json: output.AsJson = False,
+) -> None:
+    """Bring in memories from JSON Lines, JSON, Markdown or another memory tool."""
+    from nested_memory import transfer, workers
+    from nested_memory.opening import opened
+
+    if everywhere and project:
+        raise InvalidInput("--global and --project contradict each other. Give one.")
+    if not file.strip():
+        raise InvalidInput("FILE is blank. It takes the path of a file or a folder.")
+    settings = load_settings(project=GLOBAL_NAME if everywhere else project)
+    with opened(settings) as ctx:
+        with output.progress() as bar:
+            task = bar.add_task("Importing", total=None)
+            report = transfer.import_file(
+                ctx,
+                file,
+                distill=not no_distill,
+                dry_run=dry_run,
+                encoding=encoding,
+                on_progress=lambda rows, share: bar.update(
+                    task, description=f"{rows:,} rows", completed=share, total=share and 1
+                ),
+            )
+        if report.imported and not dry_run:
+            workers.submit_due(ctx, None)
+    _show(report, settings, as_json=as_json)
+    if report.rejected:
+        raise typer.Exit(1)
+
+
+@commands.command()
+def export(
+    form: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="Both can be imported again.")
+    ] = Format.jsonl,
+    project: Annotated[
+        str, typer.Option(help="Only this project and the global memories.")
+    ] = EVERY_PROJECT,
+) -> None:
+    """Print every memory, with its history, lineage and entities."""
+    from contextlib import closing
+
+    from nested_memory.opening import opened
+    from nested_memory.transfer import exporting
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # It is a file's content, whatever the console.
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    write = exporting.markdown if form is Format.markdown else exporting.json_lines
+    with opened(load_settings()) as ctx, closing(write(ctx.db, ctx.scope(project))) as lines:
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.flush()  # A full disk must fail the command.
+
+
+@commands.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="The copy to make.", metavar="FILE")],
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    as_json: output.AsJson = False,
+) -> None:
+    """Copy the database to a file that only you can read. Safe while others write."""
+    from nested_memory import folders
+    from nested_memory.opening import opened
+    from nested_memory.transfer import backups
+
+    target = folders.absolute(file)
+    with opened(load_settings()) as ctx:
+        backups.save(ctx.db, target, overwrite=force)
+    if as_json:
+        output.print_json({"backup": str(target), "bytes": target.stat().st_size})
+    else:
+        output.say(f"Backed up to {target}")
+
+
+def _show(report: "Report", settings: "Settings", *, as_json: bool) -> None:
+    for line in (*report.problems, *report.notes):
+        output.note(line)
+    if unlisted := report.rejected - len(report.problems):
+        output.note(f"… and {unlisted:,} more bad rows.")
+    if as_json:
+        output.print_json(report.to_json())
+        return
+    counts = {
+        "already here": report.duplicates,
+        "of those updated": report.updated,
+        "with secrets redacted": report.redacted,
+        "rejected": report.rejected,
+    }
+    verb = "Would import" if report.dry_run else "Imported"
+    rest = "".join(f", {n:,} {what}" for what, n in counts.items() if n)
+    output.say(f"{verb} {counted(report.imported, 'memory', 'memories')} ({report.format}){rest}.")
+    for name, n in report.projects.most_common():
+        output.say(f"  {n:>7,}  {name or GLOBAL_NAME}")
+    if report.pending:
+        output.say(_cost(report.estimated_tokens, settings.daily_tokens))
+
+
+def _cost(tokens: int, daily_tokens: int) -> str:
+    days = -(-tokens // daily_tokens) if daily_tokens else 0
+    spread = f", over {days:,} days at {daily_tokens:,} a day" if days > 1 else ""
+    return (
+        f"Distilling them with a model costs about {tokens:,} tokens{spread}. "
+        "Rows imported with --no-distill cost none."
+    )

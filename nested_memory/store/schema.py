@@ -38,6 +38,12 @@ def migrate(db: Database, from_version: int) -> None:
         db.execute(f"PRAGMA user_version = {version}")
 
 
+def is_readable(db: Database) -> bool:
+    """Whether the file is ours, in the format that needs no migration."""
+    found = db.value("PRAGMA application_id"), db.value("PRAGMA user_version")
+    return found == (APPLICATION_ID, VERSION)
+
+
 def _version(db: Database) -> int:
     with db.snapshot():
         owner, version = db.value("PRAGMA application_id"), db.value("PRAGMA user_version")

@@ -1,0 +1,22 @@
+"""Check the whole file, and copy it while others write."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from nested_memory.store.connection import Database
+
+
+def is_sound(db: Database) -> bool:
+    try:
+        return bool(db.value("PRAGMA integrity_check(1)") == "ok")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+            return False
+        raise
+
+
+def write(db: Database, target: Path) -> None:
+    with closing(sqlite3.connect(target)) as copy:
+        db.backup(copy)  # In one step, which sees one state and which no writer can restart.
+        copy.execute("PRAGMA journal_mode = DELETE")  # One file, even after someone reads it.

@@ -1,0 +1,23 @@
+"""The tables of the original nested-memory (0.1), which kept its database at our default path."""
+
+from nested_memory.store import foreign
+from nested_memory.store.connection import Database
+
+_COLUMNS = {"id", "layer", "content", "tags", "importance", "created_at", "compressed"}
+_TABLES = ("memories_fts", "memories", "compression_log", "entities")
+
+
+def holds(db: Database) -> bool:
+    """Whether this is the original's database, in any of its versions."""
+    if db.value("PRAGMA application_id") or db.value("PRAGMA user_version"):
+        return False
+    with db.snapshot():
+        logged = "source_ids" in foreign.columns(db, "compression_log")
+        return logged and foreign.columns(db, "memories") >= _COLUMNS
+
+
+def drop(db: Database) -> None:
+    """Their indexes and triggers go with them."""
+    db.execute("PRAGMA secure_delete = ON")  # The original did not redact.
+    for table in _TABLES:
+        db.execute(f"DROP TABLE IF EXISTS {table}")

@@ -1,0 +1,31 @@
+"""What export and import ask of the `memories` table."""
+
+from collections.abc import Iterator
+
+from nested_memory.model import Memory, Scope
+from nested_memory.store import rows
+from nested_memory.store.connection import Database, in_scope
+
+
+def everything(db: Database, scope: Scope, *, grouped: bool) -> Iterator[Memory]:
+    """In the order of storing, which breaks ties in time, or else by project, status and layer."""
+    condition, parameters = in_scope(scope)
+    order = "project, status, layer DESC, created_at, seq" if grouped else "seq"
+    return rows.stream(db, f"WHERE {condition} ORDER BY {order}", parameters)
+
+
+def last_seq(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(seq), 0) FROM memories"))
+
+
+def relink(db: Database, old_id: str, new_id: str, *, after: int) -> None:
+    """Make the memories stored since `after` refer to `new_id` where they named `old_id`."""
+    db.execute(
+        "UPDATE memories SET superseded_by = ? WHERE superseded_by = ? AND seq > ?",
+        (new_id, old_id, after),
+    )
+    db.execute(
+        """UPDATE OR IGNORE derivations SET source_id = ?
+           WHERE source_id = ? AND (SELECT seq FROM memories WHERE id = memory_id) > ?""",
+        (new_id, old_id, after),
+    )

@@ -1,0 +1,132 @@
+"""Recognise what a file or folder holds, and open the reader for it."""
+
+import io
+import os
+import re
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import NamedTuple, TextIO, cast
+
+from nested_memory.errors import NestedMemoryError
+from nested_memory.model import utc_now
+from nested_memory.store import foreign, original, schema
+from nested_memory.store.connection import Database
+from nested_memory.transfer import (
+    exporting,
+    json_files,
+    markdown,
+    markdown_files,
+    migration,
+    other_tools,
+    readable,
+    text,
+)
+from nested_memory.transfer.records import Entry
+
+STDIN = Path("-")
+
+_HEAD = 1 << 16
+_KNOWN = (
+    "Import reads JSON Lines, a JSON array, Markdown, Claude Code's memory folder, and the files "
+    "of nested-memory, claude-mem, mcp-memory-service and the MCP memory server."
+)
+_JSON_DOCUMENT = re.compile(r'\[\s*+(?:[{\["]|\](?!\()|\Z)|\{\s*?\n')
+
+
+class Source(NamedTuple):
+    format: str
+    entries: Iterator[Entry]
+    share_read: Callable[[], float | None] = lambda: None
+
+
+def open_source(path: Path, encoding: str | None = None) -> AbstractContextManager[Source]:
+    if path != STDIN and path.is_dir():
+        files = markdown_files.in_folder(path)
+        if not files:
+            raise NestedMemoryError(f"{path} holds no Markdown files. {_KNOWN}")
+        return nullcontext(Source("Markdown folder", markdown_files.read(path, files, encoding)))
+    return _open_file(path, encoding)
+
+
+@contextmanager
+def _open_file(path: Path, encoding: str | None) -> Iterator[Source]:
+    name = sys.stdin.fileno() if path == STDIN else path
+    try:
+        file = cast(io.BufferedReader, open(name, "rb", _HEAD, closefd=path != STDIN))  # noqa: SIM115
+    except OSError as error:
+        raise NestedMemoryError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        with file:
+            if file.peek().startswith(b"SQLite format 3\0"):
+                with closing(foreign.open_read_only(path)) as db:
+                    yield _recognise_database(db)
+            else:
+                with text.decoded(file, encoding) as stream:
+                    yield _recognise_text(path, file, stream, encoding)
+    except UnicodeError as error:
+        raise NestedMemoryError(f"{path} is cut off or in another encoding: {error}.") from error
+
+
+def _recognise_database(db: Database) -> Source:
+    with _explained(db):
+        if original.holds(db):
+            name, entries = "original nested-memory", migration.entries(db, utc_now())
+        elif foreign.is_claude_mem(db):
+            name, entries = "claude-mem", other_tools.claude_mem(db)
+        elif schema.is_readable(db):
+            name = "nested-memory database"
+            entries = (Entry(f"memory {row['id']}", row) for row in exporting.all_rows(db))
+        else:
+            raise NestedMemoryError(f"{db.path} is a database of an unknown kind. {_KNOWN}")
+
+    def guarded() -> Iterator[Entry]:
+        with _explained(db):
+            yield from entries
+
+    return Source(name, guarded())
+
+
+@contextmanager
+def _explained(db: Database) -> Iterator[None]:
+    """Blame the source for its faults, which would otherwise be laid on the user's database."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise NestedMemoryError(f"Cannot read {db.path}: {error}.") from error
+
+
+def _recognise_text(
+    path: Path, file: io.BufferedReader, stream: TextIO, encoding: str | None
+) -> Source:
+    start = file.peek().decode(stream.encoding, "replace").replace("\r", "\n").lstrip("\ufeff \t\n")
+    suffix, size = path.suffix.lower(), os.fstat(file.fileno()).st_size
+
+    def share_read() -> float | None:
+        return file.tell() / size if size and file.seekable() else None
+
+    if "\0" in start[:100]:
+        raise NestedMemoryError(f"{path} is not text. {_KNOWN}")
+    if start.startswith(readable.TITLE):
+        return Source("Markdown export", readable.read(stream), share_read)
+    if _JSON_DOCUMENT.match(start) or _wraps_rows(start):
+        return Source("JSON", other_tools.translated(json_files.read_document(stream)))
+    if start[:1] in ("{", "") or suffix in (".jsonl", ".ndjson", ".json"):
+        rows = other_tools.translated(json_files.read_lines(stream))
+        return Source("JSON Lines", rows, share_read)
+    if suffix in (".md", ".markdown", ".mdc", ".txt") or start.startswith(("#", "-", "*")):
+        document = text.whole(stream, markdown.MAX_DOCUMENT)
+        if path == STDIN:
+            return Source("Markdown", markdown.read(document))
+        return Source("Markdown", markdown_files.read_one(path, document, encoding))
+    raise NestedMemoryError(f"{path} is in no format that is known here. {_KNOWN}")
+
+
+def _wraps_rows(start: str) -> bool:
+    """Whether the first line is an object around a list of memories, rather than one of them."""
+    key = re.search(
+        r'"(content|export_?metadata|memories|results)"\s*+:', start.partition("\n")[0], re.I
+    )
+    return start.startswith("{") and key is not None and key[1].lower() != "content"

@@ -1,0 +1,87 @@
+"""Import a file: read its rows, and store them a chunk at a time."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+
+from nested_memory import folders, memories
+from nested_memory.context import Context
+from nested_memory.display import shorten
+from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.transfer import formats, records
+from nested_memory.transfer.merging import Arrival, Merger
+from nested_memory.transfer.placing import Placer
+from nested_memory.transfer.records import Entry
+from nested_memory.transfer.report import Report
+
+# Each chunk is read and redacted outside the write lock, which is when other writers get it.
+_CHUNK_ROWS = 500
+_CHUNK_CHARACTERS = 200_000
+
+OnProgress = Callable[[int, float | None], None]
+"""Takes the number of rows so far, and the share of the file that they make if that is known."""
+
+
+def import_file(
+    ctx: Context,
+    path: str | os.PathLike[str],
+    *,
+    distill: bool = True,
+    dry_run: bool = False,
+    encoding: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Report:
+    """Add what is not here yet. Rows that name no project go to that of `ctx`. `-` is stdin.
+
+    A bad row is counted in the report, and the others go in. An interrupted import keeps what
+    it had stored, and the next one adds the rest.
+    """
+    path = formats.STDIN if path == "-" else folders.absolute(path)
+    if path != formats.STDIN and path.exists() and path.samefile(ctx.db.path):
+        raise NestedMemoryError(f"{path} is the database in use: its memories are here already.")
+    with formats.open_source(path, encoding) as source:
+        report = Report(source.format, dry_run)
+        merger = Merger(ctx.db, report)
+        arrivals = _arrivals(source.entries, Placer(ctx, report), ctx.now(), distill, report)
+        for chunk in _chunks(arrivals):
+            merger.take(chunk)
+            if on_progress:
+                on_progress(report.rows, source.share_read())
+        merger.finish()
+    return report
+
+
+def _arrivals(
+    entries: Iterable[Entry], placer: Placer, now: datetime, distill: bool, report: Report
+) -> Iterator[Arrival]:
+    """Each entry as a memory that is ready to store. One that cannot be is reported."""
+    for entry in entries:
+        try:
+            given, sources, mentions, ignored = records.read(entry.row)
+            theirs, ours = placer.project_of(entry, given.get("project"))
+            values = {**entry.assumed, **given, "project": ours}
+            memory = records.to_memory(values, now, distill=distill)
+            draft = memories.clean(memory, sources=sources, mentions=mentions)
+        except InvalidInput as error:
+            report.reject(entry.place, str(error))
+        except RecursionError:
+            report.reject(entry.place, "nested too deeply to be a memory.")
+        else:
+            for note in entry.notes:
+                report.note(note)
+            for key in ignored:
+                report.note(f"The field {shorten(key, 60)!r} is unknown here, and is left out.")
+            yield Arrival(draft, frozenset(given), theirs)
+
+
+def _chunks(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:
+    chunk: list[Arrival] = []
+    characters = 0
+    for arrival in arrivals:
+        chunk.append(arrival)
+        characters += len(arrival.draft.memory.content)
+        if len(chunk) >= _CHUNK_ROWS or characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk

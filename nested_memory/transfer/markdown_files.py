@@ -1,0 +1,53 @@
+"""Find the Markdown files that belong together, as in Claude Code's own memory folder."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from nested_memory import fields
+from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.transfer import markdown, placing, text
+from nested_memory.transfer.records import Entry
+
+_INDEX = "MEMORY.md"
+# Never the whole tree: in a repository, that would take the README of every dependency.
+_PATTERNS = ("*.md", "memory/*.md", "*/memory/*.md")
+
+
+def in_folder(folder: Path) -> list[Path]:
+    """Its own files, or those of one or all of the projects in ~/.claude/projects."""
+    found = (sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in _PATTERNS)
+    return next(filter(None, found), [])
+
+
+def read(folder: Path, files: list[Path], encoding: str | None) -> Iterator[Entry]:
+    names = frozenset(path.name for path in files)
+    for path in files:
+        name = path.relative_to(folder).as_posix()
+        try:
+            with path.open("rb") as file:
+                document = text.whole(text.decoded(file, encoding), markdown.MAX_DOCUMENT)
+        except (OSError, UnicodeError, NestedMemoryError) as error:
+            yield Entry(name, InvalidInput(str(error)))
+            continue
+        for entry in _entries(path, document, names):
+            yield entry._replace(place=f"{name}, {entry.place}")
+
+
+def read_one(path: Path, document: str, encoding: str | None) -> Iterator[Entry]:
+    """An index brings along the files beside it to which it points."""
+    beside = in_folder(path.parent) if path.name == _INDEX else []
+    named = markdown.linked_files(document) - {_INDEX}
+    linked = [each for each in beside if each.name in named]
+    yield from _entries(path, document, frozenset(each.name for each in linked))
+    yield from read(path.parent, linked, encoding)
+
+
+def _entries(path: Path, document: str, indexed: frozenset[str]) -> Iterator[Entry]:
+    assumed = {
+        "source": fields.name(path.name, "source"),
+        "created_at": datetime.fromtimestamp(int(path.stat().st_mtime), UTC),
+    }
+    dashed_name = placing.dashed_name(path)
+    for entry in markdown.read(document, indexed):
+        yield entry._replace(assumed=assumed, dashed_name=dashed_name)

@@ -1,0 +1,169 @@
+"""Tell which rows are here already, store the others, and let both sides' changes hold."""
+
+import hashlib
+from collections import Counter
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import NamedTuple
+
+from nested_memory import history, memories
+from nested_memory.memories import Draft
+from nested_memory.model import Json, Memory, short_id
+from nested_memory.store import derivations, entities, rows, transfers
+from nested_memory.store.connection import Database
+from nested_memory.transfer.report import Report
+
+_UNIQUE_ID_LENGTH = 16  # A shorter id, such as a row number, means something only in its file.
+
+
+class Arrival(NamedTuple):
+    draft: Draft
+    stated: frozenset[str]
+    """The fields that the row itself gave."""
+    project: str
+    """As the file names it."""
+
+
+class Merger:
+    """The state of one import."""
+
+    def __init__(self, db: Database, report: Report) -> None:
+        self._db = db
+        self._report = report
+        self._last_old_seq = transfers.last_seq(db)
+        self._repeats: Counter[int] = Counter()
+        self._owners: dict[str, int] = {}
+        """The ids that rows of this file brought along, each with a hash of its row."""
+        self._renamed: dict[str, str] = {}
+        self._superseded: list[str] = []
+
+    def take(self, chunk: list[Arrival]) -> None:
+        with self._transaction():
+            drafts = [draft for arrival in chunk if (draft := self._if_new(arrival))]
+            if not self._report.dry_run:
+                memories.store(self._db, drafts)
+        for draft in drafts:
+            self._report.count_new(draft.memory, redacted=bool(draft.redacted))
+
+    def finish(self) -> None:
+        """Follow the links that could not be followed until every row had arrived."""
+        if self._report.dry_run or not (self._report.imported or self._report.updated):
+            return
+        with self._db.transaction():
+            for old_id, new_id in self._renamed.items():
+                transfers.relink(self._db, old_id, new_id, after=self._last_old_seq)
+        for memory_id in self._superseded:
+            with self._db.transaction():
+                old = rows.get(self._db, memory_id)
+                if old and (new := rows.get(self._db, old.superseded_by or "")):
+                    history.supersede(self._db, old, new)
+
+    def _transaction(self) -> AbstractContextManager[None]:
+        return self._db.snapshot() if self._report.dry_run else self._db.transaction()
+
+    def _if_new(self, arrival: Arrival) -> Draft | None:
+        memory_id = self._id_for(arrival)
+        if memory_id and not (here := rows.get(self._db, memory_id)):
+            return arrival.draft._replace(memory=replace(arrival.draft.memory, id=memory_id))
+        self._report.duplicates += 1
+        if memory_id and here:
+            self._report.updated += self._merge(here, arrival)
+        return None
+
+    def _id_for(self, arrival: Arrival) -> str | None:
+        """The same id at every import of this row. None if this file has had the row before."""
+        memory = arrival.draft.memory
+        if "id" not in arrival.stated:
+            # Two turns that both say "Thanks!" are two memories, so each repeat is numbered.
+            traits = _traits(memory, arrival, arrival.project)
+            self._repeats[hash(traits)] += 1
+            return _digest(*traits, self._repeats[hash(traits)])
+        traits = _identity(memory, arrival)
+        here = None if memory.id in self._owners else rows.get(self._db, memory.id)
+        taken = here and _identity(here, arrival) != traits
+        memory_id = memory.id
+        if taken or self._owners.get(memory.id, hash(traits)) != hash(traits):
+            memory_id = _digest(*traits, memory.id)
+        if taken:
+            self._renamed[memory.id] = memory_id
+        if memory_id in self._owners:
+            return None
+        self._owners[memory_id] = hash(traits)
+        return memory_id
+
+    def _merge(self, here: Memory, arrival: Arrival) -> bool:
+        """Add what the file knows of a memory that is here. Whether that was anything."""
+        db, draft = self._db, arrival.draft
+        state = self._supersession(here, draft.memory) | _progress(db, here, draft.memory)
+        labels = _labels(here, arrival)
+        sources = {each for each in draft.sources if len(each) >= _UNIQUE_ID_LENGTH}
+        sources -= {here.id, *derivations.source_ids(db, here.id)}
+        known = {entity.name.casefold() for entity in entities.of(db, here.seq)}
+        mentions = [each for each in draft.mentions if each.name.casefold() not in known]
+        if not self._report.dry_run:
+            memories.annotate(db, here, mentions=mentions, **labels)
+            derivations.link(db, here.id, sources)
+            if state:
+                rows.update(db, [here.id], **state)
+        return bool(state or labels or sources or mentions)
+
+    def _supersession(self, here: Memory, there: Memory) -> Json:
+        """One made on either side holds, and what rests on the memory must then follow."""
+        if here.current != there.current:
+            self._superseded.append(here.id)
+        if there.current:
+            return {}
+        successor = rows.get(self._db, there.superseded_by or "")
+        if successor and history.latest(self._db, successor.id).id == here.id:
+            return {}  # The two sides chose opposite ways. One of the pair must stay current.
+        if here.current:
+            return {"status": "superseded", "superseded_by": there.superseded_by}
+        if here.superseded_by and there.superseded_by and not successor:
+            self._report.note(
+                f"{short_id(here.id)} was replaced here by {short_id(here.superseded_by)}, and in "
+                f"the file by {short_id(there.superseded_by)}. Both are kept."
+            )
+        return {}
+
+
+def _progress(db: Database, here: Memory, there: Memory) -> Json:
+    """What the other side has distilled is not paid for again, unless a rebuild waits for it."""
+    if there.digested_by in (None, "excluded") or here.digested_by not in (None, "offline"):
+        return {}
+    if there.digested_by == here.digested_by:
+        return {}
+    if any(above.stale and above.current for above in derivations.derived(db, here.id)):
+        return {}
+    return {"digested_at": there.digested_at, "digested_by": there.digested_by}
+
+
+def _labels(here: Memory, arrival: Arrival) -> Json:
+    there = arrival.draft.memory
+    changes: Json = {}
+    if there.pinned and not here.pinned:
+        changes["pinned"] = True
+    if there.cues and not here.cues:
+        changes["cues"] = there.cues
+    if there.reconciled and not here.reconciled and "reconciled" in arrival.stated:
+        changes["reconciled"] = True
+    if here.project == arrival.project != there.project:  # We have learnt our name for it since.
+        changes["project"] = there.project
+    return changes
+
+
+def _identity(memory: Memory, arrival: Arrival) -> tuple[object, ...]:
+    """What must agree for two rows with one id to be one memory."""
+    if len(memory.id) >= _UNIQUE_ID_LENGTH:
+        return (memory.content,)
+    return _traits(memory, arrival, memory.project if "project" in arrival.stated else "")
+
+
+def _traits(memory: Memory, arrival: Arrival, project: str) -> tuple[object, ...]:
+    moment = memory.created_at.isoformat() if "created_at" in arrival.stated else ""
+    source = memory.source if "source" in arrival.stated else ""
+    return memory.content, memory.layer, project, moment, source
+
+
+def _digest(*parts: object) -> str:
+    """Never change this: rows imported by an earlier release would come in again."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]

@@ -1,0 +1,70 @@
+"""Our Markdown export: a list for people to read, with the rest of each row in a comment."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+from nested_memory.display import visible
+from nested_memory.model import LAYER_NAMES, Json
+from nested_memory.transfer import json_files, text
+from nested_memory.transfer.records import Entry
+
+TITLE = "# Memories from nested-memory"
+
+_OPEN, _CLOSE = "<!-- memory ", " -->"
+_INDENT = "  "
+
+
+def write(rows: Iterable[Json]) -> Iterator[str]:
+    """The lines for rows that come grouped by project, status and layer."""
+    yield TITLE
+    project = section = None
+    for row in rows:
+        if row["project"] != project:
+            project, section = row["project"], None
+            yield f"\n## {visible(row['project'])}"
+        if _section(row) != section:
+            section = _section(row)
+            yield f"\n### {section}\n"
+        shown = "\n".join(line.rstrip() for line in visible(row["content"]).strip().split("\n"))
+        # The comment repeats only text that the list cannot hold exactly.
+        rest = {key: value for key, value in row.items() if (key, value) != ("content", shown)}
+        yield "- " + shown.replace("\n", "\n" + _INDENT)
+        yield _caption(row) + _OPEN + json.dumps(rest).replace(">", r"\u003e") + _CLOSE
+
+
+def read(file: TextIO) -> Iterator[Entry]:
+    """An item without a caption was added by hand, and is a memory too."""
+    item: list[text.Line] = []
+    for line in text.lines(file):
+        if line.text.startswith("_(") and _OPEN in line.text:
+            yield _entry([*item, line._replace(text="")], line.text.partition(_OPEN)[2])
+            item = []
+        elif item and not line.text[:1].strip():
+            item.append(line)
+        else:
+            if item:
+                yield _entry(item)
+            item = [line] if line.text.strip() and not line.text.startswith("#") else []
+    if item:
+        yield _entry(item)
+
+
+def _section(row: Json) -> str:
+    layer = f"L{row['layer']} {LAYER_NAMES[row['layer']]}"
+    return layer if row["status"] == "current" else f"History: superseded {layer}"
+
+
+def _caption(row: Json) -> str:
+    parts = [row["created_at"][:10], *row["tags"], *["pinned"] * ("pinned" in row)]
+    return f"_({visible(', '.join(parts)).replace('<', '&lt;')})_ "
+
+
+def _entry(item: list[text.Line], comment: str = "{}") -> Entry:
+    first, *others = item
+    lines = [first.text.removeprefix("- "), *(line.text.removeprefix(_INDENT) for line in others)]
+    row = json_files.parse(comment.rstrip().removesuffix(_CLOSE))
+    if isinstance(row, dict):
+        row.setdefault("content", "\n".join(line.rstrip() for line in lines).strip())
+    faulty = next((line for line in item if line.fault), None)
+    return Entry(faulty.place, faulty.fault) if faulty else Entry(first.place, row)

@@ -1,0 +1,164 @@
+"""A memory as a row of a file: read from JSON with any spelling of its keys, and written back."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, get_args
+
+from nested_memory import fields, project
+from nested_memory.errors import InvalidInput
+from nested_memory.model import Digester, Entity, Json, Memory, Status
+from nested_memory.transfer import dates
+
+
+class Entry(NamedTuple):
+    """What a reader found at one place in a file."""
+
+    place: str
+    row: object
+    """JSON as it stood, or the InvalidInput that says why there is none."""
+    assumed: Mapping[str, Any] = {}
+    """Fields that come from the file's name or age, and so do not tell one row from another."""
+    base_name: str = ""
+    """The last part of its project's folder, which is all that claude-mem keeps."""
+    dashed_name: str = ""
+    """Its project's folder as Claude Code writes it, with a dash for each slash."""
+    notes: Sequence[str] = ()
+    """What the reader had to mend."""
+
+
+class Record(NamedTuple):
+    given: Json
+    """The fields of a Memory that the row states."""
+    sources: tuple[str, ...]
+    mentions: tuple[Entity, ...]
+    ignored: list[str]
+    """Keys that have a value and mean nothing to us."""
+
+
+def read(row: object) -> Record:
+    if isinstance(row, InvalidInput):
+        raise row
+    if not isinstance(row, dict):
+        raise InvalidInput('this is no JSON object. A row looks like {"content": "…"}.')
+    values = filled(row)
+    for other, key in _OTHER_NAMES.items():
+        if other in values and key not in values:
+            values[key] = values.pop(other)
+    given: Json = {
+        field: _READERS[field](values.pop(key), field)
+        for key, field in _FIELDS.items()
+        if key in values
+    }
+    ignored = [key for key in row if plain_key(key) in values] if values else []
+    if "content" not in given:
+        raise InvalidInput("content is missing or blank. It takes the text to remember.")
+    if "superseded_by" in given:
+        given["status"] = "superseded"
+    return Record(given, given.pop("derived_from", ()), given.pop("entities", ()), ignored)
+
+
+def write(memory: Memory, sources: list[str], mentions: list[Entity]) -> Json:
+    """The row from which `read` gives the same memory back."""
+    optional = {
+        "source": memory.source,
+        "superseded_by": memory.superseded_by,
+        "derived_from": sources,
+        "entities": [entity._asdict() for entity in mentions],
+        "cues": list(memory.cues),
+        "pinned": memory.pinned,
+        "stale": memory.stale,
+        "digested_at": memory.digested_at and dates.write(memory.digested_at),
+        "digested_by": memory.digested_by,
+    }
+    row = {
+        "id": memory.id,
+        "layer": memory.layer,
+        "content": memory.content,
+        "tags": list(memory.tags),
+        "importance": memory.importance,
+        # Spelt out, since a row without a project joins the one into which it is imported.
+        "project": memory.project or project.GLOBAL_NAME,
+        "created_at": dates.write(memory.created_at),
+        "status": memory.status,
+        **{field: value for field, value in optional.items() if value},
+    }
+    if memory.reconciled != (memory.layer != 2):
+        row["reconciled"] = memory.reconciled
+    return row
+
+
+def to_memory(values: Json, now: datetime, *, distill: bool) -> Memory:
+    """Fill in what a row leaves unsaid, as `nmem add` would."""
+    values = {"created_at": now, "reconciled": values.get("layer") != 2, **values}
+    if "digested_at" in values or "digested_by" in values:
+        values = {"digested_at": now, "digested_by": "model", **values}
+    if not distill:
+        values["reconciled"] = True
+        if values.get("digested_by") in (None, "offline"):  # A model would be offered both.
+            values = {"digested_at": now, **values, "digested_by": "excluded"}
+    return Memory(**values)
+
+
+def filled(row: Json) -> Json:
+    """The values that are not empty, under their plain keys."""
+    values: Json = {}
+    for key, value in row.items():
+        if value in (None, [], {}) or (isinstance(value, str) and not value.strip()):
+            continue
+        if values.setdefault(plain_key(key), value) is not value:
+            raise InvalidInput(f"{key[:60]!r} is given twice, in two spellings. Remove one.")
+    return values
+
+
+@lru_cache(maxsize=256)
+def plain_key(key: str) -> str:
+    """One spelling for `created_at`, `createdAt` and `Created At`."""
+    return re.sub(r"[\s_-]", "", key.lower())
+
+
+def _one_of(options: tuple[str, ...], value: object, field: str) -> str:
+    chosen = fields.name(value, field).lower()
+    if chosen not in options:
+        raise fields.refusal(field, f"one of {', '.join(options)}", value)
+    return chosen
+
+
+def _importance(value: object, field: str) -> float:
+    """Between 0 and 1, a comma can only be a decimal one."""
+    return fields.importance(value.replace(",", ".") if isinstance(value, str) else value, field)
+
+
+def _entities(value: object, field: str) -> tuple[Entity, ...]:
+    """One at a time: a memory gathers more over its life than one write may bring."""
+    return tuple(fields.entities([each])[0] for each in fields.items(value, field))
+
+
+_READERS: dict[str, Callable[[object, str], object]] = {
+    "id": fields.name,
+    "content": lambda value, _: fields.content(value),
+    "layer": fields.layer,
+    "tags": fields.tags,
+    "cues": fields.names,
+    "importance": _importance,
+    "project": lambda value, field: project.named(fields.text(value, field).strip()),
+    "source": fields.name,
+    "created_at": dates.read,
+    "status": partial(_one_of, get_args(Status)),
+    "superseded_by": fields.name,
+    "derived_from": fields.names,
+    "entities": _entities,
+    "pinned": fields.boolean,
+    "stale": fields.boolean,
+    "reconciled": fields.boolean,
+    "digested_at": dates.read,
+    "digested_by": partial(_one_of, get_args(Digester)),
+}
+_FIELDS = {plain_key(field): field for field in _READERS}
+_OTHER_NAMES = {
+    "created": "createdat",
+    "timestamp": "createdat",
+    "date": "createdat",
+    "sources": "derivedfrom",
+}
