@@ -19,8 +19,7 @@ npm_install() {
     shift
     has npm || { echo "The host tests need npm. Install Node.js, then run this again." >&2; exit 1; }
     mkdir -p "$folder"
-    # OpenClaw's install script tidies the state folder that it finds, so it must find none.
-    OPENCLAW_STATE_DIR=$folder/state npm install --prefix "$folder" --no-audit --no-fund --save-exact "$@"
+    npm install --prefix "$folder" --no-audit --no-fund --save-exact "$@"
 }
 
 # OpenClaw runs on Node 24 from 24.16, and on 26.1 or later.

@@ -1,0 +1,24 @@
+"""What setup or uninstall is about to do. Making a plan changes nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Step:
+    summary: str
+    apply: Callable[[], object]
+    details: Sequence[str] = ()
+    essential: bool = False
+    """If it fails, the steps after it are not tried."""
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, step: Step | None) -> None:
+        """None stands for a step that has nothing left to do."""
+        if step:
+            self.steps.append(step)

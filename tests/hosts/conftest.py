@@ -1,0 +1,58 @@
+import os
+import sys
+import venv
+from contextlib import closing
+
+import pytest
+
+from tests.support import REPO
+from tests.support.hosts import loopback_only
+from tests.support.model_server import Answer, ModelServer
+
+
+@pytest.fixture
+def nmem(capsys):
+    """Run a command in this process, and give what it printed."""
+    from nested_memory.cli import main
+
+    def run(*arguments, exits=0):
+        before = dict(os.environ)
+        with pytest.raises(SystemExit) as ending:
+            main([str(each) for each in arguments])
+        os.environ.clear()  # --db sets a variable.
+        os.environ.update(before)
+        printed = "".join(capsys.readouterr())
+        assert ending.value.code == exits, printed
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def desktop(home):
+    """Claude Desktop's config file, in a folder that the app has made."""
+    folder = home.path / "Library/Application Support/Claude"
+    folder.mkdir(parents=True)
+    return folder / "claude_desktop_config.json"
+
+
+@pytest.fixture
+def installed(home):
+    """The bin folder of an environment that has nested-memory, at a path that needs quoting."""
+    root = home.path / "Ann's env"
+    venv.create(root, symlinks=True)
+    packages = next(root.glob("lib/*/site-packages"))
+    known = [REPO, *(path for path in sys.path if path.endswith("site-packages"))]
+    (packages / "found.pth").write_text("".join(f"{path}\n" for path in known))
+    for name, module in {"nmem": "nested_memory", "nmem-hook": "nested_memory.hooks"}.items():
+        script = root / "bin" / name
+        script.write_text(f'#!/bin/sh\nexec "{root}/bin/python" -P -m {module} "$@"\n')
+        script.chmod(0o755)
+    return root / "bin"
+
+
+@pytest.fixture
+def host_model(home):
+    """The model that a real host talks to, on a network that holds nothing else."""
+    with loopback_only(), closing(ModelServer(lambda _: Answer("Noted."))) as server:
+        yield server

@@ -1,0 +1,70 @@
+"""Read and run what setup wrote, as a host would."""
+
+import json
+
+import anyio
+from mcp import Client, StdioServerParameters
+
+from tests.support.model_server import Answer
+
+EVENTS = ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd"]
+
+
+def read(path):
+    return json.loads(path.read_bytes())
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    return path
+
+
+def script(path, body):
+    write(path, f"#!/bin/sh\n{body}\n".encode()).chmod(0o755)
+    return path
+
+
+def snapshot(home):
+    return {path: path.read_bytes() for path in home.path.rglob("*") if path.is_file()}
+
+
+def settings_file(home):
+    return home.path / ".claude/settings.json"
+
+
+def server_entry(path):
+    return read(path)["mcpServers"]["nested-memory"]
+
+
+def hook_commands(path, event):
+    return [hook["command"] for group in read(path)["hooks"][event] for hook in group["hooks"]]
+
+
+def run_hook(home, command, event="SessionStart", **options):
+    payload = {"session_id": "s1", "cwd": str(home.work), "hook_event_name": event}
+    stdin = json.dumps(payload | {"source": "startup", "prompt": "hello"})
+    return home.run("-c", command, program=["/bin/sh"], stdin=stdin, **options)
+
+
+def call_tool(home, entry, name, **arguments):
+    """Start the server from its entry with none of the shell's variables, and call one tool."""
+    env = {"HOME": str(home.path), "PATH": "", "NESTED_MEMORY_AUTOSTART": "0", **entry["env"]}
+    server = StdioServerParameters(
+        command=entry["command"], args=entry["args"], env=env, cwd=home.work
+    )
+
+    async def call():
+        async with Client(server) as client:
+            return await client.call_tool(name, arguments)
+
+    return json.loads(anyio.run(call).content[0].text)
+
+
+def first_request(model):
+    return json.dumps(model.requests[0]["messages"], ensure_ascii=False)
+
+
+def calling(name, **arguments):
+    call = {"type": "tool_use", "id": "toolu_1", "name": name, "input": arguments}
+    return Answer([call], stop_reason="tool_use")
