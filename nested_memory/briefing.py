@@ -1,0 +1,157 @@
+"""What an agent is told before the user types: the essentials of every layer, within a budget."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from nested_memory import health, injection
+from nested_memory.context import Context
+from nested_memory.injection import cost
+from nested_memory.model import Memory
+from nested_memory.store import counts, highlights
+
+MAX_CHARS = 9_500
+"""Past 10,000 characters, Claude Code gives the model a file's path in place of the text."""
+
+_CANDIDATES = 100
+_LABEL_CHARS = len("- [12345678 2026-03-02] \n")
+_SHORTEST_CUT = 60
+_WARNING_CHARS = 300
+_CLOSING_CHARS = 200
+_TOPIC_CHARS = 30
+_TOPIC_SAMPLE = 150
+
+
+class Briefing(NamedTuple):
+    text: str
+    """Empty if there is nothing to tell."""
+    memory_ids: tuple[str, ...]
+    warnings: tuple[str, ...]
+    """What the user, and not only the agent, should be told."""
+
+
+class _Kind(NamedTuple):
+    heading: str
+    share: float
+    """The part of the budget that no other kind can take from it."""
+    longest: int
+    """The characters of one memory past which it is cut."""
+
+
+_PINNED = _Kind("## Pinned", 0.20, 1_000)
+_PROFILE = _Kind("## How this user and project work (L4)", 0.12, 800)
+_PROCEDURES = _Kind("## Procedures (L3)", 0.12, 500)
+_FACTS = _Kind("## Facts and decisions (L2)", 0.26, 300)
+_NOTES = _Kind("## Recent notes (L1)", 0.12, 240)
+
+
+class _Section:
+    """The memories of one kind, best first, and the lines of those that have found room."""
+
+    def __init__(self, kind: _Kind, ranked: list[Memory], room: int, with_project: bool) -> None:
+        self.heading = kind.heading
+        self.reserved = int(room * kind.share)
+        self.lines: dict[str, str] = {}
+        self._ranked = ranked
+        self._with_project = with_project
+        fits = self.reserved - cost(kind.heading) - _LABEL_CHARS
+        self._longest = max(_SHORTEST_CUT, min(kind.longest, fits))
+
+    def grow(self, room: int) -> int:
+        """Show the next memory if it fits, and return the room that it took."""
+        if len(self.lines) == len(self._ranked):
+            return 0
+        memory = self._ranked[len(self.lines)]
+        line = injection.line(memory, self._longest, with_project=self._with_project)
+        needed = cost(line) + (0 if self.lines else cost(self.heading))
+        if needed > room:
+            return 0
+        self.lines[memory.id] = line
+        return needed
+
+
+def compose(ctx: Context) -> Briefing:
+    room = min(ctx.settings.briefing_chars, MAX_CHARS) - cost(injection.framed([]))
+    with ctx.db.snapshot():
+        warnings = tuple(health.warnings(ctx))
+        lines = _warning_lines(warnings, room // 4)
+        closing_room = min(_CLOSING_CHARS, room // 4)
+        sections = _filled(ctx, room - sum(map(cost, lines)) - closing_room)
+        shown = tuple(memory_id for section in sections for memory_id in section.lines)
+        for section in sections:
+            lines += [section.heading, *section.lines.values()] if section.lines else []
+        lines += _closing(ctx, shown, closing_room)
+    return Briefing(injection.framed(lines) if lines else "", shown, warnings)
+
+
+def _filled(ctx: Context, room: int) -> list[_Section]:
+    """Each section fills its share. What is left goes to the essentials, then round the rest."""
+    sections = [_Section(*each, room, ctx.scope() is None) for each in _candidates(ctx)]
+    pinned, profile, procedures, facts, notes = sections
+    for section in sections:
+        room -= _fill([section], section.reserved)
+    for turn in ([pinned], [profile], [facts, procedures, notes]):
+        room -= _fill(turn, room)
+    return sections
+
+
+def _fill(sections: Sequence[_Section], room: int) -> int:
+    """Let the sections take turns to grow until none can, and return the room that they took."""
+    taken = 0
+    while True:
+        before = taken
+        for section in sections:
+            taken += section.grow(room - taken)
+        if taken == before:
+            return taken
+
+
+def _candidates(ctx: Context) -> list[tuple[_Kind, list[Memory]]]:
+    db, scope = ctx.db, ctx.scope()
+
+    def of_layer(layer: int) -> list[Memory]:
+        important = highlights.most_important(db, scope, layer, _CANDIDATES)
+        return _ranked(important, highlights.newest(db, scope, layer, _CANDIDATES // 3))
+
+    notes = highlights.pending_notes(db, scope, _CANDIDATES // 2)
+    return [
+        (_PINNED, highlights.pinned(db, scope, _CANDIDATES * 2)),
+        (_PROFILE, of_layer(4)),
+        (_PROCEDURES, of_layer(3)),
+        (_FACTS, of_layer(2)),
+        (_NOTES, _ranked(sorted(notes, key=lambda note: -note.importance), notes)),
+    ]
+
+
+def _ranked(important: list[Memory], newest: list[Memory]) -> list[Memory]:
+    """Two for their importance, then one for being new: yesterday's decision is always told."""
+    rounds = zip_longest(important[::2], important[1::2], newest)
+    return list({memory.content: memory for memory in chain(*rounds) if memory}.values())
+
+
+def _warning_lines(warnings: Sequence[str], room: int) -> list[str]:
+    lines = []
+    for warning in warnings:
+        line = injection.inert(f"Warning: {warning}", _WARNING_CHARS)
+        room -= cost(line)
+        if room >= 0:
+            lines.append(line)
+    return lines
+
+
+def _closing(ctx: Context, shown: Sequence[str], room: int) -> list[str]:
+    """A line on what was left out, so that the agent knows what it can search for."""
+    left_out = sum(counts.current(ctx.db, ctx.scope()).values()) - len(shown)
+    line = f"Not shown: {left_out:,} more, which memory_search finds."
+    if not left_out or cost(line) > room:
+        return []
+    sample = highlights.topics(ctx.db, ctx.scope(), _TOPIC_SAMPLE)
+    topics = Counter(topic for memory_id, topic in sample if memory_id not in shown)
+    joint = " Topics: "
+    for topic, _ in topics.most_common():
+        longer = line + joint + injection.inert(topic, _TOPIC_CHARS)
+        if cost(longer) > room:
+            break
+        line, joint = longer, ", "
+    return [line]

@@ -1,0 +1,79 @@
+"""Look over past transcripts before they are captured: whose they are, and what they will cost."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nested_memory import distill, folders, project
+from nested_memory.capture import claude_code, inbox
+from nested_memory.capture.sources import Transcript, open_transcript
+from nested_memory.context import Context
+from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.store import captured
+
+
+class Survey(NamedTuple):
+    path: Path
+    project: str
+    began: str = ""
+    excluded: bool = False
+    turns: int = 0
+    """Those not yet captured."""
+    characters: int = 0
+
+
+def named(ctx: Context, paths: Iterable[Path]) -> list[Survey]:
+    """These transcripts, and those in these folders, oldest first."""
+    files = dict.fromkeys(file for path in paths for file in _files(folders.absolute(path)))
+    return _oldest_first(_survey(ctx, file, ctx.settings.project) for file in files)
+
+
+def history(ctx: Context) -> tuple[list[Survey], list[str]]:
+    """All of Claude Code's transcripts, oldest first, and why any file was passed over."""
+    surveys, problems = [], []
+    for file in sorted(claude_code.history_folder().glob("*/*.jsonl")):
+        try:
+            surveys.append(_survey(ctx, file, chosen_project=""))
+        except NestedMemoryError as error:
+            problems.append(str(error))
+    return _oldest_first(surveys), problems
+
+
+def estimate_tokens(surveys: Iterable[Survey]) -> int:
+    return sum(distill.estimate_tokens(each.characters, each.turns) for each in surveys)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+    elif found := sorted(path.glob("*.jsonl")):
+        yield from found
+    else:
+        raise InvalidInput(f"{path} holds no .jsonl file. Name a transcript, or pass --all.")
+
+
+def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
+    if not os.path.isfile(path):
+        raise NestedMemoryError(f"There is no transcript at {path}.")
+    with open_transcript(path) as file:
+        first = claude_code.opening(file)
+    if first is None:
+        raise InvalidInput(
+            f"{path} is not a Claude Code transcript. For memories, use `nmem import`."
+        )
+    folder = first["cwd"] if isinstance(first.get("cwd"), str) else None
+    name = project.detect(folder).name if folder else ctx.project
+    name = project.named(chosen_project) if chosen_project else name
+    if inbox.is_excluded(ctx.settings, name, folder):
+        return Survey(path, name, excluded=True)
+    sizes = [
+        len(turn.text)
+        for turn, _ in Transcript(ctx, path).unread()
+        if turn and not captured.any_known(ctx.db, turn.digests)
+    ]
+    return Survey(path, name, str(first.get("timestamp")), turns=len(sizes), characters=sum(sizes))
+
+
+def _oldest_first(surveys: Iterable[Survey]) -> list[Survey]:
+    return sorted(surveys, key=lambda survey: survey.began)

@@ -1,0 +1,72 @@
+"""Find the turns in the history that OpenClaw sends, whole, after every turn."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from nested_memory import injection
+from nested_memory.capture import turns
+from nested_memory.capture.turns import Turn
+from nested_memory.model import Json
+
+_HOST_OPENINGS = (
+    "[OpenClaw heartbeat poll]",
+    "[Internal task completion event]",
+    "A new session was started via /new or /reset",
+    "Pre-compaction memory flush",
+    "HEARTBEAT_OK",
+    "NO_REPLY",
+)
+_HOST_TEXT = re.compile(
+    r"<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>(?s:.*?)(?:<<<END_OPENCLAW_INTERNAL_CONTEXT>>>|\Z)"
+    # A marked heading with its JSON block or paragraph, such as who sent the message.
+    r"|^.*⟦openclaw:ctx⟧(?:\n```json\n(?s:.*?)(?:^```|\Z)|(?:\n.+)*+)"
+    r"|^\[[A-Za-z]{3} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,40}\] *",
+    re.MULTILINE,
+)
+
+
+def read(session_id: str, history: Sequence[object]) -> Iterator[Turn]:
+    """The host changes a prompt's time and shape once it is history, and gives it no id.
+
+    So a turn is known by how often its words have occurred in the session, and by the time of the
+    assistant's message at or after it, which stays the same when the session is renamed.
+    """
+    messages = [each for each in history if isinstance(each, dict)]
+    source = injection.source("openclaw", session_id)
+    occurrences: Counter[tuple[str, str]] = Counter()
+    for message, answered_at in zip(messages, _answer_times(messages), strict=True):
+        if text := _words(message):
+            role = message["role"]
+            occurrences[role, text] += 1
+            digests = [turns.digest(role, text, session_id, occurrences[role, text])]
+            digests += [turns.digest(role, text, answered_at)] if answered_at else []
+            yield Turn(role, text, _time(message), source, tuple(digests))
+
+
+def _words(message: Json) -> str:
+    content = turns.blocks(message.get("content"))
+    unfinished = message.get("stopReason") in ("toolUse", "error", "aborted")
+    calls_tool = any(block.get("type") == "toolCall" for block in content)
+    if message.get("role") not in ("user", "assistant") or unfinished or calls_tool:
+        return ""
+    text = turns.own_words(_HOST_TEXT.sub("", turns.text_of(content)))
+    return "" if text.startswith(_HOST_OPENINGS) else text
+
+
+def _answer_times(messages: list[Json]) -> list[datetime | None]:
+    times: list[datetime | None] = [None]
+    for message in reversed(messages):
+        times.append(_time(message) if message.get("role") == "assistant" else times[-1])
+    return times[:0:-1]
+
+
+def _time(message: Json) -> datetime | None:
+    timestamp = message.get("timestamp")
+    if not isinstance(timestamp, int | float):
+        return turns.moment(timestamp)
+    try:
+        return datetime.fromtimestamp(timestamp / 1000, UTC)
+    except (ValueError, OverflowError, OSError):
+        return None

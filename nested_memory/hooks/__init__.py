@@ -1,0 +1,31 @@
+"""`nmem-hook`: every Claude Code hook, with the payload on stdin.
+
+It exits 0 whatever happens, since the host reads other codes as "block the user's prompt".
+"""
+
+import json
+import os
+import sys
+from typing import NoReturn
+
+from nested_memory.hooks.failures import guarded, last_error
+
+__all__ = ["last_error", "main"]
+
+_USAGE = "nmem-hook answers Claude Code's hooks, which send it JSON. `nmem setup` registers it."
+
+
+def main() -> NoReturn:
+    try:
+        guarded("nmem-hook", _answer_stdin)
+    finally:
+        os._exit(0)  # All is written and closed, and the user is waiting.
+
+
+def _answer_stdin() -> None:
+    from nested_memory.hooks import claude_code, payload
+
+    if sys.stdin.isatty():
+        print(_USAGE, file=sys.stderr, flush=True)
+    elif reply := claude_code.answer(payload.parse(sys.stdin.buffer.read())):
+        print(json.dumps(reply), flush=True)

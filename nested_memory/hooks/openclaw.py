@@ -1,0 +1,35 @@
+"""Answer the OpenClaw plugin, before and after each turn."""
+
+from nested_memory import briefing, injection, recall
+from nested_memory.config import load_settings
+from nested_memory.hooks import access
+from nested_memory.hooks.payload import text
+from nested_memory.model import Json
+from nested_memory.store.hookstate import Conversation
+
+
+def context(payload: Json) -> Json:
+    """OpenClaw drops what it is told from its history, so every turn is told afresh."""
+    settings = load_settings()
+    if not settings.db.exists():
+        return {"context": ""}
+    with access.opened(settings, text(payload, "cwd")) as ctx:
+        told = briefing.compose(ctx)
+        source = injection.source("openclaw", text(payload, "session_id"))
+        found = recall.unseen(ctx, text(payload, "prompt"), Conversation(told.memory_ids), source)
+        return {"context": "\n".join(filter(None, [told.text, recall.framed(ctx, found)]))}
+
+
+def turn(payload: Json) -> Json:
+    from nested_memory.capture import openclaw, sources
+    from nested_memory.hooks import enqueueing
+
+    settings, history = load_settings(), payload.get("messages")
+    session_id, folder = text(payload, "session_id"), text(payload, "cwd")
+    if not (isinstance(history, list) and enqueueing.is_wanted(settings, folder)):
+        return {}
+    with access.opened(settings, folder, patience=10) as ctx:  # The user is not waiting.
+        any_new = sources.Spool(ctx, session_id).add(openclaw.read(session_id, history))
+    if any_new:
+        enqueueing.enqueue(settings, folder, {"conversation": session_id}, at_once=False)
+    return {}

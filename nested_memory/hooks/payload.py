@@ -1,0 +1,24 @@
+"""Read the JSON that a host sends."""
+
+import json
+
+from nested_memory import fields
+from nested_memory.errors import InvalidInput
+from nested_memory.model import Json
+
+
+def parse(raw: bytes) -> Json:
+    """Empty input is an empty payload, to which no hook has anything to say."""
+    try:
+        payload = json.loads(raw.decode(json.detect_encoding(raw), "replace").strip() or "{}")
+    except (ValueError, RecursionError):
+        payload = None
+    if not isinstance(payload, dict):
+        raise InvalidInput("Its input is not a JSON object. Run `nmem setup` to register it again.")
+    return payload
+
+
+def text(payload: Json, name: str) -> str:
+    """A field that should be text, or else nothing."""
+    value = payload.get(name)
+    return fields.text(value, name, len(value)) if isinstance(value, str) else ""

@@ -1,0 +1,159 @@
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nested_memory.capture import claude_code, openclaw
+from tests.support.transcripts import lines, prompt, record, reply, tool_call, tool_result
+
+KEY = "sk-" + "ant-" + "a1B2" * 10
+
+
+def said(*records, raw=b""):
+    return [turn.text for turn, _ in claude_code.read(io.BytesIO(raw + lines(*records))) if turn]
+
+
+def test_prompts_and_final_replies_are_turns_but_commentary_and_tool_work_are_not():
+    assert said(
+        prompt("Why is checkout slow?"),
+        reply("Let me look.", {"stop_reason": "tool_use"}),
+        tool_call(),
+        tool_result("1 shop readme"),
+        reply("One more file.", {"stop_reason": None}),
+        tool_call(),
+        tool_result("2 more"),
+        reply("An index is missing.", {"stop_reason": None}),
+        prompt([{"type": "image", "source": {}}, {"type": "text", "text": "Add it."}]),
+    ) == ["Why is checkout slow?", "An index is missing.", "Add it."]
+
+
+def test_the_blocks_of_one_reply_are_joined_without_its_thinking():
+    thinking = record("assistant", [{"type": "thinking", "thinking": "Hmm"}], {"id": "m"})
+    assert said(thinking, reply("One.", {"id": "m"}), reply("Two.", {"id": "m"})) == ["One.\nTwo."]
+
+
+def test_a_finished_reply_stays_when_the_host_sends_the_assistant_back_to_work():
+    assert said(reply("Done."), prompt("Hook feedback", isMeta=True), tool_call()) == ["Done."]
+
+
+@pytest.mark.parametrize(
+    "host_record",
+    [
+        prompt("Review the file", isMeta=True),
+        prompt("Summary of it all", isCompactSummary=True),
+        prompt("Find the database", isSidechain=True),
+        reply("It is Postgres", isSidechain=True),
+        prompt("The build ended", origin={"kind": "task-notification"}),
+        prompt("<command-name>/compact</command-name> and its trail"),
+        prompt("<command-message>rev</command-message>"),
+        prompt("<local-command-stdout>Compacted</local-command-stdout>"),
+        prompt("<bash-input>env</bash-input>"),
+        prompt("<bash-stdout>hello</bash-stdout>"),
+        prompt("[Request interrupted by user for tool use]"),
+        prompt("<system-reminder>cut off before its end"),
+        prompt("<nested-memory>\n## Pinned\n</nested-memory>"),
+        prompt("- [0a1b2c3d 2026-03-02] Never deploy on Friday"),
+        prompt("<private>my salary</private>"),
+        reply("API Error: 529", isApiErrorMessage=True),
+        reply("No response requested.", {"model": "<synthetic>"}),
+        prompt("Injected context, repeated", type="api-request-blob"),
+        {"type": "from-the-future", "message": 7},
+    ],
+    ids=lambda each: str(each["message"])[-45:],
+)
+def test_what_the_host_or_we_wrote_is_no_turn(host_record):
+    assert said(host_record) == []
+
+
+def test_the_users_words_are_kept_from_between_the_hosts_spans():
+    text = (
+        "<ide_selection>x = 1</ide_selection>Use pnpm<system-reminder>a <private> tag and "
+        "<nested-memory>ours</nested-memory></system-reminder> and mind the <system-reminder> tag"
+    )
+    assert said(prompt(text)) == ["Use pnpm and mind the <system-reminder> tag"]
+
+
+@pytest.mark.parametrize("padding", [*range(3_960, 4_010, 7), 20_000])
+def test_a_secret_is_removed_before_trimming_can_cut_it_out_of_shape(padding):
+    [text] = said(
+        prompt(f"{'.' * padding} {KEY} {'.' * 5_000} {KEY} {'.' * (padding % 2_000)} end")
+    )
+
+    assert "a1B2" not in text
+    assert "sk-" not in text
+    assert len(text) <= 6_000
+    assert text.endswith("end")
+
+
+def test_lines_that_are_no_record_are_passed_over():
+    junk = b'\n[1]\n{"type": "user", "mess\n\xff\xfe\0\n' + b"[" * 100_000 + b"\n"
+    assert said(prompt("Use pnpm"), raw=junk) == ["Use pnpm"]
+
+
+def test_a_file_saved_on_windows_is_read():
+    raw = b"\xef\xbb\xbf" + lines(prompt("Use pnpm"), reply("Agreed")).replace(b"\n", b"\r\n")
+    assert said(raw=raw.rstrip()) == ["Use pnpm", "Agreed"]
+
+
+@pytest.mark.parametrize("extra", [-1, 0, 1, 500, 1_500])
+def test_an_oversized_line_is_skipped_and_the_next_is_read(monkeypatch, extra):
+    monkeypatch.setattr(claude_code, "MAX_LINE_BYTES", 500)
+    assert said(prompt("Use pnpm"), raw=b"x" * (499 + extra) + b"\n") == ["Use pnpm"]
+
+
+def test_reading_stops_before_a_half_written_line():
+    whole = lines(prompt("Use pnpm"))
+    *_, (_, position) = claude_code.read(io.BytesIO(whole + lines(reply("Agreed"))[:40]))
+    assert position == len(whole)
+
+
+_words = st.sampled_from(
+    [
+        *("user", "assistant", "text", "tool_use", "toolCall", "\ud800", "\0"),
+        *("<system-reminder>", "</private>", "⟦openclaw:ctx⟧\n```json\n"),
+        *("9999-12-31T23:59:59-23:00", "0001-01-01"),
+    ]
+)
+_keys = st.sampled_from(["type", "text", "id", "kind", "stop_reason", "model"])
+_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=20) | _words,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_keys, inner, max_size=3),
+    max_leaves=4,
+)
+_texts = st.lists(_words | st.text(max_size=5), max_size=4).map("".join)
+_blocks = st.lists(st.fixed_dictionaries({"type": _words, "text": _texts | _values}), max_size=3)
+_roles = st.sampled_from(["user", "assistant"])
+_messages = st.fixed_dictionaries(
+    {"role": _roles | _values, "content": _texts | _blocks | _values},
+    optional=dict.fromkeys(["id", "stop_reason", "stopReason", "timestamp"], _values),
+)
+_records = st.fixed_dictionaries(
+    {"type": _roles | _values, "message": _messages | _values},
+    optional=dict.fromkeys(["uuid", "timestamp", "cwd", "sessionId", "origin"], _values),
+)
+_lines = _records.map(lambda each: json.dumps(each).encode()) | st.binary(max_size=20)
+_fuzz = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+
+
+def is_storable(turn):
+    return turn.text.encode() and turn.source.encode() and turn.from_json(turn.to_json()) == turn
+
+
+@_fuzz
+@given(st.lists(_lines, max_size=6))
+def test_any_transcript_gives_storable_turns_and_the_same_ones_when_resumed(given_lines):
+    file = io.BytesIO(b"\n".join(given_lines))
+    items = list(claude_code.read(file))
+
+    for done, (turn, position) in enumerate(items[:-1], start=1):
+        assert is_storable(turn)
+        file.seek(position)
+        assert list(claude_code.read(file)) == items[done:]
+
+
+@_fuzz
+@given(st.lists(_messages | _values, max_size=5))
+def test_any_openclaw_history_gives_storable_turns(history):
+    assert all(map(is_storable, openclaw.read("s1", history)))

@@ -1,0 +1,134 @@
+import json
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from nested_memory import forgetting, tasks
+from nested_memory.hooks import last_error, openclaw
+from nested_memory.store import hookstate, jobs, rows
+
+DECISION = "We moved the shop to Postgres 16."
+REPLY = "The pool size needs no change."
+NOON = 1_772_452_800_000
+
+
+def user(text, at=0):
+    return {"role": "user", "content": [{"type": "text", "text": text}], "timestamp": NOON + at}
+
+
+def assistant(text, at=1_000, **fields):
+    return user(text, at) | {"role": "assistant", "stopReason": "stop", **fields}
+
+
+@pytest.fixture
+def send(home):
+    def turn(*messages, session_id="s1"):
+        openclaw.turn({"session_id": session_id, "cwd": str(home.work), "messages": [*messages]})
+
+    return turn
+
+
+@pytest.fixture
+def captured(ctx):
+    def work():
+        runner = tasks.Runner(replace(ctx, now=lambda: datetime.now(UTC)))
+        runner.start()
+        runner.drain()
+        return [note.content for note in rows.select(ctx.db, "WHERE layer = 1 ORDER BY seq")]
+
+    return work
+
+
+@pytest.mark.parametrize("worker_ran_between", [True, False])
+def test_the_whole_history_sent_again_in_another_shape_adds_only_what_is_new(
+    send, captured, worker_ran_between
+):
+    send(user(DECISION), assistant(REPLY))
+    if worker_ran_between:
+        captured()
+
+    reshaped = {"role": "user", "content": DECISION, "timestamp": NOON - 9_000}
+    send(reshaped, assistant(REPLY), user("Use pnpm.", 5_000))
+
+    assert captured() == [DECISION, f"Assistant: {REPLY}", "Use pnpm."]
+
+
+def test_a_history_that_holds_nothing_new_makes_no_job_even_under_another_session(
+    ctx, send, captured
+):
+    send(user(DECISION), assistant(REPLY))
+    captured()
+    before = jobs.recent(ctx.db, 9)
+
+    send(user(DECISION, -9_000), assistant(REPLY), session_id="renamed")
+
+    assert jobs.recent(ctx.db, 9) == before
+
+
+def test_tool_work_and_what_the_host_or_we_added_are_not_captured(send, captured):
+    wrapped = (
+        "<nested-memory>\nOrders live in Oracle\n</nested-memory>\n"
+        'Sender: ⟦openclaw:ctx⟧\n```json\n{"name": "Dana"}\n```\n'
+        "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nruntime\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>\n"
+        f"[Mon 2026-03-02 12:00 UTC] {DECISION}"
+    )
+    send(
+        user("[OpenClaw heartbeat poll]"),
+        user(wrapped),
+        assistant("Checking the compose file", stopReason="toolUse"),
+        user("postgres image, version 16") | {"role": "toolResult"},
+        assistant("The provider failed halfway", stopReason="error"),
+    )
+    assert captured() == [DECISION]
+
+
+def test_a_waiting_turn_is_redacted_and_a_forgotten_one_leaves_no_trace(home, ctx, send, captured):
+    history = user(f"The zebra deploy needs API_KEY={'q7Zx' * 6}")
+    send(history)
+    assert b"q7Zx" not in hookstate.path_for(home.db).read_bytes()
+    captured()
+
+    forgetting.forget(ctx, rows.select(ctx.db, "WHERE layer = 1")[0].id)
+    send(history)
+
+    assert captured() == []
+    assert not [p for p in home.path.rglob("*") if p.is_file() and b"zebra" in p.read_bytes()]
+
+
+def test_a_locked_database_loses_no_turn(send, captured, locked):
+    with locked():
+        send(user(DECISION))
+    assert captured() == [DECISION]
+
+
+def test_capture_can_be_turned_off(send, captured, monkeypatch):
+    monkeypatch.setenv("NESTED_MEMORY_CAPTURE", "off")
+    send(user(DECISION))
+    assert captured() == []
+
+
+def test_every_turn_gets_the_briefing_and_what_else_bears_on_its_prompt(home, remember, clock):
+    remember("Stripe webhooks are verified in billing.py", layer=2)
+    remember("Stripe webhooks are verified twice", digested_at=clock())
+    remember("Stripe webhooks are verified, I said", digested_at=clock(), source="openclaw:s1")
+    asked = {"session_id": "s1", "cwd": str(home.work), "prompt": "Are Stripe webhooks verified?"}
+
+    first = json.loads(home.run("hook", "context", stdin=json.dumps(asked)).stdout)
+
+    assert first == openclaw.context(asked)
+    assert [first["context"].count(text) for text in ("billing.py", "twice", "I said")] == [1, 1, 0]
+
+
+def test_a_missing_database_gives_no_context(home):
+    assert openclaw.context({"prompt": "Hello"}) == {"context": ""}
+
+
+@pytest.mark.parametrize(("command", "output"), [("context", {"context": ""}), ("turn", {})])
+def test_a_corrupt_database_breaks_no_turn(home, command, output):
+    home.db.write_bytes(b"not a database " * 100)
+
+    done = home.run("hook", command, stdin=json.dumps({"messages": [user(DECISION)]}))
+
+    assert json.loads(done.stdout) == output
+    assert "Cannot use" in last_error()

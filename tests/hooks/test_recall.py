@@ -1,0 +1,149 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from nested_memory import recall
+from nested_memory.hooks import claude_code, last_error
+from nested_memory.store import hookstate, warnings
+
+FACT = "Stripe webhooks must be verified with the signing secret"
+PROMPT = "How are Stripe webhooks verified?"
+
+
+@pytest.fixture
+def fact(remember):
+    return remember(FACT, layer=2)
+
+
+@pytest.fixture
+def ask(told):
+    return lambda **fields: told("UserPromptSubmit", **{"prompt": PROMPT, **fields})
+
+
+def test_a_prompt_brings_up_a_memory_once_in_each_conversation(fact, ask):
+    assert f"- [{fact.id[:8]} 2026-03-02] {FACT}" in ask()
+    assert ask() == ""
+    assert FACT in ask(session_id="tomorrow")
+
+
+@pytest.mark.parametrize("prompt", ["Write a haiku about autumn", "", 'foo" AND (', None])
+def test_an_unrelated_prompt_brings_up_nothing(fact, ask, prompt):
+    assert ask(prompt=prompt) == ""
+    assert last_error() is None
+
+
+def test_only_a_few_memories_come_at_once(remember, ask):
+    for number in range(8):
+        remember(f"{FACT} of account {number}", layer=2)
+    assert 1 <= ask().count(FACT) <= recall.LIMIT
+
+
+def test_what_the_briefing_showed_is_not_recalled(fact, told, ask):
+    assert FACT in told("SessionStart", source="startup")
+    assert ask() == ""
+
+
+@pytest.mark.parametrize(("source", "again"), [("compact", True), ("resume", False)])
+def test_a_memory_is_recalled_again_only_once_the_model_has_lost_it(
+    remember, clock, told, ask, source, again
+):
+    remember(FACT, digested_at=clock(), digested_by="offline")
+    assert FACT in ask()
+
+    assert FACT not in told("SessionStart", source=source)
+
+    assert (FACT in ask()) is again
+
+
+def test_a_conversations_own_words_are_not_echoed_until_a_compaction_drops_them(
+    remember, told, ask
+):
+    told("SessionStart", source="startup")
+    now = datetime.now(UTC)
+    remember(FACT, source="claude-code:today", created_at=now, digested_at=now)
+    assert ask() == ""
+
+    told("SessionStart", source="compact")
+
+    assert FACT in ask()
+
+
+def test_recall_can_be_turned_off(fact, ask, monkeypatch):
+    monkeypatch.setenv("NESTED_MEMORY_RECALL", "0")
+    assert ask() == ""
+
+
+def test_what_is_kept_of_conversations_is_bounded(ctx, monkeypatch):
+    monkeypatch.setattr(hookstate, "MAX_CONVERSATIONS", 2)
+    monkeypatch.setattr(hookstate, "MAX_SHOWN", 3)
+    for session_id in "abc":
+        recall.note_briefing(ctx, session_id, "12345", fresh=True)
+
+    with hookstate.opened(ctx.settings.db) as state:
+        shown = [hookstate.conversation(state, session_id).shown for session_id in "abc"]
+    assert shown == [(), ("3", "4", "5"), ("3", "4", "5")]
+
+
+def test_the_same_start_sent_again_is_briefed_again(fact, told):
+    assert all(FACT in told("SessionStart", source="resume") for _ in range(3))
+
+
+@pytest.mark.parametrize("roots", [("", "/plugin"), ("/plugin", "")])
+def test_of_the_plugin_and_the_settings_only_the_first_answers_each_time(
+    remember, told, ask, monkeypatch, roots
+):
+    for number in range(8):
+        remember(f"{FACT} of account {number}", layer=2)
+
+    def answered(fire):
+        return [bool(monkeypatch.setenv("CLAUDE_PLUGIN_ROOT", root) or fire()) for root in roots]
+
+    assert answered(ask) == [True, False]
+    for _ in range(2):
+        assert answered(lambda: told("SessionStart", source="resume")) == [True, False]
+
+
+def test_a_claim_that_no_twin_came_for_lapses(ctx, clock):
+    with hookstate.opened(ctx.settings.db) as state:
+        assert hookstate.claim(state, "start", "settings", clock())
+        clock.advance(minutes=1)
+        assert hookstate.claim(state, "start", "plugin", clock())
+
+
+def test_the_user_is_shown_that_distillation_fails(ctx, event):
+    warnings.put(ctx.db, "job.rejected", "The API key was refused.")
+    output = claude_code.answer(event("SessionStart"))
+    assert output["systemMessage"] == "nested-memory: The API key was refused."
+
+
+def test_a_locked_database_still_briefs_and_recalls_once(fact, told, ask, locked):
+    with locked():
+        assert FACT in told("SessionStart", session_id="other")
+        assert [bool(ask()), bool(ask())] == [True, False]
+
+
+def test_a_repository_that_gained_a_remote_is_briefed_while_the_database_is_locked(
+    home, remember, told, locked
+):
+    remember(FACT, layer=2, project=str(home.work))
+    (home.work / ".git").mkdir()
+    (home.work / ".git" / "config").write_text('[remote "origin"]\nurl = git@example.com:a/b.git')
+
+    with locked():
+        assert FACT in told("SessionStart")
+
+
+def test_the_project_is_the_launch_folder_wherever_the_shell_has_gone(
+    home, remember, told, monkeypatch
+):
+    remember(FACT, layer=2, project=str(home.work))
+    assert told("SessionStart", cwd=str(home.work / "src")) == ""
+
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(home.work))
+
+    assert FACT in told("SessionStart", cwd=str(home.work / "src"))
+
+
+def test_a_damaged_state_file_is_started_afresh(home, fact, ask):
+    hookstate.path_for(home.db).write_bytes(b"not a database " * 100)
+    assert FACT in ask()
