@@ -132,8 +132,8 @@ def _fail(ctx: Context, job: Job, cause: str, hint: str, *, warning: str = "") -
 
 def _close(ctx: Context, job: Job, **changes: object) -> None:
     ended = {"stepping": False, "obstacle": None, "due_at": None, "hint": None}
-    jobs.prune(ctx.db)
     jobs.update(ctx.db, job.id, finished_at=ctx.now(), **ended | changes)
+    jobs.prune(ctx.db, but_for=job.id)
     update_waiting_warning(ctx)
 
 

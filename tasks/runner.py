@@ -104,7 +104,7 @@ def _end(ctx: Context, before: Job, more: bool) -> None:
         if job.done > before.done or (job.kind == "backup" and not more):
             outcomes.progressed(ctx, job)
         if more:
-            jobs.update(ctx.db, job.id, stepping=False, obstacle=None, hint=None)
+            jobs.update(ctx.db, job.id, stepping=False, crashes=0, obstacle=None, hint=None)
             outcomes.update_waiting_warning(ctx)
         else:
             outcomes.finish(ctx, job)

@@ -1,7 +1,6 @@
 """The step of each kind of job. A step returns True while more remains."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from nested_memory import capture, distill
 from nested_memory.context import Context
@@ -18,8 +17,6 @@ FEWEST_FOR_L4 = 3
 def _compress(ctx: Context, provider: Provider, job: Job) -> bool:
     if job.automatic and job.args["layer"] == TOP_LAYER - 1 and not _may_make_l4(ctx, job):
         return False
-    if job.args["auto_l4"] is None:
-        job = replace(job, args=job.args | {"auto_l4": ctx.settings.auto_l4})
     return distill.step(ctx, provider, job)
 
 

@@ -25,7 +25,7 @@ _POLL = 0.25
 """Seconds between looks at an empty queue, which is the longest that a new job waits."""
 _HEARTBEAT = 10.0
 _GRACE = 2.0
-"""Seconds that a step gets after SIGTERM. A slower one is dropped, and the next worker redoes it."""
+"""Seconds that a step gets after SIGTERM. A slower one is left for the next worker to redo."""
 
 log = structlog.get_logger()
 

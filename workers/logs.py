@@ -77,7 +77,7 @@ def describe(event: Json) -> str:
     when, level, name = (str(rest.pop(key, "")) for key in ("timestamp", "level", "event"))
     job = short_id(str(rest.pop("job_id", "")))
     details = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in rest.items())
-    return visible(f"{when[:19]}Z {level:7} {job:8} {name} {details}".rstrip())
+    return visible(f"{when and when[:19] + 'Z'} {level:7} {job:8} {name} {details}".rstrip())
 
 
 def _append(path: Path, event: Json) -> None:

@@ -111,5 +111,5 @@ class Presence:
 def _age(path: Path) -> float:
     try:
         return abs(time.time() - os.stat(path).st_mtime)
-    except FileNotFoundError:
-        return 10.0**9
+    except OSError:
+        return time.time()

@@ -14,7 +14,6 @@ from .demand import launch
 from .presence import Presence
 
 _SHOWN_EVENTS = 20
-_SHOWN_IDS = 1_000
 _SILENT = 60
 """Seconds with no heartbeat after which a worker counts as stuck, as one stopped by Ctrl-Z is."""
 _NO_WORKER = (
@@ -46,8 +45,7 @@ def report(ctx: Context, job_id: str | None = None) -> Json:
         **job.to_json(),
         "compressed": job.result.get("compressed", 0),
         "new_memory_id": new_ids[0] if new_ids else None,
-        "new_memory_ids": new_ids[:_SHOWN_IDS],
-        "new_memories": len(new_ids),
+        "new_memory_ids": new_ids,
         "events": jobs.events(ctx.db, job.id)[-_SHOWN_EVENTS:],
         **({} if job.finished else _prospects(ctx, job)),
     }

@@ -172,7 +172,7 @@ def _show_status(report: Json) -> None:
 
 def _show_outcome(report: Json) -> None:
     facts = ["{done:,} of {total:,} read".format(**report["progress"])]
-    if made := report["new_memories"]:
+    if made := report.get("created") or report.get("captured"):
         facts.append(counted(made, "new memory", "new memories"))
     if tokens := sum(report["tokens"].values()):
         facts.append(counted(tokens, "token"))

@@ -89,13 +89,13 @@ def finished_between(db: Database, start: datetime, end: datetime) -> list[Job]:
     )
 
 
-def prune(db: Database) -> None:
-    """Drop the oldest finished jobs, with their events."""
+def prune(db: Database, *, but_for: str) -> None:
+    """Drop the oldest finished jobs, with their events. The one just finished may be any age."""
     db.execute(
         """DELETE FROM jobs WHERE seq IN (
-               SELECT seq FROM jobs WHERE finished_at IS NOT NULL
-               ORDER BY finished_at DESC, seq DESC LIMIT -1 OFFSET ?)""",
-        (KEPT_JOBS,),
+               SELECT seq FROM jobs WHERE finished_at IS NOT NULL AND id != ?
+               ORDER BY seq DESC LIMIT -1 OFFSET ?)""",
+        (but_for, KEPT_JOBS - 1),
     )
 
 

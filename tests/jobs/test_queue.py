@@ -1,0 +1,199 @@
+"""The ledger and Huey's queue."""
+
+import json
+import pickle
+from dataclasses import replace
+
+import pytest
+
+from nested_memory import InvalidInput, NotFound, tasks, workers
+from nested_memory.job import Job
+from nested_memory.store import counts, jobs
+
+
+def compress(ctx, layer=1, project="", **options):
+    return workers.submit_compress(ctx, project=project, layer=layer, **options)
+
+
+def messages(ctx):
+    return [json.loads(data) for data in ctx.db.column("SELECT data FROM task ORDER BY id")]
+
+
+def test_a_message_is_json_and_carries_only_the_jobs_id(ctx):
+    job = compress(ctx)
+    assert [message["args"] for message in messages(ctx)] == [[job.id]]
+
+
+def test_a_pickle_in_the_queue_is_not_loaded(ctx, runner):
+    ctx.db.execute("INSERT INTO task VALUES (1, 'nested-memory', ?, 0)", (pickle.dumps("x"),))
+    with pytest.raises(ValueError, match="decode"):
+        runner.drain()
+
+
+def test_equal_waiting_jobs_are_merged_and_others_are_not(ctx):
+    first = compress(ctx)
+    assert compress(ctx).id == first.id
+    others = [compress(ctx, 2), compress(ctx, project="b"), compress(ctx, auto_l4=False)]
+    assert len({first.id, *(job.id for job in others)}) == 4
+
+
+def test_there_is_no_layer_above_l4_to_compress_into(ctx):
+    with pytest.raises(InvalidInput, match="top layer"):
+        compress(ctx, 4)
+
+
+def test_a_delayed_job_takes_the_latest_due_time_and_waits_for_it(ctx, clock, runner):
+    def submit():
+        return workers.submit(ctx, "backup", project=None, args={}, delay_seconds=600)
+
+    job = submit()
+    clock.advance(seconds=500)
+    assert submit().id == job.id
+    clock.advance(seconds=500)
+    runner.drain()
+    assert jobs.get(ctx.db, job.id).status == "queued"
+    clock.advance(seconds=100)
+    runner.drain()
+    assert jobs.get(ctx.db, job.id).status == "done"
+
+
+def test_a_wait_set_by_a_wrong_clock_ends_when_the_clock_is_put_right(ctx, clock, runner):
+    clock.advance(days=365)
+    job = workers.submit(ctx, "backup", project=None, args={}, delay_seconds=600)
+    clock.advance(days=-365)
+    runner.drain()
+    assert jobs.get(ctx.db, job.id).status == "done"
+
+
+def test_a_job_whose_message_vanished_gets_exactly_one_more(ctx):
+    job = compress(ctx)
+    ctx.db.execute("DELETE FROM task")
+    tasks.dispatch(ctx)
+    tasks.dispatch(ctx)
+    assert [message["id"] for message in messages(ctx)] == [job.id]
+
+
+def test_a_message_whose_job_vanished_is_passed_over(ctx, runner):
+    compress(ctx)
+    ctx.db.execute("DELETE FROM jobs")
+    runner.drain()
+    assert messages(ctx) == []
+
+
+def test_jobs_on_the_same_memories_run_in_the_order_asked(model, ctx, runner, notes):
+    notes(4)
+    for layer in (1, 2, 3):
+        compress(ctx, layer)
+    runner.drain()
+    assert counts.current(ctx.db, None) == {1: 4, 2: 4, 3: 1, 4: 1}
+
+
+def test_a_backlog_does_not_hold_up_another_project(model, ctx, runner, notes, clock):
+    notes(200, project="big")
+    notes(1, project="small")
+    big, small = compress(ctx, project="big"), compress(ctx, project="small")
+    huey = runner.queue(ctx.db).huey
+    for _ in range(4):
+        huey.dequeue().execute()
+    assert [jobs.get(ctx.db, job.id).status for job in (big, small)] == ["running", "done"]
+
+
+def test_the_fiftieth_note_starts_one_job(ctx, notes):
+    notes(49)
+    assert workers.submit_due(ctx, "") is None
+    notes(1)
+    job = workers.submit_due(ctx, "")
+    notes(1)
+    assert workers.submit_due(ctx, "").id == job.id
+    assert workers.submit_due(ctx, "another") is None
+
+
+def test_a_request_stands_in_for_the_thresholds_job(ctx, notes):
+    notes(50)
+    automatic = workers.submit_due(ctx, None)
+    asked = compress(ctx, auto_l4=False)
+    assert asked.id == automatic.id
+    assert jobs.get(ctx.db, asked.id).args == {"layer": 1, "auto_l4": False}
+
+
+def test_with_no_model_a_full_l2_does_not_start_a_job_on_every_write(ctx, runner, notes):
+    notes(100, layer=2)
+    assert workers.submit_due(ctx, "")
+    runner.drain()
+    assert workers.submit_due(ctx, "") is None
+
+
+@pytest.fixture
+def low_thresholds(home):
+    home.config.write_text("l2_threshold = 3\nl3_threshold = 1\n")
+
+
+def test_a_job_is_done_only_when_its_cascade_is(low_thresholds, model, ctx, runner, notes):
+    notes(3)
+    job = compress(ctx)
+    huey = runner.queue(ctx.db).huey
+    while jobs.get(ctx.db, job.id).status != "done":
+        huey.dequeue().execute()
+    assert counts.current(ctx.db, None)[4] == 1
+
+
+@pytest.mark.parametrize("who_declines", ["request", "requester's settings", "worker"])
+def test_no_auto_l4_stops_the_cascade_at_l3(low_thresholds, model, ctx, notes, who_declines):
+    notes(3)
+    declining = replace(ctx, settings=replace(ctx.settings, auto_l4=False))
+    asking = declining if who_declines == "requester's settings" else ctx
+    compress(asking, auto_l4=False if who_declines == "request" else None)
+    tasks.Runner(declining if who_declines == "worker" else ctx).drain()
+    assert counts.current(ctx.db, None) == {1: 3, 2: 3, 3: 1, 4: 0}
+
+
+def test_a_worker_with_no_auto_l4_makes_l4_only_on_request(model, ctx, notes):
+    worker = tasks.Runner(replace(ctx, settings=replace(ctx.settings, auto_l4=False)))
+    notes(30, layer=3)
+    assert workers.submit_due(ctx, "")
+    worker.drain()
+    assert model.requests == []
+    compress(ctx, 3)
+    worker.drain()
+    assert counts.current(ctx.db, None)[4] > 0
+
+
+def test_the_ledger_and_its_events_stay_bounded(ctx, runner, monkeypatch):
+    monkeypatch.setattr(jobs, "KEPT_JOBS", 5)
+    waiting = workers.submit(ctx, "backup", project=None, args={}, delay_seconds=60)
+    for number in range(jobs.KEPT_EVENTS + 9):
+        jobs.add_event(ctx.db, waiting.id, {"n": number})
+    for _ in range(20):
+        last = compress(ctx)
+        runner.drain()
+    kept = [job.id for job in jobs.recent(ctx.db, 100)]
+    assert (len(kept), kept[0], kept[-1]) == (6, last.id, waiting.id)
+    assert set(ctx.db.column("SELECT job_id FROM job_events")) == set(kept)
+    assert [event["n"] for event in jobs.events(ctx.db, waiting.id)] == list(range(9, 59))
+
+
+def test_a_job_is_found_by_a_unique_prefix_of_its_id(ctx):
+    for name in ("ab1", "ab2"):
+        jobs.insert(ctx.db, Job(kind="backup", id=f"{name}000"))
+    assert jobs.get(ctx.db, "ab2").id == "ab2000"
+    for prefix, error in (("ab", InvalidInput), ("", InvalidInput), ("%", NotFound)):
+        with pytest.raises(error):
+            jobs.get(ctx.db, prefix)
+
+
+def test_the_latest_job_is_this_projects_and_never_housekeeping(ctx):
+    ours = compress(ctx, project="ours")
+    compress(ctx, project="theirs")
+    workers.submit(ctx, "backup", project=None, args={})
+    assert workers.report(replace(ctx, project="ours"))["job_id"] == ours.id
+
+
+def test_an_embedding_model_that_cannot_load_is_not_tried_on_every_write(ctx, notes, home):
+    (home.path / "model").mkdir()
+    ctx = replace(ctx, settings=replace(ctx.settings, semantic_model=str(home.path / "model")))
+    notes(1)
+    for _ in range(2):
+        workers.submit_due(ctx, "")
+        workers.submit_due(ctx, "")
+        tasks.Runner(ctx).drain()
+    assert [job.kind for job in jobs.recent(ctx.db, 9)] == ["embed"]

@@ -1,0 +1,252 @@
+"""Workers as real processes: locks, signals, crashes and launch on demand."""
+
+import json
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from nested_memory import health, tasks, workers
+from nested_memory.opening import opened
+from nested_memory.store import counts, jobs
+from tests.support import REPO, wait_for
+from tests.support.model_server import Failure, faithful
+
+
+@pytest.fixture
+def on_demand(live):
+    return replace(live, settings=replace(live.settings, autostart=True))
+
+
+def compress(ctx):
+    return workers.submit_compress(ctx, project="", layer=1)
+
+
+def ended(ctx, job):
+    wait_for(lambda: jobs.get(ctx.db, job.id).finished)
+    return jobs.get(ctx.db, job.id)
+
+
+def logged(home, name):
+    return [each for each in workers.logs.tail(home.log, 10_000) if each["event"] == name]
+
+
+def serving(ctx, process):
+    return wait_for(lambda: workers.state(ctx).get("pid") == process.pid)
+
+
+def test_a_worker_distils_reports_and_stops_cleanly(model, home, live, notes):
+    [note, *_] = notes(3)
+    worker = home.start("worker")
+    wait_for(lambda: workers.state(live).get("provider") == "anthropic")
+    report = workers.report(live, ended(live, compress(live)).id)
+    assert (report["status"], report["compressed"], report["created"]) == ("done", 3, 3)
+    in_log = workers.logs.tail(home.log, 99, job=report["job_id"])
+    assert [each | {"job_id": report["job_id"]} for each in report["events"]] == list(in_log)
+    assert note.content not in home.log.read_text()
+    worker.terminate()
+    assert (worker.wait(), workers.state(live)) == (0, {"alive": False})
+
+
+def test_an_idle_worker_has_not_loaded_the_sdk(model, home, live):
+    worker = home.start("worker")
+    ended(live, compress(live))
+    assert "jiter" not in Path(f"/proc/{worker.pid}/maps").read_text()
+
+
+def test_a_second_worker_is_refused_by_any_name_of_the_database(home, live):
+    first = home.start("worker")
+    serving(live, first)
+    (home.work / "link.db").symlink_to(home.db)
+    second = home.run("worker", "--db", "link.db", check=False)
+    assert second.returncode == 1
+    assert f"pid {first.pid}" in second.stderr
+    assert f"pid {first.pid}" in home.run("worker", "--once").stderr
+
+
+def test_sigterm_ends_a_slow_call_and_the_next_worker_resumes(model, home, live, notes, held):
+    notes(60)
+    model.script = [faithful, held]
+    job = compress(live)
+    worker = home.start("worker")
+    wait_for(lambda: held.calls)
+    worker.terminate()
+    assert worker.wait(60) == 0
+    left = jobs.get(live.db, job.id)
+    assert (left.status, left.stepping, left.crashes) == ("queued", False, 0)
+    assert 0 < left.done < 60
+    home.run("worker", "--once")
+    assert (ended(live, job).status, counts.current(live.db, None)[2]) == ("done", 60)
+
+
+def test_a_job_that_keeps_killing_its_worker_fails(model, home, live, notes):
+    notes(1)
+    job = compress(live)
+    model.default = lambda request: os.kill(worker.pid, signal.SIGKILL) or faithful(request)
+    for _ in range(10):
+        worker = home.start("worker", "--once")
+        if worker.wait() == 0:
+            break
+        assert workers.report(live, job.id)["status"] == "queued"
+    assert "died 5 times" in ended(live, job).error
+    assert any("died 5 times" in warning for warning in health.warnings(live))
+    assert counts.pending(live.db, None)[1] == 1
+
+
+def test_a_job_killed_twenty_times_as_it_progresses_finishes(model, ctx, runner, notes):
+    for number in range(21):
+        notes(1, project=f"p{number}")
+    job = workers.submit_compress(ctx, project=None, layer=1)
+    huey = runner.queue(ctx.db).huey
+    for _ in range(20):
+        runner.start()
+        tasks.dispatch(ctx)
+        huey.dequeue().execute()
+        huey.dequeue()  # All that SIGKILL in the next step leaves: no message, and the mark.
+        jobs.update(ctx.db, job.id, stepping=True)
+    runner.start()
+    runner.drain()
+    assert (jobs.get(ctx.db, job.id).status, counts.current(ctx.db, None)[2]) == ("done", 21)
+
+
+def test_once_does_not_wait_for_a_job_that_is_not_due(model, home, live, notes):
+    notes(1)
+    model.default = Failure(429, headers={"retry-after": 3_600})
+    job = compress(live)
+    home.run("worker", "--once")
+    assert jobs.get(live.db, job.id).obstacle == "rate_limit"
+
+
+def test_twenty_enqueues_at_once_launch_one_worker(home, on_demand, notes):
+    notes(3)
+
+    def enqueue(_):
+        with opened(on_demand.settings) as ctx:
+            return compress(ctx)
+
+    with ThreadPoolExecutor(20) as pool:
+        asked = list(pool.map(enqueue, range(20)))
+    launched = home.processes()
+    assert {ended(on_demand, job).status for job in asked} == {"done"}
+    assert launched == [workers.state(on_demand)["pid"]]
+
+
+def test_a_worker_on_demand_is_nobodys_child_and_ignores_the_users_modules(home, on_demand):
+    for name in ("tasks", "workers", "huey"):
+        (home.work / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    assert ended(on_demand, compress(on_demand)).status == "done"
+    pid = workers.state(on_demand)["pid"]
+    assert os.getsid(pid) != os.getsid(0)
+    assert f"PPid:\t{os.getpid()}\n" not in Path(f"/proc/{pid}/status").read_text()
+
+
+def test_a_worker_on_demand_leaves_when_idle_but_not_before_a_delayed_job(home, on_demand):
+    home.config.write_text("idle_seconds = 1")
+    job = workers.submit(on_demand, "backup", project=None, args={}, delay_seconds=4)
+    assert ended(on_demand, job).status == "done"
+    wait_for(lambda: not home.processes())
+    assert [event["reason"] for event in logged(home, "worker.stopped")] == ["idle"]
+
+
+ENQUEUES_WHILE_LEAVING = """
+from nested_memory import workers
+from nested_memory.config import load_settings
+from nested_memory.opening import opened
+
+class Watcher:
+    def write(self, line):
+        if "worker.stopped" in line:
+            with opened(load_settings()) as ctx:
+                assert workers.state(ctx)["alive"]
+                workers.submit_compress(ctx, project="", layer=1)
+    def flush(self): pass
+
+workers.run(load_settings, workers.Mode.ON_DEMAND, echo=Watcher())
+"""
+
+
+def test_a_job_enqueued_while_the_worker_is_leaving_is_not_stranded(home, live):
+    env = {"NESTED_MEMORY_AUTOSTART": "1", "NESTED_MEMORY_IDLE_SECONDS": "1"}
+    home.run("-c", ENQUEUES_WHILE_LEAVING, program=[sys.executable], env=env, cwd=REPO)
+    [job] = jobs.recent(live.db, 9)
+    assert ended(live, job).status == "done"
+
+
+def test_a_write_after_a_night_with_no_worker_brings_the_nightly_run(ctx, on_demand, notes):
+    assert tasks.overdue(replace(ctx, now=lambda: on_demand.now().replace(2024, 1, 1))) == []
+    notes(3)
+    assert workers.submit_due(on_demand, "") is None
+    wait_for(lambda: counts.current(ctx.db, None)[2])
+
+
+def test_asking_for_a_status_revives_a_killed_worker(model, on_demand, notes, held):
+    notes(1)
+    model.script = [held]
+    job = compress(on_demand)
+    wait_for(lambda: held.calls)
+    os.kill(workers.state(on_demand)["pid"], signal.SIGKILL)
+    wait_for(lambda: workers.report(on_demand, job.id)["status"] == "done")
+
+
+def test_a_service_takes_over_from_a_worker_on_demand(model, home, on_demand, notes, held):
+    notes(60)
+    model.script = [held]
+    job = compress(on_demand)
+    wait_for(lambda: held.calls)
+    service = home.start("worker", "--service")
+    wait_for(Path(f"{home.db}-worker/takeover").exists)
+    held.go_on.set()
+    serving(on_demand, service)
+    assert ended(on_demand, job).status == "done"
+    wait_for(lambda: home.processes() == [service.pid])
+    assert len({json.dumps(request) for request in model.requests}) == len(model.requests)
+
+
+def test_a_service_waits_for_a_worker_in_a_terminal_to_end(home, live):
+    terminal = home.start("worker")
+    wait_for(lambda: logged(home, "worker.started"))
+    service = home.start("worker", "--service")
+    ended(live, compress(live))
+    terminal.send_signal(signal.SIGINT)
+    assert terminal.wait() == 0
+    serving(live, service)
+
+
+def test_a_worker_leaves_when_its_database_is_deleted(home, live):
+    worker = home.start("worker")
+    ended(live, compress(live))
+    home.db.unlink()
+    assert worker.wait(60) == 1
+    assert "removed or replaced" in logged(home, "worker.failed")[0]["cause"]
+
+
+def test_a_worker_survives_a_message_that_is_not_ours(home, live):
+    live.db.execute("INSERT INTO task VALUES (1, 'nested-memory', x'80', 0)")
+    job = compress(live)
+    home.run("worker", "--once")
+    assert jobs.get(live.db, job.id).status == "done"
+    assert logged(home, "queue.error")
+
+
+def test_a_worker_that_cannot_be_launched_is_logged(home, on_demand):
+    Path(f"{home.db}-worker").write_text("a file where the folder belongs")
+    job = compress(on_demand)
+    assert "nmem worker" in workers.report(on_demand, job.id)["hint"]
+    assert logged(home, "worker.launch_failed")
+
+
+def test_following_gives_up_on_a_worker_that_has_stopped_responding(home, live):
+    worker = home.start("worker")
+    ended(live, compress(live))
+    worker.send_signal(signal.SIGSTOP)
+    os.waitpid(worker.pid, os.WUNTRACED)
+    os.utime(f"{home.db}-worker/worker.json", (0, 0))
+    job = jobs.recent(live.db, 1)[0]
+    jobs.update(live.db, job.id, status="queued", finished_at=None)
+    *_, last = workers.follow(live, job.id, patience=0)
+    worker.kill()
+    assert "does not respond" in last["hint"]
