@@ -9,9 +9,10 @@ from nested_memory.model import Memory
 from nested_memory.search import text
 
 # Each is a share of the score so far.
-PHRASE = 0.2
+PHRASE = 0.1
 EXACT = 0.5
-TELLS_WHEN = 0.45
+TELLS_WHEN = 0.5
+TELLS_OF_EVENT = 0.25
 QUESTION = -0.12
 STALE = -0.2
 IMPORTANCE = 0.08
@@ -21,6 +22,7 @@ RECENCY = 0.02
 _RECENCY_HALVED_IN_DAYS = 30
 _MAX_PHRASES = 24
 _ASKS_WHEN = r"\s*(when|how long|(in |on )?(what|which) (year|month|day|date|time))\b"
+_ASKS_OF_PAST = r"\b(did|has|have|had|was|were)\b"
 _TELLS_WHEN = (
     r"\b(ago|since|recently|tomorrow|tonight|weekend|(week|month|year)s?|last night|20\d\d|\d:\d\d"
     r"|(yester|to|mon|tues|wednes|thurs|fri|satur|sun)days?|daily|nightly|weekly|monthly)\b"
@@ -39,6 +41,7 @@ class Boosts:
         self._code = [chunk for chunk in chunks if re.search(_CODE, chunk)][:_MAX_PHRASES]
         self._whole = " ".join(chunks).casefold()
         self._asks_when = bool(re.match(_ASKS_WHEN, query.lower()))
+        self._asks_of_past = bool(re.search(_ASKS_OF_PAST, query.lower()))
 
     def shares(self, memory: Memory, terms: str) -> Iterator[tuple[str, float]]:
         content = memory.content
@@ -47,8 +50,8 @@ class Boosts:
             yield "phrase", PHRASE * min(pairs, 2)
         spelt = sum(code in content for code in self._code) / (len(self._code) or 1)
         yield "exact", EXACT * spelt + PHRASE * (self._whole in lower)
-        if self._asks_when and re.search(_TELLS_WHEN, lower):
-            yield "tells when", TELLS_WHEN
+        if (self._asks_when or self._asks_of_past) and re.search(_TELLS_WHEN, lower):
+            yield "tells when", TELLS_WHEN if self._asks_when else TELLS_OF_EVENT
         if content.endswith("?"):
             yield "question", QUESTION
         if memory.stale:

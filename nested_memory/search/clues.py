@@ -10,21 +10,21 @@ from nested_memory.search.indexing import LABEL_MARK
 from nested_memory.store import index
 from nested_memory.store.connection import Database
 
-RARITY_POWER = 1.3
-LIGHT_WORD = 0.3
+LIGHT_WORD = 0.4
 IDENTIFIER_PART = 0.6
 SINGLE_SIGN = 0.8
 SYNONYM = 0.8
 KIN = 0.4
 MISSPELT = 0.7
 NAME_IN_TEXT = 0.3
-DATE = 2.0
+DATE = 2.2
 DATE_WORD = 0.4
 TOLD_LATER = 0.4
 
 _TOLD_WITHIN = timedelta(days=7)
 _MAX_CLUES = 48
 _MAX_KIN = 4
+_SHORTEST_ROOT = 5  # "Care" is no kin of "career", nor "post" of "postgres".
 
 
 class Clue(NamedTuple):
@@ -101,7 +101,7 @@ def _word_clues(
     own = rarity(counts.get(term) or max(counts[form] for form in forms), total)
     # A stand-in that is commoner than the word itself proves less.
     forms = {form: s * min(1, rarity(counts[form], total) / own) for form, s in forms.items()}
-    weight = share * own**RARITY_POWER
+    weight = share * own
     label = LABEL_MARK + term
     if label in counts and counts[label] * 3 >= counts.get(term, 0):
         yield Clue("name", {label: 1.0}, weight * (1 - NAME_IN_TEXT))
@@ -115,7 +115,7 @@ def _other_forms(db: Database, term: str, counts: dict[str, int]) -> dict[str, f
     if len(term) >= 4 and term.isalpha() and term not in english.LIGHT:
         longer = index.extensions(db, term, limit=20)
         kin = sorted(filter(str.isalpha, longer), key=longer.__getitem__, reverse=True)[:_MAX_KIN]
-        shorter = [term[:end] for end in range(max(4, len(term) - 4), len(term))]
+        shorter = [term[:end] for end in range(max(_SHORTEST_ROOT, len(term) - 4), len(term))]
         guesses = dict.fromkeys(kin + shorter, KIN)
         if term not in counts and 5 <= len(term) <= 14 and term.isascii():
             guesses = dict.fromkeys(_respellings(term), MISSPELT) | guesses

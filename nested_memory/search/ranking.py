@@ -22,7 +22,7 @@ FACT_COVERS = 0.7
 """A fact stands in for its note if it holds this share of what the note matched."""
 
 _WIDENINGS = (1, 5, 25)
-_SPARE_FINALISTS = 15
+_SPARE_FINALISTS = 25
 
 
 def search(ctx: Context, query: Query) -> Results:

@@ -10,15 +10,16 @@ from nested_memory.store.index import Document
 
 SATURATION = 0.8  # BM25's k1
 LENGTH_PENALTY = 0.4  # BM25's b
-ONLY_ASKED = 0.6
+ONLY_ASKED = 0.7
 """What a word is worth to a memory that only asks about it."""
 ANSWERED = 0.9
 """And what it is worth to the next one, which probably answers."""
-NEIGHBOURS = {-1: 0.5, -2: 0.5, 1: 0.45, 2: 0.2}
+NEIGHBOURS = {-1: 0.55, -2: 0.55, 1: 0.5, 2: 0.3}
 """What a word is worth to a note, by where in the conversation it stands from there."""
-ECHO = 0.15
+ECHO = 0.1
 """The share of that which a note gets if it has the word itself."""
-NAMED = 0.7
+NAMED = 0.75
+"""What a memory gains for opening with a name in the query, as a share of what its words earned."""
 
 
 class Evidence(NamedTuple):
