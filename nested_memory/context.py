@@ -14,6 +14,8 @@ Clock = Callable[[], datetime]
 
 @dataclass(frozen=True)
 class Context:
+    """It belongs to one thread at a time, as its connection does."""
+
     db: Database
     settings: Settings
     project: str = GLOBAL

@@ -45,6 +45,8 @@ class Entity(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
+    """One row of any layer. Its text never changes: a correction is a new memory."""
+
     content: str
     created_at: datetime
     """When the thing happened. An import or a distilled memory is stored later."""

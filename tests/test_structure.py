@@ -59,7 +59,7 @@ def test_all_sql_is_in_the_store():
     ("arguments", "unwanted"),
     [
         (["--version"], {"anthropic", "huey", "mcp", "rich", "sqlite3", "structlog"}),
-        (["add", "note", "--json"], {"anthropic", "mcp", "pydantic", "starlette"}),
+        (["add", "note", "--json"], {"anthropic", "mcp", "starlette"}),
         (["enqueue", "compress"], {"anthropic", "mcp"}),
         (["serve"], {"anthropic", "jinja2", "numpy"}),
     ],

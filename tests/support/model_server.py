@@ -41,8 +41,8 @@ def faithful(request):
     """Distil honestly: a fact for each note, and above L2 one memory for the whole batch."""
     asked = document(request)
     inputs = asked["inputs"]
-    groups = [[each] for each in inputs] if asked["to_layer"] == 2 else [inputs]
-    prefix = {2: "", 3: "Procedure: ", 4: "Profile: "}[asked["to_layer"]]
+    groups = [[each] for each in inputs] if asked["to_layer"] <= 2 else [inputs]
+    prefix = {3: "Procedure: ", 4: "Profile: "}.get(asked["to_layer"], "")
     memories = [
         {
             "text": prefix + group[0]["text"],
