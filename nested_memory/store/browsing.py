@@ -17,6 +17,8 @@ _COLUMNS = {"sources": ("memory_id", "source_id"), "derived": ("source_id", "mem
 class Notes(NamedTuple):
     number: int
     characters: int
+    complete: bool
+    """False if the count stopped at its limit, so that there are more."""
 
 
 def linked(db: Database, memory_id: str, side: Side, limit: int, offset: int = 0) -> list[Memory]:
@@ -36,18 +38,28 @@ def count_linked(db: Database, memory_id: str, side: Side) -> int:
     return int(db.value(sql, (memory_id,)))
 
 
-def notes_behind(db: Database, memory_ids: Sequence[str]) -> Notes:
-    """What these memories come down to: all beneath them that was not itself distilled."""
-    found = db.execute(
-        """WITH RECURSIVE below (id) AS (
-               SELECT value FROM json_each(?)
-               UNION SELECT source_id FROM derivations JOIN below ON memory_id = id
+def notes_behind(db: Database, memory_ids: Sequence[str], limit: int | None) -> Notes:
+    """What these memories come down to: all beneath them that was not itself distilled.
+
+    The walk ends after `limit` memories, and takes the lowest layer first so as to reach notes.
+    """
+    visited, number, characters = db.execute(
+        """WITH RECURSIVE below (id, layer, size) AS (
+               SELECT id, layer, length(content) FROM memories
+               WHERE id IN (SELECT value FROM json_each(?))
+               UNION
+               SELECT m.id, m.layer, length(content) FROM below
+               JOIN derivations ON memory_id = below.id JOIN memories m ON m.id = source_id
+               ORDER BY 2 LIMIT ?
            )
-           SELECT count(*), coalesce(sum(length(content)), 0) FROM below JOIN memories USING (id)
-           WHERE layer = 1 OR NOT EXISTS (SELECT 1 FROM derivations WHERE memory_id = id)""",
-        (json.dumps(list(memory_ids)),),
-    )
-    return Notes(*found.fetchone())
+           SELECT count(*), total(is_note), total(is_note * size) FROM (
+               SELECT size, CASE WHEN layer = 1 THEN 1
+                   ELSE NOT EXISTS (SELECT 1 FROM derivations WHERE memory_id = id) END AS is_note
+               FROM below
+           )""",
+        (json.dumps(list(memory_ids)), limit or -1),
+    ).fetchone()
+    return Notes(int(number), int(characters), complete=visited != limit)
 
 
 def dated_between(db: Database, scope: Scope, start: datetime, end: datetime) -> dict[int, int]:

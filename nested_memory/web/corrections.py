@@ -53,10 +53,11 @@ def offer_forget(visit: Visit, status: int = 200) -> Response:
 def forget(visit: Visit) -> Response:
     if len(_reach(visit)) > fields.integer(visit["shown"], "shown", 1, 10**9):
         return offer_forget(visit, 409)  # The worker has built on it since the user was asked.
+    if visit["clear_backups"]:
+        with visit.memory.context() as ctx:
+            backups.clear(ctx.settings)
     reply = visit.memory.forget(visit["id"])
     with visit.memory.context() as ctx:
-        if visit["clear_backups"]:
-            backups.clear(ctx.settings)
         kept = [rows.get(ctx.db, each) for each in reply.get("kept", [])[:PAGE_SIZE]]
     return visit.page("forgotten.html", reply=reply, kept=list(filter(None, kept)))
 

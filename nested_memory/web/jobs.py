@@ -2,24 +2,24 @@
 
 from starlette.responses import Response
 
+from nested_memory import workers
 from nested_memory.store import jobs, rows
 from nested_memory.web.visit import PAGE_SIZE, Visit
 
 
 def list_jobs(visit: Visit) -> Response:
+    """The unfinished jobs, however old, and then the newest."""
     with visit.memory.context() as ctx:
-        recent = jobs.recent(ctx.db, PAGE_SIZE)
-        unfinished = jobs.unfinished(ctx.db)[:PAGE_SIZE]
-    finished = [job for job in recent if job.finished]
-    return visit.page("jobs.html", jobs=[*unfinished, *finished], stats=visit.memory.stats())
+        ledger = workers.recent(ctx, jobs.KEPT_JOBS)
+    ledger.sort(key=lambda job: (job["status"] != "running", bool(job["finished_at"])))
+    return visit.page("jobs.html", jobs=ledger[:PAGE_SIZE], stats=visit.memory.stats())
 
 
 def show_job(visit: Visit) -> Response:
-    report = visit.memory.compress_status(visit["id"])
+    job = visit.memory.compress_status(visit["id"])
     with visit.memory.context() as ctx:
-        job = jobs.get(ctx.db, report["job_id"] or "")
-        made = [rows.get(ctx.db, each) for each in report["new_memory_ids"][-PAGE_SIZE:]]
-    return visit.page("job.html", job=job, report=report, made=list(filter(None, made)))
+        made = [rows.get(ctx.db, each) for each in job["new_memory_ids"][-PAGE_SIZE:]]
+    return visit.page("job.html", job=job, made=list(filter(None, made)))
 
 
 def compress(visit: Visit) -> Response:

@@ -1,7 +1,7 @@
 """Lay out a memory's lineage: what was distilled from it on the left, its sources on the right.
 
 A drawing of hundreds of sources says nothing. So each memory shows as many of its links as keep
-the whole within `_MAX_ROWS`, and one box that stands for the rest and leads to their list.
+the whole within `_MAX_ROWS`, though at least two, and one box that leads to a list of the rest.
 """
 
 from dataclasses import dataclass, field
@@ -13,10 +13,11 @@ from nested_memory.store import browsing, rows
 from nested_memory.store.browsing import Side
 from nested_memory.store.connection import Database
 
-BOX_WIDTH, BOX_HEIGHT = 232, 70
-_COLUMN, _ROW = BOX_WIDTH + 44, BOX_HEIGHT + 10
+_PAGE_WIDTH = 1_048
+_NARROWEST, _WIDEST = 220, 320
+_GAP, _ROW = 52, 80
 _MAX_ROWS = 12
-_FANOUTS = (8, 5, 3, 2)
+_FANOUTS = (6, 4, 3, 2)
 _STEP: dict[Side, int] = {"derived": -1, "sources": 1}
 
 
@@ -29,38 +30,40 @@ class Box:
     more: int = 0
     """If not 0, this box stands for so many further links of `memory`."""
 
-    @property
-    def x(self) -> int:
-        return self.column * _COLUMN
-
-    @property
-    def y(self) -> int:
-        return round(self.row * _ROW)
-
 
 class Edge(NamedTuple):
     start: Box
     end: Box
     replaces: bool = False
 
-    @property
-    def path(self) -> str:
-        left, right = sorted((self.start, self.end), key=lambda box: box.column)
-        x1, y1 = left.x + BOX_WIDTH, left.y + BOX_HEIGHT // 2
-        x2, y2 = right.x, right.y + BOX_HEIGHT // 2
+
+class Graph:
+    """Boxes and edges, in pixels. The fewer the columns, the wider the boxes."""
+
+    box_height = 70
+
+    def __init__(self, boxes: list[Box], edges: list[Edge]) -> None:
+        self.boxes, self.edges = boxes, edges
+        self._left = min(box.column for box in boxes)
+        self._top = min(box.row for box in boxes)
+        columns = max(box.column for box in boxes) - self._left + 1
+        self.box_width = max(_NARROWEST, min((_PAGE_WIDTH + _GAP) // columns - _GAP, _WIDEST))
+        self.width = max(map(self.x, boxes)) + self.box_width
+        self.height = max(map(self.y, boxes)) + self.box_height
+
+    def x(self, box: Box) -> int:
+        return (box.column - self._left) * (self.box_width + _GAP)
+
+    def y(self, box: Box) -> int:
+        return round((box.row - self._top) * _ROW)
+
+    def curve(self, edge: Edge) -> str:
+        """An SVG path between the facing sides of two boxes."""
+        left, right = sorted((edge.start, edge.end), key=self.x)
+        x1, x2 = self.x(left) + self.box_width, self.x(right)
+        y1, y2 = (self.y(box) + self.box_height // 2 for box in (left, right))
         middle = (x1 + x2) // 2
         return f"M{x1} {y1}C{middle} {y1} {middle} {y2} {x2} {y2}"
-
-
-class Graph(NamedTuple):
-    boxes: list[Box]
-    edges: list[Edge]
-
-    @property
-    def frame(self) -> tuple[int, int, int, int]:
-        """The left, top, width and height of what is drawn."""
-        xs, ys = [box.x for box in self.boxes], [box.y for box in self.boxes]
-        return min(xs), min(ys), max(xs) - min(xs) + BOX_WIDTH, max(ys) - min(ys) + BOX_HEIGHT
 
 
 @dataclass

@@ -1,15 +1,20 @@
 """The overview, and the briefing."""
 
+from collections.abc import Iterator
+
 from starlette.responses import Response
 
 from nested_memory import briefing
 from nested_memory.context import Context
-from nested_memory.model import Json, Scope
-from nested_memory.store import browsing, counts, rows
+from nested_memory.model import Json, Scope, short_id
+from nested_memory.store import browsing, counts
 from nested_memory.web import charts
 from nested_memory.web.visit import Visit
 
-_LATEST = 5
+QUICK_COUNT = 4_000
+"""A briefing may rest on the whole database. Past so many memories, the count waits to be asked."""
+
+_LATEST = 3
 
 
 def show(visit: Visit) -> Response:
@@ -22,22 +27,33 @@ def show(visit: Visit) -> Response:
             "fullest": _fullest(ctx, scope),
             "activity": charts.activity(ctx, scope, periods),
             "tokens": charts.tokens(ctx, periods),
-            **_briefing(ctx),
+            **_briefing(visit, ctx),
         }
     latest = visit.memory.list(limit=_LATEST)["results"]
     return visit.page("overview.html", stats=stats, span=span, latest=latest, **values)
 
 
 def show_briefing(visit: Visit) -> Response:
-    with visit.memory.context() as ctx, ctx.db.snapshot():
-        values = _briefing(ctx)
-        told = [rows.find(ctx.db, each).to_json() for each in values["briefing"].memory_ids]
-    return visit.page("briefing.html", told=told, **values)
+    with visit.memory.context() as ctx:
+        values = _briefing(visit, ctx)
+    return visit.page("briefing.html", lines=list(_lines(values["briefing"])), **values)
 
 
-def _briefing(ctx: Context) -> Json:
+def _briefing(visit: Visit, ctx: Context) -> Json:
     composed = briefing.compose(ctx)
-    return {"briefing": composed, "behind": browsing.notes_behind(ctx.db, composed.memory_ids)}
+    limit = None if visit["count"] == "all" else QUICK_COUNT
+    behind = browsing.notes_behind(ctx.db, composed.memory_ids, limit)
+    return {"briefing": composed, "behind": behind}
+
+
+def _lines(composed: briefing.Briefing) -> Iterator[tuple[str, str | None]]:
+    """Each line of the briefing, with the id of the memory that it tells."""
+    untold = list(composed.memory_ids)
+    for line in composed.text.split("\n"):
+        told = next((each for each in untold if line.startswith(f"- [{short_id(each)}")), None)
+        if told:
+            untold.remove(told)
+        yield line, told
 
 
 def _fullest(ctx: Context, scope: Scope) -> dict[int, counts.Count]:

@@ -9,13 +9,8 @@ from markupsafe import Markup, escape
 
 from nested_memory import display, model
 from nested_memory.project import GLOBAL_NAME
-from nested_memory.web import lineage
 
 _NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "insight"}
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def compact(number: float) -> str:
@@ -46,7 +41,8 @@ def project_label(name: str) -> str:
 
 def prose(message: str) -> Markup:
     """One of our own messages, with its `commands` set as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(display.visible(message))))
+    escaped = str(escape(display.visible(message)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _shown(value: object) -> object:
@@ -63,7 +59,7 @@ templates = Environment(
 )
 templates.filters |= {
     "compact": compact,
-    "counted": counted,
+    "counted": display.counted,
     "day": day,
     "local": local,
     "number": "{:,}".format,
@@ -72,8 +68,4 @@ templates.filters |= {
     "prose": prose,
     "short_id": model.short_id,
 }
-templates.globals |= {
-    "LAYER_NAMES": model.LAYER_NAMES,
-    "NOUNS": _NOUNS,
-    "BOX": (lineage.BOX_WIDTH, lineage.BOX_HEIGHT),
-}
+templates.globals |= {"LAYER_NAMES": model.LAYER_NAMES, "NOUNS": _NOUNS}

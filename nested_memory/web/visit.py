@@ -39,12 +39,12 @@ class Visit:
     def offset(self, name: str = "offset") -> int:
         return fields.integer(self[name] or 0, name, 0, 10**9)
 
-    def url(self, path: str, **parameters: object) -> str:
+    def url(self, path: str, /, **parameters: object) -> str:
         """A link to another page, which keeps the project and the token."""
         query = {"project": self["project"], **parameters, "token": self["token"]}
         return f"{path}?{urlencode({name: value for name, value in query.items() if value})}"
 
-    def amended(self, **changes: object) -> str:
+    def amended(self, /, **changes: object) -> str:
         """A link to this page, with some parameters changed."""
         return self.url(self.path, **{**self.given, **changes})
 

@@ -1,4 +1,4 @@
-// Every page works without this file. It adds the theme switch, two keys and live updates.
+// Every page works without this file. It adds the theme switch, a few keys and live updates.
 
 const root = document.documentElement;
 const POLL_MS = 1000;
@@ -11,10 +11,18 @@ function switchTheme() {
   localStorage.theme = root.dataset.theme = next;
 }
 
+function closeMenu() {
+  const menu = document.querySelector(".projects[open]");
+  menu?.removeAttribute("open");
+  return menu;
+}
+
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.closest("input, textarea, select")) return;
-  if (event.key === "/") {
+  if (event.key === "Escape") {
+    closeMenu()?.querySelector("summary").focus();
+  } else if (event.key === "/") {
     event.preventDefault();
     document.getElementById("query")?.select();
   } else if (event.key === "j" || event.key === "k") {
@@ -22,6 +30,13 @@ function onKey(event) {
     const here = items.indexOf(document.activeElement);
     items[Math.max(0, here + (event.key === "j" ? 1 : -1))]?.focus();
   }
+}
+
+// Forgetting rewrites the database, which leaves time for a second click.
+function onSubmit(event) {
+  const form = event.target;
+  if (form.ariaBusy) event.preventDefault();
+  else if (form.method === "post") form.ariaBusy = "true";
 }
 
 // Replace the region with its twin in a fresh copy of the page, and keep the keyboard's place.
@@ -50,6 +65,9 @@ async function fetchRegion(id) {
 }
 
 addEventListener("keydown", onKey);
+addEventListener("click", (event) => event.target.closest(".projects") || closeMenu());
+addEventListener("submit", onSubmit);
+addEventListener("pageshow", () => [...document.forms].forEach((form) => (form.ariaBusy = null)));
 addEventListener("DOMContentLoaded", () => {
   const button = document.getElementById("theme");
   button.hidden = false;

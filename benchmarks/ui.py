@@ -1,0 +1,98 @@
+"""How much slower each page is with 100,000 memories than with 1,000."""
+
+import argparse
+import random
+import statistics
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+from benchmarks import datasets, support
+from nested_memory.model import Json, iso, utc_now
+from tests.support.home import Home
+from tests.web.support import start_ui
+
+_SOURCES = {2: 4, 3: 10, 4: 30}
+"""How many memories of the layer below each memory is distilled from."""
+
+_PAGES = {
+    "Overview": "/?",
+    "Overview, a year": "/?span=year&",
+    "Newest memories": "/memories?",
+    "Filtered by layer and tag": "/memories?layer=2&tags=topic-3&",
+    "Search": "/memories?q=why+does+the+deploy+fail&",
+    "Entities": "/entities?",
+    "One entity": "/entity?name=thing-0&",
+    "Lineage of an L4 memory": "/memory?id=4-0&",
+    "Lineage of a note": "/memory?id=1-0&",
+    "What forgetting would delete": "/forget?id=1-0&",
+    "Briefing": "/briefing?",
+    "Briefing, every note counted": "/briefing?count=all&",
+    "Jobs": "/jobs?",
+    "Save an edit": "POST /edit?id=2-{n}&content=Corrected+text&",
+    "Forget": "POST /forget?id=1-{n}&shown=1000&",
+}
+
+
+def _records(size: int) -> Iterator[Json]:
+    """A year of notes in one project, all distilled up to L4. Each fact names two entities."""
+    dice, now = random.Random(0), utc_now()
+    texts = [each["content"] for each in datasets.software("shop", "questions").memories]
+    numbers = {2: size // 5, 3: size // 50, 4: max(1, size // 1_500)}
+    numbers = {1: size - sum(numbers.values()), **numbers}
+    for layer, number in numbers.items():
+        for n in range(number):
+            fan = _SOURCES.get(layer, 0)
+            below = range(n * fan, min((n + 1) * fan, numbers.get(layer - 1, 0)))
+            things = [f"thing-{int(size / 50 * dice.random() ** 3)}" for _ in range(2)]
+            yield {
+                "id": f"{layer}-{n}",
+                "layer": layer,
+                "content": f"{dice.choice(texts)} ({layer}.{n})",
+                "created_at": iso(now - timedelta(365 * (1 - n / number))),
+                "tags": [f"topic-{dice.randrange(20)}"],
+                "entities": things if layer == 2 else [],
+                "derived_from": [f"{layer - 1}-{each}" for each in below],
+            }
+
+
+def _serve(home: Home, size: int) -> str:
+    db = home.path / f"{size}.db"
+    support.import_lines(home, support.write_lines(db.with_suffix(".jsonl"), _records(size)), db)
+    return start_ui(home, "--no-open", "--db", db)[1]
+
+
+def _fetch(link: str, page: str) -> None:
+    address = urlsplit(link)
+    connection = HTTPConnection(address.netloc)
+    method, _, path = page.rpartition(" ")
+    connection.request(method or "GET", path + address.query)
+    response = connection.getresponse()
+    response.read()
+    connection.close()
+    if response.status >= 400:
+        raise SystemExit(f"{page} answered {response.status}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=100_000)
+    parser.add_argument("--repeats", type=int, default=20)
+    options = parser.parse_args()
+    with support.scratch_home() as home:
+        sides = [partial(_fetch, _serve(home, size)) for size in (1_000, options.size)]
+        table = []
+        for name, page in _PAGES.items():
+            cases = [page.format(n=n) for n in range(1 + options.repeats)]
+            times = support.interleaved(cases, *sides)
+            small, large = (statistics.median(each[1:]) for each in times)
+            first = times[1][0]
+            table.append([name, *(f"{n:.1f}" for n in (small, large, large / small, first))])
+    header = ("Page", "1,000 (ms)", f"{options.size:,} (ms)", "Ratio", "First request (ms)")
+    support.print_table(header, table)
+
+
+if __name__ == "__main__":
+    main()

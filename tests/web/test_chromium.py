@@ -1,0 +1,155 @@
+import threading
+
+import pytest
+
+from nested_memory import history
+from nested_memory.store import rows
+from tests.support.model_server import faithful
+from tests.web.support import HOSTILE, chromium, start_ui
+
+pytestmark = pytest.mark.hosts
+
+BACKGROUND = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]"
+
+
+@pytest.fixture
+def server(home, model):
+    return start_ui(home, "--no-open")
+
+
+@pytest.fixture
+def page(server):
+    """A tab on the overview. It may show no dialog or error, and ask no other server."""
+    _, link = server
+    origin = link.partition("/?")[0]
+    faults = []
+    with chromium() as browser:
+        tab = browser.new_page(viewport={"width": 1280, "height": 800})
+        tab.set_default_timeout(90_000)
+        tab.on("dialog", faults.append)
+        tab.on("pageerror", faults.append)
+        tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+        tab.on("request", lambda sent: sent.url.startswith(f"{origin}/") or faults.append(sent))
+        tab.goto(link)
+        yield tab
+    assert faults == []
+
+
+def go(page, path, **parameters):
+    query = "".join(f"&{name}={value}" for name, value in parameters.items())
+    page.goto(page.evaluate("location.origin") + path + page.evaluate("location.search") + query)
+
+
+def press(page, key="Enter"):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def tab_to(page, words):
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.textContent").startswith(words):
+            return
+    pytest.fail(f"Tab never reached {words}.")
+
+
+def test_find_edit_pin_and_forget_by_keyboard_alone(page, ctx, shop):
+    page.keyboard.press("/")
+    page.keyboard.type("who approves refunds?")
+    press(page)
+    for key in "jjk":
+        page.keyboard.press(key)
+    press(page)
+    assert page.inner_text(".content") == shop["refunds"].content
+
+    tab_to(page, "Edit")
+    press(page)
+    page.wait_for_selector("textarea:focus")
+    page.keyboard.press("ControlOrMeta+A")
+    page.keyboard.type("Jack approves refunds/returns.")
+    tab_to(page, "Save")
+    press(page)
+    tab_to(page, "Pin")
+    press(page)
+    edited = history.latest(ctx.db, shop["refunds"].id)
+    assert (edited.content, edited.pinned) == ("Jack approves refunds/returns.", True)
+
+    for words in ("Forget…", "Forget 1 memory"):
+        tab_to(page, words)
+        press(page)
+    assert rows.get(ctx.db, edited.id) is None
+
+
+def test_markup_is_text_and_survives_the_form(page, ctx, remember, distil):
+    text = f"\n{HOSTILE}\r\n\x1b[31m\u202e\0 订单"
+    memory = remember(text, tags=(HOSTILE.lower(),), source=HOSTILE)
+    distil(HOSTILE, [memory])
+    for path in ("/", "/memories", "/briefing", "/forget", "/memory", "/edit"):
+        go(page, path, id=memory.id)
+        assert page.locator("main script, main img").count() == 0
+    page.fill("[name=importance]", "0.9")
+    press(page)
+    assert HOSTILE in page.inner_text(".content")
+    saved = history.latest(ctx.db, memory.id)
+    assert (saved.content, saved.tags, saved.importance) == (text, memory.tags, 0.9)
+
+
+def test_the_graph_fits_and_its_boxes_are_links(page, shop):
+    go(page, "/memory", id=shop["careful"].id)
+    assert page.locator(".graph").evaluate("graph => graph.scrollWidth <= graph.clientWidth")
+    page.click(".box:has-text('Order 48211')")
+    assert "Order 48211" in page.inner_text(".content")
+
+
+def test_a_job_moves_on_without_a_reload(page, home, model, remember):
+    second_batch = threading.Event()
+    model.script = [faithful, lambda request: second_batch.wait(90) and faithful(request)]
+    for n in range(120):
+        remember(f"Shard {n} holds customer {n * 7}")
+    go(page, "/jobs")
+    page.click("text=Distil 120 pending notes now")
+    page.wait_for_selector(".badge.queued")
+    page.click("nav >> text=Jobs")
+    page.focus("a.text")
+    home.start("worker", "--once")
+    page.wait_for_selector("progress.running:not([value='0'])")
+    assert "Distil L1" in page.evaluate(
+        "document.activeElement.matches('a') && document.activeElement.text"
+    )
+    second_batch.set()
+    page.wait_for_selector(".badge.done")
+
+
+def test_the_page_says_when_the_server_has_gone(page, server):
+    go(page, "/jobs")
+    server[0].terminate()
+    assert "still running?" in page.wait_for_selector("#lost").inner_text()
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page):
+    assert int(page.evaluate(BACKGROUND)) > 200
+    page.emulate_media(color_scheme="dark")
+    assert int(page.evaluate(BACKGROUND)) < 50
+    page.click("#theme")
+    page.reload()
+    assert int(page.evaluate(BACKGROUND)) > 200
+
+
+def test_the_project_menu_opens_closes_and_chooses_by_keyboard(page, shop):
+    page.reload()
+    tab_to(page, "Project:")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+    assert page.is_hidden(".projects ul")
+    page.keyboard.press("Enter")
+    tab_to(page, "github.com/acme/shop")
+    press(page)
+    assert page.inner_text(".projects summary span") == "acme/shop"
+
+
+def test_no_page_is_wider_than_a_phone(page, shop, remember):
+    remember("x" * 500, project="p" * 200, tags=("t" * 200,), pinned=True)
+    page.set_viewport_size({"width": 340, "height": 700})
+    for path in ("", "memories", "memory", "edit", "forget", "entities", "briefing", "jobs"):
+        go(page, f"/{path}", id=shop["careful"].id, project="p" * 200)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
