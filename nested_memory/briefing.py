@@ -1,8 +1,8 @@
 """What an agent is told before the user types: the essentials of every layer, within a budget."""
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import chain, zip_longest
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from nested_memory import health, injection
@@ -14,13 +14,13 @@ from nested_memory.store import counts, highlights
 MAX_CHARS = 9_500
 """Past 10,000 characters, Claude Code gives the model a file's path in place of the text."""
 
-_CANDIDATES = 100
+_RECENT_NOTES = 50
 _LABEL_CHARS = len("- [12345678 2026-03-02] \n")
 _SHORTEST_CUT = 60
 _WARNING_CHARS = 300
 _CLOSING_CHARS = 200
 _TOPIC_CHARS = 30
-_TOPIC_SAMPLE = 150
+_TOPIC_SAMPLE = 80
 
 
 class Briefing(NamedTuple):
@@ -49,25 +49,28 @@ _NOTES = _Kind("## Recent notes (L1)", 0.12, 240)
 class _Section:
     """The memories of one kind, best first, and the lines of those that have found room."""
 
-    def __init__(self, kind: _Kind, ranked: list[Memory], room: int, with_project: bool) -> None:
+    def __init__(
+        self, kind: _Kind, ranked: Iterator[Memory], room: int, with_project: bool
+    ) -> None:
         self.heading = kind.heading
         self.reserved = int(room * kind.share)
         self.lines: dict[str, str] = {}
         self._ranked = ranked
+        self._next = next(ranked, None)
         self._with_project = with_project
         fits = self.reserved - cost(kind.heading) - _LABEL_CHARS
         self._longest = max(_SHORTEST_CUT, min(kind.longest, fits))
 
     def grow(self, room: int) -> int:
         """Show the next memory if it fits, and return the room that it took."""
-        if len(self.lines) == len(self._ranked):
+        if self._next is None:
             return 0
-        memory = self._ranked[len(self.lines)]
-        line = injection.line(memory, self._longest, with_project=self._with_project)
+        line = injection.line(self._next, self._longest, with_project=self._with_project)
         needed = cost(line) + (0 if self.lines else cost(self.heading))
         if needed > room:
             return 0
-        self.lines[memory.id] = line
+        self.lines[self._next.id] = line
+        self._next = next(self._ranked, None)
         return needed
 
 
@@ -86,13 +89,13 @@ def compose(ctx: Context) -> Briefing:
 
 
 def _filled(ctx: Context, room: int) -> list[_Section]:
-    """Each section fills its share. What is left goes to the essentials, then round the rest."""
+    """Each section fills its share. What is left goes to the pins, and then round the rest."""
     sections = [_Section(*each, room, ctx.scope() is None) for each in _candidates(ctx)]
     pinned, profile, procedures, facts, notes = sections
     for section in sections:
         room -= _fill([section], section.reserved)
-    for turn in ([pinned], [profile], [facts, procedures, notes]):
-        room -= _fill(turn, room)
+    room -= _fill([pinned], room)
+    _fill([profile, facts, procedures, notes], room)
     return sections
 
 
@@ -107,27 +110,30 @@ def _fill(sections: Sequence[_Section], room: int) -> int:
             return taken
 
 
-def _candidates(ctx: Context) -> list[tuple[_Kind, list[Memory]]]:
+def _candidates(ctx: Context) -> list[tuple[_Kind, Iterator[Memory]]]:
     db, scope = ctx.db, ctx.scope()
 
-    def of_layer(layer: int) -> list[Memory]:
-        important = highlights.most_important(db, scope, layer, _CANDIDATES)
-        return _ranked(important, highlights.newest(db, scope, layer, _CANDIDATES // 3))
+    def of_layer(layer: int) -> Iterator[Memory]:
+        important = highlights.most_important(db, scope, layer)
+        return _ranked(important, highlights.newest(db, scope, layer))
 
-    notes = highlights.pending_notes(db, scope, _CANDIDATES // 2)
+    notes = list(islice(highlights.pending_notes(db, scope), _RECENT_NOTES))
     return [
-        (_PINNED, highlights.pinned(db, scope, _CANDIDATES * 2)),
+        (_PINNED, highlights.pinned(db, scope)),
         (_PROFILE, of_layer(4)),
         (_PROCEDURES, of_layer(3)),
         (_FACTS, of_layer(2)),
-        (_NOTES, _ranked(sorted(notes, key=lambda note: -note.importance), notes)),
+        (_NOTES, _ranked(iter(sorted(notes, key=lambda note: -note.importance)), iter(notes))),
     ]
 
 
-def _ranked(important: list[Memory], newest: list[Memory]) -> list[Memory]:
-    """Two for their importance, then one for being new: yesterday's decision is always told."""
-    rounds = zip_longest(important[::2], important[1::2], newest)
-    return list({memory.content: memory for memory in chain(*rounds) if memory}.values())
+def _ranked(important: Iterator[Memory], newest: Iterator[Memory]) -> Iterator[Memory]:
+    """Two for their importance, then one for being new, so that yesterday's decision is told."""
+    told = set()
+    for memory in chain.from_iterable(zip_longest(important, important, newest)):
+        if memory and memory.content not in told:
+            told.add(memory.content)
+            yield memory
 
 
 def _warning_lines(warnings: Sequence[str], room: int) -> list[str]:

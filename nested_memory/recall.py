@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from nested_memory import injection, search
+from nested_memory import injection
 from nested_memory.context import Context
 from nested_memory.model import Memory
 from nested_memory.store import hookstate
@@ -39,6 +39,8 @@ def note_briefing(ctx: Context, session_id: str, memory_ids: Iterable[str], *, f
 
 def unseen(ctx: Context, prompt: str, known: Conversation, own_source: str) -> list[Memory]:
     """The relevant memories that the model has not before it, as shown or as it was first said."""
+    from nested_memory import search  # The briefing's hook has no use for it.
+
     if not ctx.settings.recall:
         return []
     found: dict[str, Memory] = {}

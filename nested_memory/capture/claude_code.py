@@ -11,7 +11,7 @@ from nested_memory.capture import turns
 from nested_memory.capture.turns import Role, Turn
 from nested_memory.model import Json
 
-MAX_LINE_BYTES = 8_000_000
+MAX_LINE_BYTES = 6_000_000
 """A longer record holds images or a tool's output. Parsing it would take many times its size."""
 
 _NOT_CONVERSATION = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")

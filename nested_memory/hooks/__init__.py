@@ -3,6 +3,7 @@
 It exits 0 whatever happens, since the host reads other codes as "block the user's prompt".
 """
 
+import gc
 import json
 import os
 import sys
@@ -16,6 +17,7 @@ _USAGE = "nmem-hook answers Claude Code's hooks, which send it JSON. `nmem setup
 
 
 def main() -> NoReturn:
+    gc.disable()  # The process is too short-lived for a collection to pay.
     try:
         guarded("nmem-hook", _answer_stdin)
     finally:

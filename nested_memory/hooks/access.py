@@ -1,27 +1,32 @@
-"""Open the database for a hook, which must not wait for a writer."""
+"""Open the database for a recall hook, which neither writes to it nor waits for a writer."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 
 from nested_memory import project
 from nested_memory.config import Settings
 from nested_memory.context import Context
-from nested_memory.opening import enter_project, open_context
-from nested_memory.store import connection
+from nested_memory.store import connection, projects, schema
 
 PATIENCE = 0.1
 
 
 @contextmanager
-def opened(settings: Settings, folder: str, patience: float = PATIENCE) -> Iterator[Context]:
-    ctx = open_context(settings, patience=patience)
-    with closing(ctx.db), connection.explained(settings.db):
-        try:
-            ctx = enter_project(ctx, folder)
-        except sqlite3.OperationalError:
-            # Locked, so the memories still go by the name from before the repository's remote.
-            found = project.detect(folder)
-            ctx = replace(ctx, project=found.former or found.name)
-        yield ctx
+def reading(settings: Settings, folder: str) -> Iterator[Context]:
+    """Rebuilding the index and renaming a project are left to processes that have the time."""
+    with (
+        connection.explained(settings.db),
+        closing(connection.connect(settings.db, PATIENCE)) as db,
+    ):
+        if not schema.is_readable(db):
+            from nested_memory.opening import open_context
+
+            open_context(settings, patience=PATIENCE).db.close()  # It migrates, or says why not.
+        name, former = project_of(settings, folder)
+        yield Context(db, settings, former if former and projects.exists(db, former) else name)
+
+
+def project_of(settings: Settings, folder: str) -> project.Project:
+    if settings.project:
+        return project.Project(project.named(settings.project))
+    return project.detect(folder)

@@ -1,9 +1,9 @@
-"""Answer Claude Code's hook events."""
+"""Answer Claude Code's hook events. Each loads only what it needs: the user is waiting."""
 
 import os
 from collections.abc import Callable
 
-from nested_memory import briefing, folders, recall
+from nested_memory import folders, recall
 from nested_memory.config import Settings, load_settings
 from nested_memory.display import one_line
 from nested_memory.hooks import access, failures
@@ -28,9 +28,11 @@ def answer(payload: Json) -> Json:
 
 
 def _brief(settings: Settings, payload: Json) -> Json:
+    from nested_memory import briefing
+
     if not settings.db.exists():
         return {}
-    with access.opened(settings, _folder(payload)) as ctx:
+    with access.reading(settings, _folder(payload)) as ctx:
         if not _is_ours_to_answer(settings, payload):
             return {}
         told = briefing.compose(ctx)
@@ -42,7 +44,7 @@ def _brief(settings: Settings, payload: Json) -> Json:
 def _recall(settings: Settings, payload: Json) -> Json:
     if not (settings.recall and settings.db.exists()):
         return {}
-    with access.opened(settings, _folder(payload)) as ctx:
+    with access.reading(settings, _folder(payload)) as ctx:
         if not _is_ours_to_answer(settings, payload):
             return {}
         found = recall.for_prompt(ctx, text(payload, "session_id"), text(payload, "prompt"))

@@ -1,5 +1,7 @@
 """Answer the OpenClaw plugin, before and after each turn."""
 
+from contextlib import closing
+
 from nested_memory import briefing, injection, recall
 from nested_memory.config import load_settings
 from nested_memory.hooks import access
@@ -13,7 +15,7 @@ def context(payload: Json) -> Json:
     settings = load_settings()
     if not settings.db.exists():
         return {"context": ""}
-    with access.opened(settings, text(payload, "cwd")) as ctx:
+    with access.reading(settings, text(payload, "cwd")) as ctx:
         told = briefing.compose(ctx)
         source = injection.source("openclaw", text(payload, "session_id"))
         found = recall.unseen(ctx, text(payload, "prompt"), Conversation(told.memory_ids), source)
@@ -23,12 +25,14 @@ def context(payload: Json) -> Json:
 def turn(payload: Json) -> Json:
     from nested_memory.capture import openclaw, sources
     from nested_memory.hooks import enqueueing
+    from nested_memory.opening import open_context
 
     settings, history = load_settings(), payload.get("messages")
     session_id, folder = text(payload, "session_id"), text(payload, "cwd")
     if not (isinstance(history, list) and enqueueing.is_wanted(settings, folder)):
         return {}
-    with access.opened(settings, folder, patience=10) as ctx:  # The user is not waiting.
+    ctx = open_context(settings, patience=10)  # The user is not waiting for this hook.
+    with closing(ctx.db):
         any_new = sources.Spool(ctx, session_id).add(openclaw.read(session_id, history))
     if any_new:
         enqueueing.enqueue(settings, folder, {"conversation": session_id}, at_once=False)

@@ -1,38 +1,49 @@
-"""The memories from which the briefing chooses. Each query reads a short run of an index."""
+"""The memories from which the briefing chooses, read in index order and only as far as it asks."""
+
+import heapq
+from collections.abc import Iterator
 
 from nested_memory.model import Memory, Scope
-from nested_memory.store import projects, rows
+from nested_memory.store import counts, projects, rows
 from nested_memory.store.connection import Database, in_scope
+
+_DEEPEST = 250
+"""More lines than the largest briefing holds."""
 
 _STANDING = "status = 'current' AND NOT stale AND NOT pinned"
 _NEWEST = "created_at DESC, seq DESC"
 _WEIGHTIEST = f"importance DESC, {_NEWEST}"
 
 
-def pinned(db: Database, scope: Scope, limit: int) -> list[Memory]:
-    condition = "pinned AND status = 'current'"
-    return _first(db, scope, "memories_pinned", condition, _WEIGHTIEST, limit)
+def pinned(db: Database, scope: Scope) -> Iterator[Memory]:
+    within, parameters = in_scope(scope)
+    clauses = f"""INDEXED BY memories_pinned WHERE pinned AND status = 'current' AND {within}
+                  ORDER BY {_WEIGHTIEST} LIMIT {_DEEPEST}"""
+    return rows.stream(db, clauses, parameters)
 
 
-def most_important(db: Database, scope: Scope, layer: int, limit: int) -> list[Memory]:
+def most_important(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
     """For a layer above L1."""
-    condition = f"layer > 1 AND layer = {layer} AND {_STANDING}"
-    return _first(db, scope, "memories_by_importance", condition, _WEIGHTIEST, limit)
+    runs = _runs(
+        db, scope, layer, "memories_by_importance", f"layer != 1 AND {_STANDING}", _WEIGHTIEST
+    )
+    return heapq.merge(*runs, key=lambda each: (each.importance, rows.position(each)), reverse=True)
 
 
-def newest(db: Database, scope: Scope, layer: int, limit: int) -> list[Memory]:
-    condition = f"layer = {layer} AND {_STANDING}"
-    return _first(db, scope, "memories_by_time", condition, _NEWEST, limit)
+def newest(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
+    runs = _runs(db, scope, layer, "memories_by_time", _STANDING, _NEWEST)
+    return heapq.merge(*runs, key=rows.position, reverse=True)
 
 
-def pending_notes(db: Database, scope: Scope, limit: int) -> list[Memory]:
-    condition = "pending AND layer = 1 AND NOT pinned"
-    return _first(db, scope, "memories_pending", condition, _NEWEST, limit)
+def pending_notes(db: Database, scope: Scope) -> Iterator[Memory]:
+    """Newest first."""
+    runs = _runs(db, scope, 1, "memories_pending", "pending AND NOT pinned", _NEWEST)
+    return heapq.merge(*runs, key=rows.position, reverse=True)
 
 
 def topics(db: Database, scope: Scope, sample: int) -> list[tuple[str, str]]:
     """The tags and entities of each layer's newest memories, each with its memory's id."""
-    within, parameters = _named(db, scope)
+    within, parameters = in_scope(scope or (*projects.names(db), ""))
     newest_of_each_layer = " UNION ALL ".join(
         f"""SELECT * FROM (
                 SELECT seq, id, tags FROM memories INDEXED BY memories_by_time
@@ -50,14 +61,11 @@ def topics(db: Database, scope: Scope, sample: int) -> list[tuple[str, str]]:
     return [(memory_id, topic) for memory_id, topic in found]
 
 
-def _first(
-    db: Database, scope: Scope, index: str, condition: str, order: str, limit: int
-) -> list[Memory]:
-    within, parameters = _named(db, scope)
-    clauses = f"INDEXED BY {index} WHERE {condition} AND {within} ORDER BY {order} LIMIT {limit}"
-    return rows.select(db, clauses, parameters)
-
-
-def _named(db: Database, scope: Scope) -> tuple[str, tuple[str, ...]]:
-    """Every index opens with the project, so a read of all projects names them all."""
-    return in_scope(scope or (*projects.names(db), ""))
+def _runs(
+    db: Database, scope: Scope, layer: int, index: str, condition: str, order: str
+) -> list[Iterator[Memory]]:
+    """One run for each project. A single query over several would have to sort them all."""
+    clauses = f"""INDEXED BY {index} WHERE project = ? AND layer = {layer} AND {condition}
+                  ORDER BY {order} LIMIT {_DEEPEST}"""
+    holders = [each.project for each in counts.by_project(db, scope) if each.layer == layer]
+    return [rows.stream(db, clauses, (project,)) for project in holders]

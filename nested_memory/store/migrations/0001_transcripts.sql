@@ -11,4 +11,4 @@ CREATE TABLE transcripts (
 
 -- The briefing reads the most important memories of the upper layers at every start.
 CREATE INDEX memories_by_importance ON memories (project, layer, importance, created_at)
-    WHERE status = 'current' AND layer > 1;
+    WHERE status = 'current' AND layer != 1;
