@@ -40,7 +40,7 @@ class Job:
     retries: int = 0
     """Obstacles met since it last made progress."""
     crashes: int = 0
-    """Workers that died inside one of its steps since it last made progress."""
+    """Workers that have died in a row inside its steps."""
     stepping: bool = False
 
     @property

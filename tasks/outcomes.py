@@ -18,8 +18,8 @@ from nested_memory.store import jobs, warnings
 
 from . import events
 
-MOST_CRASHES = 5
-"""A job fails once this many workers have died in it with no progress between."""
+MOST_CRASHES = 8
+"""A job fails once this many workers have died in it, with no step ending in between."""
 
 _FIRST_WAIT = 2
 _LONGEST_BACK_OFF = 15 * 60
@@ -112,6 +112,7 @@ def _wait(ctx: Context, job: Job, obstacle: Obstacle, until: datetime, cause: st
             job.id,
             status="queued",
             stepping=False,
+            crashes=0,
             obstacle=obstacle,
             due_at=until,
             retries=job.retries + (obstacle != "budget"),

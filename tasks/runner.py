@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 
 import structlog
 
@@ -69,12 +70,12 @@ class Runner:
         try:
             with connection.explained(ctx.db.path):
                 provider = self._provider = self._provider or providers.choose(ctx.settings)
+                if job.crashes and provider.name == "anthropic":
+                    import_module("anthropic")  # A kill in these seconds is not the job's fault.
                 job = _begin(ctx, job.id, provider.name)
-                more = STEPS[job.kind](ctx, provider, job)
+                _end(ctx, job, more=STEPS[job.kind](ctx, provider, job))
         except Exception as error:
             outcomes.set_back(ctx, jobs.get(ctx.db, job.id), error)
-        else:
-            _end(ctx, job, more)
 
     def _refresh(self) -> None:
         self._provider = None  # The key may have changed too.
@@ -98,7 +99,7 @@ def _begin(ctx: Context, job_id: str, provider_name: str) -> Job:
     return replace(job, status="running")
 
 
-def _end(ctx: Context, before: Job, more: bool) -> None:
+def _end(ctx: Context, before: Job, *, more: bool) -> None:
     with ctx.db.transaction():
         job = jobs.get(ctx.db, before.id)
         if job.done > before.done or (job.kind == "backup" and not more):
@@ -108,7 +109,8 @@ def _end(ctx: Context, before: Job, more: bool) -> None:
             outcomes.update_waiting_warning(ctx)
         else:
             outcomes.finish(ctx, job)
-    if not more and job.kind == "capture":
-        enqueue_due(ctx, job.project)
-    elif not more and job.kind == "compress":
-        enqueue_embedding(ctx)
+            # In this transaction, or `worker --once` could find the queue empty in between.
+            if job.kind == "capture":
+                enqueue_due(ctx, job.project)
+            elif job.kind == "compress":
+                enqueue_embedding(ctx)

@@ -5,7 +5,8 @@ Importing this loads neither the consumer nor a model's SDK.
 
 from . import logs, service
 from .demand import launch, submit, submit_compress, submit_due, wake
-from .lifetime import AlreadyRunning, Mode, run
+from .lifetime import AlreadyRunning, run
+from .presence import Mode
 from .reports import follow, recent, report, state
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sqlite3
 import time
 from contextlib import closing, suppress
@@ -11,13 +12,12 @@ from typing import Literal
 import structlog
 from huey.consumer import ConsumerStopped
 
-from nested_memory import providers, tasks
+from nested_memory import tasks
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
 from nested_memory.store import connection, jobs
 
-from .lifetime import Mode
-from .presence import Presence
+from .presence import Mode, Presence, outfit
 
 Reason = Literal["signal", "drained", "idle", "takeover"]
 
@@ -26,6 +26,8 @@ _POLL = 0.25
 _HEARTBEAT = 10.0
 _GRACE = 2.0
 """Seconds that a step gets after SIGTERM. A slower one is left for the next worker to redo."""
+_HANG_UP = getattr(signal, "SIGHUP", None)
+_SIGNALS = [each for each in (signal.SIGTERM, signal.SIGINT, _HANG_UP) if each]
 
 log = structlog.get_logger()
 
@@ -62,16 +64,32 @@ class Supervisor:
         self._beat()
         log.info("worker.started", pid=os.getpid(), mode=self._mode, db=str(self._ctx.db.path))
         self._runner.start()
-        self._consumer.start()
-        with closing(self._ctx.db):
-            reason = self._watch()
+        try:
+            reason = self._run_consumer()
+            if reason == "takeover":
+                log.info("worker.leaving", pid=os.getpid())
             if reason != "signal":
                 self._consumer.shutdown_timeout = None  # Nobody is in a hurry: let the step end.
                 self._consumer.stop(graceful=True)
-            with suppress(sqlite3.OperationalError):  # The next worker will recover them.
+        finally:
+            self._consumer.stop_flag.set()
+            # If this fails, the next worker recovers them.
+            with closing(self._ctx.db), suppress(sqlite3.Error):
                 tasks.release(self._ctx)
         log.info("worker.stopped", pid=os.getpid(), reason=reason)
         return reason
+
+    def _run_consumer(self) -> Reason:
+        """Huey's signal handlers act only inside its loop, so ours return after it."""
+        ours = {number: signal.getsignal(number) for number in _SIGNALS}
+        self._consumer.start()
+        if _HANG_UP and ours[_HANG_UP] == signal.SIG_IGN:  # We run under nohup.
+            signal.signal(_HANG_UP, signal.SIG_IGN)
+        try:
+            return self._watch()
+        finally:
+            for number, handler in ours.items():
+                signal.signal(number, handler)
 
     def _watch(self) -> Reason:
         rounds = 1 if self._mode == Mode.ONCE else 10
@@ -99,7 +117,7 @@ class Supervisor:
         return self._reason_to_make_way() if self._mode == Mode.ON_DEMAND else None
 
     def _reason_to_make_way(self) -> Reason | None:
-        if self._presence.takeover_asked():
+        if self._presence.asked_to_make_way():
             return "takeover"
         if jobs.any_unfinished(self._ctx.db):  # Even one for tomorrow: nobody else would come.
             self._last_busy = time.monotonic()
@@ -115,8 +133,7 @@ class Supervisor:
     def _beat(self) -> None:
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + _HEARTBEAT
-            provider = providers.provider_name(self._runner.ctx.settings)
-            self._presence.announce(self._card | {"provider": provider})
+            self._presence.announce(self._card | outfit(self._runner.ctx.settings))
 
 
 class _HueyErrors(logging.Handler):

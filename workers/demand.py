@@ -2,6 +2,8 @@
 
 import os
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import nested_memory
@@ -13,11 +15,14 @@ from nested_memory.model import Json
 from nested_memory.store import jobs
 
 from . import logs
-from .presence import Presence
+from .presence import Mode, Presence, outfit
 
 COMMAND = (sys.executable, "-m", "nested_memory", "worker")
 FOLDER = Path(nested_memory.__file__).parent.parent
 """Where the command runs. In the user's folder, their modules could stand in for ours."""
+
+_DISMISSAL = 3.0
+"""Seconds to wait for a worker to make way. An idle one takes at most one."""
 
 
 def submit(
@@ -31,6 +36,8 @@ def submit(
 def submit_compress(
     ctx: Context, *, project: str | None, layer: int, auto_l4: bool | None = None
 ) -> Job:
+    with suppress(OSError):
+        _dismiss_outdated(ctx.settings)
     job = tasks.enqueue_compress(ctx, project=project, layer=layer, auto_l4=auto_l4)
     launch(ctx.settings)
     return job
@@ -64,6 +71,20 @@ def paths_environment(settings: Settings) -> dict[str, str]:
     """The variables that lead a process in another folder to the same files."""
     paths = {"DB": settings.db, "CONFIG": settings.config, "LOG": settings.log}
     return {ENV_PREFIX + name: str(path) for name, path in paths.items()}
+
+
+def _dismiss_outdated(settings: Settings) -> None:
+    """A worker on demand has its launcher's environment. Whoever has just set or corrected a key
+    and asks again must not be served by that one."""
+    ours = outfit(settings)
+    if not settings.autostart or (settings.provider, ours["provider"]) == ("auto", "offline"):
+        return
+    presence, deadline = Presence(settings.db), time.monotonic() + _DISMISSAL
+    while (worker := presence.worker()) and time.monotonic() < deadline:
+        if worker["mode"] != Mode.ON_DEMAND or worker["outfit"] == ours["outfit"]:
+            return
+        presence.ask_to_make_way()
+        time.sleep(0.05)
 
 
 def _detach(command: list[str], env: dict[str, str]) -> None:

@@ -1,11 +1,12 @@
 """A worker's life: take the lock, consume, hand over."""
 
 import os
+import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from enum import StrEnum
 from typing import TextIO
 
 from nested_memory import tasks
@@ -17,16 +18,7 @@ from nested_memory.store import connection
 
 from . import logs
 from .demand import wake
-from .presence import Presence
-
-
-class Mode(StrEnum):
-    FOREGROUND = "foreground"
-    SERVICE = "service"
-    ONCE = "once"
-    """Leaves when nothing can run now."""
-    ON_DEMAND = "on-demand"
-    """Leaves after some idle minutes, or when a worker of another mode wants its place."""
+from .presence import Mode, Presence, outfit
 
 
 class AlreadyRunning(NestedMemoryError):
@@ -54,33 +46,30 @@ def run(
 def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
     from .consumer import Supervisor
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # For while Huey is not listening.
     presence = Presence(ctx.settings.db)
-    card = {"pid": os.getpid(), "mode": mode, "started_at": iso(ctx.now())}
+    card = {"pid": os.getpid(), "mode": mode, "started_at": iso(ctx.now()), **outfit(ctx.settings)}
     _take_place(presence, mode, card)
     reason = Supervisor(tasks.Runner(ctx, reload), presence, mode, card).consume()
     if reason == "signal":
-        # A step may still be under way in its thread, so the lock goes only with the process.
-        _KEPT_UNTIL_EXIT.append(presence)
-        return
+        return  # A step may still be under way in its thread, so the lock goes with the process.
     presence.release()
+    if reason == "takeover":
+        time.sleep(1)  # The successor goes first, if it still lives.
     with closing(ctx.db):
-        # Whoever enqueued a job while we were leaving saw our lock, and launched no worker.
-        if reason != "takeover":
-            wake(ctx)
-
-
-_KEPT_UNTIL_EXIT: list[Presence] = []
+        wake(ctx)  # Whoever enqueued while we were leaving saw our lock, and launched no worker.
 
 
 def _take_place(presence: Presence, mode: Mode, card: Json) -> None:
     while not presence.acquire(card):
-        other = presence.worker() or {}
-        theirs = other.get("mode")
-        if mode != Mode.ON_DEMAND and theirs == Mode.ON_DEMAND:
-            presence.ask_to_take_over()
-        elif theirs and mode != Mode.SERVICE:  # A service that left would only be restarted.
+        other = presence.worker()
+        if other is None:
+            continue
+        if mode != Mode.ON_DEMAND and other.get("mode") == Mode.ON_DEMAND:
+            presence.ask_to_make_way()
+        elif mode != Mode.SERVICE:  # A service that left would only be restarted.
             raise AlreadyRunning(
-                f"A worker is already running on this database (pid {other['pid']}), "
+                f"A worker is already running on this database (pid {other.get('pid')}), "
                 "and will run its jobs."
             )
         time.sleep(0.25)

@@ -9,11 +9,15 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nested_memory import providers
+from nested_memory.config import Settings
 from nested_memory.folders import write_private
 from nested_memory.model import Json
+from nested_memory.providers import credentials
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -23,6 +27,28 @@ _START_UP = 15.0
 """Seconds for which a launched worker is expected, and no other is launched."""
 _TAKEOVER_FRESH = 3.0
 
+_held: dict[Path, "BaseFileLock"] = {}
+"""filelock lets go of a lock that nothing refers to, and a worker's must last until it exits."""
+
+
+class Mode(StrEnum):
+    FOREGROUND = "foreground"
+    SERVICE = "service"
+    ONCE = "once"
+    """Leaves when nothing can run now."""
+    ON_DEMAND = "on-demand"
+    """Leaves after some idle minutes, or when a worker of another mode wants its place."""
+
+
+def outfit(settings: Settings) -> Json:
+    """The provider, and a digest that changes with its key, models or budget."""
+    import hashlib
+
+    name = providers.provider_name(settings)
+    parts = (name, settings.fast_model, settings.strong_model, settings.daily_tokens)
+    digest = hashlib.sha256(ascii((parts, credentials.find(settings))).encode())
+    return {"provider": name, "outfit": digest.hexdigest()[:8]}
+
 
 class Presence:
     def __init__(self, db: Path) -> None:
@@ -31,7 +57,6 @@ class Presence:
         self._card = self.folder / "worker.json"
         self._launched = self.folder / "launched"
         self._wanted = self.folder / "takeover"
-        self._held: BaseFileLock | None = None
 
     def worker(self) -> Json | None:
         """What the live worker says of itself, or None. The system frees a dead one's lock."""
@@ -62,25 +87,24 @@ class Presence:
         """Become the worker, if there is none."""
         with self._gate():
             self._launched.unlink(missing_ok=True)
-            self._held = self._try_lock()
-            if self._held:
+            if lock := self._try_lock():
+                _held[self.folder] = lock
                 self._wanted.unlink(missing_ok=True)
                 self.announce(card)
-        return self._held is not None
+        return lock is not None
 
     def release(self) -> None:
-        if self._held:
-            self._held.release()
+        _held.pop(self.folder).release()
 
     def announce(self, card: Json) -> None:
         """Say who holds the lock. The time of saying so is the heartbeat."""
         with suppress(OSError):  # The lock is what counts, and it needs no disk space.
             write_private(self._card, json.dumps(card))
 
-    def ask_to_take_over(self) -> None:
+    def ask_to_make_way(self) -> None:
         self._wanted.touch()
 
-    def takeover_asked(self) -> bool:
+    def asked_to_make_way(self) -> bool:
         return _age(self._wanted) < _TAKEOVER_FRESH
 
     @contextmanager

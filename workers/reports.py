@@ -14,6 +14,8 @@ from .demand import launch
 from .presence import Presence
 
 _SHOWN_EVENTS = 20
+_MOST_WORKERS = 25
+"""Past so many, workers are dying as they start, and following a job is in vain."""
 _SILENT = 60
 """Seconds with no heartbeat after which a worker counts as stuck, as one stopped by Ctrl-Z is."""
 _NO_WORKER = (
@@ -30,6 +32,7 @@ def state(ctx: Context) -> Json:
         card = None
     if card is None:
         return {"alive": False}
+    card.pop("outfit", None)
     responsive = card.pop("silent_seconds", 0) < _SILENT
     return {"alive": True, **card, "responsive": responsive}
 
@@ -62,14 +65,15 @@ def recent(ctx: Context, limit: int) -> list[Json]:
 
 def follow(ctx: Context, job_id: str, *, patience: float = 30) -> Iterator[Json]:
     """The job's status, again and again, until it ends or will not move within `patience`."""
-    attended = time.monotonic()
-    while True:
+    attended, seen = time.monotonic(), set[object]()
+    while len(seen) <= _MOST_WORKERS:
         status = report(ctx, job_id)
         yield status
         if status["status"] in ("done", "failed") or _seconds_to_wait(ctx, status) > patience:
             return
-        if state(ctx).get("responsive"):
+        if (worker := state(ctx)).get("responsive"):
             attended = time.monotonic()
+            seen.add(worker.get("pid"))
         # With autostart off, allow for a worker that was started in the same breath.
         elif time.monotonic() - attended > (patience if ctx.settings.autostart else patience / 6):
             return

@@ -10,8 +10,8 @@ import typer
 from nested_memory import fields
 from nested_memory.cli import output, service
 from nested_memory.cli.output import AsJson
-from nested_memory.cli.views import counted
 from nested_memory.config import load_settings
+from nested_memory.display import counted
 from nested_memory.errors import NotFound
 from nested_memory.model import Json, short_id
 
@@ -172,6 +172,8 @@ def _show_status(report: Json) -> None:
 
 def _show_outcome(report: Json) -> None:
     facts = ["{done:,} of {total:,} read".format(**report["progress"])]
+    if "turns" in report:  # A capture measures its progress in bytes.
+        facts = [f"{counted(report['turns'], 'new turn')} read"]
     if made := report.get("created") or report.get("captured"):
         facts.append(counted(made, "new memory", "new memories"))
     if tokens := sum(report["tokens"].values()):

@@ -92,8 +92,8 @@ def test_a_job_that_keeps_killing_its_worker_fails(model, home, live, notes):
         if worker.wait() == 0:
             break
         assert workers.report(live, job.id)["status"] == "queued"
-    assert "died 5 times" in ended(live, job).error
-    assert any("died 5 times" in warning for warning in health.warnings(live))
+    assert "died 8 times" in ended(live, job).error
+    assert any("died 8 times" in warning for warning in health.warnings(live))
     assert counts.pending(live.db, None)[1] == 1
 
 
@@ -192,13 +192,47 @@ def test_asking_for_a_status_revives_a_killed_worker(model, on_demand, notes, he
     wait_for(lambda: workers.report(on_demand, job.id)["status"] == "done")
 
 
+def test_a_key_set_later_replaces_the_worker_on_demand_that_lacks_it(model, on_demand, notes):
+    notes(2, layer=2)
+    key = os.environ.pop("ANTHROPIC_API_KEY")
+    ended(on_demand, compress(on_demand))
+    os.environ["ANTHROPIC_API_KEY"] = key
+    job = workers.submit_compress(on_demand, project="", layer=2)
+    assert ended(on_demand, job).result["compressed"] == 2
+
+
+def test_sigterm_ends_a_worker_that_is_making_way_during_a_slow_call(
+    model, home, live, notes, held
+):
+    notes(1)
+    model.script = [held]
+    job = compress(live)
+    leaving = home.start("worker", "--on-demand")
+    wait_for(lambda: held.calls)
+    home.start("worker", "--service")
+    wait_for(lambda: logged(home, "worker.leaving"))
+    leaving.terminate()
+    assert leaving.wait(60) == 0
+    assert ended(live, job).status == "done"
+    assert not logged(home, "job.recovered")
+
+
+def test_a_worker_under_nohup_outlives_its_terminal(home, live):
+    worker = home.start("worker", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    ended(live, compress(live))
+    worker.send_signal(signal.SIGHUP)
+    for _ in range(2):
+        ended(live, compress(live))
+    assert worker.poll() is None
+
+
 def test_a_service_takes_over_from_a_worker_on_demand(model, home, on_demand, notes, held):
     notes(60)
     model.script = [held]
     job = compress(on_demand)
     wait_for(lambda: held.calls)
     service = home.start("worker", "--service")
-    wait_for(Path(f"{home.db}-worker/takeover").exists)
+    wait_for(lambda: logged(home, "worker.leaving"))
     held.go_on.set()
     serving(on_demand, service)
     assert ended(on_demand, job).status == "done"
