@@ -30,6 +30,14 @@ _PLUGIN = resources.files("nested_memory.integrations") / "openclaw"
 _SLOT = "plugins.slots.memory"
 _LAUNCHER = "launcher.json"
 _PATIENCE = 300
+_REQUIRED = {
+    # After an earlier uninstall, `plugins install` leaves the plugin off and out of the slot.
+    _SLOT: _ID,
+    f"plugins.entries.{_ID}.enabled": True,
+    f"plugins.entries.{_ID}.hooks.allowConversationAccess": True,
+    # Dreaming loads memory-core beside us, and its memory_search and memory_get shut ours out.
+    f"plugins.entries.{_ID}.config.dreaming.enabled": False,
+}
 
 
 def is_present() -> bool:
@@ -66,16 +74,22 @@ def checks(settings: Settings) -> list[Check]:
         return [Check(NAME, "warn", "another plugin holds the memory slot", RUN_SETUP)]
     if not files.lookup(entry, "hooks").get("allowConversationAccess"):
         return [Check(NAME, "fail", "its hooks lack allowConversationAccess", RUN_SETUP)]
+    if files.lookup(entry, "config", "dreaming").get("enabled"):
+        return [Check(NAME, "warn", "dreaming is on, and hides two of our tools", RUN_SETUP)]
     return [_fault(entry, settings) or Check(NAME, "ok", "the plugin is installed and allowed")]
 
 
+def registered(settings: Settings) -> Launcher | None:
+    record = files.read_json(_copy(settings) / _LAUNCHER)
+    return Launcher.from_json(record) if record else None
+
+
 def _fault(entry: Json, settings: Settings) -> Check | None:
-    copy = _copy(settings)
-    if not copy.exists():  # Installed by hand.
+    started = registered(settings)
+    if not started:  # Installed by hand.
         return None
-    if not _contents(_PLUGIN).items() <= _contents(copy).items():
+    if not _contents(_PLUGIN).items() <= _contents(_copy(settings)).items():
         return Check(NAME, "warn", "the plugin is from another version of nmem", RUN_SETUP)
-    started = Launcher.from_json(files.read_json(copy / _LAUNCHER))
     if db := files.lookup(entry, "config").get("dbPath"):
         started.env[launcher.DB] = db
     return started.fault(NAME, settings)
@@ -91,9 +105,7 @@ def _install(settings: Settings) -> None:
     for name, content in _contents(_PLUGIN).items():
         (copy / name).write_bytes(content)
     _run("plugins", "install", str(copy), "--force", "--accept-capabilities")
-    # After an earlier uninstall, `install` leaves the plugin off and the slot as it is.
-    entry = f"plugins.entries.{_ID}"
-    _set({_SLOT: _ID, f"{entry}.enabled": True, f"{entry}.hooks.allowConversationAccess": True})
+    _set(_REQUIRED)
 
 
 def _uninstall(settings: Settings) -> None:

@@ -81,8 +81,8 @@ def _with_registered_db(settings: Settings) -> Settings:
     """A second setup that names no database must not move the hosts away from their memories."""
     if os.environ.get(launcher.DB) or "db" in provider.config_spellings(settings):
         return settings
-    for path in (claude_code.servers_file(), *desktop.config_files()):
-        server = servers.registered(path)
-        if server and server.env.get(launcher.DB):
-            return replace(settings, db=folders.absolute(server.env[launcher.DB]))
+    paths = (claude_code.servers_file(), *desktop.config_files())
+    for started in (*map(servers.registered, paths), openclaw.registered(settings)):
+        if started and started.env.get(launcher.DB):
+            return replace(settings, db=folders.absolute(started.env[launcher.DB]))
     return settings

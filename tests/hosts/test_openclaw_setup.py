@@ -45,6 +45,7 @@ def test_setup_installs_the_plugin_and_allows_its_hooks(home, nmem, openclaw):
     copy = home.path / "openclaw-plugin"
     assert install == f"plugins install {copy} --force --accept-capabilities"
     assert 'hooks.allowConversationAccess", "value": true' in allow
+    nmem("setup", "--yes")
     assert read(copy / "launcher.json")["env"]["NESTED_MEMORY_DB"] == str(home.work / "chosen.db")
 
 
@@ -97,6 +98,7 @@ def test_a_broken_openclaw_is_reported_and_the_rest_is_set_up(home, nmem, progra
         ("memory-core", None, "warn: the plugin is not installed"),
         ("memory-core", WORKING, "warn: another plugin"),
         ("nested-memory", {"enabled": True}, "fail: its hooks lack"),
+        ("nested-memory", WORKING | {"config": {"dreaming": {"enabled": True}}}, "warn: dreaming"),
         ("nested-memory", WORKING | {"config": {"dbPath": "/x.db"}}, "warn: it uses /x.db"),
     ],
 )

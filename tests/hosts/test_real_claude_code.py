@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.hosts.support import calling, first_request
+from tests.hosts.support import calling, first_request, write
 from tests.support import REPO, hosts, wait_for
 from tests.support.model_server import ModelServer, document, faithful
 
@@ -26,18 +26,11 @@ def claude(home, host_model):
     return run
 
 
-def extract_or_distil(request):
-    """Play the worker's model: note the user's words, then make a marked fact of each note."""
-    asked = document(request)
-    capturing = asked["to_layer"] == 1
-    reply = faithful(
-        {"messages": [{"role": "user", "content": json.dumps(asked | {"to_layer": 2})}]}
-    )
-    for memory, given in zip(list(reply.content["memories"]), asked["inputs"], strict=True):
-        if given.get("role") == "assistant":
-            reply.content["memories"].remove(memory)
-            reply.content["skipped"].append(given["id"])
-        elif not capturing:
+def marking(request):
+    """Play the worker's model, and mark the facts, to tell them from the notes behind them."""
+    reply = faithful(request)
+    if document(request)["to_layer"] == 2:
+        for memory in reply.content["memories"]:
             memory["text"] = f"Distilled: {memory['text']}"
     return reply
 
@@ -50,7 +43,7 @@ def install_plugin(claude):
 def test_a_decision_stated_in_one_conversation_opens_the_next(home, claude, host_model, installed):
     db = ("--db", "my memory.db")
     home.run("setup", "--yes", *db, program=[installed / "nmem"])
-    with closing(ModelServer(extract_or_distil)) as workers_model:
+    with closing(ModelServer(marking)) as workers_model:
         home.use_model(workers_model)
         home.start("worker", *db)
 
@@ -124,7 +117,21 @@ def test_the_plugin_without_nmem_says_so_and_the_prompt_goes_through(claude):
     assert json.loads(events.splitlines()[-1])["result"] == "Noted."
 
 
-def test_the_manual_way_connects(home, claude, installed):
-    db = f"NESTED_MEMORY_DB={home.work / 'shop.db'}"
-    claude("mcp", "add", "nested-memory", "-e", db, "--", installed / "nmem", "serve")
-    assert "Connected" in claude("mcp", "list")
+def test_the_manual_way_connects(claude, host_model, installed):
+    claude("mcp", "add", "--scope", "user", "nested-memory", "--", installed / "nmem", "serve")
+    claude("-p", "Hi.")
+    assert "mcp__nested-memory__memory_add" in json.dumps(host_model.requests[0])
+
+
+def test_a_project_can_have_a_database_of_its_own(home, claude, host_model):
+    home.run("setup", "--yes")
+    own = home.work / ".memory.db"
+    write(home.work / ".claude/settings.local.json", {"env": {"NESTED_MEMORY_DB": str(own)}})
+    host_model.script = [calling("mcp__nested-memory__memory_add", content=DECISION, layer=2)]
+
+    claude("-p", "Hi.", "--allowedTools", "mcp__nested-memory")
+    claude("-p", "Hi.")
+
+    assert DECISION in first_request(host_model)
+    assert home.json("list", "--db", own)["results"]
+    assert not home.json("list")["results"]

@@ -15,7 +15,7 @@ from tests.hosts.support import (
     settings_file,
     write,
 )
-from tests.support import hosts
+from tests.support import REPO, hosts
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1800)]
 
@@ -58,6 +58,8 @@ def test_openclaw_and_claude_code_share_one_memory(home, host_model, say, instal
 
     say(FROM_OPENCLAW)
     assert first_request(host_model).count(FROM_MCP) == 1
+    offered = {tool["name"] for tool in host_model.requests[0]["tools"]}
+    assert offered >= {tool["name"] for tool in read(REPO / "integrations/openclaw/tools.json")}
 
     host_model.script = [calling("memory_search", query="requests a minute")]
     say("Look it up.")
