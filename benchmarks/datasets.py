@@ -11,6 +11,7 @@ from typing import NamedTuple
 from nested_memory.model import Json
 
 SOFTWARE = Path(__file__).with_name("data") / "software.toml"
+SOFTWARE_PROJECTS = {"shop": "tuned on", "fleet": "held out"}
 
 
 class Question(NamedTuple):

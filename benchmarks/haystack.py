@@ -39,6 +39,13 @@ def memories(conversations: Sequence[Corpus], size: int) -> Iterator[Json]:
         }
 
 
+def new_notes(conversations: Sequence[Corpus], count: int) -> list[str]:
+    """Made-up turns other than those in `memories`."""
+    followers = _followers([m["content"] for corpus in conversations for m in corpus.memories])
+    chance = random.Random(1)
+    return [_babble(followers, chance) for _ in range(count)]
+
+
 def _followers(texts: Sequence[str]) -> dict[str, list[str]]:
     """For each word, those that follow it. The empty word opens and closes a text."""
     followers = defaultdict(list)

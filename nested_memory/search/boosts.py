@@ -1,4 +1,4 @@
-"""The last look at the best candidates, with the whole memory in hand."""
+"""What moves a memory up or down once its words are scored."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,12 @@ from itertools import pairwise
 
 from nested_memory.model import Memory
 from nested_memory.search import text
+from nested_memory.store import index
 
 # Each is a share of the score so far.
 PHRASE = 0.1
-EXACT = 0.5
+EXACT = 0.4
+VERBATIM = 0.15
 TELLS_WHEN = 0.5
 TELLS_OF_EVENT = 0.25
 QUESTION = -0.12
@@ -23,10 +25,6 @@ _RECENCY_HALVED_IN_DAYS = 30
 _MAX_PHRASES = 24
 _ASKS_WHEN = r"\s*(when|how long|(in |on )?(what|which) (year|month|day|date|time))\b"
 _ASKS_OF_PAST = r"\b(did|has|have|had|was|were)\b"
-_TELLS_WHEN = (
-    r"\b(ago|since|recently|tomorrow|tonight|weekend|(week|month|year)s?|last night|20\d\d|\d:\d\d"
-    r"|(yester|to|mon|tues|wednes|thurs|fri|satur|sun)days?|daily|nightly|weekly|monthly)\b"
-)
 _CODE = r"\w[_./:@=]\w|[a-z][A-Z]|\w[+#]|^[-.$/~]+\w"
 
 
@@ -40,20 +38,26 @@ class Boosts:
         chunks = [chunk.strip("\"'`()[],;:?!").rstrip(".") for chunk in query.split()]
         self._code = [chunk for chunk in chunks if re.search(_CODE, chunk)][:_MAX_PHRASES]
         self._whole = " ".join(chunks).casefold()
-        self._asks_when = bool(re.match(_ASKS_WHEN, query.lower()))
-        self._asks_of_past = bool(re.search(_ASKS_OF_PAST, query.lower()))
+        self._when = 0.0
+        if re.match(_ASKS_WHEN, query.lower()):
+            self._when = TELLS_WHEN
+        elif re.search(_ASKS_OF_PAST, query.lower()):
+            self._when = TELLS_OF_EVENT
 
-    def shares(self, memory: Memory, terms: str) -> Iterator[tuple[str, float]]:
-        content = memory.content
-        lower = content.casefold()
-        if pairs := sum(pair in terms for pair in self._pairs):
-            yield "phrase", PHRASE * min(pairs, 2)
-        spelt = sum(code in content for code in self._code) / (len(self._code) or 1)
-        yield "exact", EXACT * spelt + PHRASE * (self._whole in lower)
-        if (self._asks_when or self._asks_of_past) and re.search(_TELLS_WHEN, lower):
-            yield "tells when", TELLS_WHEN if self._asks_when else TELLS_OF_EVENT
-        if content.endswith("?"):
-            yield "question", QUESTION
+    def of_terms(self, terms: str) -> dict[str, float]:
+        """Those that the index can tell, for a document's terms."""
+        shares = {}
+        if pairs := [pair for pair in self._pairs if pair in terms]:
+            shares["phrase"] = PHRASE * min(len(pairs), 2)
+        if self._when and f" {index.TELLS_WHEN} " in terms:
+            shares["tells when"] = self._when
+        if f" {index.QUESTION} " in terms:
+            shares["question"] = QUESTION
+        return shares
+
+    def of_memory(self, memory: Memory) -> Iterator[tuple[str, float]]:
+        spelt = sum(code in memory.content for code in self._code) / (len(self._code) or 1)
+        yield "exact", EXACT * spelt + VERBATIM * (self._whole in memory.content.casefold())
         if memory.stale:
             yield "stale", STALE
         yield "importance", IMPORTANCE * ((1 if memory.pinned else memory.importance) - 0.5)

@@ -9,13 +9,17 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nested_memory.search.clues import Clues
-from nested_memory.store.index import Postings
+from nested_memory.search.scoring import NAMED
+from nested_memory.store.index import NOTABLE, Postings
 
-BUDGET = 8_000
+BUDGET = 3_000
 """Postings read in full in a database of up to 100,000 memories. It grows with the square root."""
 
-_COMMON_PROBES = 5
-_ENOUGH = 200
+COMMON_PROBES = 3
+_TIES = 3
+"""Up to this many times the number wanted are returned, if nothing tells them apart."""
+_NUDGE = 0.01
+_LONGEST_CONJUNCTION = 4
 
 
 class _Probe(NamedTuple):
@@ -24,33 +28,37 @@ class _Probe(NamedTuple):
     terms: list[str]
 
 
-def find(postings: Postings, clues: Clues, budget: float | None = None) -> list[int]:
-    """Memories that satisfy a clue, the most promising first, and among equals the last stored."""
+def find(postings: Postings, clues: Clues, wanted: int, budget: float | None = None) -> list[int]:
+    """The most promising memories, and among equals the last stored."""
     rare, common = _divide(_probes(clues), postings.size, budget or BUDGET)
     promise: dict[int, float] = {}
     for probe in rare:
         _credit(promise, postings.matching(probe.terms), probe.weight)
-    leading = common[:_COMMON_PROBES]
-    if promise:
+    # An old decision must not lose its place to a crowd of newer notes with the same words.
+    tie_break = [_Probe(0, _NUDGE, [NOTABLE])] if NOTABLE in clues.counts else []
+    if len(promise) > wanted:
         rare_terms = [term for probe in rare for term in probe.terms]
-        for probe in leading:
+        for probe in common[:COMMON_PROBES] + tie_break:
             _credit(promise, postings.matching(probe.terms, rare_terms), probe.weight)
-    promise = _with_common_terms(postings, leading, promise) | promise
-    if len(promise) < _ENOUGH and len(common) > 1:
-        any_common = [term for probe in common for term in probe.terms]
-        promise = dict.fromkeys(postings.matching(any_common, limit=_ENOUGH), 0.0) | promise
-    return sorted(sorted(promise, reverse=True), key=promise.__getitem__, reverse=True)
+    best = _best(promise, wanted)
+    if common:
+        rivals = [promise[seq] for seq in best]
+        others = _with_common_terms(postings, common, tie_break, rivals, wanted)
+        best += _best({seq: others[seq] for seq in others.keys() - best}, wanted)
+    return best
 
 
 def _probes(clues: Clues) -> list[_Probe]:
     """One for each clue's own terms, and one for its stand-ins."""
     probes = []
     for clue in clues.each:
+        # A name multiplies what the other clues earn.
+        weight = clue.weight + (NAMED * clues.each[0].weight if clue.kind == "name" else 0)
         own = [form for form, strength in clue.forms.items() if strength == 1]
         others = [form for form, strength in clue.forms.items() if strength < 1]
         for terms in filter(None, (own, others)):
-            count = sum(clues.counts[term] for term in terms)
-            probes.append(_Probe(count, clue.weight * max(clue.forms[t] for t in terms), terms))
+            cost = sum(clues.counts[term] for term in terms)
+            probes.append(_Probe(cost, weight * max(clue.forms[term] for term in terms), terms))
     return probes
 
 
@@ -69,17 +77,37 @@ def _divide(probes: list[_Probe], size: int, budget: float) -> tuple[list[_Probe
 
 
 def _with_common_terms(
-    postings: Postings, common: list[_Probe], rivals: dict[int, float]
+    postings: Postings,
+    common: list[_Probe],
+    tie_break: list[_Probe],
+    rivals: list[float],
+    wanted: int,
 ) -> dict[int, float]:
-    """Memories that hold all the common terms, then all but the least, and so on."""
+    """Memories that hold all the common terms, then all but the least, and at last any."""
     found: dict[int, float] = {}
-    for kept in range(len(common), 0, -1):
+    for kept in range(min(len(common), _LONGEST_CONJUNCTION), -1, -1):
+        groups = [probe.terms for probe in common[:kept]]
         weight = sum(probe.weight for probe in common[:kept])
-        if len(found) + sum(rival >= weight for rival in rivals.values()) >= _ENOUGH:
+        as_good = len(found) + sum(rival >= weight for rival in rivals)
+        if as_good >= wanted // 2 and max(len(found), len(rivals)) >= wanted:
             break
-        seqs = postings.matching(*(probe.terms for probe in common[:kept]), limit=_ENOUGH)
+        groups = groups or [[term for probe in common for term in probe.terms]]
+        seqs = postings.matching(*groups, limit=wanted * _TIES)
+        for probe in tie_break if len(seqs) > wanted else []:
+            notable = postings.matching(*groups, probe.terms, limit=wanted)
+            found = dict.fromkeys(notable, weight + probe.weight) | found
         found = dict.fromkeys(seqs, weight) | found
     return found
+
+
+def _best(promise: dict[int, float], wanted: int) -> list[int]:
+    if len(promise) <= wanted:
+        return list(promise)
+    ranked = sorted(promise.values(), reverse=True)
+    cut = ranked[wanted - 1]
+    above = [seq for seq, value in promise.items() if value > cut]
+    tied = sorted([seq for seq, value in promise.items() if value == cut], reverse=True)
+    return above + tied[: (wanted - len(above)) * _TIES]
 
 
 def _credit(promise: dict[int, float], seqs: Iterable[int], weight: float) -> None:

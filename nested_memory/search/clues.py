@@ -12,6 +12,7 @@ from nested_memory.store.connection import Database
 
 LIGHT_WORD = 0.4
 IDENTIFIER_PART = 0.6
+SPELLING = 0.3
 SINGLE_SIGN = 0.8
 SYNONYM = 0.8
 KIN = 0.4
@@ -57,13 +58,13 @@ def emphasis(query: str) -> dict[str, float]:
 
 def read(db: Database, query: str, now: datetime) -> Clues:
     """Every clue that some memory satisfies, the weightiest first."""
-    shares = emphasis(query)
+    shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
     period = periods.find(query, now, lambda: index.years(db))
     days = _days(period) if period else {}
     for term in shares.keys() & text.terms(period.wording if period else ""):
         shares[term] *= DATE_WORD
     labels = [LABEL_MARK + term for term in shares]
-    wanted = [index.DOCUMENTS, index.TOTAL_LENGTH, *shares, *labels, *days]
+    wanted = [index.DOCUMENTS, index.TOTAL_LENGTH, index.NOTABLE, *shares, *labels, *days]
     counts = index.document_counts(db, wanted)
     total = counts.get(index.DOCUMENTS, 0)
 

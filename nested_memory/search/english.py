@@ -1,8 +1,9 @@
 """What search knows about English: function words, short forms, irregular forms and stems."""
 
-import _thread
-import sqlite3
 from functools import cache
+from pathlib import Path
+
+from nested_memory.store import porter
 
 _FUNCTION_WORDS = """
     a about above after again against all also am an and any anything are aren't as at be because
@@ -63,23 +64,20 @@ _BASE_FORMS = {
     for base, _, forms in (entry.partition(":") for entry in _IRREGULAR.split())
     for form in forms.split(",")
 }
-_stemmer_lock = _thread.allocate_lock()  # `threading` would cost the prompt hook a millisecond
-
-
-@cache
-def _stemmer() -> sqlite3.Connection:
-    db = sqlite3.connect(":memory:", check_same_thread=False)
-    db.execute("CREATE VIRTUAL TABLE word USING fts5(text, tokenize='porter ascii', content='')")
-    db.execute("CREATE VIRTUAL TABLE stem USING fts5vocab(word, row)")
-    return db
 
 
 def stem(word: str) -> str:
-    """Reduce a lower-case ASCII word to its stem, with the Porter stemmer inside SQLite."""
-    with _stemmer_lock:
-        db = _stemmer()
-        db.execute("INSERT INTO word(rowid, text) VALUES (1, ?)", (_BASE_FORMS.get(word, word),))
-        stemmed: str = db.execute("SELECT term FROM stem").fetchone()[0]
-        db.rollback()
-    # Porter makes "deploi" of "deploy" but "deploy" of "deployment".
+    """The stem of a lower-case ASCII word."""
+    return _mended(porter.stems(_BASE_FORMS.get(word, word))[0])
+
+
+@cache
+def common_stems() -> frozenset[str]:
+    """Words that turn up in talk on any subject. A small database cannot tell which those are."""
+    words = Path(__file__).with_name("common_words.txt").read_text(encoding="utf-8")
+    return frozenset(map(_mended, porter.stems(words)))
+
+
+def _mended(stemmed: str) -> str:
+    """Porter makes "deploi" of "deploy", but "deploy" of "deployment"."""
     return stemmed[:-1] + "i" if stemmed.endswith("y") else stemmed

@@ -2,8 +2,9 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC
+from functools import cache
 from itertools import islice
 
 from nested_memory.model import Memory
@@ -12,7 +13,7 @@ from nested_memory.store import index, meta
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
 
-VERSION = "1"
+VERSION = "2"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""
 
 LABEL_MARK = "^"
@@ -20,7 +21,15 @@ LABEL_MARK = "^"
 
 _LABEL = re.compile(r"([^\W\d][\w.-]*(?: [A-Z][\w.-]*)?): ")
 _ROLES = frozenset({"user", "assistant", "note"})  # These head notes on any subject.
+# So that "python" finds "python3". A query keeps its digits, since "err41" is not "err42".
+_NUMBERED = re.compile(r"\b([A-Za-z]{3,}+)\d+\b")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_TIME_WORDS = (
+    "ago recently today tomorrow tonight yesterday night week weekend month year daily nightly "
+    "weekly monthly monday tuesday wednesday thursday friday saturday sunday since"
+)
+_YEAR_OR_CLOCK = re.compile(r"\b20\d\d\b|\d:\d\d")
+_NOTABLE_FROM = 0.7
 _REBUILD_BATCH = 1_000
 
 
@@ -66,13 +75,15 @@ def problems(db: Database) -> list[str]:
 
 
 def _document(db: Database, memory: Memory) -> Document:
-    words = text.words("\n".join([memory.content, *memory.tags, *memory.cues]))
-    terms = [term for word in words for term in text.terms_of(word)]
-    telling = [term for term in terms if not text.is_function(term)]
+    whole = "\n".join([memory.content, *memory.tags, *memory.cues])
+    terms = text.terms(whole)
+    telling = [term for term in terms if term[0] != text.FUNCTION_MARK]
     day = memory.created_at.astimezone(UTC).date()
     extra = [
-        *dict.fromkeys(filter(text.is_function, terms)),
-        *_unnumbered(words),
+        *sorted(set(terms).difference(telling)),
+        *text.spellings(whole),
+        *text.terms(" ".join(_NUMBERED.findall(whole))),
+        *_traits(memory, terms),
         *_label(memory.content),
         *map(index.tag_term, memory.tags),
         index.layer_term(memory.layer),
@@ -87,10 +98,18 @@ def _document(db: Database, memory: Memory) -> Document:
     return Document(memory.seq, thread, len(telling), _spaced(telling + extra), _spaced(asked))
 
 
-def _unnumbered(words: Iterable[str]) -> list[str]:
-    """Let "python" find "python3". A query keeps its digits, since "err41" is not "err42"."""
-    bare = (word.rstrip("0123456789.") for word in words if word[-1].isdigit())
-    return [term for word in bare if len(word) > 2 and word.isalpha() for term in text.terms(word)]
+def _traits(memory: Memory, terms: list[str]) -> Iterator[str]:
+    if memory.layer > 1 or memory.pinned or memory.importance >= _NOTABLE_FROM:
+        yield index.NOTABLE
+    if not _time_terms().isdisjoint(terms) or _YEAR_OR_CLOCK.search(memory.content):
+        yield index.TELLS_WHEN
+    if memory.content.endswith(("?", "？")):
+        yield index.QUESTION
+
+
+@cache
+def _time_terms() -> frozenset[str]:
+    return frozenset(text.terms(_TIME_WORDS))
 
 
 def _label(content: str) -> list[str]:

@@ -36,7 +36,7 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
         ]
         each.sort(key=lambda clue: clue.weight, reverse=True)
         wanted = Clues(each[:_MAX_TERMS], counts, counts.get(index.TOTAL_LENGTH, 0) / total or 1)
-        found = candidates.find(postings, wanted, budget=50_000)[: limit * 5]
+        found = candidates.find(postings, wanted, limit * 5, budget=50_000)
         evidence = scoring.score(ctx.db, wanted, found)
         best = sorted(found, key=lambda seq: evidence[seq].words, reverse=True)[:limit]
         memories = index.memories(ctx.db, best)

@@ -1,6 +1,5 @@
 """A search from end to end: clues, candidates, scores, boosts, and what to show for each."""
 
-import heapq
 from collections.abc import Iterable, Mapping
 
 from nested_memory import history
@@ -13,16 +12,19 @@ from nested_memory.search.scoring import Evidence
 from nested_memory.store import derivations, index, rows
 from nested_memory.store.index import Filter, Postings
 
-SEEDS = 40
-"""How many candidates are scored, with their neighbours, beyond the number of hits asked for."""
+SEEDS = 30
+"""How many candidates are scored, beyond the number of hits asked for."""
+LEADS = 10
+"""And how many of those bring their neighbours along."""
 MEANING = 0.3
 """What the closest memory by embedding gains, as a share of the best score by words."""
 SUPERSEDED = -0.3
 FACT_COVERS = 0.7
 """A fact stands in for its note if it holds this share of what the note matched."""
 
+_NOTABLE = 0.04  # About what importance and layer will add once the memory is read.
 _WIDENINGS = (1, 5, 25)
-_SPARE_FINALISTS = 25
+_SPARE_FINALISTS = 5
 
 
 def search(ctx: Context, query: Query) -> Results:
@@ -47,13 +49,14 @@ class _Search:
 
     def hits(self) -> list[Hit]:
         """Look further down the candidates while history, or notes of one fact, crowd the top."""
-        found = candidates.find(Postings(self.db, self.within), self.clues)
         limit = self.query.limit
+        postings = Postings(self.db, self.within)
         for widening in _WIDENINGS:
-            seeds, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
-            evidence = scoring.score(self.db, self.clues, {*found[:seeds], *self.closeness})
+            wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
+            seeds = {*candidates.find(postings, self.clues, wanted), *self.closeness}
+            evidence = scoring.score(self.db, self.clues, seeds, (limit + LEADS) * widening)
             hits = self._shown(self._finalists(evidence, finalists), evidence)
-            if len(hits) >= limit or (len(found) <= seeds and len(evidence) <= finalists):
+            if len(hits) >= limit or (len(seeds) < wanted and len(evidence) <= finalists):
                 break
         return hits[:limit]
 
@@ -62,30 +65,29 @@ class _Search:
         scale = MEANING * max(scores.values(), default=1)
         for seq, closeness in self.closeness.items():
             scores[seq] = scores.get(seq, 0) + scale * closeness
-        best = heapq.nlargest(count, scores, key=lambda seq: (scores[seq], seq))
+        # Each round looks closer at fewer.
+        shares, standing = {}, {}
+        for seq in sorted(scores, key=scores.__getitem__, reverse=True)[: count * 3]:
+            terms = evidence[seq].document.terms if seq in evidence else ""
+            shares[seq] = self.boosts.of_terms(terms)
+            boosted = scores[seq] * (1 + sum(shares[seq].values()))
+            standing[seq] = (boosted * (1 + _NOTABLE * (f" {index.NOTABLE} " in terms)), seq)
+        best = sorted(standing, key=standing.__getitem__, reverse=True)[:count]
         return [
-            self._hit(memory, evidence.get(seq), scale * self.closeness.get(seq, 0))
+            self._hit(memory, evidence.get(seq), scale * self.closeness.get(seq, 0), shares[seq])
             for seq, memory in index.memories(self.db, best).items()
             if self.within.admits(memory)  # A neighbour has passed no filter yet.
         ]
 
-    def _hit(self, memory: Memory, evidence: Evidence | None, meaning: float) -> Hit:
-        reasons = {"meaning": meaning}
-        if evidence:
-            _, words, neighbours, date, name, _, _ = evidence
-            reasons = {
-                "words": words,
-                "neighbours": neighbours,
-                "date": date,
-                "name": name,
-            } | reasons
-        score = sum(reasons.values())
-        for reason, share in self.boosts.shares(
-            memory, evidence.document.terms if evidence else ""
-        ):
-            reasons[reason] = score * share
-            score += score * share
-        return Hit(memory, score, {reason: part for reason, part in reasons.items() if part})
+    def _hit(
+        self, memory: Memory, evidence: Evidence | None, meaning: float, shares: dict[str, float]
+    ) -> Hit:
+        reasons = (evidence.reasons() if evidence else {}) | {"meaning": meaning}
+        base = sum(reasons.values())
+        for reason, share in (*shares.items(), *self.boosts.of_memory(memory)):
+            reasons[reason] = base * share
+        reasons = {reason: part for reason, part in reasons.items() if part}
+        return Hit(memory, sum(reasons.values()), reasons)
 
     def _shown(self, hits: Iterable[Hit], evidence: Mapping[int, Evidence]) -> list[Hit]:
         """Each memory once, at the best place that it or what it stands in for has earned."""

@@ -1,21 +1,129 @@
-"""Automatic recall: the memories that a prompt is plainly about, or none."""
+"""Automatic recall: the memories that a prompt is plainly about, or none.
 
-from collections.abc import Collection
+A search may return the least bad match, because somebody asked. Here nobody did, so a memory has
+to clear a floor. The floor counts words, since BM25 means little in a database of a few memories.
+"""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from itertools import pairwise
 
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import clues, ranking, text
-from nested_memory.search.query import Query
+from nested_memory.search import candidates, clues, english, text
+from nested_memory.search.clues import Clue, Clues
+from nested_memory.store import index
+from nested_memory.store.index import Document, Filter, Postings
+
+# What a prompt and a memory have in common is measured in telling words.
+COMMON_WORD = 0.25
+"""An everyday word, or a number."""
+NAME = 0.7
+"""Added, once, if the memory writes a shared word as a name or has it as a tag."""
+ADJACENT = 0.35
+"""Added for two words that stand together in both."""
+ENOUGH = 1.8
+"""The floor in a small database, whatever else the prompt says."""
+MOST_OF_PROMPT = 0.5
+"""For a short prompt, the floor is only this share of what it says."""
+ONE_WORD = 0.85
+"""But never less than this."""
+PER_TENFOLD = 0.3
+"""Coincidences grow with the database and with the prompt, and so does the floor."""
+NEAR_BEST = 0.55
+"""A memory must also reach this share of the best one."""
+
+_HEAD, _TAIL = 1_500, 500  # In a huge prompt, the request stands before or after what was pasted.
+_MAX_TERMS = 24
+_CANDIDATES = 40
+_SMALL_DATABASE = 100
+_USUAL_PROMPT = 10
+_USUAL_MEMORY = 25
+_NAMES = r"(?<=[a-z,] )[A-Z]\w+|\b\w+[A-Z_\d]\w*"
 
 
 def relevant(ctx: Context, prompt: str, *, exclude: Collection[str], limit: int) -> list[Memory]:
-    prompt = prompt[:2000]
-    wanted = set(clues.emphasis(prompt))
-    hits = ranking.search(ctx, Query(prompt, ctx.scope(), limit=20)).hits
-    return [
-        hit.memory
-        for hit in hits
-        if hit.memory.id not in exclude
-        and not hit.memory.stale
-        and len(wanted & set(text.terms(hit.memory.content))) >= min(2, len(wanted))
-    ][:limit]
+    """Current memories in this project's scope that clear the floor, best first."""
+    if len(prompt) > _HEAD + _TAIL:
+        prompt = f"{prompt[:_HEAD]}\n{prompt[-_TAIL:]}"
+    with ctx.db.snapshot():
+        scored = _clearing_the_floor(ctx, prompt)
+        scored.sort(key=lambda each: (each[0], each[1].importance, each[1].seq), reverse=True)
+        # `exclude` applies later: that the best was shown before makes the rest no more relevant.
+        best = [memory for score, memory in scored if score >= NEAR_BEST * scored[0][0]]
+        retold = index.sources_of(ctx.db, [memory.id for memory in best if memory.layer == 2])
+    fresh = [m for m in best if m.id not in exclude and not (m.layer == 1 and m.id in retold)]
+    return fresh[:limit]
+
+
+def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
+    worth = _worth(prompt)
+    counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.NOTABLE, *worth])
+    worth = _in_this_database(worth, counts)
+    ranked = sorted(worth.keys() & counts, key=lambda term: (-worth[term], term))[:_MAX_TERMS]
+    known = {term: worth[term] for term in ranked}
+    postings = Postings(ctx.db, Filter(ctx.scope()))
+    floor = _floor(sum(worth.values()), postings.size)
+    if sum(known.values()) * (1 + ADJACENT) + NAME < floor:
+        return []
+
+    in_order = [term for term in text.terms(prompt) if not text.is_function(term)]
+    pairs = {f" {a} {b} " for a, b in pairwise(in_order) if a in known and b in known}
+    wanted = Clues([Clue("word", {term: 1.0}, known[term]) for term in known], counts, 1)
+    documents = index.read(ctx.db, candidates.find(postings, wanted, _CANDIDATES))
+    shared = {document.seq: _in_common(known, pairs, document) for document in documents}
+    near = index.memories(ctx.db, [seq for seq in shared if shared[seq] + NAME >= floor])
+    scored = [
+        (shared[seq] + NAME * _names_any(memory, known), memory)
+        for seq, memory in near.items()
+        if memory.current and not memory.stale
+    ]
+    return [(score, memory) for score, memory in scored if score >= floor]
+
+
+def _worth(prompt: str) -> dict[str, float]:
+    """How much each term says about the prompt's subject, as far as the language tells."""
+    worth: dict[str, float] = {}
+    for word in text.words(prompt):
+        terms = text.terms_of(word)
+        for term in terms:
+            if text.is_unspaced(word):  # Each sign is in up to three terms.
+                value = 0.1 if len(term) == 1 else 0.5
+            else:
+                value = COMMON_WORD if _is_everyday(term) else 1
+                value *= 1 if term == terms[-1] else clues.IDENTIFIER_PART
+            if not text.is_function(term):
+                worth[term] = max(worth.get(term, 0), value)
+    return worth
+
+
+def _is_everyday(term: str) -> bool:
+    return len(term) == 1 or term[0].isdigit() or term in english.common_stems()
+
+
+def _in_this_database(worth: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, float]:
+    """A word that is in one memory of 25 keeps its worth. A rarer one gains a little."""
+    total = max(counts.get(index.DOCUMENTS, 0), _SMALL_DATABASE)
+    usual = clues.rarity(total // 25, total)
+    rarities = {term: clues.rarity(counts.get(term, 1), total) / usual for term in worth}
+    return {term: worth[term] * rarity**0.4 for term, rarity in rarities.items()}
+
+
+def _floor(said: float, memories: int) -> float:
+    floor = min(ENOUGH, max(ONE_WORD, MOST_OF_PROMPT * said))
+    chances = max(memories / _SMALL_DATABASE, 1) * max(said / _USUAL_PROMPT, 1) ** 3
+    return floor * (1 + PER_TENFOLD * math.log10(chances))
+
+
+def _in_common(known: Mapping[str, float], pairs: Collection[str], document: Document) -> float:
+    """A long memory shares words with any prompt, so each counts for less."""
+    shared = sum(value for term, value in known.items() if f" {term} " in document.terms)
+    shared += ADJACENT * sum(pair in document.terms for pair in pairs)
+    return float(shared / max(document.length / _USUAL_MEMORY, 1) ** 0.2)
+
+
+def _names_any(memory: Memory, known: Mapping[str, float]) -> bool:
+    names = [*re.findall(_NAMES, memory.content[:_HEAD], re.ASCII), *memory.tags]
+    wholes = (terms[-1] for terms in map(text.terms, names) if terms)
+    return any(known.get(term, 0) >= ONE_WORD for term in wholes)

@@ -32,6 +32,9 @@ class Evidence(NamedTuple):
     """For each word clue that the memory itself satisfies, by position: how fully."""
     document: Document
 
+    def reasons(self) -> dict[str, float]:
+        return {part: getattr(self, part) for part in ("words", "neighbours", "date", "name")}
+
 
 class _Match(NamedTuple):
     document: Document
@@ -42,13 +45,13 @@ class _Match(NamedTuple):
     name: float
 
 
-def score(db: Database, clues: Clues, seqs: Collection[int]) -> dict[int, Evidence]:
-    """Evidence for these memories and for the notes around them."""
-    documents = index.read(db, seqs)
+def score(db: Database, clues: Clues, seqs: Collection[int], leads: int = 0) -> dict[int, Evidence]:
+    """Evidence for these memories, and for the notes around the best `leads` of them."""
+    matches = _match(clues, index.read(db, seqs))
     if len(clues.each) > 1:  # Who asks for one word wants the memories that hold it.
-        around = {d.seq - offset for d in documents if d.thread for offset in NEIGHBOURS}
-        documents += index.read(db, around.difference(seqs))
-    matches = {match.document.seq: match for match in _match(clues, documents)}
+        best = sorted(matches.values(), key=_own_score, reverse=True)[:leads]
+        around = {m.document.seq + step for m in best if m.document.thread for step in NEIGHBOURS}
+        matches |= _match(clues, index.read(db, around - matches.keys()))
     weights = [clue.weight for clue in clues.each]
     found = {}
     for seq, (document, held, _, words, date, name) in matches.items():
@@ -64,15 +67,16 @@ def score(db: Database, clues: Clues, seqs: Collection[int]) -> dict[int, Eviden
     return found
 
 
-def _match(clues: Clues, documents: Iterable[Document]) -> Iterable[_Match]:
+def _match(clues: Clues, documents: Iterable[Document]) -> dict[int, _Match]:
     """The hot loop of a search. `in` on a string is several times faster than splitting it."""
     forms = [
         (f" {form} ", position, strength, clue.kind, clue.weight)
         for position, clue in enumerate(clues.each)
         for form, strength in sorted(clue.forms.items(), key=lambda form: -form[1])
     ]
+    matches = {}
     for document in documents:
-        _, _, length, terms, questions = document
+        seq, _, length, terms, questions = document
         damping = SATURATION * (1 + LENGTH_PENALTY * (length / clues.mean_length - 1))
         held: dict[int, float] = {}
         asked = []
@@ -89,7 +93,12 @@ def _match(clues: Clues, documents: Iterable[Document]) -> Iterable[_Match]:
                     asked.append(clue)
                     strength *= ONLY_ASKED
                 words += weight * strength * times * (SATURATION + 1) / (times + damping)
-        yield _Match(document, held, asked, words, date, name)
+        matches[seq] = _Match(document, held, asked, words, date, name)
+    return matches
+
+
+def _own_score(match: _Match) -> float:
+    return (match.words + match.date) * (1 + NAMED if match.name else 1)
 
 
 def _around(document: Document, matches: dict[int, _Match]) -> dict[int, float]:

@@ -5,26 +5,28 @@ A change in what comes out needs a new `indexing.VERSION`.
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 
 from nested_memory.search import english
 
 FUNCTION_MARK = "_"
 """Opens the term of a function word, so that "us" stays apart from the stem of "use"."""
-
-_MAX_WORD = 80
+SPELLING_MARK = "="
 
 # Patterns for other scripts take milliseconds to compile, so `re` does it when one is first met.
-_ASCII_WORD = re.compile(r"(?i:[cf]#)|\w+(?:['.-]\w+)*(?:\+\+)?")
+_ASCII_WORD = re.compile(r"[CcFf]#|\w{1,64}(?:['.-]\w{1,64}){0,7}(?:\+\+)?", re.ASCII)
 _UNSPACED = (  # Thai and Lao, Myanmar, Khmer, kana, Han, Hangul
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
     "\U00020000-\U0003ffff"
 )
 _LETTER = "[\\w\u0900-\u0963\u0966-\u0dff]"  # `\w` lacks the vowel signs of Indic scripts.
 _EMOJI = "[\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff]"
-_ANY_WORD = rf"(?i:[cf]#)|{_LETTER}+(?:['.-]{_LETTER}+)*(?:\+\+)?|{_EMOJI}"
+_ANY_WORD = _ASCII_WORD.pattern.replace(r"\w", _LETTER) + f"|{_EMOJI}"
 _ACCENTS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad]"
 _PLAIN = str.maketrans("’øØłŁđĐı", "'oOlLdDi")
+_CODE_SIGN = re.compile(r"[a-z](?:[A-Z]|[_.][a-z])")
 _PART_BREAK = re.compile(r"['._-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 # Particles and question words of Chinese, Japanese and Korean.
@@ -46,7 +48,7 @@ def words(text: str) -> list[str]:
     text = fold(text)
     if text.isascii():
         return _ASCII_WORD.findall(text)
-    if not re.search("[^\0-\u0dff\u2000-\u2fff]", text):
+    if not any("\u0e00" <= sign < "\u2000" or sign >= "\u3000" for sign in set(text)):
         return re.findall(_ANY_WORD, text)
     found: list[str] = []
     for position, piece in enumerate(re.split(f"([{_UNSPACED}]+)", text)):
@@ -55,12 +57,19 @@ def words(text: str) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    return [term for word in words(text) for term in terms_of(word)]
+    return list(chain.from_iterable(map(_stems if text.isascii() else terms_of, words(text))))
 
 
-def terms_of(word: str) -> list[str] | tuple[str, ...]:
+def terms_of(word: str) -> Sequence[str]:
     """The terms of one word. Those of an identifier are its parts, then the whole."""
-    return _signs_and_pairs(word) if is_unspaced(word) else _stems(word[:_MAX_WORD])
+    return _signs_and_pairs(word) if is_unspaced(word) else _stems(word)
+
+
+def spellings(text: str) -> list[str]:
+    """A term for each identifier as it is spelt, which tells `getUser` from `get_user`."""
+    if not _CODE_SIGN.search(text):
+        return []
+    return [SPELLING_MARK + word.casefold() for word in words(text) if _CODE_SIGN.search(word)]
 
 
 def is_unspaced(word: str) -> bool:

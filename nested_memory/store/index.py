@@ -18,6 +18,9 @@ from nested_memory.store.connection import Database, in_scope, stamp
 # A term that starts with "@" describes a memory, and never comes from text.
 DOCUMENTS = "@documents"
 TOTAL_LENGTH = "@length"
+NOTABLE = "@notable"
+TELLS_WHEN = "@when"
+QUESTION = "@question"
 
 _TABLES = {
     "search_documents": """CREATE TABLE search_documents (
@@ -25,7 +28,7 @@ _TABLES = {
         terms TEXT NOT NULL, asked TEXT NOT NULL)""",
     "search_postings": """CREATE VIRTUAL TABLE search_postings USING fts5(
         terms, content=search_documents, content_rowid=seq, detail=none, columnsize=0,
-        tokenize="ascii tokenchars '@^_+#.-'")""",
+        tokenize="ascii tokenchars '@^=_+#.-'''")""",
     "search_terms": """CREATE TABLE search_terms (
         term TEXT PRIMARY KEY, documents INTEGER NOT NULL) WITHOUT ROWID""",
     # Terms name a project by id, so that `projects.rename` need not index it again. After a
@@ -181,7 +184,7 @@ def insert(db: Database, documents: Sequence[Document]) -> None:
     db.execute(
         """INSERT INTO search_terms SELECT key, value FROM json_each(?) WHERE true
            ON CONFLICT (term) DO UPDATE SET documents = documents + excluded.documents""",
-        (json.dumps(_tally(documents), ensure_ascii=False),),
+        (json.dumps(_tally(documents)),),
     )
 
 
@@ -229,7 +232,7 @@ def every_memory(db: Database) -> Iterator[Memory]:
 def document_counts(db: Database, terms: Iterable[str]) -> dict[str, int]:
     """How many memories hold each term. Terms that none holds are left out."""
     sql = "SELECT term, documents FROM json_each(?) CROSS JOIN search_terms ON term = value"
-    return dict(db.execute(sql, (json.dumps(list(terms), ensure_ascii=False),)).fetchall())
+    return dict(db.execute(sql, (json.dumps(list(terms)),)).fetchall())
 
 
 def extensions(db: Database, prefix: str, limit: int) -> dict[str, int]:
@@ -243,12 +246,10 @@ def years(db: Database) -> set[int]:
     return {int(term[2:6]) for term in extensions(db, "@m", limit=-1)}
 
 
-def projects_of(db: Database, seqs: Iterable[int]) -> list[str]:
-    return db.column(
-        """SELECT project FROM json_each(?) CROSS JOIN memories ON seq = value
-           GROUP BY project ORDER BY count(*) DESC, project""",
-        (json.dumps(list(seqs)),),
-    )
+def sources_of(db: Database, ids: Iterable[str]) -> set[str]:
+    """The ids of all that these memories were distilled from."""
+    sql = "SELECT source_id FROM json_each(?) CROSS JOIN derivations ON memory_id = value"
+    return set(db.column(sql, (json.dumps(list(ids)),)))
 
 
 def has_others(db: Database, scope: Scope) -> bool:

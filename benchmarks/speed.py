@@ -1,0 +1,183 @@
+"""Speed and size, each as a ratio within this run.
+
+python -m benchmarks.speed DATA [--sizes SMALL LARGE [HUGE]]
+"""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import mean, median
+from typing import NamedTuple
+from unittest import mock
+
+from benchmarks import datasets, haystack, support
+from benchmarks.datasets import Corpus, Question
+from benchmarks.support import PlainFts, StdioServer, interleaved, p95
+from nested_memory import NestedMemory
+from nested_memory.search import candidates, ranking
+from tests.support.home import Home
+
+Row = tuple[str, str, str]
+
+_BARE_SERVER = "from mcp.server import MCPServer; MCPServer('bare').run()"
+_CALLS = 150
+_STARTS = 9
+_EXHAUSTIVE = 1_000
+
+
+class Filled(NamedTuple):
+    size: int
+    db: Path
+    lines: Path
+    seconds: float
+    megabytes: float
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with locomo/")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 100_000, 1_000_000])
+    parser.add_argument("--questions", type=int, default=250, help="how many to ask")
+    options = parser.parse_args(arguments)
+    if len(options.sizes) not in (2, 3):
+        parser.error("--sizes takes two or three numbers")
+    conversations = list(datasets.locomo(options.data / "locomo"))
+    questions = haystack.questions(conversations)
+    questions = questions[:: max(len(questions) // options.questions, 1)][: options.questions]
+    with support.scratch_home() as home:
+        rows = _rows(home, conversations, questions, options.sizes)
+        support.print_table(["What", "Measured", "Ratio"], rows)
+
+
+def _rows(
+    home: Home, conversations: list[Corpus], questions: list[Question], sizes: list[int]
+) -> Iterator[Row]:
+    small, large = (_fill(home, conversations, size) for size in sizes[:2])
+    start = time.perf_counter()
+    with large.lines.open(encoding="utf-8") as lines:
+        plain = PlainFts((json.loads(line)["content"] for line in lines), home.path / "plain.db")
+    seconds = time.perf_counter() - start
+    yield (
+        f"`nmem import` of {large.size:,}, against plain FTS5 inserts",
+        f"{large.seconds:.1f} s and {large.megabytes:.0f} MB, against {seconds:.1f} s",
+        f"{large.seconds / seconds:.0f}× the time",
+    )
+    yield from _search(home, large, plain, questions)
+    yield _pruning(large, plain, questions)
+    yield from _start(home, large)
+    for size in sizes[2:]:
+        yield _growth(home, large, _fill(home, conversations, size), questions)
+    yield from _other_tools(home, small, large, conversations)
+
+
+def _fill(home: Home, conversations: list[Corpus], size: int) -> Filled:
+    db, memories = home.path / f"{size}.db", haystack.memories(conversations, size)
+    records = ({"id": f"{at:016}", **memory} for at, memory in enumerate(memories))
+    lines = support.write_lines(db.with_suffix(".jsonl"), records)
+    start = time.perf_counter()
+    megabytes = support.import_lines(home, lines, db)
+    return Filled(size, db, lines, time.perf_counter() - start, megabytes)
+
+
+def _serving(home: Home, filled: Filled) -> StdioServer:
+    return StdioServer(home, "--db", filled.db, "serve")
+
+
+def _search(home: Home, large: Filled, plain: PlainFts, questions: list[Question]) -> Iterator[Row]:
+    with _serving(home, large) as server:
+        ours, theirs = interleaved(
+            questions,
+            lambda question: server.call("memory_search", query=question.text),
+            lambda question: plain.search(question.text),
+        )
+    for name, figure in (("median", median), ("p95", p95)):
+        yield (
+            f"`memory_search` at {large.size:,} against plain FTS5, {name}",
+            f"{figure(ours):.1f} ms against {figure(theirs):.1f} ms",
+            f"{figure(theirs) / figure(ours):.1f}× faster",
+        )
+
+
+def _pruning(large: Filled, plain: PlainFts, questions: list[Question]) -> Row:
+    def recall(memory: NestedMemory) -> float:
+        found = (memory.search(question.text)["results"] for question in questions)
+        return mean(
+            question.recall([int(each["id"]) for each in results])
+            for question, results in zip(questions, found, strict=True)
+        )
+
+    with NestedMemory(large.db) as memory:
+        pruned = recall(memory)
+        with (
+            mock.patch.object(candidates, "BUDGET", 10**9),
+            mock.patch.multiple(ranking, SEEDS=_EXHAUSTIVE, LEADS=_EXHAUSTIVE),
+        ):
+            unpruned = recall(memory)
+    baseline = mean(question.recall(plain.search(question.text)) for question in questions)
+    return (
+        f"Recall@10 at {large.size:,}, against reading every posting",
+        f"{pruned:.3f} against {unpruned:.3f} (plain FTS5: {baseline:.3f})",
+        f"{pruned - unpruned:+.3f}",
+    )
+
+
+def _growth(home: Home, large: Filled, huge: Filled, questions: list[Question]) -> Row:
+    with _serving(home, huge) as more, _serving(home, large) as fewer:
+        times = interleaved(
+            questions,
+            lambda question: more.call("memory_search", query=question.text),
+            lambda question: fewer.call("memory_search", query=question.text),
+        )
+        megabytes = support.peak_megabytes(more.process.pid)
+    what, measured, ratio = _ratio(
+        f"`memory_search` at {huge.size:,} against {large.size:,}", times
+    )
+    return what, f"{measured}; p95 {p95(times[0]):.1f} ms; server {megabytes:.0f} MB", ratio
+
+
+def _other_tools(
+    home: Home, small: Filled, large: Filled, conversations: list[Corpus]
+) -> Iterator[Row]:
+    notes = haystack.new_notes(conversations, _CALLS)
+    with _serving(home, large) as more, _serving(home, small) as fewer:
+        for tool, cases in (
+            ("memory_add", [{"content": note} for note in notes]),
+            ("memory_stats", [{}] * _CALLS),
+            ("memory_list", [{}] * _CALLS),
+        ):
+            times = interleaved(
+                [(tool, arguments) for arguments in cases],
+                lambda case: more.call(case[0], **case[1]),
+                lambda case: fewer.call(case[0], **case[1]),
+            )
+            yield _ratio(f"`{tool}` at {large.size:,} against {small.size:,}", times)
+
+
+def _start(home: Home, large: Filled) -> Iterator[Row]:
+    times: list[list[float]] = [[], []]
+    starters = (
+        lambda: _serving(home, large),
+        lambda: StdioServer(home, program=[sys.executable, "-c", _BARE_SERVER]),
+    )
+    for _ in range(_STARTS):
+        for starter, taken in zip(starters, times, strict=True):
+            start = time.perf_counter()
+            with starter():
+                taken.append((time.perf_counter() - start) * 1000)
+    yield _ratio("Start to `initialize` reply, against a bare `MCPServer`", times)
+    with _serving(home, large) as server:
+        listed = server.request("tools/list")
+    compact = json.dumps(listed, separators=(",", ":"), ensure_ascii=False)
+    yield "`tools/list`", f"{len(compact):,} characters for {len(listed['tools'])} tools", ""
+
+
+def _ratio(what: str, times: list[list[float]]) -> Row:
+    first, second = map(median, times)
+    return what, f"{first:.1f} ms against {second:.1f} ms", f"{first / second:.2f}× the time"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""The floor of automatic recall."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from nested_memory.search import relevant
+from tests.support import REPO
+
+LIMIT = "The public API has a rate limit of 500 requests per minute, kept in Redis."
+
+
+@pytest.fixture
+def recall(ctx):
+    def contents(prompt, exclude=(), limit=3, project=""):
+        found = relevant(replace(ctx, project=project), prompt, exclude=exclude, limit=limit)
+        return [memory.content for memory in found]
+
+    return contents
+
+
+@pytest.mark.parametrize("others", [0, 600])
+def test_only_a_related_prompt_recalls_in_any_size_of_database(remember, crowd, recall, others):
+    remember(LIMIT)
+    crowd(f"Changed file number {n} and ran the tests" for n in range(others))
+    for prompt in ("what is our rate limit?", "Clients hit the rate limit, please look", "redis"):
+        assert recall(prompt) == [LIMIT]
+    for prompt in (
+        "",
+        "yes please",
+        "What is the capital of France?",
+        "Write a poem about a public garden in spring",
+        "Give me 500 words on volcanoes",
+        "run the tests",
+    ):
+        assert recall(prompt) == []
+
+
+def test_an_empty_database_recalls_nothing(recall):
+    assert recall("what is our rate limit?") == []
+
+
+def test_chinese_needs_more_than_a_shared_sign(remember, recall):
+    remember("选择使用SQLite保存订单")
+    assert recall("订单保存在哪里？") == ["选择使用SQLite保存订单"]
+    assert recall("给我一个简单的菜谱") == []
+
+
+def test_a_request_after_a_huge_paste_is_read(remember, recall):
+    remember(LIMIT)
+    pasted = "Traceback: something went wrong in module\n" * 50_000
+    assert recall(f"{pasted}Is this the API rate limit?") == [LIMIT]
+
+
+def test_history_stale_memories_and_other_projects_are_not_recalled(remember, recall):
+    old = remember("The rate limit is 100", project="a")
+    remember("The rate limit is 500", project="a", replaces=[old.id])
+    remember("Mind the rate limit", project="a", layer=3, stale=True)
+    remember("The rate limit is 9", project="b")
+    assert recall("rate limit", project="a") == ["The rate limit is 500"]
+
+
+def test_a_shown_fact_is_not_repeated_by_its_note(remember, distil, recall):
+    fact = distil("The rate limit is 500", remember("We set the rate limit to 500"))
+    assert recall("rate limit") == [fact.content]
+    assert recall("rate limit", exclude={fact.id}) == []
+
+
+def test_the_limit_keeps_the_most_important(remember, recall):
+    remember("The rate limit is strict", importance=0.9)
+    remember("The rate limit is new")
+    assert recall("rate limit", limit=1) == ["The rate limit is strict"]
+
+
+def test_the_package_imports_only_the_standard_library(home):
+    script = (
+        "import sys; before = set(sys.modules); import nested_memory.search; "
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    done = home.run("-c", script, program=[sys.executable], cwd=REPO)
+    assert done.stdout.split() == ["nested_memory"]
