@@ -178,8 +178,8 @@ def _show_outcome(report: Json) -> None:
         facts.append(counted(made, "new memory", "new memories"))
     if tokens := sum(report["tokens"].values()):
         facts.append(counted(tokens, "token"))
-    if report["status"] == "done" and not report["progress"]["total"] and not made:
-        facts = ["nothing to do"]
+    if (report["kind"], report["status"], report["progress"]["total"]) == ("compress", "done", 0):
+        facts = ["nothing was distilled"]
     heading = f"Job {short_id(report['job_id'])} ({_title(report)}) {report['status']}"
     output.say(f"{heading}: {', '.join(facts)}.")
     if report["error"]:

@@ -68,7 +68,7 @@ def test_bad_arguments_are_named(nmem, command, code, names):
 def test_compress_follows_the_job_to_its_end(home, notes):
     notes(2)
     assert home.json("compress", env=AUTOSTART)["compressed"] == 2
-    assert "nothing to do" in home.run("compress", env=AUTOSTART).stdout
+    assert "nothing was distilled" in home.run("compress", env=AUTOSTART).stdout
 
 
 def test_compress_fails_with_the_cause(model, home, notes):

@@ -2,7 +2,9 @@
 
 import json
 import os
+import resource
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,7 +16,7 @@ from nested_memory import health, tasks, workers
 from nested_memory.opening import opened
 from nested_memory.store import counts, jobs
 from tests.support import REPO, wait_for
-from tests.support.model_server import Failure, faithful
+from tests.support.model_server import faithful
 
 
 @pytest.fixture
@@ -83,10 +85,12 @@ def test_sigterm_ends_a_slow_call_and_the_next_worker_resumes(model, home, live,
     assert (ended(live, job).status, counts.current(live.db, None)[2]) == ("done", 60)
 
 
-def test_a_job_that_keeps_killing_its_worker_fails(model, home, live, notes):
+def test_a_job_that_keeps_killing_its_worker_fails(home, live, notes):
     notes(1)
     job = compress(live)
-    model.default = lambda request: os.kill(worker.pid, signal.SIGKILL) or faithful(request)
+    (home.bin / "claude").write_text("#!/bin/sh\nkill -KILL $PPID\n")
+    (home.bin / "claude").chmod(0o755)
+    home.config.write_text('provider = "claude-cli"')
     for _ in range(10):
         worker = home.start("worker", "--once")
         if worker.wait() == 0:
@@ -115,10 +119,33 @@ def test_a_job_killed_twenty_times_as_it_progresses_finishes(model, ctx, runner,
 
 def test_once_does_not_wait_for_a_job_that_is_not_due(model, home, live, notes):
     notes(1)
-    model.default = Failure(429, headers={"retry-after": 3_600})
     job = compress(live)
-    home.run("worker", "--once")
-    assert jobs.get(live.db, job.id).obstacle == "rate_limit"
+    home.run("worker", "--once", env={"NESTED_MEMORY_DAILY_TOKENS": "0"})
+    assert jobs.get(live.db, job.id).obstacle == "budget"
+
+
+def test_once_distils_what_a_capture_brings_to_the_threshold(home, live):
+    said = {"role": "user", "content": "We decided to use SQLite, because it needs no server."}
+    transcript = home.work / "session.jsonl"
+    transcript.write_text(json.dumps({"type": "user", "uuid": "u1", "message": said}) + "\n")
+    workers.submit(live, "capture", project="", args={"transcript": str(transcript)})
+    home.run("worker", "--once", env={"NESTED_MEMORY_L1_THRESHOLD": "1"})
+    assert counts.current(live.db, None)[2] == 1
+    assert "1 new turn read" in home.run("status", jobs.recent(live.db, 2)[1].id).stdout
+
+
+def test_once_on_a_full_disk_fails_and_does_not_hang(home, live):
+    tasks.overdue(live)  # So that the first write is the queue's.
+    job = compress(live)
+    worker = home.start(
+        "worker",
+        "--once",
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+        env=dict.fromkeys((name for name in home.env if name.startswith("COVERAGE_")), ""),
+    )
+    assert b"space" in worker.communicate(timeout=120)[1]
+    assert (worker.returncode, jobs.get(live.db, job.id).status) == (1, "queued")
 
 
 def test_twenty_enqueues_at_once_launch_one_worker(home, on_demand, notes):
