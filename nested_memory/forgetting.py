@@ -1,21 +1,29 @@
 """Forget: the only operation that deletes."""
 
+import sqlite3
+from contextlib import suppress
 from typing import NamedTuple
 
 from nested_memory import history
 from nested_memory.context import Context
-from nested_memory.model import Memory
+from nested_memory.model import Memory, new_id
 from nested_memory.search import indexing
-from nested_memory.store import connection, derivations, entities, rows, warnings
+from nested_memory.store import derivations, entities, meta, rows, scrubbing, warnings
 from nested_memory.store.connection import Database
+
+_UNSCRUBBED = "unscrubbed"
+_UNSCRUBBED_WARNING = (
+    "Forgotten text may linger in the database file: its disk was full, or another program was "
+    "using it. Each compress job tries again: run 'nmem compress'."
+)
 
 
 class Forgotten(NamedTuple):
     memories: list[Memory]
     kept: list[Memory]
-    """The sources and earlier versions of the memory, which may say the same."""
+    """The sources and other versions of the memory, which may say the same."""
     scrubbed: bool
-    """False if a reader kept the text from leaving the WAL."""
+    """False if the text may linger in the file's unused space, until `finish` succeeds."""
 
 
 def reach(db: Database, prefix: str) -> list[Memory]:
@@ -26,22 +34,39 @@ def reach(db: Database, prefix: str) -> list[Memory]:
 
 def forget(ctx: Context, prefix: str) -> Forgotten:
     db = ctx.db
+    scrubbing.overwrite_deletions(db)
     with db.transaction():
         target, *derived = doomed = reach(db, prefix)
         sources = derivations.sources(db, target.id)
-        kept = [*sources, *rows.predecessors(db, target.id)]
+        related = [*sources, *history.versions(db, target)]
         for memory in derived:
             history.reopen(db, derivations.sources(db, memory.id))
         # Distilling these again would bring back what the user has just removed.
-        rows.update(
-            db, [each.id for each in sources], digested_at=ctx.now(), digested_by="excluded"
-        )
+        below = [each.id for each in sources if each.layer < target.layer]
+        rows.update(db, below, digested_at=ctx.now(), digested_by="excluded")
         for memory in doomed:
             _delete(db, memory)
         entities.drop_unmentioned(db)
         indexing.purge(db)
-    kept = [each for each in kept if rows.get(db, each.id)]
-    return Forgotten(doomed, kept, connection.scrub(db))
+        meta.put(db, _UNSCRUBBED, new_id())  # If we are killed here, the worker finishes.
+    kept = {each.id: each for each in related if rows.get(db, each.id)}
+    return Forgotten(doomed, list(kept.values()), finish(db))
+
+
+def finish(db: Database) -> bool:
+    """Scrub the file if a forget has left that undone. True if no forgotten text lingers."""
+    owed = meta.get(db, _UNSCRUBBED)
+    if owed is None:
+        return True
+    scrubbed = scrubbing.scrub(db)
+    # What stopped the scrub may stop this too. The debt then stays on record, which is safe.
+    with suppress(sqlite3.OperationalError), db.transaction():
+        if not scrubbed:
+            warnings.put(db, _UNSCRUBBED, _UNSCRUBBED_WARNING)
+        elif meta.get(db, _UNSCRUBBED) == owed:  # Or else another forget came in between.
+            meta.drop(db, _UNSCRUBBED)
+            warnings.clear(db, _UNSCRUBBED)
+    return scrubbed
 
 
 def _delete(db: Database, memory: Memory) -> None:

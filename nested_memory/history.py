@@ -8,15 +8,28 @@ from nested_memory.store.connection import Database
 
 
 def supersede(db: Database, old: Memory, new: Memory) -> None:
-    """Make `old` history. `new` is stored, with its sources linked."""
+    """Make `old` history, with the notes that said no more. `new` has its sources linked."""
     with db.transaction():
-        _retire(db, old, new)
+        retire(db, old, new)
         for note in derivations.sources(db, old.id):
             if _is_spent(db, note) and note.id != new.id:
-                _retire(db, note, new)
-        for above in derivations.descendants(db, old.id):
-            if above.current and not above.pinned and above.id != new.id:
-                _undermine(db, above, new)
+                retire(db, note, new)
+
+
+def retire(db: Database, old: Memory, new: Memory | None) -> None:
+    """Make `old` history, and queue what rested on it for rebuilding."""
+    rows.update(db, [old.id], status="superseded", superseded_by=new and new.id, stale=False)
+    warnings.clear(db, warnings.about(old.id))
+    _undermine_derived(db, old, new)
+
+
+def as_of(db: Database, memory: Memory) -> rows.Position:
+    """When the memory was last known to hold: the time of its newest evidence, or its own.
+
+    A distilled memory has the time of a source, and then that source's place breaks the tie.
+    """
+    source = derivations.newest_source(db, memory.id)
+    return rows.position(source if source and source.created_at >= memory.created_at else memory)
 
 
 def latest(db: Database, memory_id: str) -> Memory:
@@ -43,8 +56,13 @@ def versions(db: Database, memory: Memory) -> list[Memory]:
             visited.add(version.id)
             found[version.id] = version
             unvisited += rows.predecessors(db, version.id)
-    sources = {source for each in found for source in derivations.source_ids(db, each)}
-    others = [each for each in found.values() if each.id != memory.id and each.id not in sources]
+    left_out = {memory.id} | {
+        source
+        for version in found
+        for source in derivations.source_ids(db, version)
+        if source in found and found[source].superseded_by != version
+    }
+    others = [each for each in found.values() if each.id not in left_out]
     return sorted(others, key=rows.position, reverse=True)
 
 
@@ -54,11 +72,6 @@ def reopen(db: Database, memories: Iterable[Memory]) -> None:
     rows.update(db, ids, digested_at=None, digested_by=None)
 
 
-def _retire(db: Database, old: Memory, new: Memory) -> None:
-    rows.update(db, [old.id], status="superseded", superseded_by=new.id)
-    warnings.clear(db, warnings.about(old.id))
-
-
 def _is_spent(db: Database, note: Memory) -> bool:
     """Whether this is a note all of whose facts are superseded."""
     if note.layer != 1 or note.pinned or not note.current:
@@ -66,11 +79,17 @@ def _is_spent(db: Database, note: Memory) -> bool:
     return not any(fact.current for fact in derivations.derived(db, note.id))
 
 
-def _undermine(db: Database, memory: Memory, cause: Memory) -> None:
-    """`memory` rests on something outdated. It is rebuilt from what still stands, if anything."""
-    standing = [source for source in derivations.sources(db, memory.id) if source.current]
-    if standing:
-        rows.update(db, [memory.id], stale=True)
-        reopen(db, standing)
-    else:
-        _retire(db, memory, cause)
+def _undermine_derived(db: Database, outdated: Memory, cause: Memory | None) -> None:
+    """What rests on `outdated` is rebuilt from the sources that still stand, if there are any."""
+    for each in derivations.derived(db, outdated.id):
+        above = rows.find(db, each.id)  # An earlier turn of this loop may have reached it.
+        exempt = above.pinned or derivations.is_firsthand(db, above.id)
+        if exempt or not above.current or (cause and above.id == cause.id):
+            continue
+        standing = [source for source in derivations.sources(db, above.id) if source.current]
+        if not standing:
+            retire(db, above, cause)
+        elif not above.stale:
+            rows.update(db, [above.id], stale=True)
+            reopen(db, standing)
+            _undermine_derived(db, above, cause)

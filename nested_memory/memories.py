@@ -1,4 +1,4 @@
-"""Write and change memories. `write` is the only way into the database."""
+"""Write and change memories. Nothing enters the database but through `clean` and `store`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -20,6 +20,15 @@ class Written(NamedTuple):
     """The kinds of secret that were removed on the way."""
 
 
+class Draft(NamedTuple):
+    """A memory that is redacted and ready to store."""
+
+    memory: Memory
+    sources: tuple[str, ...]
+    mentions: tuple[Entity, ...]
+    redacted: tuple[str, ...]
+
+
 class _Redactor:
     """Cleans the parts of one memory, and keeps count of what it removed."""
 
@@ -35,51 +44,60 @@ class _Redactor:
         """A label that held a secret has nothing left to say."""
         return tuple(dict.fromkeys(label for label in labels if self.text(label) == label))
 
-    def entities(self, given: Iterable[Entity]) -> list[Entity]:
-        return [entity for entity in given if all(self.text(part) == part for part in entity)]
+    def entities(self, given: Iterable[Entity]) -> tuple[Entity, ...]:
+        return tuple(each for each in given if all(self.text(part) == part for part in each))
 
 
-def write(
-    db: Database,
-    memory: Memory,
-    *,
-    sources: Iterable[str] = (),
-    mentions: Iterable[Entity] = (),
-) -> Written:
-    """Redact, store, link and index one memory."""
-    clean = _Redactor()
+def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Entity] = ()) -> Draft:
+    """Redact a memory. This needs no database, so an import does it outside the write lock."""
+    redactor = _Redactor()
     memory = replace(
         memory,
-        content=clean.text(memory.content),
-        source=memory.source and clean.text(memory.source),
-        project=memory.project and clean.text(memory.project),
-        tags=clean.labels(memory.tags),
-        cues=clean.labels(memory.cues),
+        content=redactor.text(memory.content),
+        source=memory.source and redactor.text(memory.source),
+        project=memory.project and redactor.text(memory.project),
+        tags=redactor.labels(memory.tags),
+        cues=redactor.labels(memory.cues),
     )
     if not memory.content.strip():
         raise InvalidInput("content lies wholly inside <private>, so nothing was stored.")
+    return Draft(memory, tuple(sources), redactor.entities(mentions), tuple(redactor.kinds))
+
+
+def store(db: Database, drafts: Sequence[Draft]) -> list[Memory]:
+    """Insert, link and index what `clean` has made."""
     with db.transaction():
-        memory = rows.insert(db, memory)
-        derivations.link(db, memory.id, sources)
-        entities.mention(db, memory.seq, clean.entities(mentions))
-        indexing.add(db, [memory])
-    return Written(memory, tuple(clean.kinds))
+        stored = [rows.insert(db, draft.memory) for draft in drafts]
+        for memory, draft in zip(stored, drafts, strict=True):
+            derivations.link(db, memory.id, draft.sources)
+            entities.mention(db, memory.seq, draft.mentions)
+        indexing.add(db, stored)
+    return stored
+
+
+def write(
+    db: Database, memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Entity] = ()
+) -> Written:
+    """Redact and store one memory."""
+    draft = clean(memory, sources=sources, mentions=mentions)
+    return Written(store(db, [draft])[0], draft.redacted)
 
 
 def annotate(
     db: Database, memory: Memory, *, mentions: Iterable[Entity] = (), **changes: Any
 ) -> Written:
     """Change what describes a stored memory, such as its tags or cues. Its text never changes."""
-    clean = _Redactor()
-    changes |= {name: clean.labels(changes[name]) for name in ("tags", "cues") if name in changes}
+    redactor = _Redactor()
+    for name in changes.keys() & {"tags", "cues"}:
+        changes[name] = redactor.labels(changes[name])
     changed = replace(memory, **changes)
     with db.transaction():
         if changes:
             indexing.remove(db, [memory])
             rows.update(db, [memory.id], **changes)
             indexing.add(db, [changed])
-        entities.mention(db, memory.seq, clean.entities(mentions))
-    return Written(changed, tuple(clean.kinds))
+        entities.mention(db, memory.seq, redactor.entities(mentions))
+    return Written(changed, tuple(redactor.kinds))
 
 
 def add(
@@ -102,10 +120,12 @@ def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Wr
         old = history.latest(ctx.db, rows.find(ctx.db, prefix).id)
         warnings.clear(ctx.db, warnings.about(old.id))
         if content is None or content == old.content:
+            if changes.get("pinned"):  # The user vouches for it, whatever became of its sources.
+                changes["stale"] = False
             return annotate(ctx.db, old, **changes)
         successor = Memory(
             content=content,
-            created_at=max(ctx.now(), old.created_at),
+            created_at=max(ctx.now(), history.as_of(ctx.db, old)[0]),
             layer=old.layer,
             project=old.project,
             tags=old.tags,

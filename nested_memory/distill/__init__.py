@@ -1,0 +1,13 @@
+"""Distillation: turn what is pending in one layer into memories of the next.
+
+One step is one batch: `batching` picks it, `asking` makes the metered call, `checks` judges the
+reply, and `applying` stores what passed, with `conflicts` deciding what is now history.
+"""
+
+from nested_memory.distill.asking import ask
+from nested_memory.distill.batch import Batch
+from nested_memory.distill.batching import estimate_tokens
+from nested_memory.distill.checks import Item, Verdict, check
+from nested_memory.distill.steps import has_work, step
+
+__all__ = ["Batch", "Item", "Verdict", "ask", "check", "estimate_tokens", "has_work", "step"]

@@ -1,0 +1,153 @@
+"""Store what a reply got right, and decide the fate of the inputs that it failed."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from nested_memory import history, memories
+from nested_memory.context import Context
+from nested_memory.distill import conflicts
+from nested_memory.distill.batch import Batch
+from nested_memory.distill.batching import stand_ins
+from nested_memory.distill.checks import IMPORTANT, MAX_LABELS, Item, Verdict
+from nested_memory.model import Digester, Memory
+from nested_memory.providers.base import CUT_OFF
+from nested_memory.providers.offline import contradicts, wording
+from nested_memory.store import backlog, derivations, rows
+from nested_memory.store.connection import Database
+
+
+@dataclass
+class Outcome:
+    new_ids: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+def still_stands(db: Database, batch: Batch) -> bool:
+    """Whether all that the model was shown is as it was. If not, its reply may be out of date, or
+    hold words that the user has since asked us to forget."""
+
+    def state(memory: Memory | None) -> object:
+        return memory and (memory.project, memory.status, memory.stale, memory.digested_by)
+
+    return all(
+        state(rows.get(db, each.id)) == state(each) for each in (*batch.inputs, *batch.known)
+    )
+
+
+def apply(ctx: Context, batch: Batch, verdict: Verdict, digester: Digester) -> Outcome:
+    """Inside the caller's transaction, after `still_stands`."""
+    outcome = Outcome()
+    passed = [each for each in batch.inputs if each.id not in verdict.failed]
+    given_up = _plan_repairs(ctx.db, batch, verdict)
+    outcome.counts["asked_again"] = len(verdict.failed) - len(given_up)
+    if batch.reconciles:
+        claims = [_annotate(ctx.db, item) for item in verdict.items]
+        rows.update(ctx.db, [each.id for each in (*passed, *given_up)], reconciled=True)
+        outcome.counts.update(reconciled=len(passed), set_aside=len(given_up))
+    else:
+        verbatim = [_word_for_word(batch, each) for each in given_up if batch.to_layer == 2]
+        claims = _store(ctx.db, batch, replace(verdict, items=verdict.items + verbatim), outcome)
+        now, fate = ctx.now(), "promoted" if verbatim else "set_aside"
+        rows.update(ctx.db, [each.id for each in passed], digested_at=now, digested_by=digester)
+        rows.update(
+            ctx.db, [each.id for each in given_up], digested_at=now, digested_by="set_aside"
+        )
+        outcome.counts.update({"compressed": len(passed) + len(verbatim), fate: len(given_up)})
+    outcome.counts += conflicts.settle(ctx.db, batch, claims)
+    return outcome
+
+
+def _plan_repairs(db: Database, batch: Batch, verdict: Verdict) -> list[Memory]:
+    """Give each failed input one more request. Return those that have had it."""
+    backlog.drop_repairs(db, batch.to_layer, batch.inputs)
+    failed = [each for each in batch.inputs if each.id in verdict.failed]
+    if batch.problems:
+        return failed
+    size = math.ceil(len(failed) / 2) if CUT_OFF in verdict.failed.values() else len(failed)
+    planned = [backlog.Repair(each, verdict.failed[each.id], size) for each in failed]
+    backlog.plan_repairs(db, batch.to_layer, planned)
+    return []
+
+
+def _word_for_word(batch: Batch, note: Memory) -> Item:
+    shown = (*batch.known, *batch.inputs)
+    rivals = tuple(each for each in shown if contradicts(note.content, each.content))
+    return Item(note.content, sources=(note,), replaces=rivals)
+
+
+def _annotate(db: Database, item: Item) -> conflicts.Claim:
+    """Reconciling leaves the text as written. Of several sources, the item is about the last."""
+    subject = [each for each in item.sources if each not in item.replaces][-1]
+    fact = rows.find(db, subject.id)
+    cues = tuple(dict.fromkeys(fact.cues + item.cues))
+    memories.annotate(db, fact, cues=cues, mentions=item.entities)
+    return conflicts.Claim(fact, item.replaces)
+
+
+def _store(db: Database, batch: Batch, verdict: Verdict, outcome: Outcome) -> list[conflicts.Claim]:
+    provisional = {fact.id: fact for note in batch.inputs for fact in stand_ins(db, note)}
+    # A fact that is already there in the same words gains evidence, and no twin.
+    facts = {wording(each.content): each for each in (*provisional.values(), *batch.known)}
+    supported = list(verdict.confirmed)
+    claims = []
+    for item in verdict.items:
+        memory = facts.get(wording(item.text)) if batch.to_layer == 2 else None
+        if memory is None:
+            memory = facts[wording(item.text)] = _write(db, batch, item)
+            outcome.new_ids.append(memory.id)
+        elif item.cues or item.entities:
+            _annotate(db, replace(item, sources=(memory,), replaces=()))
+        supported.append((memory, item.sources))
+        claims.append(conflicts.Claim(memory, item.replaces))
+    for memory, sources in supported:
+        _add_evidence(db, memory, sources)
+        if memory.id not in outcome.new_ids:
+            outcome.counts["confirmed"] += len(sources)
+    for memory, _ in supported:
+        provisional.pop(memory.id, None)
+    for fact in provisional.values():
+        _hand_over(db, fact, supported)
+    return claims
+
+
+def _write(db: Database, batch: Batch, item: Item) -> Memory:
+    links = [*item.sources, *(each for each in item.builds_on if each not in item.replaces)]
+    if batch.to_layer > 2:  # A revision carries on what it revises, so forget must reach it too.
+        revised = (each for each in item.replaces if each.layer == batch.to_layer)
+        links += [s for each in revised for s in derivations.sources(db, each.id) if s.current]
+    weightiest = max(each.importance for each in item.sources)
+    importance = weightiest if item.importance is None else item.importance
+    inherited = [tag for each in item.sources for tag in each.tags] if batch.to_layer == 2 else []
+    memory = Memory(
+        content=item.text,
+        created_at=item.sources[-1].created_at,
+        layer=batch.to_layer,
+        project=item.sources[-1].project,
+        tags=tuple(dict.fromkeys([*item.tags, *inherited]))[: 2 * MAX_LABELS],
+        cues=item.cues,
+        importance=max(importance, weightiest) if weightiest >= IMPORTANT else importance,
+    )
+    sources = [each.id for each in links]
+    return memories.write(db, memory, sources=sources, mentions=item.entities).memory
+
+
+def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> None:
+    if derivations.newest_source(db, memory.id) is None:
+        derivations.mark_firsthand(db, memory.id)
+    derivations.link(db, memory.id, [each.id for each in sources])
+    weightiest = max(each.importance for each in sources)
+    if weightiest >= IMPORTANT and weightiest > rows.find(db, memory.id).importance:
+        rows.update(db, [memory.id], importance=weightiest)
+
+
+def _hand_over(
+    db: Database, stand_in: Memory, supported: list[tuple[Memory, tuple[Memory, ...]]]
+) -> None:
+    """A word-for-word fact gives way to what a model has now made of its notes."""
+    notes = derivations.source_ids(db, stand_in.id)
+    for memory, sources in supported:
+        if any(each.id in notes for each in sources):
+            derivations.link(db, memory.id, notes)
+            history.retire(db, stand_in, memory)
+            return

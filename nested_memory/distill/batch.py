@@ -1,0 +1,101 @@
+"""One exchange with a model: the memories that it is shown, and the request that shows them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from nested_memory.display import shorten
+from nested_memory.model import Json, Memory, iso
+from nested_memory.providers import Request
+
+KNOWN_LENGTH = 2_000
+"""A known memory is there to be recognised, and its opening is enough for that."""
+
+_PROMPTS = Path(__file__).with_name("prompts")
+_TASKS = {(1, 2): "facts", (2, 2): "reconcile", (2, 3): "procedures", (3, 4): "profile"}
+
+
+def _object(**properties: Json) -> Json:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _array(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+_TEXT = {"type": "string"}
+SCHEMA = _object(
+    memories=_array(
+        _object(
+            text=_TEXT,
+            sources=_array(_TEXT),
+            replaces=_array(_TEXT),
+            tags=_array(_TEXT),
+            cues=_array(_TEXT),
+            importance={"type": "number"},
+            entities=_array(_object(name=_TEXT, type=_TEXT)),
+        )
+    ),
+    confirmed=_array(_object(id=_TEXT, sources=_array(_TEXT))),
+    skipped=_array(_TEXT),
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    from_layer: int
+    to_layer: int
+    inputs: Sequence[Memory]
+    """In the order of time."""
+    known: Sequence[Memory] = ()
+    problems: Mapping[str, str] = field(default_factory=dict)
+    """In a second request: what was wrong with the first reply, by the input's id."""
+    confirmed_at: Mapping[str, datetime] = field(default_factory=dict)
+    """The time of each known memory's newest evidence, by its id."""
+
+    @property
+    def reconciles(self) -> bool:
+        return self.from_layer == self.to_layer
+
+    @cached_property
+    def labelled_inputs(self) -> dict[str, Memory]:
+        return {f"i{n}": memory for n, memory in enumerate(self.inputs, 1)}
+
+    @cached_property
+    def labelled_known(self) -> dict[str, Memory]:
+        return {f"k{n}": memory for n, memory in enumerate(self.known, 1)}
+
+    @cached_property
+    def prompt(self) -> str:
+        task = _TASKS.get((self.from_layer, self.to_layer))
+        parts = [task, "reply", "repair" if self.problems else None]
+        return "\n".join((_PROMPTS / f"{name}.txt").read_text("utf-8") for name in parts if name)
+
+    def request(self, system: str = "") -> Request:
+        document = {
+            "from_layer": self.from_layer,
+            "to_layer": self.to_layer,
+            "inputs": [self._input(*each) for each in self.labelled_inputs.items()],
+            "known": [self._known(*each) for each in self.labelled_known.items()],
+        }
+        return Request(system or self.prompt, document, SCHEMA, strong=self.to_layer > 2)
+
+    def _input(self, label: str, memory: Memory) -> Json:
+        optional = {
+            "importance": memory.importance > 0.5 and memory.importance,
+            "tags": list(memory.tags),
+            "problem": self.problems.get(memory.id),
+        }
+        shown = {"id": label, "at": iso(memory.created_at), "text": memory.content}
+        return shown | {name: value for name, value in optional.items() if value}
+
+    def _known(self, label: str, memory: Memory) -> Json:
+        at = self.confirmed_at.get(memory.id, memory.created_at)
+        return {"id": label, "at": iso(at), "text": shorten(memory.content, KNOWN_LENGTH)}

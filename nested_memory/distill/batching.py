@@ -1,0 +1,104 @@
+"""Pick the next batch: its inputs, and the known memories to show beside them."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
+
+from nested_memory import history
+from nested_memory.context import Context
+from nested_memory.distill.asking import BYTES_PER_TOKEN
+from nested_memory.distill.batch import KNOWN_LENGTH, Batch
+from nested_memory.model import Memory
+from nested_memory.providers.offline import wording
+from nested_memory.search import similar
+from nested_memory.store import backlog, derivations, rows
+from nested_memory.store.backlog import Queue
+from nested_memory.store.connection import Database
+
+MAX_INPUTS = {1: 50, 2: 100, 3: 50}
+"""By the layer that a job reads. A procedure needs many facts in view at once."""
+MAX_INPUT_CHARS = 24_000
+"""A longer memory goes alone."""
+MAX_KNOWN = 60
+MAX_KNOWN_CHARS = 16_000
+
+_ALIKE_PER_INPUT = 5
+_RECENT_KNOWN = 20
+_TOKENS_PER_BATCH = 3_000
+"""The prompt and the known memories."""
+_TOKENS_PER_NOTE = 70
+"""The JSON around a note, in the request and in the reply."""
+
+
+def next_batch(ctx: Context, project: str, queue: Queue) -> Batch | None:
+    """The inputs that wait for a second request, or else the oldest. None if there are neither."""
+    with ctx.db.snapshot():
+        repairs = backlog.repairs(ctx.db, project, queue)
+        if repairs:
+            waiting = [each.memory for each in repairs[: repairs[0].batch_size]]
+        else:
+            waiting = backlog.oldest(ctx.db, project, queue, MAX_INPUTS[queue.to_layer - 1])
+        if not waiting:
+            return None
+        inputs = _fitting(waiting, MAX_INPUT_CHARS)
+        known = _known(ctx, inputs, queue)
+        return Batch(
+            queue.from_layer,
+            queue.to_layer,
+            inputs,
+            known,
+            problems={each.memory.id: each.problem for each in repairs[: len(inputs)]},
+            confirmed_at={each.id: history.as_of(ctx.db, each)[0] for each in known},
+        )
+
+
+def stand_ins(db: Database, note: Memory) -> list[Memory]:
+    """The word-for-word facts that were made of a note while there was no model."""
+    if note.digested_by != "offline":
+        return []
+    return [
+        fact
+        for fact in derivations.derived(db, note.id)
+        if fact.current and not fact.pinned and not derivations.is_firsthand(db, fact.id)
+        if wording(fact.content) == wording(note.content)
+    ]
+
+
+def estimate_tokens(characters: int, notes: int) -> int:
+    """A rough cost of distilling notes into L2, if the reply repeats half of their text."""
+    batches = math.ceil(max(notes / MAX_INPUTS[1], characters / MAX_INPUT_CHARS))
+    text = round(1.5 * characters / BYTES_PER_TOKEN)
+    return text + notes * _TOKENS_PER_NOTE + batches * _TOKENS_PER_BATCH
+
+
+def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]:
+    # A model that saw a stale memory or a stand-in would confirm it, and not write it anew.
+    hidden = {each.id for each in inputs}
+    hidden |= {fact.id for note in inputs for fact in stand_ins(ctx.db, note)}
+    candidates = _candidates(ctx, inputs, queue.to_layer)
+    shown = {each.id: each for each in candidates if each.id not in hidden and not each.stale}
+    best = _fitting(list(shown.values())[:MAX_KNOWN], MAX_KNOWN_CHARS, counted=KNOWN_LENGTH)
+    return sorted(best, key=rows.position)
+
+
+def _candidates(ctx: Context, inputs: Sequence[Memory], layer: int) -> Iterator[Memory]:
+    """Each input's best match, then each one's second best, and so on. Then the newest memories,
+    since a decision may be overturned in words that it does not share."""
+    project = inputs[0].project
+    matches = [
+        similar(ctx, each.content, project=project, layer=layer, limit=_ALIKE_PER_INPUT)
+        for each in inputs
+    ]
+    yield from filter(None, chain.from_iterable(zip_longest(*matches)))
+    yield from rows.newest(ctx.db, (project,), layer=layer, limit=_RECENT_KNOWN)
+
+
+def _fitting(memories: Iterable[Memory], room: float, counted: float = math.inf) -> list[Memory]:
+    """As many of the first memories as fit, and at least one."""
+    taken: list[Memory] = []
+    for memory in memories:
+        room -= min(len(memory.content), counted)
+        if taken and room < 0:
+            break
+        taken.append(memory)
+    return taken

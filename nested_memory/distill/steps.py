@@ -1,0 +1,138 @@
+"""A compress job, one batch at a time."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import structlog
+
+from nested_memory import forgetting
+from nested_memory.context import Context
+from nested_memory.distill import applying, batching, conflicts
+from nested_memory.distill.applying import Outcome
+from nested_memory.distill.asking import ask
+from nested_memory.distill.batch import Batch
+from nested_memory.distill.checks import check
+from nested_memory.job import Job
+from nested_memory.model import Json
+from nested_memory.providers import Provider
+from nested_memory.store import backlog, counts, jobs, projects
+from nested_memory.store.backlog import Queue
+
+NO_MODEL_HINT = (
+    "No model: notes reach L2 by rule, and L3 and L4 are waiting. "
+    "Set ANTHROPIC_API_KEY or run 'nmem setup --provider claude-cli'."
+)
+MAX_LISTED_IDS = 1_000
+
+_QUEUES = {
+    1: (Queue.OFFLINE_NOTES, Queue.NOTES, Queue.DIRECT_FACTS),
+    2: (Queue.FACTS,),
+    3: (Queue.PROCEDURES,),
+}
+_FINISHED = ("compressed", "reconciled", "set_aside")
+
+
+class _Work(NamedTuple):
+    project: str
+    queue: Queue
+    size: int
+
+
+def has_work(ctx: Context, provider_is_model: bool, project: str | None, layer: int) -> bool:
+    """Whether a job on this layer would distil anything. None is every project."""
+    return any(_work(ctx, provider_is_model, each, layer) for each in _projects(ctx, project))
+
+
+def step(ctx: Context, provider: Provider, job: Job) -> bool:
+    """Make at most one call, and commit all that follows from it. True while work remains."""
+    result: Json = {"compressed": 0, "new_memory_ids": [], **job.result}
+    work = _remaining(ctx, provider, job, result)
+    batch = batching.next_batch(ctx, work[0].project, work[0].queue) if work else None
+    verdict = batch and check(batch, ask(ctx, provider, job, batch.request()))
+    outcome = None
+    with ctx.db.transaction():
+        if batch and verdict and applying.still_stands(ctx.db, batch):
+            outcome = applying.apply(
+                ctx, batch, verdict, "model" if provider.is_model else "offline"
+            )
+            _record(result, outcome)
+        for project in _projects(ctx, job.project):
+            conflicts.retire_rebuilt(ctx.db, project)
+        work = _remaining(ctx, provider, job, result)
+        if hint := _hint(provider, result):
+            result["hint"] = hint
+        done = sum(result.get(name, 0) for name in _FINISHED)
+        total = done + sum(each.size for each in work)
+        jobs.advance(ctx.db, job.id, done=done, total=total, result=result)
+    if batch and verdict:
+        _log(batch, outcome, done=done, total=total, problems=Counter(verdict.failed.values()))
+    if not work:
+        forgetting.finish(ctx.db)
+    return bool(work)
+
+
+def _projects(ctx: Context, project: str | None) -> list[str]:
+    return projects.names(ctx.db) if project is None else [project]
+
+
+def _work(ctx: Context, provider_is_model: bool, project: str, layer: int) -> list[_Work]:
+    queues = [each for each in _QUEUES.get(layer, ()) if provider_is_model or each is Queue.NOTES]
+    sizes = (_Work(project, each, backlog.size(ctx.db, project, each)) for each in queues)
+    return [each for each in sizes if each.size]
+
+
+def _remaining(ctx: Context, provider: Provider, job: Job, result: Json) -> list[_Work]:
+    """The job's own layer, then the layers that it cascades into.
+
+    A cascade is noted in `result`, since its first batch takes the layer below its threshold.
+    """
+    first = job.args.get("layer", 1)
+    work = []
+    for project in _projects(ctx, job.project):
+        work += _work(ctx, provider.is_model, project, first)
+        for layer in range(first + 1, 4):
+            begun = [project, layer] in result.get("cascades", ())
+            if not begun and provider.is_model and _cascades(ctx, job, project, layer):
+                begun, result["cascades"] = True, [*result.get("cascades", ()), [project, layer]]
+            work += _work(ctx, provider.is_model, project, layer) if begun else []
+    return work
+
+
+def _cascades(ctx: Context, job: Job, project: str, layer: int) -> bool:
+    if layer == 3:
+        auto_l4 = job.args.get("auto_l4")
+        if not (ctx.settings.auto_l4 if auto_l4 is None else auto_l4):
+            return False
+        # L4's own schedule could leave a stale profile out of the briefing for months.
+        if {each.layer for each in backlog.stale(ctx.db, project)} == {4}:
+            return True
+    return counts.pending(ctx.db, (project,))[layer] >= ctx.settings.threshold(layer)
+
+
+def _record(result: Json, outcome: Outcome) -> None:
+    result["new_memory_ids"] = [*result["new_memory_ids"], *outcome.new_ids][:MAX_LISTED_IDS]
+    for name, count in (outcome.counts + Counter(created=len(outcome.new_ids))).items():
+        result[name] = result.get(name, 0) + count
+
+
+def _hint(provider: Provider, result: Json) -> str | None:
+    if not provider.is_model:
+        return NO_MODEL_HINT
+    if failed := result.get("promoted", 0) + result.get("set_aside", 0):
+        return (
+            f"The model's replies failed the checks twice for {failed:,} of the inputs. Notes "
+            "among them were promoted word for word, and the rest set aside. All can be found."
+        )
+    return None
+
+
+def _log(batch: Batch, outcome: Outcome | None, *, problems: Counter[str], **progress: int) -> None:
+    log = structlog.get_logger().bind(
+        from_layer=batch.from_layer, to_layer=batch.to_layer, inputs=len(batch.inputs), **progress
+    )
+    if outcome is None:
+        log.info("batch.discarded", reason="A memory changed while the model was answering.")
+        return
+    if problems:
+        log.warning("reply.faulted", problems=dict(problems))
+    log.info("batch.applied", created=len(outcome.new_ids), **outcome.counts)

@@ -1,0 +1,87 @@
+"""What waits for distillation, and the `repairs` table of the inputs that a reply failed once."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+from nested_memory.model import Memory
+from nested_memory.store import counts, rows
+from nested_memory.store.connection import Database
+
+
+class Queue(Enum):
+    """A kind of work: the layer that it reads, the layer that it writes, and the rows that wait."""
+
+    OFFLINE_NOTES = 1, 2, "digested_by = 'offline' AND status = 'current'"
+    NOTES = 1, 2, "pending"
+    DIRECT_FACTS = 2, 2, "NOT reconciled AND status = 'current'"
+    FACTS = 2, 3, "pending"
+    PROCEDURES = 3, 4, "pending"
+
+    def __init__(self, from_layer: int, to_layer: int, condition: str) -> None:
+        self.from_layer = from_layer
+        self.to_layer = to_layer
+        self.condition = condition
+
+
+class Repair(NamedTuple):
+    memory: Memory
+    problem: str
+    batch_size: int
+
+
+# Left to itself, SQLite may read a whole layer through another index.
+_INDEXES = {
+    Queue.OFFLINE_NOTES: "INDEXED BY memories_digested_offline",
+    Queue.DIRECT_FACTS: "INDEXED BY memories_unreconciled",
+}
+
+
+def size(db: Database, project: str, queue: Queue) -> int:
+    if queue not in _INDEXES:
+        return counts.pending(db, (project,))[queue.from_layer]
+    sql = f"SELECT count(*) FROM memories {_INDEXES[queue]} WHERE {_waiting(queue)}"
+    return int(db.value(sql, (project,)))
+
+
+def oldest(db: Database, project: str, queue: Queue, limit: int) -> list[Memory]:
+    clauses = f"{_INDEXES.get(queue, '')} WHERE {_waiting(queue)} ORDER BY created_at, seq LIMIT ?"
+    return rows.select(db, clauses, (project, limit))
+
+
+def repairs(db: Database, project: str, queue: Queue) -> list[Repair]:
+    """The waiting inputs that have one more request to come, oldest first."""
+    found = db.execute(
+        f"""SELECT id, problem, batch_size FROM repairs CROSS JOIN memories USING (seq)
+            WHERE {_waiting(queue)} AND to_layer = ? ORDER BY created_at, seq""",
+        (project, queue.to_layer),
+    ).fetchall()
+    return [Repair(rows.find(db, memory_id), *rest) for memory_id, *rest in found]
+
+
+def plan_repairs(db: Database, to_layer: int, planned: Iterable[Repair]) -> None:
+    db.executemany(
+        "INSERT OR REPLACE INTO repairs VALUES (?, ?, ?, ?)",
+        [(each.memory.seq, to_layer, each.problem, each.batch_size) for each in planned],
+    )
+
+
+def drop_repairs(db: Database, to_layer: int, memories: Iterable[Memory]) -> None:
+    db.executemany(
+        "DELETE FROM repairs WHERE seq = ? AND to_layer = ?",
+        [(each.seq, to_layer) for each in memories],
+    )
+
+
+def stale(db: Database, project: str) -> list[Memory]:
+    """What waits to be rebuilt, lowest layer first."""
+    return rows.select(
+        db,
+        """INDEXED BY memories_stale
+           WHERE stale AND status = 'current' AND project = ? ORDER BY layer, seq""",
+        (project,),
+    )
+
+
+def _waiting(queue: Queue) -> str:
+    return f"{queue.condition} AND project = ? AND layer = {queue.from_layer}"

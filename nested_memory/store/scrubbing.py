@@ -1,0 +1,30 @@
+"""Remove deleted text from the bytes of the database file and its WAL."""
+
+import sqlite3
+from contextlib import suppress
+
+from nested_memory.store.connection import Database
+
+_PATIENCE_MS = 5_000
+
+
+def overwrite_deletions(db: Database) -> None:
+    """Have SQLite zero what this connection deletes. That needs no free space, unlike `scrub`."""
+    db.execute("PRAGMA secure_delete = ON")
+
+
+def scrub(db: Database) -> bool:
+    """Rewrite the file and empty its WAL. False if a full disk or another process was in the way.
+
+    Overwriting is not enough: SQLite leaves copies behind when it moves rows between pages.
+    """
+    patience = db.value("PRAGMA busy_timeout")
+    db.execute(f"PRAGMA busy_timeout = {min(patience, _PATIENCE_MS)}")
+    rewritten = emptied = False
+    with suppress(sqlite3.OperationalError):
+        db.execute("VACUUM")
+        rewritten = True
+    with suppress(sqlite3.OperationalError):
+        emptied = not db.value("PRAGMA wal_checkpoint(TRUNCATE)")
+    db.execute(f"PRAGMA busy_timeout = {patience}")
+    return rewritten and emptied
