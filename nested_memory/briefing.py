@@ -1,5 +1,6 @@
 """What an agent is told before the user types: the essentials of every layer, within a budget."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
@@ -21,6 +22,7 @@ _WARNING_CHARS = 300
 _CLOSING_CHARS = 200
 _TOPIC_CHARS = 30
 _TOPIC_SAMPLE = 80
+_NAME = r"(?<=[a-z,] )[A-Z]\w{2,}"  # A capital inside a sentence
 
 
 class Briefing(NamedTuple):
@@ -152,12 +154,20 @@ def _closing(ctx: Context, shown: Sequence[str], room: int) -> list[str]:
     line = f"Not shown: {left_out:,} more, which memory_search finds."
     if not left_out or cost(line) > room:
         return []
-    sample = highlights.topics(ctx.db, ctx.scope(), _TOPIC_SAMPLE)
-    topics = Counter(topic for memory_id, topic in sample if memory_id not in shown)
     joint = " Topics: "
-    for topic, _ in topics.most_common():
+    for topic, _ in Counter(_topics(ctx, set(shown))).most_common():
         longer = line + joint + injection.inert(topic, _TOPIC_CHARS)
         if cost(longer) > room:
             break
         line, joint = longer, ", "
     return [line]
+
+
+def _topics(ctx: Context, shown: set[str]) -> list[str]:
+    """The tags and entities of recent memories that are not shown, or else the names in them."""
+    labels = highlights.topics(ctx.db, ctx.scope(), _TOPIC_SAMPLE)
+    if topics := [topic for memory_id, topic in labels if memory_id not in shown]:
+        return topics
+    runs = (highlights.newest(ctx.db, ctx.scope(), layer) for layer in (2, 1))
+    hidden = islice((each for each in chain(*runs) if each.id not in shown), _TOPIC_SAMPLE)
+    return [name for each in hidden for name in re.findall(_NAME, each.content[: _FACTS.longest])]

@@ -1,11 +1,12 @@
 """What an agent is told with a prompt: the few memories that bear on it, and each only once."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from nested_memory import injection
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.store import hookstate
+from nested_memory.store import highlights, hookstate
 from nested_memory.store.hookstate import Conversation
 
 LIMIT = 3
@@ -45,10 +46,11 @@ def unseen(ctx: Context, prompt: str, known: Conversation, own_source: str) -> l
         return []
     found: dict[str, Memory] = {}
     for memory in search.relevant(ctx, prompt, exclude=set(known.shown), limit=_LOOKED_AT):
-        in_view = known.since is None or memory.created_at >= known.since
+        in_view = known.since is not None and memory.created_at >= known.since
         if not (memory.source == own_source and in_view):
             found.setdefault(memory.content, memory)
-    return list(found.values())[:LIMIT]
+    news = (each for each in found.values() if not highlights.repeats(ctx.db, each, known.shown))
+    return list(islice(news, LIMIT))
 
 
 def framed(ctx: Context, found: list[Memory]) -> str:

@@ -44,6 +44,15 @@ def estimate_tokens(surveys: Iterable[Survey]) -> int:
     return sum(distill.estimate_tokens(each.characters, each.turns) for each in surveys)
 
 
+def by_project(surveys: Iterable[Survey]) -> dict[str, list[str]]:
+    """The paths of the transcripts that hold something new: one job's work for each project."""
+    paths: dict[str, list[str]] = {}
+    for survey in surveys:
+        if survey.turns:
+            paths.setdefault(survey.project, []).append(str(survey.path))
+    return paths
+
+
 def _files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path

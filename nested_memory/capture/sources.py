@@ -15,8 +15,8 @@ _FINGERPRINT_BYTES = 4_096
 
 
 class Source(Protocol):
-    end: int
-    """The last position, as far as `unread` has seen."""
+    def size(self) -> int:
+        """The last position, or 0 if that is not known."""
 
     def unread(self) -> Iterator[tuple[Turn | None, int]]:
         """Turns with the position after each. An item without a turn only moves the position."""
@@ -28,14 +28,15 @@ class Transcript:
     def __init__(self, ctx: Context, path: Path) -> None:
         self._db = ctx.db
         self._path = path
-        self.end = 0
+
+    def size(self) -> int:
+        return self._path.stat().st_size if self._path.is_file() else 0
 
     def unread(self) -> Iterator[tuple[Turn | None, int]]:
         """A file that was rewritten is read again from its start. A missing one has no turns."""
         if not self._path.is_file():
             return
         with open_transcript(self._path) as file:
-            self.end = self._path.stat().st_size
             mark = captured.bookmark(self._db, self._path)
             file.seek(mark.position if mark == _bookmark(file, mark.position) else 0)
             yield from claude_code.read(file)
@@ -52,7 +53,9 @@ class Spool:
     def __init__(self, ctx: Context, session_id: str) -> None:
         self._ctx = ctx
         self._session_id = session_id
-        self.end = 0
+
+    def size(self) -> int:
+        return 0
 
     def add(self, history: Iterable[Turn]) -> bool:
         """Keep the turns that are not yet captured, and tell whether there were any."""
@@ -65,7 +68,6 @@ class Spool:
     def unread(self) -> Iterator[tuple[Turn | None, int]]:
         with hookstate.opened(self._ctx.settings.db) as state:
             waiting = hookstate.turns(state, self._session_id)
-        self.end = waiting[-1][0] if waiting else 0
         return ((Turn.from_json(saved), position) for position, saved in waiting)
 
     def mark_read(self, position: int) -> None:

@@ -12,6 +12,7 @@ from nested_memory.capture.sources import Source, Spool, Transcript
 from nested_memory.capture.turns import Turn
 from nested_memory.context import Context
 from nested_memory.job import Job
+from nested_memory.model import Json
 from nested_memory.providers import Provider, Rejected
 from nested_memory.store import captured, jobs
 
@@ -28,34 +29,42 @@ class _Batch(NamedTuple):
 
 
 def step(ctx: Context, provider: Provider, job: Job) -> bool:
+    """Its args name one `transcript`, one spooled `conversation`, or files to `backfill`."""
     try:
         return _capture_batch(ctx, provider if provider.is_model else None, job)
     except Rejected:
-        # The job is about to fail, and no hook asks again for a conversation that has ended.
-        while _capture_batch(ctx, None, jobs.get(ctx.db, job.id)):
+        # The job fails. A backfill can be run again, but no hook returns to an ended conversation.
+        while "backfill" not in job.args and _capture_batch(ctx, None, jobs.get(ctx.db, job.id)):
             pass
         raise
 
 
 def _capture_batch(ctx: Context, model: Provider | None, job: Job) -> bool:
-    source = _source(ctx, job)
+    sources = _sources(ctx, job)
+    # A job that is taken up again after its last batch looks at its last source once more.
+    finished = min(job.result.get("finished", 0), len(sources) - 1)
+    source = sources[finished]
     batch = _next_batch(ctx, source)
     if model and any(map(offline.is_substantial, batch.turns)):
         notes = extraction.notes(ctx, model, job, batch.turns)
     else:
         notes = offline.notes(ctx, batch.turns)
+    sizes = [each.size() for each in sources]
+    done = sum(sizes[:finished]) + batch.position
     with ctx.db.transaction():
-        _store(ctx, job, batch, notes, source.end)
+        result = _result(job, batch, notes, _store(ctx, batch, notes))
+        jobs.advance(ctx.db, job.id, done=done, total=max(done, sum(sizes)), result=result)
     # After the commit, since a spool is another file. Turns that are read again are recognised.
     source.mark_read(batch.position)
     structlog.get_logger().info("capture.applied", turns=len(batch.turns), notes=len(notes))
-    return batch.full
+    return batch.full or finished + 1 < len(sources)
 
 
-def _source(ctx: Context, job: Job) -> Source:
-    if "transcript" in job.args:
-        return Transcript(ctx, Path(job.args["transcript"]))
-    return Spool(ctx, job.args["conversation"])
+def _sources(ctx: Context, job: Job) -> list[Source]:
+    if "conversation" in job.args:
+        return [Spool(ctx, job.args["conversation"])]
+    paths = job.args.get("backfill") or [job.args["transcript"]]
+    return [Transcript(ctx, Path(path)) for path in paths]
 
 
 def _next_batch(ctx: Context, source: Source) -> _Batch:
@@ -74,15 +83,19 @@ def _next_batch(ctx: Context, source: Source) -> _Batch:
     return _Batch(turns, position, full=False)
 
 
-def _store(ctx: Context, job: Job, batch: _Batch, notes: list[Note], end: int) -> None:
-    drafts = [memories.clean(note.memory, mentions=note.entities) for note in notes]
-    ids = [memory.id for memory in memories.store(ctx.db, drafts)]
+def _store(ctx: Context, batch: _Batch, notes: list[Note]) -> list[str]:
     captured.add(ctx.db, (digest for turn in batch.turns for digest in turn.digests))
-    result = {
-        "turns": job.result.get("turns", 0) + len(batch.turns),
-        "captured": job.result.get("captured", 0) + len(ids),
-        "by_rule": job.result.get("by_rule", 0) + sum(note.by_rule for note in notes),
-        "new_memory_ids": [*job.result.get("new_memory_ids", ()), *ids][-_REPORTED_IDS:],
+    drafts = [memories.clean(note.memory, mentions=note.entities) for note in notes]
+    return [memory.id for memory in memories.store(ctx.db, drafts)]
+
+
+def _result(job: Job, batch: _Batch, notes: list[Note], ids: list[str]) -> Json:
+    counts = {
+        "finished": not batch.full,
+        "turns": len(batch.turns),
+        "captured": len(notes),
+        "by_rule": sum(note.by_rule for note in notes),
     }
-    total = max(end, batch.position)
-    jobs.advance(ctx.db, job.id, done=batch.position, total=total, result=result)
+    totals = {name: job.result.get(name, 0) + count for name, count in counts.items()}
+    listed = [*job.result.get("new_memory_ids", ()), *ids][-_REPORTED_IDS:]
+    return {**totals, "new_memory_ids": listed}

@@ -62,14 +62,12 @@ def capture(
         for problem in problems:
             output.note(f"Passed over: {problem}")
         tokens = _show_estimate(ctx.settings, surveys)
-        wanted = [] if dry_run else [each for each in surveys if each.turns]
+        wanted = {} if dry_run else backfill.by_project(surveys)
         if wanted and tokens and everything and sys.stdin.isatty():
             output.confirm("Go ahead?", yes=yes)
         job_ids = [
-            workers.submit(
-                ctx, "capture", project=each.project, args={"transcript": str(each.path)}
-            ).id
-            for each in wanted
+            workers.submit(ctx, "capture", project=project, args={"backfill": paths}).id
+            for project, paths in wanted.items()
         ]
     if as_json:
         turns = sum(each.turns for each in surveys)

@@ -21,7 +21,8 @@ def reading(settings: Settings, folder: str) -> Iterator[Context]:
         if not schema.is_readable(db):
             from nested_memory.opening import open_context
 
-            open_context(settings, patience=PATIENCE).db.close()  # It migrates, or says why not.
+            # This migrates it, waits for whoever is creating it, or says why it cannot be used.
+            open_context(settings, patience=5 * PATIENCE).db.close()
         name, former = project_of(settings, folder)
         yield Context(db, settings, former if former and projects.exists(db, former) else name)
 

@@ -42,7 +42,7 @@ def _brief(settings: Settings, payload: Json) -> Json:
 
 
 def _recall(settings: Settings, payload: Json) -> Json:
-    if not (settings.recall and settings.db.exists()):
+    if not settings.db.exists():
         return {}
     with access.reading(settings, _folder(payload)) as ctx:
         if not _is_ours_to_answer(settings, payload):

@@ -1,6 +1,7 @@
 """Answer the OpenClaw plugin, before and after each turn."""
 
 from contextlib import closing
+from datetime import timedelta
 
 from nested_memory import briefing, injection, recall
 from nested_memory.config import load_settings
@@ -8,6 +9,9 @@ from nested_memory.hooks import access
 from nested_memory.hooks.payload import text
 from nested_memory.model import Json
 from nested_memory.store.hookstate import Conversation
+
+_IN_VIEW = timedelta(hours=1)
+"""A session can last for weeks, and we are not told when the host compacts it."""
 
 
 def context(payload: Json) -> Json:
@@ -18,7 +22,8 @@ def context(payload: Json) -> Json:
     with access.reading(settings, text(payload, "cwd")) as ctx:
         told = briefing.compose(ctx)
         source = injection.source("openclaw", text(payload, "session_id"))
-        found = recall.unseen(ctx, text(payload, "prompt"), Conversation(told.memory_ids), source)
+        known = Conversation(told.memory_ids, since=ctx.now() - _IN_VIEW)
+        found = recall.unseen(ctx, text(payload, "prompt"), known, source)
         return {"context": "\n".join(filter(None, [told.text, recall.framed(ctx, found)]))}
 
 

@@ -1,7 +1,8 @@
-"""The memories from which the briefing chooses, read in index order and only as far as it asks."""
+"""What the briefing and recall choose from, read in index order and only as far as they ask."""
 
 import heapq
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
 from nested_memory.model import Memory, Scope
 from nested_memory.store import counts, projects, rows
@@ -36,8 +37,11 @@ def newest(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
 
 
 def pending_notes(db: Database, scope: Scope) -> Iterator[Memory]:
-    """Newest first."""
+    """Newest first, with those that the offline rule passed over, which wait for a model."""
+    no_fact = "NOT EXISTS (SELECT 1 FROM derivations WHERE source_id = m.id)"
+    passed_over = f"digested_by = 'offline' AND {_STANDING} AND {no_fact}"
     runs = _runs(db, scope, 1, "memories_pending", "pending AND NOT pinned", _NEWEST)
+    runs += _runs(db, scope, 1, "memories_digested_offline", passed_over, _NEWEST)
     return heapq.merge(*runs, key=rows.position, reverse=True)
 
 
@@ -59,6 +63,14 @@ def topics(db: Database, scope: Scope, sample: int) -> list[tuple[str, str]]:
         parameters * 3,
     )
     return [(memory_id, topic) for memory_id, topic in found]
+
+
+def repeats(db: Database, memory: Memory, shown: Sequence[str]) -> bool:
+    """Whether a memory among `shown` has the same words, or is a fact made from this note."""
+    sql = """SELECT 1 FROM json_each(?) shown JOIN memories m ON m.id = shown.value
+             WHERE content = ? OR layer = 2 AND m.id IN (
+                 SELECT memory_id FROM derivations WHERE source_id = ?)"""
+    return bool(shown and db.value(sql, (json.dumps(shown), memory.content, memory.id)))
 
 
 def _runs(

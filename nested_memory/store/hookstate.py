@@ -34,7 +34,7 @@ class Conversation(NamedTuple):
     shown: tuple[str, ...] = ()
     """The ids of the memories that are in the model's context."""
     since: datetime | None = None
-    """When the host last replaced the earlier turns with a summary."""
+    """The model still sees the turns from this time on: the start, or the last compaction."""
 
 
 class Request(NamedTuple):

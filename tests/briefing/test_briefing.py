@@ -142,6 +142,22 @@ def test_the_closing_line_names_the_topics_of_what_was_left_out(ctx, clock, reme
     assert compose(ctx).text.splitlines()[-2].endswith("Topics: billing, stripe")
 
 
+def test_untagged_memories_lend_the_closing_line_their_names(ctx, clock, remember):
+    for text in ("We chose Postgres over Oracle", "Orders live in Postgres"):
+        remember(text, digested_at=clock(), digested_by="model")
+
+    assert compose(ctx).text.splitlines()[-2].endswith("Topics: Postgres, Oracle")
+
+
+def test_a_note_that_the_offline_rule_passed_over_is_still_told(ctx, clock, remember):
+    passed_over = remember("Checkout is slow", digested_at=clock(), digested_by="offline")
+    promoted = remember("we chose pnpm", digested_at=clock(), digested_by="offline")
+    fact = Memory(content="We chose pnpm", created_at=clock(), layer=2)
+    memories.write(ctx.db, fact, sources=[promoted.id])
+
+    assert compose(ctx).memory_ids == (fact.id, passed_over.id)
+
+
 def test_a_failure_is_told_even_when_there_is_no_memory(ctx):
     warnings.put(ctx.db, "job.rejected", "The API key was refused.")
 

@@ -5,6 +5,7 @@ import pytest
 
 from nested_memory import tasks
 from nested_memory.store import jobs
+from tests.support.model_server import Failure
 from tests.support.transcripts import append, prompt
 
 
@@ -35,6 +36,27 @@ def test_the_whole_history_is_captured_under_its_own_projects_and_dates_once(
         ("/srv/shop", "2025-06-01"),
     ]
     assert home.json("capture", "--all") == {"turns": 0, "estimated_tokens": 0, "job_ids": []}
+
+
+def test_a_projects_transcripts_make_one_job(home, ctx, history, notes):
+    later = append(history / "a" / "0.jsonl", prompt("Use pnpm.", cwd="/srv/shop"))
+
+    [job_id] = home.run("capture", later, history / "a").stdout.split()
+    tasks.Runner(ctx).drain()
+
+    assert [note.content for note in notes()] == ["The limit is 500 a minute", "Use pnpm."]
+    job = jobs.get(ctx.db, job_id)
+    assert job.done == job.total == sum(path.stat().st_size for path in later.parent.iterdir())
+
+
+def test_a_backfill_with_a_wrong_key_can_be_run_again(model, home, ctx, history, notes):
+    model.default = Failure(401, "authentication_error", "invalid x-api-key")
+    home.run("capture", "--all")
+
+    tasks.Runner(ctx).drain()
+
+    assert {job.status for job in jobs.recent(ctx.db, 5)} == {"failed"}
+    assert home.json("capture", "--all")["turns"] == 2
 
 
 def test_a_dry_run_estimates_the_tokens_and_queues_nothing(model, home, ctx, history):

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from nested_memory import tasks
+from nested_memory.capture import steps
 from nested_memory.store import entities, jobs, warnings
 from tests.support.model_server import Answer, Failure, document
 from tests.support.transcripts import append, prompt, reply, tool_call, tool_result
@@ -144,8 +145,9 @@ def test_a_budget_with_room_for_one_call_is_not_spent_on_the_same_turns_every_da
 
 
 def test_a_wrong_key_fails_the_job_but_loses_no_conversation(
-    ctx, model, transcript, capture, notes
+    ctx, model, transcript, capture, notes, monkeypatch
 ):
+    monkeypatch.setattr(steps, "BATCH_TURNS", 1)
     model.default = Failure(401, "authentication_error", "invalid x-api-key")
 
     assert capture(transcript).status == "failed"

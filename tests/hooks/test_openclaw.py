@@ -110,8 +110,9 @@ def test_capture_can_be_turned_off(send, captured, monkeypatch):
 
 def test_every_turn_gets_the_briefing_and_what_else_bears_on_its_prompt(home, remember, clock):
     remember("Stripe webhooks are verified in billing.py", layer=2)
-    remember("Stripe webhooks are verified twice", digested_at=clock())
-    remember("Stripe webhooks are verified, I said", digested_at=clock(), source="openclaw:s1")
+    remember("Stripe webhooks are verified twice", digested_at=clock(), source="openclaw:s1")
+    just_now = dict.fromkeys(("created_at", "digested_at"), datetime.now(UTC))
+    remember("Stripe webhooks are verified, I said", source="openclaw:s1", **just_now)
     asked = {"session_id": "s1", "cwd": str(home.work), "prompt": "Are Stripe webhooks verified?"}
 
     first = json.loads(home.run("hook", "context", stdin=json.dumps(asked)).stdout)

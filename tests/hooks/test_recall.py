@@ -1,9 +1,12 @@
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import recall
+from nested_memory import memories, recall
 from nested_memory.hooks import claude_code, last_error
+from nested_memory.model import Memory
 from nested_memory.store import hookstate, warnings
 
 FACT = "Stripe webhooks must be verified with the signing secret"
@@ -43,11 +46,26 @@ def test_what_the_briefing_showed_is_not_recalled(fact, told, ask):
     assert ask() == ""
 
 
+def test_what_was_shown_does_not_return_as_a_twin_or_as_its_source_note(
+    ctx, clock, remember, told, ask
+):
+    note = remember("Stripe webhooks are verified, Dana says", digested_at=clock())
+    remember(FACT, digested_at=clock())
+    summary = Memory(content="Payment callbacks are signed", created_at=clock(), layer=2)
+    memories.write(ctx.db, summary, sources=[note.id])
+    remember(FACT, layer=2)
+
+    told("SessionStart", source="startup")
+
+    assert ask() == ""
+    assert "Dana says" in ask(session_id="unbriefed")
+
+
 @pytest.mark.parametrize(("source", "again"), [("compact", True), ("resume", False)])
 def test_a_memory_is_recalled_again_only_once_the_model_has_lost_it(
     remember, clock, told, ask, source, again
 ):
-    remember(FACT, digested_at=clock(), digested_by="offline")
+    remember(FACT, digested_at=clock(), digested_by="model")
     assert FACT in ask()
 
     assert FACT not in told("SessionStart", source=source)
@@ -142,6 +160,15 @@ def test_the_project_is_the_launch_folder_wherever_the_shell_has_gone(
     monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(home.work))
 
     assert FACT in told("SessionStart", cwd=str(home.work / "src"))
+
+
+def test_another_programs_database_is_refused_untouched(home, event):
+    with closing(sqlite3.connect(home.db)) as other:
+        other.execute("CREATE TABLE bookmarks (url)")
+    before = home.db.read_bytes()
+
+    assert "another program's" in claude_code.answer(event("SessionStart"))["systemMessage"]
+    assert home.db.read_bytes() == before
 
 
 def test_a_damaged_state_file_is_started_afresh(home, fact, ask):
