@@ -14,7 +14,7 @@ import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from benchmarks import support
@@ -58,12 +58,14 @@ def main() -> None:
 def _latencies(home: Home) -> Iterator[tuple[object, ...]]:
     support.import_lines(home, support.write_lines(home.path / "in.jsonl", _memories()), home.db)
     prompts = list(SHOP["prompts"])
-    for event in ("SessionStart", "UserPromptSubmit"):
+    for config, event in product(("", 'provider = "auto"'), ("SessionStart", "UserPromptSubmit")):
+        home.config.write_text(config)
+        name = f"{event}, with a config.toml" if config else event
         payloads = [
-            {"hook_event_name": event, "session_id": f"{event}{n}", "prompt": prompt}
+            {"hook_event_name": event, "session_id": f"{name}{n}", "prompt": prompt}
             for n, prompt in enumerate(random.Random(1).choices(prompts, k=ROUNDS))
         ]
-        yield _latency(home, event, payloads)
+        yield _latency(home, name, payloads)
     stop = {"hook_event_name": "Stop", "transcript_path": str(home.path / "none.jsonl")}
     yield _latency(home, "Stop", [stop] * (ROUNDS // 3))
     with closing(connection.connect(home.db)) as db, db.transaction():

@@ -1,5 +1,6 @@
 """A capture job, one batch of new turns at a time."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from nested_memory.capture.offline import Note
 from nested_memory.capture.sources import Source, Spool, Transcript
 from nested_memory.capture.turns import Turn
 from nested_memory.context import Context
+from nested_memory.errors import InvalidInput
 from nested_memory.job import Job
 from nested_memory.model import Json
 from nested_memory.providers import Provider, Rejected
@@ -85,7 +87,10 @@ def _next_batch(ctx: Context, source: Source) -> _Batch:
 
 def _store(ctx: Context, batch: _Batch, notes: list[Note]) -> list[str]:
     captured.add(ctx.db, (digest for turn in batch.turns for digest in turn.digests))
-    drafts = [memories.clean(note.memory, mentions=note.entities) for note in notes]
+    drafts = []
+    for note in notes:
+        with suppress(InvalidInput):  # Nothing is left of it, which must not stop the rest.
+            drafts.append(memories.clean(note.memory, mentions=note.entities))
     return [memory.id for memory in memories.store(ctx.db, drafts)]
 
 
@@ -93,7 +98,7 @@ def _result(job: Job, batch: _Batch, notes: list[Note], ids: list[str]) -> Json:
     counts = {
         "finished": not batch.full,
         "turns": len(batch.turns),
-        "captured": len(notes),
+        "captured": len(ids),
         "by_rule": sum(note.by_rule for note in notes),
     }
     totals = {name: job.result.get(name, 0) + count for name, count in counts.items()}

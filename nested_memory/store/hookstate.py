@@ -53,15 +53,13 @@ def path_for(database: Path) -> Path:
 def opened(database: Path) -> Iterator[Database]:
     """The file that goes with `database`. A damaged one is started afresh."""
     path = path_for(database)
-    try:
-        state = _connect(path)
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-            raise
-        path.unlink(missing_ok=True)
-        state = _connect(path)
-    with closing(state):
-        yield state
+    with closing(connect(path, _PATIENCE)) as state:
+        if _is_sound(state):
+            yield _prepared(state)
+            return
+    path.unlink(missing_ok=True)
+    with closing(connect(path, _PATIENCE)) as state:
+        yield _prepared(state)
 
 
 def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
@@ -137,11 +135,16 @@ def drop_turns(state: Database, session_id: str, through: int) -> None:
     state.execute("VACUUM")
 
 
-def _connect(path: Path) -> Database:
-    state = connect(path, _PATIENCE)
+def _is_sound(state: Database) -> bool:
+    """It is written without waiting for the disk, so a power cut may damage it."""
     try:
-        state.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
-    except sqlite3.Error:
-        state.close()
-        raise
+        return bool(state.value("PRAGMA quick_check") == "ok")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            raise
+        return False
+
+
+def _prepared(state: Database) -> Database:
+    state.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
     return state

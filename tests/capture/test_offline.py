@@ -134,6 +134,11 @@ def test_a_long_conversation_is_captured_whole_in_several_steps(
     assert capture(transcript).result["captured"] == len(notes()) == 10
 
 
+def test_a_note_of_which_redaction_leaves_nothing_holds_up_no_other(transcript, capture, notes):
+    capture(append(transcript, prompt("<pri<private></private>vate>Dana's pay"), prompt(DECISION)))
+    assert contents(notes) == [DECISION]
+
+
 def test_a_transcript_that_was_never_written_is_no_failure(transcript, capture):
     assert capture(transcript).status == "done"
 

@@ -171,6 +171,10 @@ def test_another_programs_database_is_refused_untouched(home, event):
     assert home.db.read_bytes() == before
 
 
-def test_a_damaged_state_file_is_started_afresh(home, fact, ask):
-    hookstate.path_for(home.db).write_bytes(b"not a database " * 100)
+@pytest.mark.parametrize("sound_bytes", [0, 4_096])
+def test_a_damaged_state_file_is_started_afresh(home, fact, ask, sound_bytes):
+    ask()
+    path = hookstate.path_for(home.db)
+    path.write_bytes(path.read_bytes()[:sound_bytes].ljust(path.stat().st_size, b"x"))
+
     assert FACT in ask()
