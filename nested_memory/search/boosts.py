@@ -15,6 +15,7 @@ EXACT = 0.4
 VERBATIM = 0.15
 TELLS_WHEN = 0.5
 TELLS_OF_EVENT = 0.25
+NAMES_SOMETHING = 0.2
 QUESTION = -0.12
 STALE = -0.2
 IMPORTANCE = 0.08
@@ -25,6 +26,7 @@ _RECENCY_HALVED_IN_DAYS = 30
 _MAX_PHRASES = 24
 _ASKS_WHEN = r"\s*(when|how long|(in |on )?(what|which) (year|month|day|date|time))\b"
 _ASKS_OF_PAST = r"\b(did|has|have|had|was|were)\b"
+_ASKS_WHICH = r"\b(what|which|who|where)\b"
 _CODE = r"\w[_./:@=]\w|[a-z][A-Z]|\w[+#]|^[-.$/~]+\w"
 
 
@@ -38,6 +40,7 @@ class Boosts:
         chunks = [chunk.strip("\"'`()[],;:?!").rstrip(".") for chunk in query.split()]
         self._code = [chunk for chunk in chunks if re.search(_CODE, chunk)][:_MAX_PHRASES]
         self._whole = " ".join(chunks).casefold()
+        self._asks_which = bool(re.search(_ASKS_WHICH, query.lower()))
         self._when = 0.0
         if re.match(_ASKS_WHEN, query.lower()):
             self._when = TELLS_WHEN
@@ -51,6 +54,8 @@ class Boosts:
             shares["phrase"] = PHRASE * min(len(pairs), 2)
         if self._when and f" {index.TELLS_WHEN} " in terms:
             shares["tells when"] = self._when
+        if self._asks_which and f" {index.NAMES_SOMETHING} " in terms:
+            shares["names something"] = NAMES_SOMETHING
         if f" {index.QUESTION} " in terms:
             shares["question"] = QUESTION
         return shares

@@ -8,15 +8,15 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nested_memory.search.clues import Clues
-from nested_memory.search.scoring import NAMED
+from nested_memory.search.clues import NAMED, Clues
 from nested_memory.store.index import NOTABLE, Postings
 
 BUDGET = 3_000
 """Postings read in full in a database of up to 100,000 memories. It grows with the square root."""
 
 COMMON_PROBES = 3
-_TIES = 3
+NEGLIGIBLE = 0.2
+_TIES = 2
 """Up to this many times the number wanted are returned, if nothing tells them apart."""
 _NUDGE = 0.01
 _LONGEST_CONJUNCTION = 4
@@ -38,7 +38,8 @@ def find(postings: Postings, clues: Clues, wanted: int, budget: float | None = N
     tie_break = [_Probe(0, _NUDGE, [NOTABLE])] if NOTABLE in clues.counts else []
     if len(promise) > wanted:
         rare_terms = [term for probe in rare for term in probe.terms]
-        for probe in common[:COMMON_PROBES] + tie_break:
+        telling = [probe for probe in common if probe.weight >= NEGLIGIBLE * rare[0].weight]
+        for probe in telling[:COMMON_PROBES] + tie_break:
             _credit(promise, postings.matching(probe.terms, rare_terms), probe.weight)
     best = _best(promise, wanted)
     if common:

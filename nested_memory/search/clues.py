@@ -18,6 +18,8 @@ SYNONYM = 0.8
 KIN = 0.4
 MISSPELT = 0.7
 NAME_IN_TEXT = 0.3
+NAMED = 0.75
+"""What a memory gains for opening with a name in the query, as a share of what else it earns."""
 DATE = 2.2
 DATE_WORD = 0.4
 TOLD_LATER = 0.4
@@ -79,6 +81,16 @@ def read(db: Database, query: str, now: datetime) -> Clues:
     clues.sort(key=lambda clue: clue.weight, reverse=True)
     mean_length = counts.get(index.TOTAL_LENGTH, 0) / (total or 1)
     return Clues(clues[:_MAX_CLUES], counts, mean_length or 1)
+
+
+def without_names(query: str, clues: Clues) -> str:
+    """The query less its name clues, which would make all that a person said seem close to it."""
+    names = {form for clue in clues.each if clue.kind == "name" for form in clue.forms}
+    return " ".join(
+        word
+        for word in query.split()
+        if names.isdisjoint(LABEL_MARK + term for term in text.terms(word))
+    )
 
 
 def _shares(word: str) -> Iterator[tuple[str, float]]:

@@ -21,8 +21,9 @@ FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
 
 # Words that frame a question more than they name its subject. Here and below: stems.
 _LIGHT = """
-    accord anyon current describ get go happen kind know like make long mention need new particular particularli recent rememb
-    remind sai sort specif still take tell thing think type us usual variou wai want
+    accord anyon current describ get go happen kind know like make long mention need new particular
+    particularli recent rememb remind sai sort specif still take tell thing think type us usual
+    variou wai want
 """
 LIGHT = frozenset(_LIGHT.split())
 

@@ -13,22 +13,24 @@ from nested_memory.store import index, meta
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
 
-VERSION = "2"
+VERSION = "3"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""
 
 LABEL_MARK = "^"
 """Opens the term of a name that heads a memory, as in "Maria: …" or "Billing: …"."""
 
-_LABEL = re.compile(r"([^\W\d][\w.-]*(?: [A-Z][\w.-]*)?): ")
+# The hook imports this module and indexes nothing, so no pattern is compiled until it is used.
+_LABEL = r"([^\W\d][\w.-]*+(?: [A-Z][\w.-]*+)?): "
 _ROLES = frozenset({"user", "assistant", "note"})  # These head notes on any subject.
 # So that "python" finds "python3". A query keeps its digits, since "err41" is not "err42".
-_NUMBERED = re.compile(r"\b([A-Za-z]{3,}+)\d+\b")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_NUMBERED = r"\b([A-Za-z]{3,}+)\d+\b"
+_SENTENCE_END = r"(?<=[.!?])\s|\n"
 _TIME_WORDS = (
     "ago recently today tomorrow tonight yesterday night week weekend month year daily nightly "
     "weekly monthly monday tuesday wednesday thursday friday saturday sunday since"
 )
-_YEAR_OR_CLOCK = re.compile(r"\b20\d\d\b|\d:\d\d")
+_YEAR_OR_CLOCK = r"\b20\d\d\b|\d:\d\d"
+_PROPER_NAME = r' [a-z]++ ["A-Z]\w\w'
 _NOTABLE_FROM = 0.7
 _REBUILD_BATCH = 1_000
 
@@ -82,7 +84,7 @@ def _document(db: Database, memory: Memory) -> Document:
     extra = [
         *sorted(set(terms).difference(telling)),
         *text.spellings(whole),
-        *text.terms(" ".join(_NUMBERED.findall(whole))),
+        *text.terms(" ".join(re.findall(_NUMBERED, whole))),
         *_traits(memory, terms),
         *_label(memory.content),
         *map(index.tag_term, memory.tags),
@@ -95,14 +97,16 @@ def _document(db: Database, memory: Memory) -> Document:
     if memory.source and memory.layer == 1:
         thread = 1 + zlib.crc32(repr((memory.project, memory.source, day)).encode())
     asked = _asked(memory.content)
-    return Document(memory.seq, thread, len(telling), _spaced(telling + extra), _spaced(asked))
+    return memory.seq, thread, len(telling), _spaced(telling + extra), _spaced(asked)
 
 
 def _traits(memory: Memory, terms: list[str]) -> Iterator[str]:
     if memory.layer > 1 or memory.pinned or memory.importance >= _NOTABLE_FROM:
         yield index.NOTABLE
-    if not _time_terms().isdisjoint(terms) or _YEAR_OR_CLOCK.search(memory.content):
+    if not _time_terms().isdisjoint(terms) or re.search(_YEAR_OR_CLOCK, memory.content):
         yield index.TELLS_WHEN
+    if re.search(_PROPER_NAME, memory.content):
+        yield index.NAMES_SOMETHING
     if memory.content.endswith(("?", "？")):
         yield index.QUESTION
 
@@ -113,7 +117,7 @@ def _time_terms() -> frozenset[str]:
 
 
 def _label(content: str) -> list[str]:
-    label = _LABEL.match(content)
+    label = re.match(_LABEL, content)
     if not label or label[1].lower() in _ROLES:
         return []
     return [LABEL_MARK + term for term in text.terms(label[1]) if not text.is_function(term)]
@@ -124,7 +128,7 @@ def _asked(content: str) -> list[str]:
         return []
     asked: set[str] = set()
     stated: set[str] = set()
-    for sentence in _SENTENCE_END.split(content):
+    for sentence in re.split(_SENTENCE_END, content):
         (asked if sentence.endswith("?") else stated).update(text.terms(sentence))
     return sorted(term for term in asked - stated if not text.is_function(term))
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import islice
 from typing import NamedTuple
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -29,6 +30,8 @@ _DATES = (
     rf"\b(?:in|during|of|last|this|early|late|mid)[ -](?P<m>{_MONTH})\b",
     rf"\b(?:in|during|of|early|late|spring|summer|fall|autumn|winter) (?P<y>{_YEAR})",
 )
+_ANY_TIME_WORD = rf"\d|day|week|month|year|night|[天周月年]|\b(?:{_MONTH})\b"
+_MAX_DATES = 8
 _COUNT = rf"(?P<n>\d{{1,2}}|an?|few|{_NUMBERS.replace(' ', '|')})"
 _UNIT = "(?P<unit>day|week|month|year)s?"
 
@@ -45,6 +48,8 @@ class Period(NamedTuple):
 def find(query: str, now: datetime, years: Callable[[], Collection[int]]) -> Period | None:
     """A date without a year stands for that date in each of `years`."""
     query = query.lower()
+    if not re.search(_ANY_TIME_WORD, query):
+        return None
     return _dated(query, years) or _relative(query, now)
 
 
@@ -55,7 +60,7 @@ def month_end(day: date) -> date:
 def _dated(query: str, years: Callable[[], Collection[int]]) -> Period | None:
     matches: list[re.Match[str]] = []
     for pattern in _DATES:
-        for match in re.finditer(pattern, query):
+        for match in islice(re.finditer(pattern, query), _MAX_DATES):
             if all(match.end() <= m.start() or match.start() >= m.end() for m in matches):
                 matches.append(match)
     dates = [match.groupdict() for match in matches]
@@ -124,5 +129,4 @@ def _length(match: re.Match[str]) -> timedelta:
 
 
 def _in_utc(local_day: date, at: time) -> date:
-    offset = datetime.now(UTC).astimezone().utcoffset() or timedelta()
-    return (datetime.combine(local_day, at) - offset).date()
+    return datetime.combine(local_day, at).astimezone(UTC).date()

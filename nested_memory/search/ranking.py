@@ -45,7 +45,10 @@ class _Search:
         self.db, self.query, self.within = ctx.db, query, within
         self.clues = clues.read(ctx.db, query.text, ctx.now())
         self.boosts = Boosts(query.text, ctx.now())
-        self.closeness = semantic.closest(ctx, query.text, within)
+        self.closeness: dict[int, float] = {}
+        if ctx.settings.semantic_model:
+            subject = clues.without_names(query.text, self.clues)
+            self.closeness = semantic.closest(ctx, subject, within)
 
     def hits(self) -> list[Hit]:
         """Look further down the candidates while history, or notes of one fact, crowd the top."""
@@ -55,34 +58,36 @@ class _Search:
             wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
             seeds = {*candidates.find(postings, self.clues, wanted), *self.closeness}
             evidence = scoring.score(self.db, self.clues, seeds, (limit + LEADS) * widening)
+            self._add_meaning(evidence)
             hits = self._shown(self._finalists(evidence, finalists), evidence)
             if len(hits) >= limit or (len(seeds) < wanted and len(evidence) <= finalists):
                 break
         return hits[:limit]
 
+    def _add_meaning(self, evidence: Mapping[int, Evidence]) -> None:
+        if self.closeness:
+            best = max((each.words + each.neighbours for each in evidence.values()), default=0) or 1
+            for seq in self.closeness.keys() & evidence.keys():
+                evidence[seq].meaning = MEANING * best * self.closeness[seq]
+
     def _finalists(self, evidence: Mapping[int, Evidence], count: int) -> list[Hit]:
-        scores = {seq: each.score for seq, each in evidence.items()}
-        scale = MEANING * max(scores.values(), default=1)
-        for seq, closeness in self.closeness.items():
-            scores[seq] = scores.get(seq, 0) + scale * closeness
-        # Each round looks closer at fewer.
-        shares, standing = {}, {}
-        for seq in sorted(scores, key=scores.__getitem__, reverse=True)[: count * 3]:
-            terms = evidence[seq].document.terms if seq in evidence else ""
-            shares[seq] = self.boosts.of_terms(terms)
-            boosted = scores[seq] * (1 + sum(shares[seq].values()))
-            standing[seq] = (boosted * (1 + _NOTABLE * (f" {index.NOTABLE} " in terms)), seq)
-        best = sorted(standing, key=standing.__getitem__, reverse=True)[:count]
+        """Each round looks closer at fewer: the score, then the terms, then the whole memory."""
+        scores = sorted(((each.score(), seq) for seq, each in evidence.items()), reverse=True)
+        shares, boosted = {}, []
+        for score, seq in scores[: count * 3]:
+            if score:
+                shares[seq] = self.boosts.of_terms(evidence[seq].terms)
+                nudge = _NOTABLE * (f" {index.NOTABLE} " in evidence[seq].terms)
+                boosted.append((score * (1 + sum(shares[seq].values()) + nudge), seq))
+        best = [seq for _, seq in sorted(boosted, reverse=True)[:count]]
         return [
-            self._hit(memory, evidence.get(seq), scale * self.closeness.get(seq, 0), shares[seq])
+            self._hit(memory, evidence[seq], shares[seq])
             for seq, memory in index.memories(self.db, best).items()
             if self.within.admits(memory)  # A neighbour has passed no filter yet.
         ]
 
-    def _hit(
-        self, memory: Memory, evidence: Evidence | None, meaning: float, shares: dict[str, float]
-    ) -> Hit:
-        reasons = (evidence.reasons() if evidence else {}) | {"meaning": meaning}
+    def _hit(self, memory: Memory, evidence: Evidence, shares: dict[str, float]) -> Hit:
+        reasons = evidence.reasons()
         base = sum(reasons.values())
         for reason, share in (*shares.items(), *self.boosts.of_memory(memory)):
             reasons[reason] = base * share
@@ -107,12 +112,12 @@ class _Search:
                 return None
             return Hit(latest, hit.score + loss, {"replaces a match": hit.score + loss})
         if memory.layer == 1 and memory.digested_at and not self.query.history:
-            fact = self._fact_for(memory, evidence.get(memory.seq))
+            fact = self._fact_for(memory, evidence[memory.seq])
             if fact:
                 return Hit(fact, hit.score, {"distils a match": hit.score})
         return hit
 
-    def _fact_for(self, note: Memory, evidence: Evidence | None) -> Memory | None:
+    def _fact_for(self, note: Memory, evidence: Evidence) -> Memory | None:
         """The fact made from this note, unless the query is after words that only the note has."""
         facts = {
             fact.seq: fact
@@ -121,12 +126,11 @@ class _Search:
         }
         if not facts:
             return None
-        wanted = evidence.held if evidence else {}
-        weights = {clue: self.clues.each[clue].weight for clue in wanted}
+        weights = {clue: self.clues.each[clue].weight for clue in evidence.held}
         matching = scoring.score(self.db, self.clues, facts.keys())
-        for seq in sorted(facts.keys() & matching.keys(), key=lambda seq: -matching[seq].score):
-            covered = sum(weights.get(clue, 0) for clue in matching[seq].held)
-            if covered >= FACT_COVERS * sum(weights.values()):
+        for seq, each in sorted(matching.items(), key=lambda item: -item[1].score()):
+            covered = sum(weights.get(clue, 0) for clue in each.held)
+            if each.score() and covered >= FACT_COVERS * sum(weights.values()):
                 return facts[seq]
         return None
 

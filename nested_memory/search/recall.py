@@ -14,7 +14,7 @@ from nested_memory.model import Memory
 from nested_memory.search import candidates, clues, english, text
 from nested_memory.search.clues import Clue, Clues
 from nested_memory.store import index
-from nested_memory.store.index import Document, Filter, Postings
+from nested_memory.store.index import Filter, Postings
 
 # What a prompt and a memory have in common is measured in telling words.
 COMMON_WORD = 0.25
@@ -52,9 +52,8 @@ def relevant(ctx: Context, prompt: str, *, exclude: Collection[str], limit: int)
         scored.sort(key=lambda each: (each[0], each[1].importance, each[1].seq), reverse=True)
         # `exclude` applies later: that the best was shown before makes the rest no more relevant.
         best = [memory for score, memory in scored if score >= NEAR_BEST * scored[0][0]]
-        retold = index.sources_of(ctx.db, [memory.id for memory in best if memory.layer == 2])
-    fresh = [m for m in best if m.id not in exclude and not (m.layer == 1 and m.id in retold)]
-    return fresh[:limit]
+        told = {*exclude, *index.retold(ctx.db, [*exclude, *(m.id for m in best if m.layer == 2)])}
+    return [memory for memory in best if memory.id not in told][:limit]
 
 
 def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
@@ -72,7 +71,9 @@ def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]
     pairs = {f" {a} {b} " for a, b in pairwise(in_order) if a in known and b in known}
     wanted = Clues([Clue("word", {term: 1.0}, known[term]) for term in known], counts, 1)
     documents = index.read(ctx.db, candidates.find(postings, wanted, _CANDIDATES))
-    shared = {document.seq: _in_common(known, pairs, document) for document in documents}
+    shared = {
+        seq: _in_common(known, pairs, terms, length) for seq, _, length, terms, _ in documents
+    }
     near = index.memories(ctx.db, [seq for seq in shared if shared[seq] + NAME >= floor])
     scored = [
         (shared[seq] + NAME * _names_any(memory, known), memory)
@@ -116,11 +117,13 @@ def _floor(said: float, memories: int) -> float:
     return floor * (1 + PER_TENFOLD * math.log10(chances))
 
 
-def _in_common(known: Mapping[str, float], pairs: Collection[str], document: Document) -> float:
+def _in_common(
+    known: Mapping[str, float], pairs: Collection[str], terms: str, length: int
+) -> float:
     """A long memory shares words with any prompt, so each counts for less."""
-    shared = sum(value for term, value in known.items() if f" {term} " in document.terms)
-    shared += ADJACENT * sum(pair in document.terms for pair in pairs)
-    return float(shared / max(document.length / _USUAL_MEMORY, 1) ** 0.2)
+    shared = sum(value for term, value in known.items() if f" {term} " in terms)
+    shared += ADJACENT * sum(pair in terms for pair in pairs)
+    return float(shared / max(length / _USUAL_MEMORY, 1) ** 0.2)
 
 
 def _names_any(memory: Memory, known: Mapping[str, float]) -> bool:

@@ -1,9 +1,8 @@
 """Score documents against clues: BM25, in which a note may borrow a word from its neighbours."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
-from nested_memory.search.clues import Clues
+from nested_memory.search.clues import NAMED, Clues
 from nested_memory.store import index
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
@@ -14,101 +13,87 @@ ONLY_ASKED = 0.7
 """What a word is worth to a memory that only asks about it."""
 ANSWERED = 0.9
 """And what it is worth to the next one, which probably answers."""
-NEIGHBOURS = {-1: 0.55, -2: 0.55, 1: 0.5, 2: 0.3}
-"""What a word is worth to a note, by where in the conversation it stands from there."""
-ECHO = 0.1
-"""The share of that which a note gets if it has the word itself."""
-NAMED = 0.75
-"""What a memory gains for opening with a name in the query, as a share of what its words earned."""
+NEIGHBOURS = {1: 0.55, 2: 0.55, -1: 0.5, -2: 0.3}
+"""What a note's word is worth to the note so many places later in the same conversation."""
+ECHO = 0.2
+"""The share of each such offer that counts even for a word that the note already has."""
 
 
-class Evidence(NamedTuple):
-    score: float
-    words: float
-    neighbours: float
-    date: float
-    name: float
-    held: dict[int, float]
-    """For each word clue that the memory itself satisfies, by position: how fully."""
-    document: Document
+class Evidence:
+    """What one memory has earned."""
+
+    def __init__(self, thread: int, terms: str) -> None:
+        self.thread, self.terms = thread, terms
+        self.words = self.neighbours = self.date = self.meaning = self.name = 0.0
+        self.held: dict[int, float] = {}
+        """For each word clue that the memory itself satisfies, by position: how fully."""
+        self.asked: tuple[int, ...] = ()
+        """Those of them that occur only in its questions."""
+
+    def score(self) -> float:
+        earned = self.words + self.neighbours + self.date + self.meaning
+        return earned * (1 + NAMED) + self.name if self.name else earned
 
     def reasons(self) -> dict[str, float]:
-        return {part: getattr(self, part) for part in ("words", "neighbours", "date", "name")}
-
-
-class _Match(NamedTuple):
-    document: Document
-    held: dict[int, float]
-    asked: list[int]
-    words: float
-    date: float
-    name: float
+        earned = {part: getattr(self, part) for part in ("words", "neighbours", "date", "meaning")}
+        return earned | {"name": self.name and self.score() - sum(earned.values())}
 
 
 def score(db: Database, clues: Clues, seqs: Collection[int], leads: int = 0) -> dict[int, Evidence]:
     """Evidence for these memories, and for the notes around the best `leads` of them."""
-    matches = _match(clues, index.read(db, seqs))
-    if len(clues.each) > 1:  # Who asks for one word wants the memories that hold it.
-        best = sorted(matches.values(), key=_own_score, reverse=True)[:leads]
-        around = {m.document.seq + step for m in best if m.document.thread for step in NEIGHBOURS}
-        matches |= _match(clues, index.read(db, around - matches.keys()))
-    weights = [clue.weight for clue in clues.each]
-    found = {}
-    for seq, (document, held, _, words, date, name) in matches.items():
-        borrowed = 0.0
-        if document.thread:
-            for clue, strength in _around(document, matches).items():
-                lacking = max(strength - held.get(clue, 0), ECHO * strength)
-                borrowed += weights[clue] * lacking
-        if name:
-            name += NAMED * (words + borrowed + date)
-        if total := words + borrowed + date + name:
-            found[seq] = Evidence(total, words, borrowed, date, name, held, document)
+    found = _match(clues, index.read(db, seqs))
+    if leads and len(clues.each) > 1:  # Who asks for one word wants the memories that hold it.
+        best = sorted(found, key=lambda seq: found[seq].score(), reverse=True)[:leads]
+        around = {seq + step for seq in best if found[seq].thread for step in NEIGHBOURS}
+        found |= _match(clues, index.read(db, around - found.keys()))
+        _lend(found, [clue.weight for clue in clues.each])
     return found
 
 
-def _match(clues: Clues, documents: Iterable[Document]) -> dict[int, _Match]:
+def _match(clues: Clues, documents: Iterable[Document]) -> dict[int, Evidence]:
     """The hot loop of a search. `in` on a string is several times faster than splitting it."""
     forms = [
-        (f" {form} ", position, strength, clue.kind, clue.weight)
+        (f" {form} ", (position, strength, clue.kind, clue.weight * strength))
         for position, clue in enumerate(clues.each)
         for form, strength in sorted(clue.forms.items(), key=lambda form: -form[1])
     ]
-    matches = {}
-    for document in documents:
-        seq, _, length, terms, questions = document
-        damping = SATURATION * (1 + LENGTH_PENALTY * (length / clues.mean_length - 1))
-        held: dict[int, float] = {}
-        asked = []
-        words = date = name = 0.0
-        for form, clue, strength, kind, weight in [each for each in forms if each[0] in terms]:
-            if kind == "date":
-                date = max(date, weight * strength)
-            elif kind == "name":
-                name += weight
-            elif clue not in held:
-                held[clue] = strength
-                times = terms.count(form)
+    fixed, per_term = 1 - LENGTH_PENALTY, LENGTH_PENALTY / clues.mean_length
+    found = {}
+    for seq, thread, length, terms, questions in documents:
+        found[seq] = evidence = Evidence(thread, terms)
+        for form, meaning in forms:
+            if form not in terms:
+                continue
+            clue, strength, kind, worth = meaning
+            if kind == "name":
+                evidence.name += worth
+            elif kind == "date":
+                evidence.date = max(evidence.date, worth)
+            elif clue not in evidence.held:
+                evidence.held[clue] = strength
                 if form in questions:
-                    asked.append(clue)
-                    strength *= ONLY_ASKED
-                words += weight * strength * times * (SATURATION + 1) / (times + damping)
-        matches[seq] = _Match(document, held, asked, words, date, name)
-    return matches
+                    evidence.asked += (clue,)
+                    worth *= ONLY_ASKED
+                times = terms.count(form)
+                damping = SATURATION * (fixed + per_term * length)
+                evidence.words += worth * times * (SATURATION + 1) / (times + damping)
+    return found
 
 
-def _own_score(match: _Match) -> float:
-    return (match.words + match.date) * (1 + NAMED if match.name else 1)
-
-
-def _around(document: Document, matches: dict[int, _Match]) -> dict[int, float]:
-    """For each clue, the most that a neighbour offers."""
-    offered: dict[int, float] = {}
-    for offset, share in NEIGHBOURS.items():
-        other = matches.get(document.seq + offset)
-        if other and other.held and other.document.thread == document.thread:
-            for clue, strength in other.held.items():
-                worth = strength * (ANSWERED if offset == -1 and clue in other.asked else share)
-                if worth > offered.get(clue, 0):
-                    offered[clue] = worth
-    return offered
+def _lend(found: dict[int, Evidence], weights: list[float]) -> None:
+    """For each clue, a note takes the best that a neighbour offers beyond what it has."""
+    reached: dict[int, dict[int, float]] = {}
+    for seq, lender in found.items():
+        if not (lender.thread and lender.held):
+            continue
+        for step, share in NEIGHBOURS.items():
+            borrower = found.get(seq + step)
+            if borrower is None or borrower.thread != lender.thread:
+                continue
+            has = reached.get(seq + step) or reached.setdefault(seq + step, borrower.held.copy())
+            for clue, strength in lender.held.items():
+                offer = strength * (ANSWERED if step == 1 and clue in lender.asked else share)
+                gain = offer - has.get(clue, 0)
+                if gain > 0:
+                    has[clue] = offer
+                borrower.neighbours += weights[clue] * max(gain, ECHO * offer)

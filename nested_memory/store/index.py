@@ -20,6 +20,7 @@ DOCUMENTS = "@documents"
 TOTAL_LENGTH = "@length"
 NOTABLE = "@notable"
 TELLS_WHEN = "@when"
+NAMES_SOMETHING = "@names"
 QUESTION = "@question"
 
 _TABLES = {
@@ -38,15 +39,15 @@ _TABLES = {
 }
 
 
-class Document(NamedTuple):
-    seq: int
-    thread: int
-    """The same for the notes of one conversation; 0 for a memory that stands alone."""
-    length: int
-    terms: str
-    """In the order of the text, with a space before and after each."""
-    asked: str
-    """The terms that occur only in questions, in the same form."""
+Document = tuple[int, int, int, str, str]
+"""A memory as the index holds it. A plain tuple, since a search reads many:
+
+seq
+thread  the same for the notes of one conversation; 0 for a memory that stands alone
+length  in words, without function words
+terms   in the order of the text, with a space before and after each
+asked   the terms that occur only in questions, in the same form
+"""
 
 
 class Filter(NamedTuple):
@@ -179,7 +180,7 @@ def insert(db: Database, documents: Sequence[Document]) -> None:
     db.executemany("INSERT INTO search_documents VALUES (?, ?, ?, ?, ?)", documents)
     db.executemany(
         "INSERT INTO search_postings (rowid, terms) VALUES (?, ?)",
-        [(document.seq, document.terms) for document in documents],
+        [(seq, terms) for seq, _, _, terms, _ in documents],
     )
     db.execute(
         """INSERT INTO search_terms SELECT key, value FROM json_each(?) WHERE true
@@ -192,7 +193,7 @@ def delete(db: Database, seqs: Collection[int]) -> None:
     documents = read(db, seqs)
     db.executemany(
         "INSERT INTO search_postings (search_postings, rowid, terms) VALUES ('delete', ?, ?)",
-        [(document.seq, document.terms) for document in documents],
+        [(seq, terms) for seq, _, _, terms, _ in documents],
     )
     db.executemany("DELETE FROM search_documents WHERE seq = ?", [(seq,) for seq in seqs])
     tally = _tally(documents).items()
@@ -215,7 +216,7 @@ def read(db: Database, seqs: Iterable[int]) -> list[Document]:
     cursor = db.cursor()
     cursor.row_factory = None
     sql = "SELECT d.* FROM json_each(?) CROSS JOIN search_documents d ON seq = value"
-    return list(map(Document._make, cursor.execute(sql, (json.dumps(sorted(seqs)),))))
+    return cursor.execute(sql, (json.dumps(sorted(seqs)),)).fetchall()
 
 
 def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
@@ -246,10 +247,20 @@ def years(db: Database) -> set[int]:
     return {int(term[2:6]) for term in extensions(db, "@m", limit=-1)}
 
 
-def sources_of(db: Database, ids: Iterable[str]) -> set[str]:
-    """The ids of all that these memories were distilled from."""
-    sql = "SELECT source_id FROM json_each(?) CROSS JOIN derivations ON memory_id = value"
-    return set(db.column(sql, (json.dumps(list(ids)),)))
+def retold(db: Database, ids: Iterable[str]) -> set[str]:
+    """What adds nothing to these memories: the notes behind a fact, the fact made of one note."""
+    return set(
+        db.column(
+            """WITH given AS (SELECT value AS id FROM json_each(?))
+               SELECT source_id FROM given CROSS JOIN memories USING (id)
+               CROSS JOIN derivations ON memory_id = id WHERE layer = 2
+               UNION SELECT d.memory_id FROM given CROSS JOIN memories USING (id)
+               CROSS JOIN derivations d ON d.source_id = id
+               WHERE layer = 1
+               AND (SELECT count(*) FROM derivations WHERE memory_id = d.memory_id) = 1""",
+            (json.dumps(list(ids)),),
+        )
+    )
 
 
 def has_others(db: Database, scope: Scope) -> bool:
@@ -277,9 +288,10 @@ def postings_are_sound(db: Database) -> bool:
 
 
 def _tally(documents: Sequence[Document]) -> Counter[str]:
-    tally = Counter({DOCUMENTS: len(documents), TOTAL_LENGTH: sum(d.length for d in documents)})
-    for document in documents:
-        tally.update(set(document.terms.split()))
+    tally = Counter({DOCUMENTS: len(documents)})
+    for _, _, length, terms, _ in documents:
+        tally[TOTAL_LENGTH] += length
+        tally.update(set(terms.split()))
     return tally
 
 

@@ -61,10 +61,11 @@ def test_history_stale_memories_and_other_projects_are_not_recalled(remember, re
     assert recall("rate limit", project="a") == ["The rate limit is 500"]
 
 
-def test_a_shown_fact_is_not_repeated_by_its_note(remember, distil, recall):
-    fact = distil("The rate limit is 500", remember("We set the rate limit to 500"))
+def test_a_fact_and_its_only_note_are_told_once_between_them(remember, distil, recall):
+    note = remember("We set the rate limit to 500")
+    fact = distil("The rate limit is 500", note)
     assert recall("rate limit") == [fact.content]
-    assert recall("rate limit", exclude={fact.id}) == []
+    assert recall("rate limit", exclude={fact.id}) == recall("rate limit", exclude={note.id}) == []
 
 
 def test_the_limit_keeps_the_most_important(remember, recall):
@@ -75,7 +76,7 @@ def test_the_limit_keeps_the_most_important(remember, recall):
 
 def test_the_package_imports_only_the_standard_library(home):
     script = (
-        "import sys; before = set(sys.modules); import nested_memory.search; "
+        "import sys; before = set(sys.modules); from nested_memory.search import *; "
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     done = home.run("-c", script, program=[sys.executable], cwd=REPO)
