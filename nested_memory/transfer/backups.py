@@ -34,16 +34,11 @@ def save(db: Database, target: Path, *, overwrite: bool = False) -> None:
         raise NestedMemoryError(f"{target} already exists. Name another file, or pass --force.")
     if os.path.exists(f"{target}-wal"):
         raise NestedMemoryError(f"{target} is a database in use. Name another file.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(".partial", f"{target.name}.", target.parent)  # Mode 0600.
-    os.close(handle)
     try:
-        copies.write(db, Path(draft))
-        os.replace(draft, target)
-    except sqlite3.Error as error:
-        raise NestedMemoryError(f"Cannot back up to {target}: {error}.") from error
-    finally:
-        Path(draft).unlink(missing_ok=True)
+        _copy(db, target)
+    except (sqlite3.Error, OSError) as error:
+        cause = getattr(error, "strerror", error)
+        raise NestedMemoryError(f"Cannot back up to {target}: {cause}.") from error
 
 
 def rotate(ctx: Context) -> Path | None:
@@ -95,6 +90,17 @@ def clear(settings: Settings) -> list[Path]:
     for each in doomed:
         each.unlink(missing_ok=True)
     return doomed
+
+
+def _copy(db: Database, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    handle, draft = tempfile.mkstemp(".partial", f"{target.name}.", target.parent)  # Mode 0600.
+    os.close(handle)
+    try:
+        copies.write(db, Path(draft))
+        os.replace(draft, target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def _named(path: Path, label: str) -> Path:

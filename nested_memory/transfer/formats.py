@@ -107,7 +107,7 @@ def _recognise_text(
     def share_read() -> float | None:
         return file.tell() / size if size and file.seekable() else None
 
-    if "\0" in start[:100]:
+    if start.count("\0", 0, 100) > 2:
         raise NestedMemoryError(f"{path} is not text. {_KNOWN}")
     if start.startswith(readable.TITLE):
         return Source("Markdown export", readable.read(stream), share_read)

@@ -48,6 +48,8 @@ def import_file(
             if on_progress:
                 on_progress(report.rows, source.share_read())
         merger.finish()
+    if not report.rows:
+        report.note(f"{path} holds no memories.")
     return report
 
 
@@ -56,6 +58,10 @@ def _arrivals(
 ) -> Iterator[Arrival]:
     """Each entry as a memory that is ready to store. One that cannot be is reported."""
     for entry in entries:
+        for note in entry.notes:
+            report.note(f"{entry.place}: {note}")
+        if entry.row is records.NO_ROW:
+            continue
         try:
             given, sources, mentions, ignored = records.read(entry.row)
             theirs, ours = placer.project_of(entry, given.get("project"))
@@ -67,8 +73,6 @@ def _arrivals(
         except RecursionError:
             report.reject(entry.place, "nested too deeply to be a memory.")
         else:
-            for note in entry.notes:
-                report.note(note)
             for key in ignored:
                 report.note(f"The field {shorten(key, 60)!r} is unknown here, and is left out.")
             yield Arrival(draft, frozenset(given), theirs)

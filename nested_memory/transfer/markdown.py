@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from nested_memory.display import shorten
 from nested_memory.model import Json
+from nested_memory.redact import redact
 from nested_memory.transfer import text
-from nested_memory.transfer.records import Entry, plain_key
+from nested_memory.transfer.records import NO_ROW, Entry, plain_key
 
 MAX_DOCUMENT = 2_000_000
 
@@ -28,8 +29,12 @@ class _Block(NamedTuple):
 
 def read(document: str, indexed: frozenset[str] = frozenset()) -> Iterator[Entry]:
     """The memories in one file. A line that only points to a file in `indexed` is none."""
-    front, start = _front_matter(document)
-    lines = document.split("\n")
+    document, removed = redact(document)  # Before splitting: a private span may hold paragraphs.
+    if removed:
+        reach = " A <private> that is never closed runs to the end." * ("private span" in removed)
+        yield Entry("redacted", NO_ROW, notes=[f"{', '.join(removed)}.{reach}"])
+    lines = [line.rstrip() for line in document.replace("\xa0", " ").split("\n")]
+    front, start = _front_matter("\n".join(lines))
     shared = {
         "layer": front.get("layer", _LAYER),
         "project": front.get("project"),
@@ -129,13 +134,13 @@ def _joined(blocks: Iterator[_Block], lines: list[str]) -> Iterator[_Block]:
             continue
         if held:
             yield held
-        held, announced = block, lines[block.end - 1].rstrip("*_ \t").endswith((":", "："))
+        held, announced = block, lines[block.end - 1].rstrip("*_").endswith((":", "："))
     if held:
         yield held
 
 
 def _body(block: _Block, lines: list[str]) -> str:
-    first, *rest = (line.rstrip() for line in lines[block.start : block.end])
+    first, *rest = lines[block.start : block.end]
     if block.heading:
         return " ".join(re.sub(r"^ *#+|(?<= )#+$", "", " ".join([first, *rest[:-1]])).split())
     if block.kind == "list_item":

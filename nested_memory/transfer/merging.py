@@ -1,6 +1,7 @@
 """Tell which rows are here already, store the others, and let both sides' changes hold."""
 
 import hashlib
+import unicodedata
 from collections import Counter
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -35,7 +36,8 @@ class Merger:
         self._owners: dict[str, int] = {}
         """The ids that rows of this file brought along, each with a hash of its row."""
         self._renamed: dict[str, str] = {}
-        self._superseded: list[str] = []
+        self._superseded_here: list[str] = []
+        self._superseded_there: list[str] = []
 
     def take(self, chunk: list[Arrival]) -> None:
         with self._transaction():
@@ -52,11 +54,18 @@ class Merger:
         with self._db.transaction():
             for old_id, new_id in self._renamed.items():
                 transfers.relink(self._db, old_id, new_id, after=self._last_old_seq)
-        for memory_id in self._superseded:
+        for memory_id in self._superseded_there + list(
+            filter(self._built_on, self._superseded_here)
+        ):
             with self._db.transaction():
                 old = rows.get(self._db, memory_id)
                 if old and (new := rows.get(self._db, old.superseded_by or "")):
                     history.supersede(self._db, old, new)
+
+    def _built_on(self, memory_id: str) -> bool:
+        """Whether this import brought something that rests on the memory."""
+        above = derivations.descendants(self._db, memory_id)
+        return any(each.seq > self._last_old_seq for each in above)
 
     def _transaction(self) -> AbstractContextManager[None]:
         return self._db.snapshot() if self._report.dry_run else self._db.transaction()
@@ -100,23 +109,25 @@ class Merger:
         sources -= {here.id, *derivations.source_ids(db, here.id)}
         known = {entity.name.casefold() for entity in entities.of(db, here.seq)}
         mentions = [each for each in draft.mentions if each.name.casefold() not in known]
-        if not self._report.dry_run:
+        changed = bool(state or labels or sources or mentions)
+        if changed and not self._report.dry_run:
             memories.annotate(db, here, mentions=mentions, **labels)
             derivations.link(db, here.id, sources)
             if state:
                 rows.update(db, [here.id], **state)
-        return bool(state or labels or sources or mentions)
+        return changed
 
     def _supersession(self, here: Memory, there: Memory) -> Json:
         """One made on either side holds, and what rests on the memory must then follow."""
-        if here.current != there.current:
-            self._superseded.append(here.id)
         if there.current:
+            if not here.current:
+                self._superseded_here.append(here.id)
             return {}
         successor = rows.get(self._db, there.superseded_by or "")
-        if successor and history.latest(self._db, successor.id).id == here.id:
-            return {}  # The two sides chose opposite ways. One of the pair must stay current.
         if here.current:
+            if successor and history.latest(self._db, successor.id).id == here.id:
+                return {}  # The two sides chose opposite ways. One of the pair must stay current.
+            self._superseded_there.append(here.id)
             return {"status": "superseded", "superseded_by": there.superseded_by}
         if here.superseded_by and there.superseded_by and not successor:
             self._report.note(
@@ -154,14 +165,19 @@ def _labels(here: Memory, arrival: Arrival) -> Json:
 def _identity(memory: Memory, arrival: Arrival) -> tuple[object, ...]:
     """What must agree for two rows with one id to be one memory."""
     if len(memory.id) >= _UNIQUE_ID_LENGTH:
-        return (memory.content,)
+        return (_wording(memory),)
     return _traits(memory, arrival, memory.project if "project" in arrival.stated else "")
 
 
 def _traits(memory: Memory, arrival: Arrival, project: str) -> tuple[object, ...]:
     moment = memory.created_at.isoformat() if "created_at" in arrival.stated else ""
     source = memory.source if "source" in arrival.stated else ""
-    return memory.content, memory.layer, project, moment, source
+    return _wording(memory), memory.layer, project, moment, source
+
+
+def _wording(memory: Memory) -> str:
+    """The text without what an editor may change in saving it."""
+    return " ".join(unicodedata.normalize("NFC", memory.content).split())
 
 
 def _digest(*parts: object) -> str:

@@ -60,8 +60,7 @@ def entries(db: Database, now: datetime) -> Iterator[Entry]:
     """The same memories as rows to import. The original knew no projects."""
     for each in _convert(db, now):
         row = records.write(each.memory, each.sources, each.mentions) | {"project": None}
-        notes = [_said(each, change) for change in each.changes]
-        yield Entry(f"memory {short_id(each.memory.id)}", row, notes=notes)
+        yield Entry(f"memory {short_id(each.memory.id)}", row, notes=each.changes)
 
 
 def _convert(db: Database, now: datetime) -> list[_Converted]:

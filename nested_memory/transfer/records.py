@@ -28,6 +28,10 @@ class Entry(NamedTuple):
     """What the reader had to mend."""
 
 
+NO_ROW = object()
+"""The row of an entry that only brings notes."""
+
+
 class Record(NamedTuple):
     given: Json
     """The fields of a Memory that the row states."""

@@ -11,7 +11,7 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Memory
 from nested_memory.opening import opened
 from nested_memory.search import indexing
-from nested_memory.store import copies, warnings
+from nested_memory.store import connection, copies, warnings
 from nested_memory.transfer import backups
 from tests.transfer.support import column
 
@@ -50,6 +50,7 @@ def test_a_backup_replaces_only_what_it_is_told_to(ctx, elsewhere, home):
         backups.save(ctx.db, target)
     assert target.read_text() == "precious"
     refused = {home.db: "itself", home.work: "folder", elsewhere.db.path: "in use"}
+    refused[target / "below-a-file.db"] = "Cannot back up"
     for path, cause in refused.items():
         with pytest.raises(NestedMemoryError, match=cause):
             backups.save(ctx.db, path, overwrite=True)
@@ -86,6 +87,19 @@ def test_a_damaged_database_displaces_no_backup(ctx, clock, remember):
     assert "integrity check" in warnings.messages(ctx.db, None)[0]
     with closing(sqlite3.connect(good)) as db:
         assert db.execute("SELECT importance FROM memories").fetchall() == [(0.5,)]
+
+
+def test_overwritten_pages_fail_the_integrity_check(ctx, home, remember):
+    remember("sound")
+    copy = home.work / "copy.db"
+    backups.save(ctx.db, copy)
+    page = ctx.db.value("SELECT rootpage FROM sqlite_master WHERE name = 'memories'")
+    with copy.open("r+b") as file:
+        file.seek((page - 1) * ctx.db.value("PRAGMA page_size"))
+        file.write(b"\xff" * 100)
+
+    with closing(connection.connect(copy)) as damaged:
+        assert not copies.is_sound(damaged)
 
 
 def test_weekly_backups_can_be_turned_off(ctx):

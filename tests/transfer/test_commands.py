@@ -51,6 +51,17 @@ def test_an_import_past_the_threshold_starts_a_job(home):
     assert home.json("status")["status"] == "queued"
 
 
+def test_two_imports_at_once_store_each_row_once(home):
+    (home.work / "in.jsonl").write_text(
+        "".join(f'{{"content": "n{n % 9}"}}\n' for n in range(1500))
+    )
+
+    children = [home.start("import", "in.jsonl", "--no-distill") for _ in range(2)]
+
+    assert [child.wait() for child in children] == [0, 0]
+    assert len(home.run("export").stdout.splitlines()) == 1500
+
+
 def test_a_missing_file_is_named(home):
     done = home.run("import", "nowhere.jsonl", check=False)
 

@@ -160,6 +160,10 @@ def test_a_nul_and_a_lone_surrogate_are_stored_as_text(ctx, bring):
     assert column(ctx) == ["a\0b \ufffd"]
 
 
+def test_an_empty_file_is_pointed_out(bring):
+    assert "holds no memories" in next(iter(bring("").notes))
+
+
 def test_a_deeply_nested_document_is_refused(bring):
     assert "nested too deeply" in bring("[" * 1_000_000).problems[0]
 

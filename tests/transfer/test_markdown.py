@@ -77,6 +77,13 @@ def test_a_file_that_has_grown_adds_only_what_is_new(ctx, bring):
     assert (report.imported, column(ctx)) == (1, ["one", "zero"])
 
 
+def test_a_private_span_is_left_out_whole_and_reported(ctx, bring):
+    report = bring("- public\n\n<private>\n\n- one\n\ntwo\n</private>\n\n- after\n", "notes.md")
+
+    assert column(ctx) == ["public", "after"]
+    assert "private span" in next(iter(report.notes))
+
+
 def test_front_matter_applies_to_every_statement(ctx, bring):
     bring("---\ndate: 2025-05-06\nproject: 'shop'\ntags:\n  - a\n  - b\n---\n- one\n", "n.md")
 

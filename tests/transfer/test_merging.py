@@ -80,6 +80,12 @@ def test_a_second_import_adds_nothing_though_rows_have_no_id_or_date(ctx, bring,
     assert bring([*turns, turns[0]]).imported == 1
 
 
+def test_text_that_an_editor_has_respaced_or_decomposed_is_the_same(bring):
+    bring([{"content": "café au lait"}])
+
+    assert bring([{"content": "cafe\u0301 au\xa0lait "}]).duplicates == 1
+
+
 @pytest.mark.parametrize("other", [{"created_at": "2020-01-02"}, {"source": "b"}, {"project": "q"}])
 @pytest.mark.parametrize("numbered", [{}, {"id": 1}])
 def test_the_same_text_at_another_date_source_or_project_is_new(bring, other, numbered):

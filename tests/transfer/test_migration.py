@@ -121,7 +121,7 @@ def test_import_reads_such_a_file_and_leaves_it_untouched(ctx, home):
     report = transfer.import_file(replace(ctx, project="kiosk"), path)
 
     assert report.projects == {"kiosk": 5}
-    assert "wild: layer 7 was clamped to 4" in report.notes
+    assert "memory wild: layer 7 was clamped to 4" in report.notes
     assert by_id(ctx)["fact"]["derived_from"] == ["note-a", "note-b"]
     assert path.read_bytes() == before
     assert transfer.import_file(ctx, path).imported == 0
