@@ -5,7 +5,7 @@ import stat
 import sys
 from collections.abc import Callable
 
-from nested_memory import hooks, hosts, workers
+from nested_memory import forgetting, hooks, hosts, workers
 from nested_memory.checks import Check
 from nested_memory.config import Settings, load_settings
 from nested_memory.context import Context
@@ -14,7 +14,7 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.opening import opened
 from nested_memory.providers import credentials, provider_name
 from nested_memory.search import indexing, semantic
-from nested_memory.store import connection, copies, counts, jobs, usage, warnings
+from nested_memory.store import copies, counts, jobs, scrubbing, usage, warnings
 from nested_memory.transfer import backups
 
 _FAILURE_KEYS = ("job.failed", "job.rejected")
@@ -38,8 +38,11 @@ def repair() -> None:
     """Rebuild what can be derived from the memories, and clear out deleted text."""
     with opened(load_settings()) as ctx:
         indexing.rebuild(ctx.db)
-        if not connection.scrub(ctx.db):
-            raise NestedMemoryError("Another process is reading the database. Try again later.")
+        if not scrubbing.scrub(ctx.db):
+            raise NestedMemoryError(
+                "The file could not be rewritten: it is being read, or its disk is full. Try later."
+            )
+        forgetting.finish(ctx.db)
 
 
 def _database(ctx: Context) -> Check:

@@ -75,8 +75,7 @@ def forgotten(ctx: Context, result: Forgotten) -> Json:
         notes.append("Its sources and earlier versions are kept. Forget those that say the same.")
     if not result.scrubbed:
         notes.append(
-            "The text may linger in the file's free space or its WAL, which another process is "
-            "using. `nmem doctor --repair` clears it."
+            "The text may linger in the file or its WAL. `nmem doctor --repair` clears it."
         )
     if backups.existing(ctx.settings):
         notes.append("Backups may still hold the text. `nmem forget --clear-backups` deletes them.")

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from nested_memory import display, model
 from nested_memory.project import GLOBAL_NAME
 
-_NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "insight"}
+_NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "profile line"}
 
 
 def compact(number: float) -> str:

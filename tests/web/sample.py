@@ -18,7 +18,7 @@ def fill(ctx):
     """Returns the sample's memories by key."""
     made = {}
     with ctx.db.transaction():
-        for layer, kind in enumerate(("fact", "procedure", "insight"), start=2):
+        for layer, kind in enumerate(("fact", "procedure", "profile"), start=2):
             for entry in _SAMPLE[kind]:
                 made[entry["key"]] = _distilled(ctx, layer, entry, made)
         _routine(ctx, evidence_for=made["real-database"])

@@ -20,9 +20,9 @@ def columns(graph):
 
 def test_the_graph_reaches_down_to_the_notes_and_up_to_the_top(ctx, reader, remember, distil):
     fact = distil("fact", [remember("note")])
-    top = distil("insight", [distil("procedure", [fact])])
-    assert columns(draw(ctx, top)) == {"insight": 0, "procedure": 1, "fact": 2, "note": 3}
-    assert columns(draw(ctx, fact)) == {"insight": -2, "procedure": -1, "fact": 0, "note": 1}
+    top = distil("profile", [distil("procedure", [fact])])
+    assert columns(draw(ctx, top)) == {"profile": 0, "procedure": 1, "fact": 2, "note": 3}
+    assert columns(draw(ctx, fact)) == {"profile": -2, "procedure": -1, "fact": 0, "note": 1}
     page = reader.get("/memory", id=fact.id)
     assert len(page.all("a", "box")) == 4
 
@@ -36,7 +36,7 @@ def test_a_note_behind_two_facts_is_drawn_once(ctx, remember, distil):
 def test_hundreds_of_sources_fit_the_page_and_all_are_accounted_for(ctx, remember, distil):
     with ctx.db.transaction():
         facts = [distil("fact", [remember("note") for _ in range(7)]) for _ in range(49)]
-        top = distil("insight", [distil("procedure", facts[n::7]) for n in range(7)])
+        top = distil("profile", [distil("procedure", facts[n::7]) for n in range(7)])
     graph = draw(ctx, top)
     assert graph.height <= 1_200 and graph.width <= 1_048
     assert "note" in columns(graph)

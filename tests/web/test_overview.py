@@ -35,7 +35,7 @@ def test_layers_show_their_size_and_progress(reader, shop):
     text = reader.get("/", project=sample.PROJECT).text
     assert "L2 semantic 9 facts 3 of 100 pending for L3" in text
     assert "L3 procedural 3 procedures 1 of 30 pending for L4" in text
-    assert "L4 meta 1 insight" in text
+    assert "L4 meta 1 profile line" in text
 
 
 def test_progress_is_that_of_one_project_since_thresholds_are(reader, remember):
