@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from nested_memory.search import english, periods, text
+from nested_memory.search import english, text
 from nested_memory.search.indexing import LABEL_MARK
 from nested_memory.store import index
 from nested_memory.store.connection import Database
@@ -22,9 +21,7 @@ NAMED = 0.75
 """What a memory gains for opening with a name in the query, as a share of what else it earns."""
 DATE = 2.2
 DATE_WORD = 0.4
-TOLD_LATER = 0.4
 
-_TOLD_WITHIN = timedelta(days=7)
 _MAX_CLUES = 48
 _MAX_KIN = 4
 _SHORTEST_ROOT = 5  # "Care" is no kin of "career", nor "post" of "postgres".
@@ -58,12 +55,10 @@ def emphasis(query: str) -> dict[str, float]:
     return {term: s for term, s in shares.items() if not text.is_function(term)} or shares
 
 
-def read(db: Database, query: str, now: datetime) -> Clues:
-    """Every clue that some memory satisfies, the weightiest first."""
+def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -> Clues:
+    """Every clue that some memory satisfies, the weightiest first. See `periods` for `days`."""
     shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
-    period = periods.find(query, now, lambda: index.years(db))
-    days = _days(period) if period else {}
-    for term in shares.keys() & text.terms(period.wording if period else ""):
+    for term in shares.keys() & text.terms(date_words):
         shares[term] *= DATE_WORD
     labels = [LABEL_MARK + term for term in shares]
     wanted = [index.DOCUMENTS, index.TOTAL_LENGTH, index.NOTABLE, *shares, *labels, *days]
@@ -76,8 +71,8 @@ def read(db: Database, query: str, now: datetime) -> Clues:
         if len(shares) <= _MAX_CLUES:  # A long query has words enough without guesses.
             forms |= _other_forms(db, term, counts)
         clues += _word_clues(term, shares[term], forms, counts)
-    if days := {day: strength for day, strength in days.items() if day in counts}:
-        clues.append(Clue("date", days, DATE * rarity(sum(counts[day] for day in days), total)))
+    if busy := {day: strength for day, strength in days.items() if day in counts}:
+        clues.append(Clue("date", busy, DATE * rarity(sum(counts[day] for day in busy), total)))
     clues.sort(key=lambda clue: clue.weight, reverse=True)
     mean_length = counts.get(index.TOTAL_LENGTH, 0) / (total or 1)
     return Clues(clues[:_MAX_CLUES], counts, mean_length or 1)
@@ -148,19 +143,3 @@ def _respellings(term: str) -> Iterator[str]:
         yield from (head + added + letter + tail for added in "aeiouchlnrst" + letter)
         if letter in "aeiou":
             yield from (head + vowel + tail for vowel in "aeiou")
-
-
-def _days(period: periods.Period) -> dict[str, float]:
-    """The terms of the period's days, and of the days just after it: news is told late."""
-    days: dict[str, float] = {}
-    for day, last in period.spans[:50]:
-        while day <= last + _TOLD_WITHIN:
-            if day.day == 1 and periods.month_end(day) <= last:
-                days[index.month_term(day)] = 1.0
-                day = periods.month_end(day)
-            elif day <= last:
-                days[index.day_term(day)] = 1.0
-            else:
-                days.setdefault(index.day_term(day), TOLD_LATER)
-            day += timedelta(1)
-    return days

@@ -7,6 +7,11 @@ from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice
 from typing import NamedTuple
 
+from nested_memory.store import index
+
+TOLD_LATER = 0.4
+_TOLD_WITHIN = timedelta(days=7)
+
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _NUMBERS = "zero one two three four five six seven eight nine ten"
@@ -45,15 +50,31 @@ class Period(NamedTuple):
     wording: str
 
 
-def find(query: str, now: datetime, years: Callable[[], Collection[int]]) -> Period | None:
-    """A date without a year stands for that date in each of `years`."""
+def find(query: str, now: datetime, years: Callable[[], Collection[int]]) -> Period:
+    """It has no spans if the query names none. A date without a year is tried in all `years`."""
     query = query.lower()
     if not re.search(_ANY_TIME_WORD, query):
-        return None
-    return _dated(query, years) or _relative(query, now)
+        return Period([], "")
+    return _dated(query, years) or _relative(query, now) or Period([], "")
 
 
-def month_end(day: date) -> date:
+def terms(period: Period) -> dict[str, float]:
+    """The terms of the period's days, and of the days just after it: news is told late."""
+    days: dict[str, float] = {}
+    for day, last in period.spans[:50]:
+        while day <= last + _TOLD_WITHIN:
+            if day.day == 1 and _month_end(day) <= last:
+                days[index.month_term(day)] = 1.0
+                day = _month_end(day)
+            elif day <= last:
+                days[index.day_term(day)] = 1.0
+            else:
+                days.setdefault(index.day_term(day), TOLD_LATER)
+            day += timedelta(1)
+    return days
+
+
+def _month_end(day: date) -> date:
     return (day.replace(day=28) + timedelta(4)).replace(day=1) - timedelta(1)
 
 
@@ -82,7 +103,7 @@ def _span(year: int, month: str | None, day: str | None) -> Span:
     names = [name[:3] for name in _MONTHS.split()]
     number = int(month) if month.isdigit() else names.index(month[:3]) + 1
     first = date(year, number, int(day or 1))
-    return first, first if day else month_end(first)
+    return first, first if day else _month_end(first)
 
 
 def _relative(query: str, now: datetime) -> Period | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from nested_memory import history
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, clues, scoring, semantic
+from nested_memory.search import candidates, clues, periods, scoring, semantic
 from nested_memory.search.boosts import Boosts
 from nested_memory.search.query import Hit, Query, Results
 from nested_memory.search.scoring import Evidence
@@ -43,7 +43,8 @@ def search(ctx: Context, query: Query) -> Results:
 class _Search:
     def __init__(self, ctx: Context, query: Query, within: Filter) -> None:
         self.db, self.query, self.within = ctx.db, query, within
-        self.clues = clues.read(ctx.db, query.text, ctx.now())
+        period = periods.find(query.text, ctx.now(), lambda: index.years(ctx.db))
+        self.clues = clues.read(ctx.db, query.text, periods.terms(period), period.wording)
         self.boosts = Boosts(query.text, ctx.now())
         self.closeness: dict[int, float] = {}
         if ctx.settings.semantic_model:
@@ -72,13 +73,16 @@ class _Search:
 
     def _finalists(self, evidence: Mapping[int, Evidence], count: int) -> list[Hit]:
         """Each round looks closer at fewer: the score, then the terms, then the whole memory."""
-        scores = sorted(((each.score(), seq) for seq, each in evidence.items()), reverse=True)
+        notable = f" {index.NOTABLE} "
+        scores = [
+            (score * (1 + _NOTABLE * (notable in each.terms)), seq)
+            for seq, each in evidence.items()
+            if (score := each.score())
+        ]
         shares, boosted = {}, []
-        for score, seq in scores[: count * 3]:
-            if score:
-                shares[seq] = self.boosts.of_terms(evidence[seq].terms)
-                nudge = _NOTABLE * (f" {index.NOTABLE} " in evidence[seq].terms)
-                boosted.append((score * (1 + sum(shares[seq].values()) + nudge), seq))
+        for score, seq in sorted(scores, reverse=True)[: count * 3]:
+            shares[seq] = self.boosts.of_terms(evidence[seq].terms)
+            boosted.append((score * (1 + sum(shares[seq].values())), seq))
         best = [seq for _, seq in sorted(boosted, reverse=True)[:count]]
         return [
             self._hit(memory, evidence[seq], shares[seq])

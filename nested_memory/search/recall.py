@@ -36,7 +36,8 @@ NEAR_BEST = 0.55
 
 _HEAD, _TAIL = 1_500, 500  # In a huge prompt, the request stands before or after what was pasted.
 _MAX_TERMS = 24
-_CANDIDATES = 40
+_CANDIDATES = 30
+_LOOKED_AT = 12
 _SMALL_DATABASE = 100
 _USUAL_PROMPT = 10
 _USUAL_MEMORY = 25
@@ -74,11 +75,12 @@ def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]
     shared = {
         seq: _in_common(known, pairs, terms, length) for seq, _, length, terms, _ in documents
     }
-    near = index.memories(ctx.db, [seq for seq in shared if shared[seq] + NAME >= floor])
+    notable = {seq for seq, _, _, terms, _ in documents if f" {index.NOTABLE} " in terms}
+    near = [seq for seq in shared if shared[seq] + NAME >= floor]
+    near.sort(key=lambda seq: (shared[seq], seq in notable, seq), reverse=True)
     scored = [
-        (shared[seq] + NAME * _names_any(memory, known), memory)
-        for seq, memory in near.items()
-        if memory.current and not memory.stale
+        (shared[memory.seq] + NAME * _names_any(memory, known), memory)
+        for memory in index.first_standing(ctx.db, near, _LOOKED_AT)
     ]
     return [(score, memory) for score, memory in scored if score >= floor]
 
@@ -127,6 +129,9 @@ def _in_common(
 
 
 def _names_any(memory: Memory, known: Mapping[str, float]) -> bool:
+    """Stemming is slow, so only a name that starts like a telling word is tried."""
+    telling = {term for term, value in known.items() if value >= ONE_WORD}
+    starts = tuple(term[:2] for term in telling)
     names = [*re.findall(_NAMES, memory.content[:_HEAD], re.ASCII), *memory.tags]
-    wholes = (terms[-1] for terms in map(text.terms, names) if terms)
-    return any(known.get(term, 0) >= ONE_WORD for term in wholes)
+    likely = (name for name in names if name.casefold().startswith(starts))
+    return any(telling.intersection(text.terms(name)[-1:]) for name in likely)

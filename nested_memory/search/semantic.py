@@ -19,7 +19,9 @@ _FAILURE = "semantic_failure"
 def has_work(ctx: Context) -> bool:
     """Whether any memory waits for its vector. A model that failed gets a rest first."""
     name = ctx.settings.semantic_model
-    if not name or _recent_failure(ctx):
+    if not name:
+        return meta.get(ctx.db, _FAILURE) is not None  # Its warning is still to be withdrawn.
+    if _recent_failure(ctx):
         return False
     return vectors.model(ctx.db) != name or bool(vectors.unembedded(ctx.db, 1))
 
@@ -29,6 +31,9 @@ def embed_step(ctx: Context) -> bool:
     if not has_work(ctx):
         return False
     name = ctx.settings.semantic_model
+    if not name:
+        _clear_failure(ctx)
+        return False
     resuming = vectors.model(ctx.db) == name
     batch = vectors.unembedded(ctx.db, _BATCH) if resuming else []
     try:
@@ -45,8 +50,7 @@ def embed_step(ctx: Context) -> bool:
         if not resuming:
             vectors.start(ctx.db, name)
         vectors.put(ctx.db, embedded)
-        meta.drop(ctx.db, _FAILURE)
-        warnings.clear(ctx.db, _FAILURE)
+        _clear_failure(ctx)
     return has_work(ctx)
 
 
@@ -79,6 +83,11 @@ def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
     return {
         seq: (cosine - floor) / (nearest[0][0] - floor) for cosine, seq in nearest if cosine > floor
     }
+
+
+def _clear_failure(ctx: Context) -> None:
+    meta.drop(ctx.db, _FAILURE)
+    warnings.clear(ctx.db, _FAILURE)
 
 
 def _recent_failure(ctx: Context) -> str | None:

@@ -226,6 +226,17 @@ def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
     return {memory.seq: memory for memory in found}
 
 
+def first_standing(db: Database, seqs: Sequence[int], limit: int) -> list[Memory]:
+    """The first of these memories that are current and not stale."""
+    return rows.select(
+        db,
+        """WHERE seq IN (
+               SELECT seq FROM json_each(?) CROSS JOIN memories ON seq = value
+               WHERE status = 'current' AND NOT stale ORDER BY key LIMIT ?)""",
+        (json.dumps(seqs), limit),
+    )
+
+
 def every_memory(db: Database) -> Iterator[Memory]:
     return rows.stream(db, "ORDER BY seq")
 

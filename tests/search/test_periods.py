@@ -10,7 +10,7 @@ from nested_memory.search import periods
 
 def spans(query, now):
     period = periods.find(query, now, lambda: {2024, 2025})
-    return [f"{first} {last}" for first, last in period.spans] if period else []
+    return [f"{first} {last}" for first, last in period.spans]
 
 
 @pytest.mark.parametrize(
