@@ -38,7 +38,7 @@ def forget(ctx: Context, prefix: str) -> Forgotten:
     with db.transaction():
         target, *derived = doomed = reach(db, prefix)
         sources = derivations.sources(db, target.id)
-        related = [*sources, *history.versions(db, target)]
+        related = [each.id for each in (*sources, *history.versions(db, target))]
         for memory in derived:
             history.reopen(db, derivations.sources(db, memory.id))
         # Distilling these again would bring back what the user has just removed.
@@ -49,8 +49,8 @@ def forget(ctx: Context, prefix: str) -> Forgotten:
         entities.drop_unmentioned(db)
         indexing.purge(db)
         meta.put(db, _UNSCRUBBED, new_id())  # If we are killed here, the worker finishes.
-    kept = {each.id: each for each in related if rows.get(db, each.id)}
-    return Forgotten(doomed, list(kept.values()), finish(db))
+    kept = filter(None, (rows.get(db, each) for each in dict.fromkeys(related)))
+    return Forgotten(doomed, list(kept), finish(db))
 
 
 def finish(db: Database) -> bool:

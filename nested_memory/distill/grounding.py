@@ -44,8 +44,6 @@ _COUNTED = (
 def invents(text: str, cited: Sequence[Memory]) -> bool:
     """Whether the text has a literal that neither occurs in `cited` nor follows from its dates."""
     evidence = Evidence("\n".join(part for each in cited for part in (each.content, *each.tags)))
-    if text in evidence.text:
-        return False
     own_words = _without_framing(_without_dates(text, cited), len(cited))
     # A literal counts as invented only if it is so both as written and with those parts cut out.
     return any(evidence.lacks(own_words)) and any(evidence.lacks(text))

@@ -25,7 +25,6 @@ _IDENTIFIER = re.compile(
 _HASH = re.compile(r"(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,}")
 _NAMES = {"github", "gitlab", "javascript", "typescript", "node.js"}
 """They look like identifiers, but are the usual way to spell out "gh", "TS" or "node"."""
-_LONGEST = 300
 
 
 class Evidence:
@@ -40,8 +39,8 @@ class Evidence:
         for token in dict.fromkeys(_names(text)):
             if not self._has(token):
                 yield token
-        for spelling, values in numerals.written(_TOKEN.sub(_without_hash, text)):
-            if not values & self._numbers:
+        for spelling, value in numerals.written(_TOKEN.sub(_without_hash, text)):
+            if value not in self._numbers:
                 yield spelling
 
     @cached_property
@@ -53,24 +52,30 @@ class Evidence:
         return self.text.lower().replace("\\", "/")
 
     @cached_property
-    def _words(self) -> str:
-        return f" {' '.join(_PARTS.findall(self.text)).lower()} "
+    def _identifiers(self) -> set[str]:
+        return set(map(_spelt_out, re.findall(r"[\w-]+", self.text, re.ASCII)))
 
     def _has(self, token: str) -> bool:
         lower = token.lower().replace("\\", "/")
-        if lower in _NAMES:
+        if lower in _NAMES or self._holds(lower):
             return True
         if _HASH.fullmatch(token):  # A hash may be shortened.
             return lower in self._lower
-        if re.search(rf"{re.escape(lower)}(?![a-z0-9])", self._lower):
-            return True
-        if "/" in lower and not _PATH.search(token):  # "user_id/order_id" lists two things.
-            return all(self._has(part) for part in _names(token.replace("/", " ")))
-        # get_user_by_id and getUserById are one identifier.
-        return (
-            not _PATH.search(token)
-            and f" {' '.join(_PARTS.findall(token)).lower()} " in self._words
-        )
+        if _PATH.search(token):
+            return False
+        if parts := [each for each in _names(token.replace("/", " ")) if each != token]:
+            return all(map(self._has, parts))  # "user_id/order_id" lists two things.
+        return _spelt_out(token) in self._identifiers or self._holds(_spelt_out(token))
+
+    def _holds(self, words: str) -> bool:
+        before = "(?<![a-z0-9])" if words[:1].isalnum() else ""
+        whole = rf"{before}{re.escape(words)}(?![a-z0-9])"
+        return words in self._lower and bool(re.search(whole, self._lower))
+
+
+def _spelt_out(identifier: str) -> str:
+    """getUserById and get_user_by_id are both "get user by id"."""
+    return " ".join(_PARTS.findall(identifier)).lower()
 
 
 def _names(text: str) -> Iterator[str]:
@@ -86,7 +91,7 @@ def _tokens(text: str) -> Iterator[str]:
     for token in _TOKEN.findall(text):
         # What follows an ellipsis or a colon is another word, unless this is an address.
         for word in re.split(r"\.{3,}|(?<=\w)--|:(?![/\\\d])", token):
-            yield word.rstrip("./:-")[:_LONGEST]
+            yield word.rstrip("./:-")
 
 
 def _without_hash(token: re.Match[str]) -> str:

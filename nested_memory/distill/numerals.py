@@ -37,11 +37,11 @@ _PHRASE = re.compile(rf"(?:(?:{_WORD})[ -]?){{1,12}}")
 _AFTERNOON = re.compile(r"\b(\d\d?)(?::\d\d)? ?pm\b|[下晚][午上](\d\d?)")
 
 
-def written(text: str) -> Iterator[tuple[str, set[str]]]:
-    """Each number that is written in digits, with the values that it may stand for."""
+def written(text: str) -> Iterator[tuple[str, str]]:
+    """Each number that is written in digits, with its value."""
     for match in _NUMBER.finditer(text):
         if not (match[0] == "00" and text.endswith(":", 0, match.start())):  # 3:00 is 3 o'clock.
-            yield match[0], _values(match)
+            yield match[0], _value(match)
 
 
 def meant(text: str) -> set[str]:
@@ -50,7 +50,7 @@ def meant(text: str) -> set[str]:
     for match in _NUMBER.finditer(text):
         parts = match["digits"].split(".")
         versions = (".".join(parts[:n]) for n in range(1, len(parts)))  # 3.11.4 is also 3.11.
-        values |= {*_values(match), *versions, *match["digits"].split(",")}
+        values |= {_value(match), *versions, *match["digits"].split(",")}
     lower = text.lower()
     for phrase in _PHRASE.findall(lower):
         words = re.findall(_WORD, phrase)
@@ -58,15 +58,15 @@ def meant(text: str) -> set[str]:
     return values | {str(int(hour or hanzi) + 12) for hour, hanzi in _AFTERNOON.findall(lower)}
 
 
-def _values(match: re.Match[str]) -> set[str]:
+def _value(match: re.Match[str]) -> str:
     digits = re.sub("[,_]", "", match["digits"])
     if digits.count(".") > 1 or len(digits) > 20:
-        return {digits}
+        return digits
     scale = (match["scale"] or "").strip().lower()
     factor = _SCALES.get(scale) or _MULTIPLIERS.get(scale, 1)
     # 3.10 may be a version, so only a fraction that is all zeros is dropped.
     plain = re.sub(r"^0+(?=\d)|\.0+$", "", digits)
-    return {plain} if factor == 1 else {plain, f"{(Decimal(digits) * factor).normalize():f}"}
+    return plain if factor == 1 else f"{(Decimal(digits) * factor).normalize():f}"
 
 
 def _value_of(words: list[str]) -> int:

@@ -1,0 +1,46 @@
+"""Play the model, run jobs step by step, and read the results."""
+
+from nested_memory import distill, providers
+from nested_memory.job import Job
+from nested_memory.search import Query, search
+from nested_memory.store import jobs, rows
+from tests.support.model_server import Answer, document
+
+
+def run_job(ctx, *, project=None, **args):
+    job = Job(kind="compress", project=project, args=args)
+    jobs.insert(ctx.db, job)
+    while distill.step(ctx, providers.choose(ctx.settings), job):
+        job = jobs.get(ctx.db, job.id)
+    return jobs.get(ctx.db, job.id)
+
+
+def says(*memories, **rest):
+    """A reply that leaves out every optional field."""
+    return Answer({"memories": list(memories), **rest})
+
+
+def memory(text, sources="i1", replaces="", **rest):
+    return {"text": text, "sources": sources.split(), "replaces": replaces.split(), **rest}
+
+
+def asked(model, part="inputs"):
+    """The texts of one part of each request so far."""
+    return [[each["text"] for each in document(request)[part]] for request in model.requests]
+
+
+def current(ctx, layer):
+    """The texts of a layer, oldest first."""
+    return [each.content for each in reversed(rows.newest(ctx.db, None, layer=layer, limit=999))]
+
+
+def named(ctx, content, layer=2):
+    return rows.select(ctx.db, "WHERE content = ? AND layer = ?", (content, layer))[-1]
+
+
+def fresh(ctx, stored):
+    return rows.get(ctx.db, stored.id)
+
+
+def found(ctx, query):
+    return [hit.memory.content for hit in search(ctx, Query(query, None)).hits]
