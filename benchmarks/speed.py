@@ -1,13 +1,15 @@
 """Speed and size, each as a ratio within this run.
 
-python -m benchmarks.speed DATA [--sizes SMALL LARGE [HUGE]]
+python -m benchmarks.speed DATA [--size N] [--questions N]
 """
 
 import argparse
 import json
+import sqlite3
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from statistics import mean, median
 from typing import NamedTuple
@@ -17,15 +19,16 @@ from benchmarks import datasets, haystack, support
 from benchmarks.datasets import Corpus, Question
 from benchmarks.support import PlainFts, StdioServer, interleaved, p95
 from nested_memory import NestedMemory
-from nested_memory.search import candidates, ranking
+from nested_memory.search import candidates, indexing, ranking
+from nested_memory.store.connection import connect
 from tests.support.home import Home
 
 Row = tuple[str, str, str]
 
 _BARE_SERVER = "from mcp.server import MCPServer; MCPServer('bare').run()"
 _CALLS = 150
-_STARTS = 9
-_EXHAUSTIVE = 1_000
+_STARTS = 5
+_EXHAUSTIVE = 500
 
 
 class Filled(NamedTuple):
@@ -39,23 +42,21 @@ class Filled(NamedTuple):
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with locomo/")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 100_000, 1_000_000])
-    parser.add_argument("--questions", type=int, default=250, help="how many to ask")
+    parser.add_argument("--size", type=int, default=100_000, help="of the main database")
+    parser.add_argument("--questions", type=int, default=190, help="how many to ask")
     options = parser.parse_args(arguments)
-    if len(options.sizes) not in (2, 3):
-        parser.error("--sizes takes two or three numbers")
     conversations = list(datasets.locomo(options.data / "locomo"))
     questions = haystack.questions(conversations)
     questions = questions[:: max(len(questions) // options.questions, 1)][: options.questions]
     with support.scratch_home() as home:
-        rows = _rows(home, conversations, questions, options.sizes)
+        rows = _rows(home, conversations, questions, options.size)
         support.print_table(["What", "Measured", "Ratio"], rows)
 
 
 def _rows(
-    home: Home, conversations: list[Corpus], questions: list[Question], sizes: list[int]
+    home: Home, conversations: list[Corpus], questions: list[Question], size: int
 ) -> Iterator[Row]:
-    small, large = (_fill(home, conversations, size) for size in sizes[:2])
+    small, large = _fill(home, conversations, size // 100), _fill(home, conversations, size)
     start = time.perf_counter()
     with large.lines.open(encoding="utf-8") as lines:
         plain = PlainFts((json.loads(line)["content"] for line in lines), home.path / "plain.db")
@@ -66,11 +67,10 @@ def _rows(
         f"{large.seconds / seconds:.0f}× the time",
     )
     yield from _search(home, large, plain, questions)
-    yield _pruning(large, plain, questions)
-    yield from _start(home, large)
-    for size in sizes[2:]:
-        yield _growth(home, large, _fill(home, conversations, size), questions)
+    yield _pruning(large, questions)
+    yield _growth(home, large, _tenfold(large), questions)
     yield from _other_tools(home, small, large, conversations)
+    yield from _start(home, large)
 
 
 def _fill(home: Home, conversations: list[Corpus], size: int) -> Filled:
@@ -80,6 +80,31 @@ def _fill(home: Home, conversations: list[Corpus], size: int) -> Filled:
     start = time.perf_counter()
     megabytes = support.import_lines(home, lines, db)
     return Filled(size, db, lines, time.perf_counter() - start, megabytes)
+
+
+def _tenfold(filled: Filled) -> Filled:
+    """Each row ten times. Copying inside SQLite takes a tenth of the time that importing would."""
+    path = filled.db.with_stem(f"{filled.size * 10}")
+    with closing(sqlite3.connect(filled.db)) as original, closing(connect(path)) as db:
+        original.backup(db)
+        db.execute("PRAGMA cache_size = -500000")
+        names = db.column("SELECT name FROM pragma_table_info('memories')")
+        rest = ", ".join(name for name in names if name not in ("seq", "id"))
+        with db.transaction():
+            for offset in range(filled.size, filled.size * 10, filled.size):
+                db.execute(
+                    f"""INSERT INTO memories (seq, id, {rest})
+                        SELECT seq + {offset}, format('%016d', seq + {offset}), {rest}
+                        FROM memories WHERE seq <= {filled.size}"""
+                )
+                db.execute(
+                    f"""INSERT INTO search_documents
+                        SELECT seq + {offset}, thread, length, terms, asked
+                        FROM search_documents WHERE seq <= {filled.size}"""
+                )
+            db.execute("UPDATE search_terms SET documents = documents * 10")
+            indexing.purge(db)  # It writes the postings anew.
+    return filled._replace(size=filled.size * 10, db=path)
 
 
 def _serving(home: Home, filled: Filled) -> StdioServer:
@@ -101,7 +126,7 @@ def _search(home: Home, large: Filled, plain: PlainFts, questions: list[Question
         )
 
 
-def _pruning(large: Filled, plain: PlainFts, questions: list[Question]) -> Row:
+def _pruning(large: Filled, questions: list[Question]) -> Row:
     def recall(memory: NestedMemory) -> float:
         found = (memory.search(question.text)["results"] for question in questions)
         return mean(
@@ -116,10 +141,9 @@ def _pruning(large: Filled, plain: PlainFts, questions: list[Question]) -> Row:
             mock.patch.multiple(ranking, SEEDS=_EXHAUSTIVE, LEADS=_EXHAUSTIVE),
         ):
             unpruned = recall(memory)
-    baseline = mean(question.recall(plain.search(question.text)) for question in questions)
     return (
         f"Recall@10 at {large.size:,}, against reading every posting",
-        f"{pruned:.3f} against {unpruned:.3f} (plain FTS5: {baseline:.3f})",
+        f"{pruned:.3f} against {unpruned:.3f}",
         f"{pruned - unpruned:+.3f}",
     )
 
