@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 from benchmarks import actors
 from benchmarks.support import print_table, scratch_home
-from nested_memory import workers
+from nested_memory import tasks, workers
 from nested_memory.config import load_settings
 from nested_memory.context import Context
 from nested_memory.opening import opened
@@ -43,12 +43,10 @@ class Size(NamedTuple):
     adds: int
     kills: int
     lock_seconds: float
-    patience: float
-    """Seconds that the jobs get to finish once the faults have stopped."""
 
 
-FULL = Size(adds=10_000, kills=200, lock_seconds=10, patience=600)
-SHORT = Size(adds=320, kills=12, lock_seconds=2, patience=180)
+FULL = Size(adds=10_000, kills=200, lock_seconds=10)
+SHORT = Size(adds=320, kills=12, lock_seconds=2)
 
 
 class Campaign:
@@ -83,7 +81,7 @@ class Campaign:
             planned.get(number, lambda: None)()
             self._kill_worker()
             self.clock.jump_to(self.clock() + timedelta(hours=2 if number == 0 else 0.25))
-        wait_for(lambda: sum(self.stored) >= sum(self.quotas), self.size.patience)
+        wait_for(self._quotas_met, timeout=600)
         for writer in self.writers:
             _kill(writer)
         self.receipts.close()
@@ -95,9 +93,9 @@ class Campaign:
         ctx = replace(self.ctx, settings=replace(self.ctx.settings, autostart=True))
         with suppress(AssertionError):  # The audit will say what never came true.
             workers.wake(ctx)
-            wait_for(lambda: not jobs.any_unfinished(ctx.db), self.size.patience)
+            _wait_while_jobs_move(ctx)
             workers.submit_compress(ctx, project=None, layer=1)
-            wait_for(lambda: not jobs.any_unfinished(ctx.db), self.size.patience)
+            _wait_while_jobs_move(ctx)
             wait_for(lambda: set(self.home.processes()) <= self.ours, 60)
 
     def _start(self, target: object, *arguments: object) -> BaseProcess:
@@ -112,6 +110,9 @@ class Campaign:
     def _allow(self, adds: int) -> None:
         self.quotas[:] = [max(quota, adds // WRITERS) for quota in self.quotas]
 
+    def _quotas_met(self) -> bool:
+        return sum(self.stored) >= sum(self.quotas)
+
     def _collect(self) -> None:
         with suppress(EOFError):
             while True:
@@ -125,8 +126,9 @@ class Campaign:
         """Half the kills come at any moment, and half aim at a reply as it is being applied."""
         aimed = self.random.random() < 0.5
         if aimed:
-            self.model.called.wait(2)
-        time.sleep(self.random.uniform(0, 0.3 if aimed else 1.5))
+            # On a busy machine, a worker takes seconds to get that far.
+            self.model.called.wait(10 if tasks.ready(replace(self.ctx, now=self.clock)) else 1)
+        time.sleep(self.random.uniform(0, 0.5 if aimed else 1.5))
         _kill(self.worker)
         self.tally["in a step"] += any(job.stepping for job in jobs.unfinished(self.ctx.db))
 
@@ -147,7 +149,7 @@ class Campaign:
         victims = [*self.writers, self.worker]
         _limit_files(victims, 4096)
         self._allow(sum(self.quotas) + 2 * WRITERS)
-        wait_for(lambda: self.tally["refused: no space"] >= 3 * WRITERS)
+        wait_for(lambda: self.tally["refused: no space"] >= 3 * WRITERS or self._quotas_met())
         _limit_files(victims, resource.RLIM_INFINITY)
 
     def _cross_autumn(self) -> None:
@@ -155,6 +157,11 @@ class Campaign:
         self.clock.jump_to(AUTUMN + timedelta(hours=2))
         time.sleep(0.5)
         self.clock.jump_to(AUTUMN - timedelta(minutes=20))
+
+
+def _wait_while_jobs_move(ctx: Context) -> None:
+    while left := jobs.unfinished(ctx.db):
+        wait_for(lambda: jobs.unfinished(ctx.db) != left, timeout=180)
 
 
 def _kill(process: BaseProcess) -> None:

@@ -25,7 +25,8 @@ from nested_memory.store import counts, usage
 from tests.support import Clock
 from tests.support.model_server import Answer, ModelServer, document
 
-NOTES_A_DAY = {"light": 3, "heavy": 100}
+WEEKS = {"light": [3] * 7, "heavy": [60] * 5 + [0] * 2}
+"""Notes on each day, from Monday."""
 START = datetime(2026, 1, 7, tzinfo=UTC)
 
 _FACT = re.compile(r"The (\w+ of \S+) is \d+")
@@ -97,10 +98,10 @@ def _memory(text: str, sources: list[str], replaces: list[str]) -> Json:
     return {"text": text, "sources": sources, "replaces": replaces, **labels}
 
 
-def simulate(notes_a_day: int, days: int) -> dict[str, str]:
+def simulate(week: list[int], days: int) -> dict[str, str]:
     clock, source = Clock(START + timedelta(hours=9)), notes(random.Random(1))
     first_seen: dict[int, int] = {}
-    characters = 0
+    lengths: list[int] = []
     with scratch_home() as home, closing(ModelServer(distil)) as model:
         home.use_model(model)
         os.environ |= home.env
@@ -110,9 +111,9 @@ def simulate(notes_a_day: int, days: int) -> dict[str, str]:
             for day in range(1, days + 1):
                 runner.tick()  # The laptop wakes at 09:00.
                 runner.drain()
-                for _ in range(notes_a_day):
+                for _ in range(week[clock().weekday()]):
                     clock.advance(minutes=4)
-                    characters += len(note := next(source))
+                    lengths.append(len(note := next(source)))
                     if "job_id" in memory.add(note):
                         runner.drain()
                 for layer, count in counts.current(ctx.db, None).items():
@@ -121,16 +122,16 @@ def simulate(notes_a_day: int, days: int) -> dict[str, str]:
                 calls += len(model.requests)
                 model.requests.clear()
                 clock.time = START + timedelta(days=day, hours=9)
-            thousands = notes_a_day * days / 1000
+            thousands = len(lengths) / 1000
             tokens = sum(usage.spent(ctx.db, START.date() + timedelta(n)) for n in range(days))
             briefing = len(memory.briefing())
             return {
-                "Notes": f"{notes_a_day * days:,}",
+                "Notes": f"{len(lengths):,}",
                 **{f"First L{n}, on day": str(first_seen.get(n, "never")) for n in (2, 3, 4)},
                 "Model calls per 1,000 notes": f"{calls / thousands:,.0f}",
                 "Tokens per 1,000 notes": f"{tokens / thousands:,.0f}",
                 "Briefing, characters": f"{briefing:,}",
-                "Briefing against the notes": f"{briefing / characters:.2%}",
+                "Briefing against the notes": f"{briefing / sum(lengths):.2%}",
                 **_sizes(ctx),
             }
 
@@ -157,11 +158,11 @@ def _sizes(ctx: Context) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("user", nargs="?", choices=list(NOTES_A_DAY), help="Only this one.")
+    parser.add_argument("user", nargs="?", choices=list(WEEKS), help="Only this one.")
     parser.add_argument("--days", type=int, default=365)
     arguments = parser.parse_args()
-    users = [arguments.user] if arguments.user else list(NOTES_A_DAY)
-    years = [simulate(NOTES_A_DAY[user], arguments.days) for user in users]
+    users = [arguments.user] if arguments.user else list(WEEKS)
+    years = [simulate(WEEKS[user], arguments.days) for user in users]
     print_table(("", *users), [(name, *(year[name] for year in years)) for name in years[0]])
 
 

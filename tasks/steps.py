@@ -21,8 +21,8 @@ def _compress(ctx: Context, provider: Provider, job: Job) -> bool:
 
 
 def _may_make_l4(ctx: Context, job: Job) -> bool:
-    procedures = counts.current(ctx.db, (ctx.project,))[TOP_LAYER - 1]
-    enough = procedures >= min(FEWEST_FOR_L4, ctx.settings.l3_threshold)
+    pending = counts.pending(ctx.db, (ctx.project,))[TOP_LAYER - 1]
+    enough = job.done > 0 or pending >= min(FEWEST_FOR_L4, ctx.settings.l3_threshold)
     return ctx.settings.auto_l4 and enough
 
 

@@ -44,7 +44,7 @@ def report(ctx: Context, job_id: str | None = None) -> Json:
         raise NotFound("There has been no job yet. `nmem compress` or memory_compress starts one.")
     new_ids = job.result.get("new_memory_ids", [])
     return {
-        **job.result,
+        **{name: value for name, value in job.result.items() if name != "cascades"},
         **job.to_json(),
         "compressed": job.result.get("compressed", 0),
         "new_memory_id": new_ids[0] if new_ids else None,
