@@ -1,11 +1,13 @@
 """One exchange with a model: the memories that it is shown, and the request that shows them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from nested_memory.config import WEEKDAYS
 from nested_memory.display import shorten
 from nested_memory.model import Json, Memory, iso
 from nested_memory.providers import Request
@@ -14,6 +16,7 @@ KNOWN_LENGTH = 2_000
 """A known memory is there to be recognised, and its opening is enough for that."""
 
 _PROMPTS = Path(__file__).with_name("prompts")
+_WEEKDAY = re.compile("|".join((*WEEKDAYS, "周", "星期", "曜")), re.IGNORECASE)
 _TASKS = {(1, 2): "facts", (2, 2): "reconcile", (2, 3): "procedures", (3, 4): "profile"}
 
 
@@ -89,6 +92,8 @@ class Batch:
 
     def _input(self, label: str, memory: Memory) -> Json:
         optional = {
+            # Models are poor at calendars, and "next Monday" cannot be dated without this.
+            "weekday": _WEEKDAY.search(memory.content) and WEEKDAYS[memory.created_at.weekday()],
             "importance": memory.importance > 0.5 and memory.importance,
             "tags": list(memory.tags),
             "problem": self.problems.get(memory.id),

@@ -32,7 +32,7 @@ _OTHER_DAY = re.compile(
 """Words that may point at another day than the note's own. In other languages, any might."""
 _RELATIVE_REACH = 400
 _FRAMING = re.compile(
-    r"\b(?:L|layer |level )[1-4]\b|\b[ik]\d{1,3}\b|\bstep \d\d?\b|^\s*\d\d?[.)、](?!\d)",
+    r"\b(?:L|layer |level )[1-4]\b|\b[ik]\d{1,3}\b|\bstep \d\d?\b|^ {0,8}\d\d?[.)、](?!\d)",
     re.IGNORECASE | re.MULTILINE,
 )
 _LIST_NUMBER = re.compile(r"(?<![\w.])(\d\d?)(?:[.)](?=\s)|[)、）])")

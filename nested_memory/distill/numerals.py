@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 _NUMBER = re.compile(
-    r"(?P<digits>\d{1,3}(?:[,_]\d{3})++(?!\d)(?:\.\d+)?|\d++(?:\.\d++)*+)"
+    r"(?P<digits>\d{1,3}(?:[,_]\d{3}){1,6}+(?!\d)(?:\.\d+)?|\d++(?:\.\d++)*+)"
     r"(?:(?P<scale>[kKM]\b| ?(?:thousand|million|billion)\b|[千万亿]))?"
 )
 _SCALES = {"k": 10**3, "m": 10**6, "千": 10**3, "万": 10**4, "亿": 10**8}
@@ -49,7 +49,7 @@ def meant(text: str) -> set[str]:
     values: set[str] = set()
     for match in _NUMBER.finditer(text):
         parts = match["digits"].split(".")
-        versions = (".".join(parts[:n]) for n in range(1, len(parts)))  # 3.11.4 is also 3.11.
+        versions = (".".join(parts[:n]) for n in (1, 2, 3))  # 3.11.4 is also 3.11.
         values |= {_value(match), *versions, *match["digits"].split(",")}
     lower = text.lower()
     for phrase in _PHRASE.findall(lower):

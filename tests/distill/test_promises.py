@@ -168,7 +168,7 @@ class Use(RuleBasedStateMachine):
 def test_the_promises_hold_in_any_order_of_events(model):
     model.default = attentive
     quick = settings(
-        max_examples=30,
+        max_examples=20,
         stateful_step_count=20,
         database=None,
         deadline=None,

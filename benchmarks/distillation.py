@@ -1,0 +1,114 @@
+"""How well a provider distils notes into L2: `python -m benchmarks.distillation`.
+
+This uses your own settings and credential, on a scratch database, and spends a few thousand tokens.
+"""
+
+import argparse
+import re
+import sys
+import tempfile
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import structlog
+
+from benchmarks.support import print_table
+from nested_memory import distill, memories, providers
+from nested_memory.config import PROVIDERS, load_settings
+from nested_memory.context import Context
+from nested_memory.errors import NestedMemoryError
+from nested_memory.job import Job
+from nested_memory.model import Json, Memory
+from nested_memory.opening import opened
+from nested_memory.search import text
+from nested_memory.store import derivations, jobs, rows, usage
+
+DATA = Path(__file__).with_name("data") / "distillation.toml"
+START = datetime(2026, 3, 2, 9, tzinfo=UTC)
+
+
+def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str, object]:
+    with structlog.testing.capture_logs() as events:
+        counts = sum(
+            (_distil(ctx, provider, *each) for each in enumerate(data["sessions"])), Counter()
+        )
+    faults = sum((Counter(event.get("problems")) for event in events), Counter())
+    notes = [note for session in data["sessions"] for note in session]
+    facts = rows.newest(ctx.db, None, layer=2, limit=10_000)
+    texts = [fact.content for fact in facts]
+    kept = [any(_matches(each, *patterns) for each in texts) for patterns in data["facts"]]
+    retired = [
+        not any(
+            _matches(each, change["old"]) and not _matches(each, change["new"]) for each in texts
+        )
+        for change in data["changes"]
+    ]
+    dropped = [not any(_matches(each, pattern) for each in texts) for pattern in data["chatter"]]
+    days = usage.by_day(ctx.db, 2)
+    return {
+        "Facts kept": _share(kept),
+        "Stale facts retired": _share(retired),
+        "Chatter dropped": _share(dropped),
+        "Stored inventions": _share([_is_unsupported(ctx, fact) for fact in facts]),
+        "L2 characters for each of L1": round(sum(map(len, texts)) / sum(map(len, notes)), 2),
+        "Notes promoted after two failed replies": f"{counts['promoted']} of {len(notes)}",
+        "Inputs faulted": ", ".join(f"{name} {n}" for name, n in faults.most_common()) or "none",
+        "Calls": sum(day.calls for day in days),
+        "Tokens": sum(day.input_tokens + day.output_tokens for day in days),
+    }
+
+
+def _distil(
+    ctx: Context, provider: providers.Provider, week: int, notes: list[str]
+) -> Counter[str]:
+    for hour, note in enumerate(notes):
+        at = START + timedelta(weeks=week, hours=hour)
+        memories.add(ctx, Memory(content=note, created_at=at))
+    job = Job(kind="compress", args={"layer": 1})
+    jobs.insert(ctx.db, job)
+    while distill.step(ctx, provider, jobs.get(ctx.db, job.id)):
+        pass
+    return Counter(promoted=jobs.get(ctx.db, job.id).result.get("promoted", 0))
+
+
+def _is_unsupported(ctx: Context, fact: Memory) -> bool:
+    """Whether most of its words are not in its sources. The checks do not look at this."""
+    said = " ".join(each.content for each in derivations.sources(ctx.db, fact.id))
+    words = {term for term in text.terms(fact.content) if not text.is_function(term)}
+    return len(words - set(text.terms(said))) > len(words) / 2
+
+
+def _matches(content: str, *patterns: str) -> bool:
+    return all(re.search(pattern, content, re.IGNORECASE) for pattern in patterns)
+
+
+def _share(flags: Sequence[bool]) -> str:
+    return f"{sum(flags)} of {len(flags)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--provider", choices=PROVIDERS, help="default: the one in your settings")
+    parser.add_argument("--data", type=Path, default=DATA, help="notes and expectations, as TOML")
+    parser.add_argument("--show", action="store_true", help="print the resulting facts too")
+    arguments = parser.parse_args()
+    data = tomllib.loads(arguments.data.read_text("utf-8"))
+    with tempfile.TemporaryDirectory() as folder:
+        settings = load_settings(db=Path(folder, "evaluation.db"), provider=arguments.provider)
+        provider = providers.choose(settings)
+        with opened(settings) as ctx:
+            scores = evaluate(replace(ctx, project=""), provider, data)
+            print_table(("Measure", provider.name), scores.items())
+            for fact in rows.newest(ctx.db, None, layer=2, limit=10_000) if arguments.show else ():
+                print("-", fact.content)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except NestedMemoryError as error:
+        sys.exit(str(error))
