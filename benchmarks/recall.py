@@ -16,6 +16,7 @@ from benchmarks import datasets, support
 from benchmarks.datasets import Corpus
 from nested_memory import NestedMemory
 from nested_memory.search import relevant, semantic
+from nested_memory.store import index, vectors
 from tests.support.home import Home
 
 Method = Callable[[str, int], list[int]]
@@ -71,7 +72,7 @@ class _Bench:
                     pass
                 if problem := semantic.diagnose(ctx):
                     raise SystemExit(problem)
-            methods += [_vectors_only(self._model, texts), _searcher(fused)]
+            methods += [_vectors_only(fused), _searcher(fused)]
         return [[q.recall(method(q.text, limit)) for q in corpus.questions] for method in methods]
 
 
@@ -81,12 +82,14 @@ def _searcher(memory: NestedMemory) -> Method:
     ]
 
 
-def _vectors_only(model_name: str, texts: list[str]) -> Method:
+def _vectors_only(memory: NestedMemory) -> Method:
     from nested_memory.search import embedding
 
-    model = embedding.load(model_name)
-    stored = [(list(range(len(texts))), b"".join(map(model.stored_form, texts)))]
-    return lambda query, limit: [at for _, at in model.nearest(query, stored, limit)]
+    with memory.context() as ctx:
+        model = embedding.load(ctx.settings.semantic_model)
+        stored = list(vectors.scan(ctx.db, index.Filter()))
+        positions = {each.seq: int(each.id) for each in index.every_memory(ctx.db)}
+    return lambda query, limit: [positions[seq] for _, seq in model.nearest(query, stored, limit)]
 
 
 def _search_rows(

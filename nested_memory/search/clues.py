@@ -71,7 +71,8 @@ def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -
         if len(shares) <= _MAX_CLUES:  # A long query has words enough without guesses.
             forms |= _other_forms(db, term, counts)
         clues += _word_clues(term, shares[term], forms, counts)
-    if busy := {day: strength for day, strength in days.items() if day in counts}:
+    busy = {day: strength for day, strength in days.items() if day in counts}
+    if busy and (clues or not _has_subject(shares)):  # Else all that happened then is beside it.
         clues.append(Clue("date", busy, DATE * rarity(sum(counts[day] for day in busy), total)))
     clues.sort(key=lambda clue: clue.weight, reverse=True)
     mean_length = counts.get(index.TOTAL_LENGTH, 0) / (total or 1)
@@ -98,6 +99,15 @@ def _shares(word: str) -> Iterator[tuple[str, float]]:
     for position, term in enumerate(terms, start=1):
         share = 1.0 if position == len(terms) else IDENTIFIER_PART
         yield term, share * LIGHT_WORD if term in english.LIGHT else share
+
+
+def _has_subject(shares: Mapping[str, float]) -> bool:
+    """Whether the query asks for more than what happened."""
+    return any(
+        share == 1 and term.isascii() and term not in english.common_stems()
+        for term, share in shares.items()
+        if not text.is_function(term)
+    )
 
 
 def _word_clues(
@@ -138,8 +148,9 @@ def _respellings(term: str) -> Iterator[str]:
     for at in range(1, len(term) - 1):
         head, letter, tail = term[:at], term[at], term[at + 1 :]
         yield head + tail[0] + letter + tail[1:]
-        if len(term) > 5:
-            yield head + tail
+        if len(term) <= 5:  # One letter turns a short word into another: black, block.
+            continue
+        yield head + tail
         yield from (head + added + letter + tail for added in "aeiouchlnrst" + letter)
         if letter in "aeiou":
             yield from (head + vowel + tail for vowel in "aeiou")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from nested_memory import history
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, clues, periods, scoring, semantic
+from nested_memory.search import candidates, clues, periods, scoring, semantic, text
 from nested_memory.search.boosts import Boosts
 from nested_memory.search.query import Hit, Query, Results
 from nested_memory.search.scoring import Evidence
@@ -22,7 +22,9 @@ SUPERSEDED = -0.3
 FACT_COVERS = 0.7
 """A fact stands in for its note if it holds this share of what the note matched."""
 
+_FAINT = 0.1  # Below this share of the best score, a hit must have a word of the query.
 _NOTABLE = 0.04  # About what importance and layer will add once the memory is read.
+_LONGEST_UNSPACED_WORD = 4
 _WIDENINGS = (1, 5, 25)
 _SPARE_FINALISTS = 5
 
@@ -37,7 +39,8 @@ def search(ctx: Context, query: Query) -> Results:
         if hits or not index.has_others(ctx.db, query.scope):
             return Results(hits)
         others = _Search(ctx, query, within._replace(scope=None)).hits()
-        return Results([], tuple(dict.fromkeys(hit.memory.project for hit in others)))
+    projects = dict.fromkeys(hit.memory.project for hit in others)
+    return Results([], tuple(name for name in projects if name not in (query.scope or ())))
 
 
 class _Search:
@@ -58,7 +61,8 @@ class _Search:
         for widening in _WIDENINGS:
             wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
             seeds = {*candidates.find(postings, self.clues, wanted), *self.closeness}
-            evidence = scoring.score(self.db, self.clues, seeds, (limit + LEADS) * widening)
+            leads = 0 if _is_one_word(self.query.text) else (limit + LEADS) * widening
+            evidence = scoring.score(self.db, self.clues, seeds, leads)
             self._add_meaning(evidence)
             hits = self._shown(self._finalists(evidence, finalists), evidence)
             if len(hits) >= limit or (len(seeds) < wanted and len(evidence) <= finalists):
@@ -79,8 +83,11 @@ class _Search:
             for seq, each in evidence.items()
             if (score := each.score())
         ]
+        faint = _FAINT * max(scores, default=(0, 0))[0]
         shares, boosted = {}, []
         for score, seq in sorted(scores, reverse=True)[: count * 3]:
+            if score < faint and not evidence[seq].words:
+                continue
             shares[seq] = self.boosts.of_terms(evidence[seq].terms)
             boosted.append((score * (1 + sum(shares[seq].values())), seq))
         best = [seq for _, seq in sorted(boosted, reverse=True)[:count]]
@@ -137,6 +144,12 @@ class _Search:
             if each.score() and covered >= FACT_COVERS * sum(weights.values()):
                 return facts[seq]
         return None
+
+
+def _is_one_word(query: str) -> bool:
+    """Who asks for one word wants the memories that hold it, and not their neighbours."""
+    first, *others = text.words(query) or ["-"]
+    return not others and not (text.is_unspaced(first) and len(first) > _LONGEST_UNSPACED_WORD)
 
 
 def _order(hit: Hit) -> tuple[float, float, int]:

@@ -42,7 +42,7 @@ class Evidence:
 def score(db: Database, clues: Clues, seqs: Collection[int], leads: int = 0) -> dict[int, Evidence]:
     """Evidence for these memories, and for the notes around the best `leads` of them."""
     found = _match(clues, index.read(db, seqs))
-    if leads and len(clues.each) > 1:  # Who asks for one word wants the memories that hold it.
+    if leads:
         best = sorted(found, key=lambda seq: found[seq].score(), reverse=True)[:leads]
         around = {seq + step for seq in best if found[seq].thread for step in NEIGHBOURS}
         found |= _match(clues, index.read(db, around - found.keys()))

@@ -61,3 +61,9 @@ def test_a_period_alone_finds_its_memories(remember, find, clock):
     remember("Moved the cache")
     clock.advance(days=1)
     assert find("what did we do yesterday?") == ["Moved the cache"]
+    assert find("zeppelin yesterday") == []
+
+
+def test_a_period_that_holds_everything_adds_no_hits(crowd, find):
+    crowd(["Moved the cache", *(f"Note {n}" for n in range(20))])
+    assert find("cache today") == ["Moved the cache"]

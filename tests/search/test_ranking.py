@@ -75,6 +75,12 @@ def test_a_question_about_time_prefers_a_memory_that_tells_it(remember, find):
     assert find("rotate keys")[0] == "Rotated the keys"
 
 
+def test_a_question_for_a_name_prefers_a_memory_that_gives_one(remember, find):
+    remember("The queue broker is RabbitMQ")
+    remember("The queue broker is slow")
+    assert find("Which broker do we have?")[0] == "The queue broker is RabbitMQ"
+
+
 def test_a_fact_is_shown_in_place_of_its_note(remember, distil, find):
     note = remember("Long talk, then we chose SQLite for the cache")
     distil("The cache uses SQLite", note)
