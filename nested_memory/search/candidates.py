@@ -16,8 +16,10 @@ BUDGET = 3_000
 
 COMMON_PROBES = 3
 NEGLIGIBLE = 0.2
+"""A common term with less than this share of the weightiest one's weight is not looked up."""
+
 _TIES = 2
-"""Up to this many times the number wanted are returned, if nothing tells them apart."""
+"""Up to this many times the places left are filled, if nothing tells them apart."""
 _NUDGE = 0.01
 _LONGEST_CONJUNCTION = 4
 

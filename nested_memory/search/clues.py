@@ -9,6 +9,7 @@ from nested_memory.search.indexing import LABEL_MARK
 from nested_memory.store import index
 from nested_memory.store.connection import Database
 
+# What each is worth, where an ordinary word of the query is worth 1.
 LIGHT_WORD = 0.4
 IDENTIFIER_PART = 0.6
 SPELLING = 0.3
@@ -17,10 +18,11 @@ SYNONYM = 0.8
 KIN = 0.4
 MISSPELT = 0.7
 NAME_IN_TEXT = 0.3
-NAMED = 0.75
-"""What a memory gains for opening with a name in the query, as a share of what else it earns."""
 DATE = 2.2
 DATE_WORD = 0.4
+
+NAMED = 0.75
+"""What a memory gains for opening with a name in the query, as a share of what else it earns."""
 
 _MAX_CLUES = 48
 _MAX_KIN = 4

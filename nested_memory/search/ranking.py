@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from nested_memory import history
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, clues, periods, scoring, semantic, text
+from nested_memory.search import candidates, clues, english, periods, scoring, semantic, text
 from nested_memory.search.boosts import Boosts
 from nested_memory.search.query import Hit, Query, Results
 from nested_memory.search.scoring import Evidence
@@ -19,8 +19,6 @@ LEADS = 10
 MEANING = 0.3
 """What the closest memory by embedding gains, as a share of the best score by words."""
 SUPERSEDED = -0.3
-FACT_COVERS = 0.7
-"""A fact stands in for its note if it holds this share of what the note matched."""
 
 _FAINT = 0.1  # Below this share of the best score, a hit must have a word of the query.
 _NOTABLE = 0.04  # About what importance and layer will add once the memory is read.
@@ -64,8 +62,11 @@ class _Search:
             leads = 0 if _is_one_word(self.query.text) else (limit + LEADS) * widening
             evidence = scoring.score(self.db, self.clues, seeds, leads)
             self._add_meaning(evidence)
-            hits = self._shown(self._finalists(evidence, finalists), evidence)
-            if len(hits) >= limit or (len(seeds) < wanted and len(evidence) <= finalists):
+            best = self._finalists(evidence, finalists)
+            memories = index.memories(self.db, best).values()
+            admitted = filter(self.within.admits, memories)  # A neighbour has passed no filter yet.
+            hits = self._shown((self._hit(each, evidence[each.seq]) for each in admitted), evidence)
+            if len(hits) >= limit or len(best) < finalists:
                 break
         return hits[:limit]
 
@@ -75,8 +76,8 @@ class _Search:
             for seq in self.closeness.keys() & evidence.keys():
                 evidence[seq].meaning = MEANING * best * self.closeness[seq]
 
-    def _finalists(self, evidence: Mapping[int, Evidence], count: int) -> list[Hit]:
-        """Each round looks closer at fewer: the score, then the terms, then the whole memory."""
+    def _finalists(self, evidence: Mapping[int, Evidence], count: int) -> list[int]:
+        """The memories worth reading whole, by all that the index can tell."""
         notable = f" {index.NOTABLE} "
         scores = [
             (score * (1 + _NOTABLE * (notable in each.terms)), seq)
@@ -84,20 +85,15 @@ class _Search:
             if (score := each.score())
         ]
         faint = _FAINT * max(scores, default=(0, 0))[0]
-        shares, boosted = {}, []
-        for score, seq in sorted(scores, reverse=True)[: count * 3]:
-            if score < faint and not evidence[seq].words:
-                continue
-            shares[seq] = self.boosts.of_terms(evidence[seq].terms)
-            boosted.append((score * (1 + sum(shares[seq].values())), seq))
-        best = [seq for _, seq in sorted(boosted, reverse=True)[:count]]
-        return [
-            self._hit(memory, evidence[seq], shares[seq])
-            for seq, memory in index.memories(self.db, best).items()
-            if self.within.admits(memory)  # A neighbour has passed no filter yet.
+        boosted = [
+            (score * (1 + sum(self.boosts.of_terms(evidence[seq].terms).values())), seq)
+            for score, seq in sorted(scores, reverse=True)[: count * 3]
+            if score >= faint or evidence[seq].words
         ]
+        return [seq for _, seq in sorted(boosted, reverse=True)[:count]]
 
-    def _hit(self, memory: Memory, evidence: Evidence, shares: dict[str, float]) -> Hit:
+    def _hit(self, memory: Memory, evidence: Evidence) -> Hit:
+        shares = self.boosts.of_terms(evidence.terms)
         reasons = evidence.reasons()
         base = sum(reasons.values())
         for reason, share in (*shares.items(), *self.boosts.of_memory(memory)):
@@ -137,11 +133,11 @@ class _Search:
         }
         if not facts:
             return None
-        weights = {clue: self.clues.each[clue].weight for clue in evidence.held}
         matching = scoring.score(self.db, self.clues, facts.keys())
-        for seq, each in sorted(matching.items(), key=lambda item: -item[1].score()):
-            covered = sum(weights.get(clue, 0) for clue in each.held)
-            if each.score() and covered >= FACT_COVERS * sum(weights.values()):
+        for seq, fact in sorted(matching.items(), key=lambda item: -item[1].score()):
+            lacking = [self.clues.each[clue] for clue in evidence.held.keys() - fact.held.keys()]
+            everyday = all(english.common_stems().intersection(clue.forms) for clue in lacking)
+            if fact.score() and everyday and len(lacking) <= len(fact.held):
                 return facts[seq]
         return None
 
