@@ -1,6 +1,6 @@
 """The tables of the original nested-memory (0.1), which kept its database at our default path."""
 
-from nested_memory.store import foreign
+from nested_memory.store import foreign, scrubbing
 from nested_memory.store.connection import Database
 
 _COLUMNS = {"id", "layer", "content", "tags", "importance", "created_at", "compressed"}
@@ -18,6 +18,6 @@ def holds(db: Database) -> bool:
 
 def drop(db: Database) -> None:
     """Their indexes and triggers go with them."""
-    db.execute("PRAGMA secure_delete = ON")  # The original did not redact.
+    scrubbing.overwrite_deletions(db)  # The original did not redact.
     for table in _TABLES:
         db.execute(f"DROP TABLE IF EXISTS {table}")

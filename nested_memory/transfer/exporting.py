@@ -27,4 +27,5 @@ def all_rows(db: Database, scope: Scope = None, *, grouped: bool = False) -> Ite
     with db.snapshot():
         for memory in transfers.everything(db, scope, grouped=grouped):
             sources = derivations.source_ids(db, memory.id)
-            yield records.write(memory, sources, entities.of(db, memory.seq))
+            firsthand = derivations.is_firsthand(db, memory.id)
+            yield records.write(memory, sources, entities.of(db, memory.seq), firsthand=firsthand)

@@ -63,7 +63,7 @@ def _arrivals(
         if entry.row is records.NO_ROW:
             continue
         try:
-            given, sources, mentions, ignored = records.read(entry.row)
+            given, sources, mentions, firsthand, ignored = records.read(entry.row)
             theirs, ours = placer.project_of(entry, given.get("project"))
             values = {**entry.assumed, **given, "project": ours}
             memory = records.to_memory(values, now, distill=distill)
@@ -75,7 +75,7 @@ def _arrivals(
         else:
             for key in ignored:
                 report.note(f"The field {shorten(key, 60)!r} is unknown here, and is left out.")
-            yield Arrival(draft, frozenset(given), theirs)
+            yield Arrival(draft, frozenset(given), theirs, firsthand)
 
 
 def _chunks(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:

@@ -23,6 +23,7 @@ class Arrival(NamedTuple):
     """The fields that the row itself gave."""
     project: str
     """As the file names it."""
+    firsthand: bool
 
 
 class Merger:
@@ -41,10 +42,12 @@ class Merger:
 
     def take(self, chunk: list[Arrival]) -> None:
         with self._transaction():
-            drafts = [draft for arrival in chunk if (draft := self._if_new(arrival))]
+            new = [(draft, each.firsthand) for each in chunk if (draft := self._if_new(each))]
             if not self._report.dry_run:
-                memories.store(self._db, drafts)
-        for draft in drafts:
+                memories.store(self._db, [draft for draft, _ in new])
+                for draft in (draft for draft, firsthand in new if firsthand):
+                    derivations.mark_firsthand(self._db, draft.memory.id)
+        for draft, _ in new:
             self._report.count_new(draft.memory, redacted=bool(draft.redacted))
 
     def finish(self) -> None:
@@ -113,6 +116,8 @@ class Merger:
         if changed and not self._report.dry_run:
             memories.annotate(db, here, mentions=mentions, **labels)
             derivations.link(db, here.id, sources)
+            if arrival.firsthand:
+                derivations.mark_firsthand(db, here.id)
             if state:
                 rows.update(db, [here.id], **state)
         return changed

@@ -16,7 +16,7 @@ from nested_memory import fields, memories
 from nested_memory.errors import InvalidInput
 from nested_memory.model import TOP_LAYER, Entity, Json, Memory, new_id, short_id
 from nested_memory.search import indexing
-from nested_memory.store import connection, foreign, original, schema, warnings
+from nested_memory.store import foreign, original, schema, scrubbing, warnings
 from nested_memory.store.connection import Database
 from nested_memory.transfer import backups, dates, records
 from nested_memory.transfer.records import Entry
@@ -51,7 +51,7 @@ def run(db: Database, now: datetime) -> None:
             for end in ("", "-wal", "-shm"):
                 Path(f"{db.path}{end}").chmod(0o600)
     if any(draft.redacted for draft in drafts):
-        connection.scrub(db)
+        scrubbing.scrub(db)
     done = f"Migrated {len(drafts):,} memories from the original nested-memory. Backup: {backup}"
     logging.getLogger(__name__).warning("\n  ".join([done, *changes]))
 

@@ -37,6 +37,8 @@ class Record(NamedTuple):
     """The fields of a Memory that the row states."""
     sources: tuple[str, ...]
     mentions: tuple[Entity, ...]
+    firsthand: bool
+    """Its sources only confirm it."""
     ignored: list[str]
     """Keys that have a value and mean nothing to us."""
 
@@ -60,15 +62,19 @@ def read(row: object) -> Record:
         raise InvalidInput("content is missing or blank. It takes the text to remember.")
     if "superseded_by" in given:
         given["status"] = "superseded"
-    return Record(given, given.pop("derived_from", ()), given.pop("entities", ()), ignored)
+    sources, mentions = given.pop("derived_from", ()), given.pop("entities", ())
+    return Record(given, sources, mentions, given.pop("firsthand", False), ignored)
 
 
-def write(memory: Memory, sources: list[str], mentions: list[Entity]) -> Json:
+def write(
+    memory: Memory, sources: list[str], mentions: list[Entity], *, firsthand: bool = False
+) -> Json:
     """The row from which `read` gives the same memory back."""
     optional = {
         "source": memory.source,
         "superseded_by": memory.superseded_by,
         "derived_from": sources,
+        "firsthand": firsthand,
         "entities": [entity._asdict() for entity in mentions],
         "cues": list(memory.cues),
         "pinned": memory.pinned,
@@ -152,6 +158,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "status": partial(_one_of, get_args(Status)),
     "superseded_by": fields.name,
     "derived_from": fields.names,
+    "firsthand": fields.boolean,
     "entities": _entities,
     "pinned": fields.boolean,
     "stale": fields.boolean,

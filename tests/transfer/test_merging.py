@@ -6,7 +6,7 @@ import pytest
 
 from nested_memory import forgetting, memories, transfer
 from nested_memory.model import Entity, Memory
-from nested_memory.store import counts, rows
+from nested_memory.store import counts, derivations, rows
 from nested_memory.transfer import backups, exporting, importing
 from tests.transfer.support import by_id, column, exported
 
@@ -179,6 +179,22 @@ def test_what_the_other_side_distilled_is_not_paid_for_again(ctx, elsewhere, bri
     bring(exported(elsewhere))
 
     assert by_id(ctx) == by_id(elsewhere)
+
+
+@pytest.mark.parametrize("known_before", [True, False])
+def test_a_fact_that_a_note_only_confirms_outlives_it(
+    ctx, elsewhere, bring, remember, known_before
+):
+    fact, note = remember("limit 100", layer=2), remember("the limit is still 100")
+    if known_before:
+        bring(exported(ctx), into=elsewhere)
+    derivations.link(ctx.db, fact.id, [note.id])
+    derivations.mark_firsthand(ctx.db, fact.id)
+
+    bring(exported(ctx), into=elsewhere)
+    forgetting.forget(elsewhere, note.id)
+
+    assert column(elsewhere) == ["limit 100"]
 
 
 def test_an_old_export_does_not_cancel_a_rebuild(ctx, bring, remember):
