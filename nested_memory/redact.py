@@ -35,6 +35,7 @@ _TOKEN_SHAPES = (
     r"\d{8,10}:AA[\w-]{30,}+",  # Telegram
     r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",  # JSON web token
 )
+_TOKEN_SIGNS = ("-", "_", "/", ":aa", "akia", "asia", "aiza", "ya29.", "hvs.", "sg.", "eyj")
 _TOKEN = re.compile(rf"(?<![\w-])(?P<secret>{'|'.join(_TOKEN_SHAPES)})", re.ASCII)
 
 _PRIVATE_TAG = re.compile(r"<(/?)private>", re.IGNORECASE)
@@ -76,7 +77,10 @@ def redact(text: str) -> Redacted:
     public = _without_private_spans(text)
     if public != text:
         kinds.append("private span")
-    for kind, pattern, is_secret in _RULES:
+    lower = public.lower()
+    for kind, pattern, is_secret, signs in _RULES:
+        if not any(sign in lower for sign in signs):
+            continue
         cleaned = _replace(public, pattern, is_secret)
         if cleaned != public:
             kinds.append(kind)
@@ -148,11 +152,20 @@ def _assigns(match: re.Match[str]) -> bool:
     return "=" in match["sign"] or bool(match["quoted"] or lone_word)
 
 
-_RULES: tuple[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]], ...] = (
-    ("private key", _PRIVATE_KEY, _is_literal),
-    ("token", _TOKEN, _is_literal),
-    ("token", _HEADER, _is_credential),
-    ("URL password", _URL_PASSWORD, _is_literal),
-    ("URL password", _USER_OPTION, _is_literal),
-    ("assigned secret", _ASSIGNMENT, _is_assigned_secret),
+class _Rule(NamedTuple):
+    kind: str
+    pattern: re.Pattern[str]
+    is_secret: Callable[[re.Match[str]], bool]
+    signs: tuple[str, ...]
+    """Text that has none of these, in lower case, cannot match. An import skips most rules so."""
+
+
+_SECRET_WORDS = ("pass", "pwd", "secret", "token", "credential", "key", "密", "口令")
+_RULES = (
+    _Rule("private key", _PRIVATE_KEY, _is_literal, ("-----begin",)),
+    _Rule("token", _TOKEN, _is_literal, _TOKEN_SIGNS),
+    _Rule("token", _HEADER, _is_credential, ("bearer", "authorization")),
+    _Rule("URL password", _URL_PASSWORD, _is_literal, ("://",)),
+    _Rule("URL password", _USER_OPTION, _is_literal, (" -u", " --user")),
+    _Rule("assigned secret", _ASSIGNMENT, _is_assigned_secret, _SECRET_WORDS),
 )

@@ -88,15 +88,6 @@ def explained(path: Path) -> Iterator[None]:
         raise DatabaseUnusable(f"Cannot use {path}: {error}. {_ADVICE[code]}") from error
 
 
-def scrub(db: Database) -> bool:
-    """Remove deleted text from the file and its WAL. False if a long reader was in the way.
-
-    `secure_delete` is not enough: SQLite leaves copies behind when it moves rows between pages.
-    """
-    db.execute("VACUUM")
-    return not db.value("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
 def stamp(moment: datetime) -> str:
     """The form in which times are stored. It has one width, so that text order is time order."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
