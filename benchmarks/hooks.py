@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -169,8 +170,9 @@ def _growth() -> Iterator[tuple[object, ...]]:
 
 def _slowdown(read: Callable[[str], object], unit: str) -> float:
     texts = [unit * (size // len(unit)) for size in (250_000, 1_000_000)]
-    sides = [lambda _, text=text: read(text) for text in texts]
-    short, long = map(min, support.interleaved(range(3), *sides))
+    # Processor time, since a short run may fit between two interruptions where a long one cannot.
+    timers = [timeit.Timer(partial(read, text), timer=time.process_time) for text in texts]
+    short, long = (min(timer.repeat(3, number=1)) for timer in timers)
     return long / short
 
 

@@ -85,10 +85,9 @@ def digest(*parts: object) -> bytes:
 
 def _outside_foreign_spans(text: str) -> Iterator[str]:
     """A tag that is never closed runs to the end if it opens a line, and is otherwise just text."""
-    tags = list(_FOREIGN_TAG.finditer(text))
-    last_closed = {tag[2]: tag.start() for tag in tags if tag[1]}
+    last_closed = {tag[2]: tag.start() for tag in _FOREIGN_TAG.finditer(text) if tag[1]}
     start, inside = 0, ""
-    for tag in tags:
+    for tag in _FOREIGN_TAG.finditer(text):
         closing, name = tag.groups()
         opens_line = text[max(tag.start() - 1, 0) : tag.start()] in ("", "\n")
         if closing and name == inside:
