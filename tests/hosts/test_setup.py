@@ -272,7 +272,7 @@ def test_the_registered_commands_run_and_share_the_chosen_database(home, request
 
     entry = server_entry(home.path / ".claude.json")
     (command,) = hook_commands(settings_file(home), "SessionStart")
-    assert entry["command"] == str(program[0])
+    assert entry["command"] == os.path.abspath(program[0])
     call_tool(home, entry, "memory_add", content="We chose SQLite", layer=2)
     assert "We chose SQLite" in run_hook(home, command).stdout
     assert not home.db.exists()
