@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.hosts.support import calling, first_request, write
+from tests.hosts.support import calling, first_request, read, write
 from tests.support import REPO, hosts, wait_for
 from tests.support.model_server import ModelServer, document, faithful
 
@@ -117,8 +117,11 @@ def test_the_plugin_without_nmem_says_so_and_the_prompt_goes_through(claude):
     assert json.loads(events.splitlines()[-1])["result"] == "Noted."
 
 
-def test_the_manual_way_connects(claude, host_model, installed):
+def test_the_manual_way_connects(home, claude, host_model, installed):
     claude("mcp", "add", "--scope", "user", "nested-memory", "--", installed / "nmem", "serve")
+    config = read(home.path / ".claude.json")
+    config["mcpServers"]["nested-memory"]["alwaysLoad"] = True
+    write(home.path / ".claude.json", config)
     claude("-p", "Hi.")
     assert "mcp__nested-memory__memory_add" in json.dumps(host_model.requests[0])
 
