@@ -52,12 +52,16 @@ class Evidence:
         return self.text.lower().replace("\\", "/")
 
     @cached_property
+    def _as_written(self) -> set[str]:
+        return set(_tokens(self.text))
+
+    @cached_property
     def _identifiers(self) -> set[str]:
         return set(map(_spelt_out, re.findall(r"[\w-]+", self.text, re.ASCII)))
 
     def _has(self, token: str) -> bool:
         lower = token.lower().replace("\\", "/")
-        if lower in _NAMES or self._holds(lower):
+        if token in self._as_written or lower in _NAMES or self._holds(lower):
             return True
         if _HASH.fullmatch(token):  # A hash may be shortened.
             return lower in self._lower

@@ -47,6 +47,8 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
     """Make at most one call, and commit all that follows from it. True while work remains."""
     result: Json = {"compressed": 0, "new_memory_ids": [], **job.result}
     work = _remaining(ctx, provider, job, result)
+    if work and not job.total:  # The first reply may be minutes away.
+        _advance(ctx, job, result, work)
     batch = batching.next_batch(ctx, work[0].project, work[0].queue) if work else None
     verdict = batch and check(batch, ask(ctx, provider, job, batch.request()))
     outcome = None
@@ -61,9 +63,7 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
         work = _remaining(ctx, provider, job, result)
         if hint := _hint(provider, result):
             result["hint"] = hint
-        done = sum(result.get(name, 0) for name in _FINISHED)
-        total = done + sum(each.size for each in work)
-        jobs.advance(ctx.db, job.id, done=done, total=total, result=result)
+        done, total = _advance(ctx, job, result, work)
     if batch and verdict:
         _log(batch, outcome, done=done, total=total, problems=Counter(verdict.failed.values()))
     if not work:
@@ -107,6 +107,13 @@ def _cascades(ctx: Context, job: Job, project: str, layer: int) -> bool:
         if {each.layer for each in backlog.stale(ctx.db, project)} == {4}:
             return True
     return counts.pending(ctx.db, (project,))[layer] >= ctx.settings.threshold(layer)
+
+
+def _advance(ctx: Context, job: Job, result: Json, work: list[_Work]) -> tuple[int, int]:
+    done = sum(result.get(name, 0) for name in _FINISHED)
+    total = done + sum(each.size for each in work)
+    jobs.advance(ctx.db, job.id, done=done, total=total, result=result)
+    return done, total
 
 
 def _record(result: Json, outcome: Outcome) -> None:

@@ -120,7 +120,7 @@ def test_a_reply_is_discarded_if_what_it_saw_has_changed(
 def test_outputs_marks_and_progress_commit_together(ctx, model, remember, compress):
     note = remember("a note")
     ctx.db.execute(
-        "CREATE TEMP TRIGGER fault BEFORE UPDATE OF done ON jobs "
+        "CREATE TEMP TRIGGER fault BEFORE UPDATE OF done ON jobs WHEN new.done "
         "BEGIN SELECT RAISE(ABORT, 'full'); END"
     )
     with pytest.raises(ctx.db.IntegrityError):
