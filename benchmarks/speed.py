@@ -27,7 +27,7 @@ Row = tuple[str, str, str]
 
 _BARE_SERVER = "from mcp.server import MCPServer; MCPServer('bare').run()"
 _CALLS = 150
-_STARTS = 5
+_STARTS = 7
 _EXHAUSTIVE = 500
 
 

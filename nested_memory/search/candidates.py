@@ -5,6 +5,7 @@ memories that a rare one found, or together with the other common ones.
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ BUDGET = 3_000
 
 COMMON_PROBES = 3
 NEGLIGIBLE = 0.2
-"""A common term with less than this share of the weightiest one's weight is not looked up."""
+"""A term with less than this share of the top weight is read only for want of candidates."""
 
 _TIES = 2
 """Up to this many times the places left are filled, if nothing tells them apart."""
@@ -34,13 +35,15 @@ def find(postings: Postings, clues: Clues, wanted: int, budget: float | None = N
     """The most promising memories, and among equals the last stored."""
     rare, common = _divide(_probes(clues), postings.size, budget or BUDGET)
     promise: dict[int, float] = {}
+    least = NEGLIGIBLE * rare[0].weight if rare else 0
     for probe in rare:
-        _credit(promise, postings.matching(probe.terms), probe.weight)
+        if probe.weight >= least or len(promise) < wanted:
+            _credit(promise, postings.matching(probe.terms), probe.weight)
     # An old decision must not lose its place to a crowd of newer notes with the same words.
     tie_break = [_Probe(0, _NUDGE, [NOTABLE])] if NOTABLE in clues.counts else []
     if len(promise) > wanted:
-        rare_terms = [term for probe in rare for term in probe.terms]
-        telling = [probe for probe in common if probe.weight >= NEGLIGIBLE * rare[0].weight]
+        rare_terms = [term for probe in rare if probe.weight >= least for term in probe.terms]
+        telling = [probe for probe in common if probe.weight >= least]
         for probe in telling[:COMMON_PROBES] + tie_break:
             _credit(promise, postings.matching(probe.terms, rare_terms), probe.weight)
     best = _best(promise, wanted)
@@ -106,11 +109,11 @@ def _with_common_terms(
 def _best(promise: dict[int, float], wanted: int) -> list[int]:
     if len(promise) <= wanted:
         return list(promise)
-    ranked = sorted(promise.values(), reverse=True)
-    cut = ranked[wanted - 1]
-    above = [seq for seq, value in promise.items() if value > cut]
-    tied = sorted([seq for seq, value in promise.items() if value == cut], reverse=True)
-    return above + tied[: (wanted - len(above)) * _TIES]
+    ranked = sorted(promise, key=promise.__getitem__, reverse=True)
+    cut = promise[ranked[wanted - 1]]
+    start = bisect_left(ranked, -cut, key=lambda seq: -promise[seq])
+    end = bisect_right(ranked, -cut, key=lambda seq: -promise[seq])
+    return ranked[:start] + sorted(ranked[start:end], reverse=True)[: (wanted - start) * _TIES]
 
 
 def _credit(promise: dict[int, float], seqs: Iterable[int], weight: float) -> None:

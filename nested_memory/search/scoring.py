@@ -15,6 +15,8 @@ ANSWERED = 0.9
 """And what it is worth to the next one, which probably answers."""
 NEIGHBOURS = {1: 0.55, 2: 0.55, -1: 0.5, -2: 0.3}
 """What a note's word is worth to the note so many places later in the same conversation."""
+WORTH_LENDING = 0.1
+"""A note whose words earn less than this share of the weightiest clue is not asked to lend."""
 ECHO = 0.2
 """The share of each such offer that counts even for a word that the note already has."""
 
@@ -82,9 +84,10 @@ def _match(clues: Clues, documents: Iterable[Document]) -> dict[int, Evidence]:
 
 def _lend(found: dict[int, Evidence], weights: list[float]) -> None:
     """For each clue, a note takes the best that a neighbour offers beyond what it has."""
+    least = WORTH_LENDING * weights[0] if weights else 0
     reached: dict[int, dict[int, float]] = {}
     for seq, lender in found.items():
-        if not (lender.thread and lender.held):
+        if not lender.thread or lender.words < least:
             continue
         for step, share in NEIGHBOURS.items():
             borrower = found.get(seq + step)
