@@ -1,10 +1,11 @@
 """The one metered call to a model."""
 
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 from nested_memory.context import Context
 from nested_memory.job import Job
 from nested_memory.providers import BudgetSpent, Provider, Reply, Request
+from nested_memory.providers.base import TimedOut
 from nested_memory.store import jobs, usage
 
 BYTES_PER_TOKEN = 3.5
@@ -24,10 +25,17 @@ def ask(ctx: Context, provider: Provider, job: Job, request: Request) -> Reply:
             f"({spent:,} are spent). The rest waits for tomorrow, or for a higher daily_tokens.",
             resumes_at=datetime.combine(today + timedelta(days=1), time.min).astimezone(),
         )
-    reply = provider.complete(request)
+    try:
+        reply = provider.complete(request)
+    except TimedOut:  # Uncounted, a request that is too slow would be paid for without end.
+        _count(ctx, job, today, expected, request.max_tokens)
+        raise
     # A proxy that reports no usage must not switch the budget off.
-    tokens = (reply.input_tokens or expected, reply.output_tokens)
-    with ctx.db.transaction():
-        usage.add(ctx.db, today, *tokens)
-        jobs.add_tokens(ctx.db, job.id, *tokens)
+    _count(ctx, job, today, reply.input_tokens or expected, reply.output_tokens)
     return reply
+
+
+def _count(ctx: Context, job: Job, day: date, input_tokens: int, output_tokens: int) -> None:
+    with ctx.db.transaction():
+        usage.add(ctx.db, day, input_tokens, output_tokens)
+        jobs.add_tokens(ctx.db, job.id, input_tokens, output_tokens)

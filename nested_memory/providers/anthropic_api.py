@@ -52,6 +52,8 @@ class AnthropicApi:
             wait = _seconds(error.response.headers.get("retry-after", ""))
         except anthropic.APIConnectionError as error:
             cause = type(error.__cause__ or error).__name__
+            if cause == "ReadTimeout":
+                raise base.TimedOut from None
             raise Outage(f"The model could not be reached ({cause}).") from None
         except anthropic.AnthropicError as error:
             message = f"The credential cannot be used ({type(error).__name__})."

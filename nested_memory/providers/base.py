@@ -61,6 +61,13 @@ class Outage(NestedMemoryError):
         self.retry_after = retry_after
 
 
+class TimedOut(Outage):
+    """The request was sent, and may be paid for, but no reply came in time."""
+
+    def __init__(self) -> None:
+        super().__init__(f"The model gave no answer in {TIMEOUT:.0f} seconds.")
+
+
 class Rejected(NestedMemoryError):
     """The model will not answer until the user does what `hint` says."""
 

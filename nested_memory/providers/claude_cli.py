@@ -59,7 +59,7 @@ class ClaudeCli:
         try:
             return _communicate(command, request.message)
         except subprocess.TimeoutExpired:
-            raise Outage(f"Claude Code gave no answer in {base.TIMEOUT:.0f} seconds.") from None
+            raise base.TimedOut from None
         except OSError as error:
             raise Rejected(f"Cannot run {program}: {error.strerror}.", _INSTALL_HINT) from None
 

@@ -10,7 +10,8 @@ import pytest
 
 from nested_memory import providers
 from nested_memory.config import load_settings
-from nested_memory.providers import Outage, Rejected, Request, credentials
+from nested_memory.providers import Outage, Rejected, Request, base, credentials
+from nested_memory.store import usage
 from tests.support import hosts, wait_for
 from tests.support.model_server import Answer, Failure, ModelServer
 
@@ -113,8 +114,8 @@ def install_claude(home, body):
     ],
 )
 def test_claude_cli_reads_the_result(home, result, data, problem):
-    usage = {"input_tokens": 5, "cache_read_input_tokens": 2, "output_tokens": 3}
-    install_claude(home, f"print({json.dumps(result | {'usage': usage})!r})")
+    tokens = {"input_tokens": 5, "cache_read_input_tokens": 2, "output_tokens": 3}
+    install_claude(home, f"print({json.dumps(result | {'usage': tokens})!r})")
     assert complete(provider="claude-cli") == providers.Reply(data, problem, 7, 3)
 
 
@@ -134,6 +135,20 @@ def test_claude_cli_classifies_failures(home, body, kind, cause):
         install_claude(home, body)
     with pytest.raises(kind, match=cause):
         complete(provider="claude-cli")
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "claude-cli"])
+def test_a_call_that_times_out_waits_and_counts_against_the_budget(
+    ctx, home, monkeypatch, remember, compress, provider
+):
+    monkeypatch.setattr(base, "TIMEOUT", 0.1)
+    install_claude(home, "signal.pause()")
+    remember("a note")
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(Outage, match="no answer"):
+        os.environ["ANTHROPIC_API_KEY"] = "dummy"
+        os.environ["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{mute.getsockname()[1]}"
+        compress(provider=provider)
+    assert usage.spent(ctx.db, ctx.now().date()) > 0
 
 
 def test_claude_does_not_outlive_the_worker(home):
