@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from nested_memory import fields
 from nested_memory.distill import grounding
-from nested_memory.distill.batch import Batch
+from nested_memory.distill.batch import SCHEMA, Batch
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Entity, Json, Memory
 from nested_memory.providers import Reply
+from nested_memory.providers.base import NOT_JSON
 from nested_memory.providers.offline import contradicts
 from nested_memory.redact import redact
 
@@ -58,12 +59,13 @@ class _Fault(Exception):
 
 
 def check(batch: Batch, reply: Reply) -> Verdict:
-    if reply.data is None:
-        return Verdict(failed={each.id: str(reply.problem) for each in batch.inputs})
+    data = reply.data or {}
+    if not data.keys() & SCHEMA["properties"]:  # A small model may hand the request back.
+        return Verdict(failed={each.id: reply.problem or NOT_JSON for each in batch.inputs})
     problems = {each.id: "left_out" for each in batch.inputs}
 
     def passing(name: str, read: Callable[[Batch, Json], T]) -> Iterator[T]:
-        for entry in _listed((reply.data or {}).get(name)):
+        for entry in _listed(data.get(name)):
             if isinstance(entry, dict):
                 try:
                     yield read(batch, entry)
@@ -71,7 +73,7 @@ def check(batch: Batch, reply: Reply) -> Verdict:
                     problems.update({each.id: str(fault) for each in _inputs(batch, entry)})
 
     verdict = Verdict(list(passing("memories", _item)), list(passing("confirmed", _confirmation)))
-    skipped = _inputs(batch, {"sources": reply.data.get("skipped")})
+    skipped = _inputs(batch, {"sources": data.get("skipped")})
     for memory in batch.inputs:
         if problem := _problem(batch, memory, verdict, memory in skipped, problems[memory.id]):
             verdict.failed[memory.id] = problem

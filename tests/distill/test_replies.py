@@ -59,6 +59,7 @@ BAD = [
     (Answer("The limit is 100/min."), "not_json"),
     (Answer("[" * 100_000), "not_json"),
     (Answer([]), "not_json"),
+    (lambda request: Answer(document(request)), "not_json"),
     (Failure(400, message="prompt is too long"), "cut_off"),
     (Failure(400, message="Output blocked by content filtering policy"), "refused"),
     (says(), "left_out"),
