@@ -31,8 +31,11 @@ def named(ctx: Context, paths: Iterable[Path]) -> list[Survey]:
 
 def history(ctx: Context) -> tuple[list[Survey], list[str]]:
     """All of Claude Code's transcripts, oldest first, and why any file was passed over."""
+    folder = claude_code.history_folder()
+    if not (files := sorted(folder.glob("*/*.jsonl"))):
+        return [], [f"{folder} holds no transcript. CLAUDE_CONFIG_DIR names another place."]
     surveys, problems = [], []
-    for file in sorted(claude_code.history_folder().glob("*/*.jsonl")):
+    for file in files:
         try:
             surveys.append(_survey(ctx, file, chosen_project=""))
         except NestedMemoryError as error:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from nested_memory import folders, injection
 from nested_memory.capture import turns
+from nested_memory.capture.echoes import Echoes
 from nested_memory.capture.turns import Role, Turn
 from nested_memory.model import Json
 
@@ -50,6 +51,23 @@ def read(file: BinaryIO) -> Iterator[tuple[Turn | None, int]]:
 
     The last item has no turn: it tells how far the rest was passed over.
     """
+    echoes = Echoes()
+    exchange = position = file.tell()
+    for records, end in _messages(file):
+        turn = None
+        if records:
+            said = "\n".join(map(_text, records))
+            if echoes.hear(records[0]["type"], said):
+                exchange = position
+            turn = _turn(records[0], said, echoes)
+        position = end
+        if turn or not records:
+            # Resuming after the prompt would lose track of what its reply must not repeat.
+            yield turn, exchange if echoes.withheld else position
+
+
+def _messages(file: BinaryIO) -> Iterator[tuple[list[Json], int]]:
+    """The records of each prompt and final reply, with their end; then none, with the file's."""
     reply: list[Json] = []
     position = file.tell()
     for record, end in _records(file):
@@ -58,18 +76,18 @@ def read(file: BinaryIO) -> Iterator[tuple[Turn | None, int]]:
             if reply and not _continues(reply, record):
                 # What leads up to a tool call is commentary, unless the host says that it ended.
                 if not tool_work or reply[-1]["message"].get("stop_reason") == "end_turn":
-                    yield from _turn("assistant", reply, position)
+                    yield reply, position
                 reply = []
             if tool_work:
                 reply = []
             elif role == "assistant" and _text(record):
                 reply.append(record)
             elif role == "user" and _is_typed(record):
-                yield from _turn("user", [record], end)
+                yield [record], end
         position = end
     if reply:
-        yield from _turn("assistant", reply, position)
-    yield None, position
+        yield reply, position
+    yield [], position
 
 
 def _records(file: BinaryIO) -> Iterator[tuple[Json, int]]:
@@ -80,7 +98,7 @@ def _records(file: BinaryIO) -> Iterator[tuple[Json, int]]:
             line = file.readline(MAX_LINE_BYTES)
         if not record and not line.endswith(b"\n"):
             return  # The host is still writing this line.
-        yield record, file.tell()
+        yield _typed_mid_turn(record) or record, file.tell()
 
 
 def _parse(line: bytes) -> Json:
@@ -91,6 +109,16 @@ def _parse(line: bytes) -> Json:
     except (ValueError, RecursionError):
         return {}
     return record if isinstance(record, dict) else {}
+
+
+def _typed_mid_turn(record: Json) -> Json | None:
+    """What is typed while the assistant works is filed as an attachment. Make a prompt of it."""
+    queued = record.get("attachment")
+    if not isinstance(queued, dict) or queued.get("type") != "queued_command":
+        return None
+    if queued.get("commandMode", "prompt") != "prompt":
+        return None
+    return queued | record | {"type": "user", "message": {"content": queued.get("prompt")}}
 
 
 def _role(record: Json) -> Role | None:
@@ -124,10 +152,11 @@ def _text(record: Json) -> str:
     return turns.text_of(turns.blocks(record["message"].get("content")))
 
 
-def _turn(role: Role, records: list[Json], end: int) -> Iterator[tuple[Turn, int]]:
-    first = records[0]
-    if text := turns.own_words("\n".join(map(_text, records))):
-        marks = [first[key] for key in ("uuid", "timestamp") if first.get(key)] or [None]
-        digests = tuple(turns.digest(role, text, first.get("cwd"), mark) for mark in marks)
-        source = injection.source("claude-code", first.get("sessionId"))
-        yield Turn(role, text, turns.moment(first.get("timestamp")), source, digests), end
+def _turn(first: Json, said: str, echoes: Echoes) -> Turn | None:
+    if not (text := turns.own_words(said)):
+        return None
+    role = first["type"]
+    marks = [first[key] for key in ("uuid", "timestamp") if first.get(key)] or [None]
+    digests = tuple(turns.digest(role, text, first.get("cwd"), mark) for mark in marks)
+    source = injection.source("claude-code", first.get("sessionId"))
+    return Turn(role, echoes.masked(text), turns.moment(first.get("timestamp")), source, digests)

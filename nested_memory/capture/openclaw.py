@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 
 from nested_memory import injection
 from nested_memory.capture import turns
+from nested_memory.capture.echoes import Echoes
 from nested_memory.capture.turns import Turn
 from nested_memory.model import Json
 
+_HEARTBEAT = "[OpenClaw heartbeat poll]"
 _HOST_OPENINGS = (
-    "[OpenClaw heartbeat poll]",
     "[Internal task completion event]",
     "A new session was started via /new or /reset",
     "Pre-compaction memory flush",
@@ -33,26 +34,41 @@ def read(session_id: str, history: Sequence[object]) -> Iterator[Turn]:
     So a turn is known by how often its words have occurred in the session, and by the time of the
     assistant's message at or after it, which stays the same when the session is renamed.
     """
-    messages = [each for each in history if isinstance(each, dict)]
+    messages = list(_without_heartbeats(history))
     source = injection.source("openclaw", session_id)
     occurrences: Counter[tuple[str, str]] = Counter()
+    echoes = Echoes()
     for message, answered_at in zip(messages, _answer_times(messages), strict=True):
-        if text := _words(message):
-            role = message["role"]
+        if not _is_prompt_or_reply(message):
+            continue
+        role, said = message["role"], _said(message)
+        echoes.hear(role, said)
+        if (text := turns.own_words(said)) and not text.startswith(_HOST_OPENINGS):
             occurrences[role, text] += 1
             digests = [turns.digest(role, text, session_id, occurrences[role, text])]
             digests += [turns.digest(role, text, answered_at)] if answered_at else []
-            yield Turn(role, text, _time(message), source, tuple(digests))
+            yield Turn(role, echoes.masked(text), _time(message), source, tuple(digests))
 
 
-def _words(message: Json) -> str:
+def _without_heartbeats(history: Sequence[object]) -> Iterator[Json]:
+    """The plugin skips a heartbeat's turn, but the next turn's history holds it."""
+    in_heartbeat = False
+    for message in (each for each in history if isinstance(each, dict)):
+        if message.get("role") == "user":
+            in_heartbeat = turns.without_host_text(_said(message)).lstrip().startswith(_HEARTBEAT)
+        if not in_heartbeat:
+            yield message
+
+
+def _is_prompt_or_reply(message: Json) -> bool:
     content = turns.blocks(message.get("content"))
     unfinished = message.get("stopReason") in ("toolUse", "error", "aborted")
     calls_tool = any(block.get("type") == "toolCall" for block in content)
-    if message.get("role") not in ("user", "assistant") or unfinished or calls_tool:
-        return ""
-    text = turns.own_words(_HOST_TEXT.sub("", turns.text_of(content)))
-    return "" if text.startswith(_HOST_OPENINGS) else text
+    return message.get("role") in ("user", "assistant") and not (unfinished or calls_tool)
+
+
+def _said(message: Json) -> str:
+    return _HOST_TEXT.sub("", turns.text_of(turns.blocks(message.get("content"))))
 
 
 def _answer_times(messages: list[Json]) -> list[datetime | None]:

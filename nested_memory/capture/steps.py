@@ -52,7 +52,7 @@ def _capture_batch(ctx: Context, model: Provider | None, job: Job) -> bool:
     else:
         notes = offline.notes(ctx, batch.turns)
     sizes = [each.size() for each in sources]
-    done = sum(sizes[:finished]) + batch.position
+    done = sum(sizes[:finished]) + max(batch.position, 0 if batch.full else sizes[finished])
     with ctx.db.transaction():
         result = _result(job, batch, notes, _store(ctx, batch, notes))
         jobs.advance(ctx.db, job.id, done=done, total=max(done, sum(sizes)), result=result)

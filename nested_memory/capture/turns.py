@@ -46,10 +46,13 @@ class Turn(NamedTuple):
 
 
 def own_words(text: str) -> str:
-    """`text` without what a host added. It is redacted before trimming can cut a key in half."""
+    """What may be kept of `text`. It is redacted before trimming can cut a key in half."""
+    return trimmed(redact(without_host_text(text)).text.strip(), MAX_CHARS)
+
+
+def without_host_text(text: str) -> str:
     text = fields.text(text, "text", len(text)).replace("\0", "")
-    text = _RECALLED_LINE.sub("", "".join(_outside_foreign_spans(text)))
-    return trimmed(redact(text).text.strip(), MAX_CHARS)
+    return _RECALLED_LINE.sub("", "".join(_outside_foreign_spans(text)))
 
 
 def trimmed(text: str, limit: int) -> str:

@@ -96,3 +96,7 @@ def test_wrong_arguments_are_named(home, arguments, status, complaint):
     done = home.run("capture", *arguments, check=False)
     assert done.returncode == status
     assert complaint in done.stderr
+
+
+def test_an_empty_history_says_where_it_looked(home):
+    assert str(home.path / ".claude" / "projects") in home.run("capture", "--all").stderr

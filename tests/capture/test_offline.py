@@ -150,3 +150,19 @@ def test_a_pasted_secret_reaches_no_file(home, transcript, capture, notes):
     assert "Deploys need this" in notes()[0].content
     ours = [path for path in home.path.rglob("*") if path.is_file() and path != transcript]
     assert not [path for path in ours if secret.encode() in path.read_bytes()]
+
+
+def test_a_private_span_stays_out_of_a_reply_that_is_read_later_or_written_twice(
+    transcript, capture, notes
+):
+    append(transcript, prompt("Use pnpm."), reply("Ok."), prompt("<private>Dana Voss</private>"))
+    capture(transcript)
+    echo = reply("The invoices go to Dana Voss monthly.")
+    job = capture(append(transcript, echo))
+    capture(append(transcript, prompt("Thanks."), echo))
+
+    assert job.done == job.total
+    assert [note.content for note in notes()] == [
+        "Use pnpm.",
+        "Assistant: The invoices go to [redacted] monthly.",
+    ]

@@ -6,7 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nested_memory.capture import claude_code, openclaw
-from tests.support.transcripts import lines, prompt, record, reply, tool_call, tool_result
+from tests.support.transcripts import (
+    lines,
+    prompt,
+    record,
+    reply,
+    tool_call,
+    tool_result,
+    typed_mid_turn,
+)
 
 KEY = "sk-" + "ant-" + "a1B2" * 10
 
@@ -27,6 +35,43 @@ def test_prompts_and_final_replies_are_turns_but_commentary_and_tool_work_are_no
         reply("An index is missing.", {"stop_reason": None}),
         prompt([{"type": "image", "source": {}}, {"type": "text", "text": "Add it."}]),
     ) == ["Why is checkout slow?", "An index is missing.", "Add it."]
+
+
+def test_what_is_typed_while_the_assistant_works_is_a_turn():
+    assert said(
+        prompt("Add the linter."),
+        tool_call(),
+        tool_result("1 package.json"),
+        typed_mid_turn("Use pnpm."),
+        typed_mid_turn([{"type": "text", "text": "Never npm."}]),
+        reply("Added."),
+    ) == ["Add the linter.", "Use pnpm.", "Never npm.", "Added."]
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "kept"),
+    [
+        (
+            "Bill <private>Dana Voss, 555-0142</private>",
+            "Bill dana Voss, 555-0142.",
+            "Bill [redacted].",
+        ),
+        ("Set DB_PASSWORD=hunter2", "I set it to hunter2.", "I set it to [redacted]."),
+        ("发票给<private>王小明</private>", "发票已寄给王小明了", "发票已寄给[redacted]了"),
+        (
+            "Fix <private>the Voss invoice</private> invoice",
+            "The invoice is fixed.",
+            "The invoice is fixed.",
+        ),
+    ],
+)
+def test_a_reply_does_not_bring_back_what_its_prompt_withheld(asked, answered, kept):
+    assert said(prompt(asked), typed_mid_turn("Be quick."), reply(answered))[-1] == kept
+
+
+def test_a_withheld_word_is_free_again_in_the_next_exchange():
+    first = prompt("<private>Redis</private>"), reply("Redis it is.")
+    assert said(*first, prompt("And the cache?"), reply("Redis."))[-1] == "Redis."
 
 
 def test_the_blocks_of_one_reply_are_joined_without_its_thinking():
@@ -56,12 +101,16 @@ def test_a_finished_reply_stays_when_the_host_sends_the_assistant_back_to_work()
         prompt("<nested-memory>\n## Pinned\n</nested-memory>"),
         prompt("- [0a1b2c3d 2026-03-02] Never deploy on Friday"),
         prompt("<private>my salary</private>"),
+        typed_mid_turn("The build ended", commandMode="task-notification"),
+        typed_mid_turn("From another agent", origin={"kind": "peer"}),
+        typed_mid_turn("Keep going", isMeta=True),
+        typed_mid_turn("A file", type="edited_text_file"),
         reply("API Error: 529", isApiErrorMessage=True),
         reply("No response requested.", {"model": "<synthetic>"}),
         prompt("Injected context, repeated", type="api-request-blob"),
         {"type": "from-the-future", "message": 7},
     ],
-    ids=lambda each: str(each["message"])[-45:],
+    ids=lambda each: str(each.get("message") or each["attachment"])[-45:],
 )
 def test_what_the_host_or_we_wrote_is_no_turn(host_record):
     assert said(host_record) == []

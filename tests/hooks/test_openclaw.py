@@ -83,6 +83,17 @@ def test_tool_work_and_what_the_host_or_we_added_are_not_captured(send, captured
     assert captured() == [DECISION]
 
 
+def test_the_reply_to_a_heartbeat_is_not_captured_with_the_next_turn(send, captured):
+    heartbeat = user("[OpenClaw heartbeat poll]"), assistant("Three unread mails wait.")
+    send(*heartbeat, user(DECISION, 5_000), assistant(REPLY, 6_000))
+    assert captured() == [DECISION, f"Assistant: {REPLY}"]
+
+
+def test_a_reply_does_not_bring_back_a_private_span(send, captured):
+    send(user("<private>Dana Voss</private>"), assistant("Monthly invoices go to Dana Voss."))
+    assert captured() == ["Assistant: Monthly invoices go to [redacted]."]
+
+
 def test_a_waiting_turn_is_redacted_and_a_forgotten_one_leaves_no_trace(home, ctx, send, captured):
     history = user(f"The zebra deploy needs API_KEY={'q7Zx' * 6}")
     send(history)

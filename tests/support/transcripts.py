@@ -31,6 +31,13 @@ def reply(text, message=None, **fields):
     return record("assistant", [{"type": "text", "text": text}], message, **fields)
 
 
+def typed_mid_turn(text, **fields):
+    queued = {"type": "queued_command", "prompt": text, "commandMode": "prompt", **fields}
+    filed = record("attachment", None, attachment=queued)
+    del filed["message"]
+    return filed
+
+
 def tool_call(**fields):
     block = {"type": "tool_use", "id": "call", "name": "Read", "input": {"file_path": "README.md"}}
     return record("assistant", [block], **fields)

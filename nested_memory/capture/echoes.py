@@ -1,0 +1,47 @@
+"""A reply may repeat what was removed from its prompt, where no tag or shape gives it away."""
+
+import re
+
+from nested_memory.capture import turns
+from nested_memory.capture.turns import Role
+from nested_memory.redact import MARK, redact
+from nested_memory.search import english
+
+_UNSPACED = "\u0e00-\u0eff\u2e80-\U0003ffff"  # Here each sign counts as a word.
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\w")
+_MARKS = re.compile(rf"{re.escape(MARK)}(?:[^\w\n\[]{{0,3}}{re.escape(MARK)})+")
+_HARMLESS = english.FUNCTION_WORDS | {"private", "redacted"}
+
+
+class Echoes:
+    """Follows a conversation, and masks the words of its private spans and secrets in replies."""
+
+    def __init__(self) -> None:
+        self.withheld: set[str] = set()
+        self._answered = False
+
+    def hear(self, role: Role, said: str) -> bool:
+        """Take in the next message. True if it opens an exchange, which forgets the one before."""
+        opens = role == "user" and self._answered
+        self._answered = role == "assistant"
+        if opens:
+            self.withheld.clear()
+        if role == "user":
+            self.withheld |= _withheld(turns.without_host_text(said))
+        return opens
+
+    def masked(self, text: str) -> str:
+        """The text of the message that was heard last, as it may be kept."""
+        if not (self._answered and self.withheld):
+            return text
+        text = _WORD.sub(lambda word: MARK if word[0].lower() in self.withheld else word[0], text)
+        return turns.trimmed(_MARKS.sub(MARK, text), turns.MAX_CHARS)
+
+
+def _withheld(prompt: str) -> set[str]:
+    public, removed = redact(prompt)
+    return _words(prompt) - _words(public) - _HARMLESS if removed else set()
+
+
+def _words(text: str) -> set[str]:
+    return {word[0].lower() for word in _WORD.finditer(text)}
