@@ -10,7 +10,7 @@ from nested_memory import health, injection
 from nested_memory.context import Context
 from nested_memory.injection import cost
 from nested_memory.model import Memory
-from nested_memory.store import counts, highlights
+from nested_memory.store import counts, highlights, rows
 
 MAX_CHARS = 9_500
 """Past 10,000 characters, Claude Code gives the model a file's path in place of the text."""
@@ -39,13 +39,15 @@ class _Kind(NamedTuple):
     """The part of the budget that no other kind can take from it."""
     longest: int
     """The characters of one memory past which it is cut."""
+    by_time: bool = False
+    """Notes may contradict each other, and a date does not tell which of one day's came last."""
 
 
 _PINNED = _Kind("## Pinned", 0.20, 1_000)
 _PROFILE = _Kind("## How this user and project work (L4)", 0.12, 800)
 _PROCEDURES = _Kind("## Procedures (L3)", 0.12, 500)
 _FACTS = _Kind("## Facts and decisions (L2)", 0.26, 300)
-_NOTES = _Kind("## Recent notes (L1)", 0.12, 240)
+_NOTES = _Kind("## Recent notes (L1), newest first", 0.12, 240, by_time=True)
 
 
 class _Section:
@@ -54,9 +56,9 @@ class _Section:
     def __init__(
         self, kind: _Kind, ranked: Iterator[Memory], room: int, with_project: bool
     ) -> None:
-        self.heading = kind.heading
         self.reserved = int(room * kind.share)
-        self.lines: dict[str, str] = {}
+        self.shown: list[tuple[Memory, str]] = []
+        self._kind = kind
         self._ranked = ranked
         self._next = next(ranked, None)
         self._with_project = with_project
@@ -68,12 +70,18 @@ class _Section:
         if self._next is None:
             return 0
         line = injection.line(self._next, self._longest, with_project=self._with_project)
-        needed = cost(line) + (0 if self.lines else cost(self.heading))
+        needed = cost(line) + (0 if self.shown else cost(self._kind.heading))
         if needed > room:
             return 0
-        self.lines[self._next.id] = line
+        self.shown.append((self._next, line))
         self._next = next(self._ranked, None)
         return needed
+
+    def lines(self) -> list[str]:
+        shown = self.shown
+        if self._kind.by_time:
+            shown = sorted(shown, key=lambda each: rows.position(each[0]), reverse=True)
+        return [self._kind.heading, *(line for _, line in shown)] if shown else []
 
 
 def compose(ctx: Context) -> Briefing:
@@ -83,9 +91,8 @@ def compose(ctx: Context) -> Briefing:
         lines = _warning_lines(warnings, room // 4)
         closing_room = min(_CLOSING_CHARS, room // 4)
         sections = _filled(ctx, room - sum(map(cost, lines)) - closing_room)
-        shown = tuple(memory_id for section in sections for memory_id in section.lines)
-        for section in sections:
-            lines += [section.heading, *section.lines.values()] if section.lines else []
+        shown = tuple(memory.id for section in sections for memory, _ in section.shown)
+        lines += [line for section in sections for line in section.lines()]
         lines += _closing(ctx, shown, closing_room)
     return Briefing(injection.framed(lines) if lines else "", shown, warnings)
 

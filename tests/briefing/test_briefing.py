@@ -67,6 +67,19 @@ def test_many_pins_get_the_spare_room_but_not_the_share_of_facts(ctx, clock, rem
     assert len(told.text) > 5_500
 
 
+def test_notes_of_one_day_are_listed_so_that_the_last_word_is_plain(ctx, clock, remember):
+    for content, importance in [("Use MySQL", 0.9), ("Use Oracle", 0.3), ("Use Postgres", 0.5)]:
+        clock.advance(minutes=1)
+        remember(content, importance=importance)
+
+    assert re.findall(r"newest first|Use \w+", compose(ctx).text) == [
+        "newest first",
+        "Use Postgres",
+        "Use Oracle",
+        "Use MySQL",
+    ]
+
+
 def test_an_important_note_is_not_buried_by_later_chatter(ctx, clock, remember):
     note = remember("The staging database is shared with the mobile team", importance=0.9)
     crowd(ctx, clock, 40, layers=[1], importance=0.2)
