@@ -33,11 +33,15 @@ def is_present() -> bool:
 
 
 def wire(plan: Plan, settings: Settings) -> None:
-    command = launcher.hook(settings).shell()
-    add = partial(_add_hooks, command=command)
+    hook = launcher.hook(settings)
+    add = partial(_add_hooks, hook=hook)
     # Without alwaysLoad the model has to search for the tools before it can call them.
     plan.add(servers.register(NAME, servers_file(), settings, type="stdio", alwaysLoad=True))
-    details = [f"on {', '.join(EVENTS)}:", command]
+    details = [
+        "they brief each conversation, and take notes from your prompts and Claude's replies",
+        f"on {', '.join(EVENTS)}:",
+        hook.shell(),
+    ]
     plan.add(files.json_step(f"Add hooks to {NAME} in", settings_file(), add, details))
     if _has_plugin(files.read_json(settings_file())):
         plan.notes.append("The plugin is on too. Its hooks will stand aside for these.")
@@ -85,17 +89,18 @@ def _check_plugin(name: str, program: str) -> Check:
     return Check(name, "fail", f"the plugin cannot find {program} on PATH", RUN_SETUP)
 
 
-def _add_hooks(document: Json, command: str) -> None:
+def _add_hooks(document: Json, hook: Launcher) -> None:
     hooks = files.member(document, "hooks", dict)
     for event in EVENTS:
         groups = files.member(hooks, event, list)
         present = _our_hooks(document, event)
-        if len(present) == 1:  # Its place, matcher and timeout may be the user's work.
-            present[0]["command"] = command
+        if len(present) == 1:  # Its place, matcher, timeout and variables may be the user's work.
+            former = Launcher.from_shell(present[0]["command"])
+            present[0]["command"] = hook.in_place_of(former).shell()
             continue
         _remove_from(groups)
         groups.append(
-            {"hooks": [{"type": "command", "command": command, "timeout": _HOOK_SECONDS}]}
+            {"hooks": [{"type": "command", "command": hook.shell(), "timeout": _HOOK_SECONDS}]}
         )
 
 

@@ -52,7 +52,11 @@ def json_step(summary: str, path: Path, change: Change, details: Sequence[str] =
 
     def apply() -> None:
         # A running host may have written to its file while the user read the plan.
-        if text := _changed(path, change):
+        text = _changed(path, change)
+        if text and json.loads(text) == {} and _is_of_our_making(path, change):
+            back_up(path)
+            path.unlink()
+        elif text:
             replace(path, text)
 
     return Step(f"{summary} {path}", apply, details)
@@ -82,11 +86,22 @@ def back_up(path: Path) -> Path | None:
     """Copy the file, if there is one, to the first free name of the form NAME.nmem-1.bak."""
     if not path.exists():
         return None
-    names = (path.with_name(f"{path.name}.nmem-{number}.bak") for number in count(1))
+    names = (_backup_name(path, number) for number in count(1))
     backup = next(name for name in names if not os.path.lexists(name))
     backup.touch(0o600)  # Such files hold tokens, so the copy is never more open than its source.
     shutil.copy2(path, backup)
     return backup
+
+
+def _backup_name(path: Path, number: int) -> Path:
+    return path.with_name(f"{path.name}.nmem-{number}.bak")
+
+
+def _is_of_our_making(path: Path, removal: Change) -> bool:
+    """A file that was there before setup has a first backup with nothing of ours to remove."""
+    first = _backup_name(path, 1)
+    was_there = first.is_file() and _changed(first, removal) is None
+    return not (was_there or path.is_symlink())
 
 
 def _changed(path: Path, change: Change) -> str | None:

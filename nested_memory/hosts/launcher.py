@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from nested_memory.hosts.files import lookup
 from nested_memory.model import Json
 
 DB, CONFIG, LOG = "NESTED_MEMORY_DB", "NESTED_MEMORY_CONFIG", "NESTED_MEMORY_LOG"
-CARRIED = (DB, CONFIG, LOG, "PYTHONPATH")
+_CARRIED = (DB, CONFIG, LOG, "PYTHONPATH")
 """The variables that setup looks after. Any other in a host's entry is the user's."""
 
 RUN_SETUP = "Run `nmem setup`."
@@ -53,6 +53,11 @@ class Launcher:
             env[assignment[1]] = assignment[2]
             del words[0]
         return cls(words[0] if words else "", words[1:], env)
+
+    def in_place_of(self, former: "Launcher") -> "Launcher":
+        """This one, with the variables that the user gave the former."""
+        theirs = {name: value for name, value in former.env.items() if name not in _CARRIED}
+        return replace(self, env=theirs | self.env)
 
     def shell(self) -> str:
         assignments = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()]

@@ -13,12 +13,20 @@ from nested_memory.hosts.plan import Plan, Step
 from nested_memory.providers import credentials
 
 _OUTLOOK = {
-    "anthropic": "Provider: anthropic. Notes are sent to the API to be distilled, on your key.",
-    "claude-cli": "Provider: claude-cli. Notes are distilled by `claude -p`, on your subscription.",
+    "anthropic": "Provider: anthropic. Conversations and notes go to the API, on your key.",
+    "claude-cli": (
+        "Provider: claude-cli. Conversations and notes go to `claude -p`, on your subscription."
+    ),
     "offline": (
         "Provider: offline. Nothing leaves this machine, and L3 and L4 wait for a model.\n"
         "For a model, run `nmem setup --provider anthropic` with ANTHROPIC_API_KEY set,\n"
         "or `nmem setup --provider claude-cli` to spend your Claude subscription."
+    ),
+    "auto": (
+        "Provider: auto, which is offline for now: L3 and L4 wait for a model.\n"
+        "Once your agent or shell has ANTHROPIC_API_KEY, conversations and notes go to the API.\n"
+        "`nmem setup --provider offline` rules that out, and\n"
+        "`nmem setup --provider claude-cli` spends your Claude subscription instead."
     ),
 }
 
@@ -27,7 +35,7 @@ def wire(plan: Plan, settings: Settings, *, chosen: bool) -> None:
     """`chosen` says that the user has just named `settings.provider`."""
     name = providers.provider_name(settings)
     values = {"provider": settings.provider} if chosen else {}
-    plan.notes.append(_OUTLOOK[name])
+    plan.notes.append(_OUTLOOK[settings.provider if name == "offline" else name])
     if name == "anthropic":
         _keep_credential(plan, settings)
     if name == "claude-cli":

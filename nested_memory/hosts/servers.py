@@ -1,5 +1,6 @@
 """Our entry under `mcpServers`, which Claude Code and Claude Desktop spell alike."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from nested_memory.checks import Check
@@ -18,9 +19,7 @@ def register(host: str, path: Path, settings: Settings, **extras: object) -> Ste
 
     def change(document: Json) -> None:
         entry = files.member(files.member(document, _SERVERS, dict), NAME, dict)
-        theirs = files.lookup(entry, "env").items()
-        env = {name: value for name, value in theirs if name not in launcher.CARRIED} | server.env
-        entry.update(extras, command=server.command, args=server.args, env=env)
+        entry.update(extras, **asdict(server.in_place_of(Launcher.from_json(entry))))
 
     # An entry that leads to another machine is the user's choice, and none of our business.
     if _is_remote(path):

@@ -72,3 +72,10 @@ def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model):
 def test_offline_saves_no_key(nmem, model):
     nmem("setup", "--yes", "--provider", "offline")
     assert not credentials.key_path(load_settings()).exists()
+
+
+def test_only_offline_by_choice_promises_that_nothing_leaves_the_machine(nmem):
+    assert "Nothing leaves" in nmem("setup", "--dry-run", "--provider", "offline")
+    by_default = nmem("setup", "--dry-run", "--provider", "auto")
+    assert "Nothing leaves" not in by_default
+    assert "go to the API" in by_default

@@ -67,6 +67,32 @@ def test_setup_twice_then_uninstall_leaves_their_settings_and_the_memories(home,
     assert "nothing to remove" in nmem("uninstall")
 
 
+def test_uninstall_deletes_the_files_that_setup_made_but_not_an_empty_one_of_theirs(
+    home, nmem, desktop
+):
+    write(desktop, {"mcpServers": {}})
+    settings_file(home).parent.mkdir()
+    for _ in range(2):
+        nmem("setup", "--yes")
+        assert settings_file(home).exists()
+        nmem("uninstall", "--yes")
+
+        assert not settings_file(home).exists()
+        assert not (home.path / ".claude.json").exists()
+        assert read(desktop) == {}
+
+
+def test_a_variable_that_they_gave_a_hook_outlives_setup(home, nmem):
+    theirs = {"type": "command", "command": "NESTED_MEMORY_CAPTURE=0 /old/nmem-hook"}
+    write(settings_file(home), {"hooks": {"Stop": [{"hooks": [theirs]}]}})
+
+    nmem("setup", "--yes")
+
+    (command,) = hook_commands(settings_file(home), "Stop")
+    assert command.startswith("NESTED_MEMORY_CAPTURE=0 ")
+    assert "/old/" not in command
+
+
 def test_an_empty_home_is_made_ready_for_claude_code(home, nmem):
     assert "not installed yet" in nmem("setup", "--yes")
 
