@@ -34,7 +34,7 @@ def examine() -> list[Check]:
     return [*found, _hooks(), *hosts.checks(settings)]
 
 
-def repair() -> None:
+def rebuild() -> None:
     """Rebuild what can be derived from the memories, and clear out deleted text."""
     with opened(load_settings()) as ctx:
         indexing.rebuild(ctx.db)

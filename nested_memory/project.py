@@ -41,7 +41,8 @@ def named(name: str) -> str:
     """The project that a user means by `name`. A git remote's URL serves as one."""
     if name.lower() in (GLOBAL_NAME, EVERY_PROJECT):
         return GLOBAL
-    return normalise_remote(name) if "://" in name or name.startswith("git@") else name
+    is_url = "://" in name or ":" in name.partition("@")[2]
+    return normalise_remote(name) if is_url else name
 
 
 def normalise_remote(url: str) -> str:

@@ -18,11 +18,11 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the database, index, worker, provider, budget and hosts, and say how to mend each."""
-    from nested_memory import doctor
+    from nested_memory.doctor import examine, rebuild
 
     if repair:
-        doctor.repair()
-    checks = doctor.examine()
+        rebuild()
+    checks = examine()
     healthy = all(check.state != "fail" for check in checks)
     if as_json:
         output.print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})

@@ -117,7 +117,7 @@ def test_a_project_sees_its_own_and_global_memories(memory):
 
 
 def test_a_remote_url_names_its_project(memory):
-    memory.in_project("git@example.com:shop/api.git").add("note")
+    memory.in_project("deploy@example.com:shop/api.git").add("note")
     assert contents(memory.in_project("example.com/shop/api").list()) == ["note"]
 
 
