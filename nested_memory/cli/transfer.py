@@ -51,13 +51,14 @@ def import_(
     """Bring in memories from JSON Lines, JSON, Markdown or another memory tool."""
     from nested_memory import transfer, workers
     from nested_memory.opening import opened
+    from nested_memory.transfer.dry_run import opened as opened_dry
 
     if everywhere and project:
         raise InvalidInput("--global and --project contradict each other. Give one.")
     if not file.strip():
         raise InvalidInput("FILE is blank. It takes the path of a file or a folder.")
     settings = load_settings(project=GLOBAL_NAME if everywhere else project)
-    with opened(settings) as ctx:
+    with opened_dry(settings) if dry_run else opened(settings) as ctx:
         with output.progress() as bar:
             task = bar.add_task("Importing", total=None)
             report = transfer.import_file(
@@ -140,13 +141,11 @@ def _show(report: "Report", settings: "Settings", *, as_json: bool) -> None:
     for name, n in report.projects.most_common():
         output.say(f"  {n:>7,}  {name or GLOBAL_NAME}")
     if report.pending:
-        output.say(_cost(report.estimated_tokens, settings.daily_tokens))
+        advice = " With --no-distill they cost none." if report.dry_run else ""
+        output.say(_cost(report.estimated_tokens, settings.daily_tokens) + advice)
 
 
 def _cost(tokens: int, daily_tokens: int) -> str:
     days = -(-tokens // daily_tokens) if daily_tokens else 0
     spread = f", over {days:,} days at {daily_tokens:,} a day" if days > 1 else ""
-    return (
-        f"Distilling them with a model costs about {tokens:,} tokens{spread}. "
-        "Rows imported with --no-distill cost none."
-    )
+    return f"Distilling them with a model costs about {tokens:,} tokens{spread}."

@@ -16,6 +16,15 @@ def is_sound(db: Database) -> bool:
         raise
 
 
+def in_memory(path: Path, source: Database | None) -> Database:
+    """A stand-in for the file at `path`, which holds what `source` does, or nothing."""
+    copy = sqlite3.connect(":memory:", isolation_level=None, factory=Database)
+    copy.path, copy.row_factory = path, sqlite3.Row
+    if source:
+        source.backup(copy)
+    return copy
+
+
 def write(db: Database, target: Path) -> None:
     with closing(sqlite3.connect(target)) as copy:
         db.backup(copy)  # In one step, which sees one state and which no writer can restart.

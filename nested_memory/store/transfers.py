@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nested_memory.model import Memory, Scope
 from nested_memory.store import rows
-from nested_memory.store.connection import Database, in_scope
+from nested_memory.store.connection import Database, in_scope, stamp
 
 
 def everything(db: Database, scope: Scope, *, grouped: bool) -> Iterator[Memory]:
@@ -16,6 +16,20 @@ def everything(db: Database, scope: Scope, *, grouped: bool) -> Iterator[Memory]
 
 def last_seq(db: Database) -> int:
     return int(db.value("SELECT coalesce(max(seq), 0) FROM memories"))
+
+
+def peers(db: Database, memory: Memory, source_id: str, *, until: int) -> list[Memory]:
+    """What was distilled from the source, up to `until`, with the memory's layer, project and date.
+
+    A distilled memory takes its date from its sources, so two machines give it the same one.
+    """
+    return rows.select(
+        db,
+        """JOIN derivations ON m.id = memory_id
+           WHERE source_id = (SELECT id FROM memories WHERE id = ? AND seq <= ?) AND seq <= ?
+               AND layer = ? AND project = ? AND created_at = ? ORDER BY status, seq""",
+        (source_id, until, until, memory.layer, memory.project, stamp(memory.created_at)),
+    )
 
 
 def relink(db: Database, old_id: str, new_id: str, *, after: int) -> None:

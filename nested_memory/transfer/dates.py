@@ -20,6 +20,10 @@ _RESPELLINGS = (
 _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 
 
+class _NamedZone(Exception):
+    """One such as CST, which is in China, Cuba and Chicago."""
+
+
 def read(value: object, field: str) -> datetime:
     """The moment in UTC, which is also how a time without a zone is taken."""
     spelling = fields.text(value, field, _MAX_LENGTH).strip()
@@ -28,6 +32,11 @@ def read(value: object, field: str) -> datetime:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except InvalidInput:
         raise
+    except _NamedZone:
+        raise InvalidInput(
+            f"{field} {spelling!r} names its zone, and such names differ between countries. "
+            "Write the offset, such as -08:00."
+        ) from None
     except (ValueError, ArithmeticError):
         takes = "a whole date such as 2026-03-02 or 2026-03-02T10:15:00+01:00"
         raise fields.refusal(field, takes, value) from None
@@ -70,5 +79,5 @@ def _parse_freely(spelling: str, field: str) -> datetime:
 
 def _offset(zone: str | None, seconds: int | None) -> int:
     if zone and seconds is None:
-        raise ValueError("a zone such as CST means different things in different countries")
+        raise _NamedZone
     return seconds or 0

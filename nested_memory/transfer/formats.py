@@ -33,7 +33,8 @@ _KNOWN = (
     "Import reads JSON Lines, a JSON array, Markdown, Claude Code's memory folder, and the files "
     "of nested-memory, claude-mem, mcp-memory-service and the MCP memory server."
 )
-_JSON_DOCUMENT = re.compile(r'\[\s*+(?:[{\["]|\](?!\()|\Z)|\{\s*?\n')
+# Markdown may open with a bracket too: [a link](…), [](…) or [[a wiki link]].
+_JSON_DOCUMENT = re.compile(r'\[\s*+(?:[{"]|\[(?!\w)|\](?!\()|\Z)|\{\s*?\n')
 
 
 class Source(NamedTuple):
@@ -61,6 +62,8 @@ def _open_file(path: Path, encoding: str | None) -> Iterator[Source]:
     try:
         with file:
             if file.peek().startswith(b"SQLite format 3\0"):
+                if path == STDIN:
+                    raise NestedMemoryError("A database cannot be piped in. Name its file.")
                 with closing(foreign.open_read_only(path)) as db:
                     yield _recognise_database(db)
             else:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from nested_memory import folders, memories
 from nested_memory.context import Context
@@ -17,6 +18,7 @@ from nested_memory.transfer.report import Report
 # Each chunk is read and redacted outside the write lock, which is when other writers get it.
 _CHUNK_ROWS = 500
 _CHUNK_CHARACTERS = 200_000
+_CLOCK_SKEW = timedelta(days=1)
 
 OnProgress = Callable[[int, float | None], None]
 """Takes the number of rows so far, and the share of the file that they make if that is known."""
@@ -37,8 +39,9 @@ def import_file(
     it had stored, and the next one adds the rest.
     """
     path = formats.STDIN if path == "-" else folders.absolute(path)
-    if path != formats.STDIN and path.exists() and path.samefile(ctx.db.path):
-        raise NestedMemoryError(f"{path} is the database in use: its memories are here already.")
+    with suppress(OSError):  # Either may be missing.
+        if path.samefile(ctx.db.path):
+            raise NestedMemoryError(f"{path} is the database in use: its memories are here.")
     with formats.open_source(path, encoding) as source:
         report = Report(source.format, dry_run)
         merger = Merger(ctx.db, report)
@@ -75,7 +78,9 @@ def _arrivals(
         else:
             for key in ignored:
                 report.note(f"The field {shorten(key, 60)!r} is unknown here, and is left out.")
-            yield Arrival(draft, frozenset(given), theirs, firsthand)
+            if memory.created_at > now + _CLOCK_SKEW:
+                report.note(f"{entry.place}: its date is in the future, so it counts as newest.")
+            yield Arrival(draft, frozenset(given), theirs, placer.former_name(theirs), firsthand)
 
 
 def _chunks(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:

@@ -11,10 +11,22 @@ from nested_memory.transfer.records import Entry, plain_key
 
 MAX_DOCUMENT = 50_000_000
 
-_DECODER = json.JSONDecoder(strict=False)  # People type real tabs into strings.
 _GAP = re.compile(r"[\s,\ufeff]*")
 _COLON = re.compile(r"\s*:\s*")
 _LIST_KEYS = ("memories", "results")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> object:
+    """A dict would keep the last value of a repeated key, and lose the others in silence."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        for key, value in pairs:
+            if members[key] != value:
+                return InvalidInput(f"{key[:60]!r} is given twice. Remove one.")
+    return members
+
+
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_object)  # People type real tabs.
 
 
 def read_lines(file: TextIO) -> Iterator[Entry]:

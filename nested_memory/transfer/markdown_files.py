@@ -1,12 +1,13 @@
 """Find the Markdown files that belong together, as in Claude Code's own memory folder."""
 
+import io
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from nested_memory import fields
 from nested_memory.errors import InvalidInput, NestedMemoryError
-from nested_memory.transfer import markdown, placing, text
+from nested_memory.transfer import markdown, placing, readable, text
 from nested_memory.transfer.records import Entry
 
 _INDEX = "MEMORY.md"
@@ -44,6 +45,9 @@ def read_one(path: Path, document: str, encoding: str | None) -> Iterator[Entry]
 
 
 def _entries(path: Path, document: str, indexed: frozenset[str]) -> Iterator[Entry]:
+    if document.startswith(readable.TITLE):
+        yield from readable.read(io.StringIO(document))
+        return
     assumed = {
         "source": fields.name(path.name, "source"),
         "created_at": datetime.fromtimestamp(int(path.stat().st_mtime), UTC),

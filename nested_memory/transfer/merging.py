@@ -23,6 +23,8 @@ class Arrival(NamedTuple):
     """The fields that the row itself gave."""
     project: str
     """As the file names it."""
+    former_project: str | None
+    """As an import before the repository gained its remote named it."""
     firsthand: bool
 
 
@@ -37,8 +39,11 @@ class Merger:
         self._owners: dict[str, int] = {}
         """The ids that rows of this file brought along, each with a hash of its row."""
         self._renamed: dict[str, str] = {}
-        self._superseded_here: list[str] = []
-        self._superseded_there: list[str] = []
+        self._superseded_here: list[tuple[str, str]] = []
+        self._superseded_there: list[tuple[str, str | None]] = []
+        """Each of these two pairs a memory with its replacement."""
+        self._rivals: list[tuple[str, str, str]] = []
+        """Memories that each side replaced, with our replacement and the file's."""
 
     def take(self, chunk: list[Arrival]) -> None:
         with self._transaction():
@@ -52,17 +57,22 @@ class Merger:
 
     def finish(self) -> None:
         """Follow the links that could not be followed until every row had arrived."""
+        for old_id, ours, theirs in self._rivals:
+            if ours != self._ours(theirs):
+                self._report.note(
+                    f"{short_id(old_id)} was replaced here by {short_id(ours)}, and in the file "
+                    f"by {short_id(theirs)}. Both are kept."
+                )
         if self._report.dry_run or not (self._report.imported or self._report.updated):
             return
         with self._db.transaction():
             for old_id, new_id in self._renamed.items():
                 transfers.relink(self._db, old_id, new_id, after=self._last_old_seq)
-        for memory_id in self._superseded_there + list(
-            filter(self._built_on, self._superseded_here)
-        ):
+        supersessions = [(old, self._ours(new)) for old, new in self._superseded_there]
+        supersessions += [(old, new) for old, new in self._superseded_here if self._built_on(old)]
+        for old_id, new_id in supersessions:
             with self._db.transaction():
-                old = rows.get(self._db, memory_id)
-                if old and (new := rows.get(self._db, old.superseded_by or "")):
+                if (old := rows.get(self._db, old_id)) and (new := rows.get(self._db, new_id)):
                     history.supersede(self._db, old, new)
 
     def _built_on(self, memory_id: str) -> bool:
@@ -74,22 +84,30 @@ class Merger:
         return self._db.snapshot() if self._report.dry_run else self._db.transaction()
 
     def _if_new(self, arrival: Arrival) -> Draft | None:
-        memory_id = self._id_for(arrival)
-        if memory_id and not (here := rows.get(self._db, memory_id)):
-            return arrival.draft._replace(memory=replace(arrival.draft.memory, id=memory_id))
-        self._report.duplicates += 1
-        if memory_id and here:
+        memory_id = self._own_id(arrival) if "id" in arrival.stated else self._made_id(arrival)
+        if memory_id:
+            here = rows.get(self._db, memory_id) or self._twin(arrival.draft)
+            if not here:
+                return arrival.draft._replace(memory=replace(arrival.draft.memory, id=memory_id))
             self._report.updated += self._merge(here, arrival)
+        self._report.duplicates += 1
         return None
 
-    def _id_for(self, arrival: Arrival) -> str | None:
-        """The same id at every import of this row. None if this file has had the row before."""
+    def _made_id(self, arrival: Arrival) -> str:
+        """For a row without an id: the same one at every import."""
         memory = arrival.draft.memory
-        if "id" not in arrival.stated:
-            # Two turns that both say "Thanks!" are two memories, so each repeat is numbered.
-            traits = _traits(memory, arrival, arrival.project)
-            self._repeats[hash(traits)] += 1
-            return _digest(*traits, self._repeats[hash(traits)])
+        traits = _traits(memory, arrival, arrival.project)
+        # Two turns that both say "Thanks!" are two memories, so each repeat is numbered.
+        repeat = self._repeats[hash(traits)] = self._repeats[hash(traits)] + 1
+        if arrival.former_project:
+            earlier = _digest(*_traits(memory, arrival, arrival.former_project), repeat)
+            if rows.get(self._db, earlier):
+                return earlier
+        return _digest(*traits, repeat)
+
+    def _own_id(self, arrival: Arrival) -> str | None:
+        """The row's id, unless another memory has it. None if this file has had the row before."""
+        memory = arrival.draft.memory
         traits = _identity(memory, arrival)
         here = None if memory.id in self._owners else rows.get(self._db, memory.id)
         taken = here and _identity(here, arrival) != traits
@@ -103,13 +121,29 @@ class Merger:
         self._owners[memory_id] = hash(traits)
         return memory_id
 
+    def _twin(self, draft: Draft) -> Memory | None:
+        """The same memory under another id, since this side distilled the same source too."""
+        there = draft.memory
+        for source in sorted(self._known_sources(draft)):
+            for here in transfers.peers(self._db, there, source, until=self._last_old_seq):
+                if here.id not in self._owners and _wording(here) == _wording(there):
+                    self._renamed[there.id] = here.id
+                    return here
+        return None
+
+    def _known_sources(self, draft: Draft) -> set[str]:
+        """Those that mean something outside the file, by the ids that they have here."""
+        return {self._ours(each) for each in draft.sources if len(each) >= _UNIQUE_ID_LENGTH}
+
+    def _ours(self, memory_id: str | None) -> str:
+        return self._renamed.get(memory_id or "", memory_id or "")
+
     def _merge(self, here: Memory, arrival: Arrival) -> bool:
         """Add what the file knows of a memory that is here. Whether that was anything."""
         db, draft = self._db, arrival.draft
         state = self._supersession(here, draft.memory) | _progress(db, here, draft.memory)
         labels = _labels(here, arrival)
-        sources = {each for each in draft.sources if len(each) >= _UNIQUE_ID_LENGTH}
-        sources -= {here.id, *derivations.source_ids(db, here.id)}
+        sources = self._known_sources(draft) - {here.id, *derivations.source_ids(db, here.id)}
         known = {entity.name.casefold() for entity in entities.of(db, here.seq)}
         mentions = [each for each in draft.mentions if each.name.casefold() not in known]
         changed = bool(state or labels or sources or mentions)
@@ -125,20 +159,17 @@ class Merger:
     def _supersession(self, here: Memory, there: Memory) -> Json:
         """One made on either side holds, and what rests on the memory must then follow."""
         if there.current:
-            if not here.current:
-                self._superseded_here.append(here.id)
+            if here.superseded_by:
+                self._superseded_here.append((here.id, here.superseded_by))
             return {}
-        successor = rows.get(self._db, there.superseded_by or "")
+        successor = rows.get(self._db, self._ours(there.superseded_by))
         if here.current:
             if successor and history.latest(self._db, successor.id).id == here.id:
                 return {}  # The two sides chose opposite ways. One of the pair must stay current.
-            self._superseded_there.append(here.id)
+            self._superseded_there.append((here.id, there.superseded_by))
             return {"status": "superseded", "superseded_by": there.superseded_by}
         if here.superseded_by and there.superseded_by and not successor:
-            self._report.note(
-                f"{short_id(here.id)} was replaced here by {short_id(here.superseded_by)}, and in "
-                f"the file by {short_id(there.superseded_by)}. Both are kept."
-            )
+            self._rivals.append((here.id, here.superseded_by, there.superseded_by))
         return {}
 
 

@@ -38,13 +38,7 @@ def run(db: Database, now: datetime) -> None:
         if not original.holds(db):
             return
         backup = backups.before_migration(db.path)
-        converted = _convert(db, now)
-        original.drop(db)
-        schema.migrate(db, 0)
-        indexing.rebuild(db)
-        drafts = list(_drafts(converted))
-        memories.store(db, drafts)
-        changes = [_said(each, change) for each in converted for change in each.changes]
+        drafts, changes = rewrite(db, now)
         if changes:
             warnings.put(db, backups.MIGRATION_WARNING, _warning(changes, backup))
         with suppress(OSError):  # The file may belong to another user.
@@ -54,6 +48,19 @@ def run(db: Database, now: datetime) -> None:
         scrubbing.scrub(db)
     done = f"Migrated {len(drafts):,} memories from the original nested-memory. Backup: {backup}"
     logging.getLogger(__name__).warning("\n  ".join([done, *changes]))
+
+
+def rewrite(db: Database, now: datetime) -> tuple[list[memories.Draft], list[str]]:
+    """Replace the original's tables with ours. What was stored, and each value that changed."""
+    converted = _convert(db, now)
+    original.drop(db)
+    schema.migrate(db, 0)
+    indexing.rebuild(db)
+    drafts = list(_drafts(converted))
+    memories.store(db, drafts)
+    return drafts, [
+        f"{short_id(each.memory.id)}: {change}" for each in converted for change in each.changes
+    ]
 
 
 def entries(db: Database, now: datetime) -> Iterator[Entry]:
@@ -163,10 +170,6 @@ def _drafts(converted: list[_Converted]) -> Iterator[memories.Draft]:
         if draft.redacted:
             each.changes.append(f"redacted: {', '.join(draft.redacted)}")
         yield draft
-
-
-def _said(converted: _Converted, change: str) -> str:
-    return f"{short_id(converted.memory.id)}: {change}"
 
 
 def _warning(changes: list[str], backup: Path) -> str:

@@ -19,6 +19,7 @@ class Placer:
     def __init__(self, ctx: Context, report: Report) -> None:
         self._ctx = ctx
         self._report = report
+        self._working = project.detect()
         self._by_base_name = _by_base_name(ctx)
         self._by_dashed_name = cache(_by_dashed_name)
 
@@ -31,6 +32,10 @@ class Placer:
         if entry.dashed_name:
             return entry.dashed_name, self._for_dashed_name(entry.dashed_name)
         return self._ctx.project, self._ctx.project
+
+    def former_name(self, name: str) -> str | None:
+        """What the working folder's repository was called before it had a remote."""
+        return self._working.former if name == self._working.name else None
 
     def _for_base_name(self, name: str) -> str:
         if name.lower() not in self._by_base_name:

@@ -59,7 +59,8 @@ def read(row: object) -> Record:
     }
     ignored = [key for key in row if plain_key(key) in values] if values else []
     if "content" not in given:
-        raise InvalidInput("content is missing or blank. It takes the text to remember.")
+        instead = f" Is it under {ignored[0][:60]!r}?" if len(ignored) == 1 else ""
+        raise InvalidInput(f"content is missing or blank. It takes the text to remember.{instead}")
     if "superseded_by" in given:
         given["status"] = "superseded"
     sources, mentions = given.pop("derived_from", ()), given.pop("entities", ())

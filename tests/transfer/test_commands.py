@@ -2,7 +2,7 @@
 
 import json
 
-from tests.transfer.support import repository
+from tests.transfer.support import make_original, repository
 
 
 def test_import_reports_bad_rows_and_the_cost_and_exits_with_1(home):
@@ -73,3 +73,34 @@ def test_backup_overwrites_only_with_force(home):
 
     assert home.run("backup", "copy.db", check=False).returncode == 1
     assert home.json("backup", "copy.db", "--force")["backup"] == str(home.work / "copy.db")
+
+
+def test_a_dry_run_neither_creates_nor_migrates_the_database(home):
+    (home.work / "in.jsonl").write_text('{"content": "new"}\n')
+    assert home.json("import", "in.jsonl", "--dry-run")["imported"] == 1
+    assert not home.db.exists()
+    before = make_original(home.db).read_bytes()
+
+    planned = home.json("import", make_original(home.work / "twin.db"), "--dry-run")
+
+    assert (planned["imported"], planned["duplicates"]) == (0, 5)
+    assert home.db.read_bytes() == before
+    assert list(home.db.parent.glob(f"{home.db.name}?*")) == []
+
+
+def test_a_second_import_adds_nothing_though_the_repository_has_gained_a_remote(home):
+    shop = repository(home.path / "shop")
+    (shop / "CLAUDE.md").write_text("- Use tabs\n- Use tabs\n")
+    home.run("import", "CLAUDE.md", cwd=shop)
+    (shop / ".git/config").write_text('[remote "origin"]\nurl = https://example.org/acme/shop\n')
+    (shop / "CLAUDE.md").write_text("- Use tabs\n- Use tabs\n- Use uv\n")
+
+    report = home.json("import", "CLAUDE.md", cwd=shop)
+
+    assert (report["duplicates"], report["projects"]) == (2, {"example.org/acme/shop": 1})
+
+
+def test_a_piped_database_is_refused_with_the_remedy(home):
+    done = home.run("import", "-", stdin="SQLite format 3\0", check=False)
+
+    assert done.returncode == 1 and "Name its file" in done.stderr

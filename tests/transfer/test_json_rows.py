@@ -79,6 +79,13 @@ def test_dates_are_read_in_any_spelling_that_has_one_meaning(ctx, bring, spellin
     assert column(ctx, "created_at") == [moment]
 
 
+def test_a_date_in_the_future_is_kept_and_pointed_out(ctx, bring):
+    [note] = bring([{"content": "now"}, {"content": "typo", "created_at": "2062-03-02"}]).notes
+
+    assert note.startswith("line 2: its date is in the future")
+    assert column(ctx, "created_at")[1] == "2062-03-02T00:00:00Z"
+
+
 def test_an_ambiguous_date_is_reported_with_its_line_value_and_fix(ctx, bring):
     report = bring([{"content": "good"}, {"content": "x", "created_at": "03/04/2026"}])
 
@@ -102,7 +109,10 @@ def test_a_date_is_never_guessed(bring, date):
     [
         ('{"content": "cut off', "not valid JSON"),
         ('"text"', "no JSON object"),
-        ('{"text": "x"}', "content is missing"),
+        ('{"layer": 2}', "content is missing"),
+        ('{"text": "x"}', "Is it under 'text'?"),
+        ('{"content": "x", "content": "y"}', "given twice"),
+        ('{"content": "x", "date": "4 March 2026 10:15 PST"}', "names its zone"),
         ('{"content": "x", "Content": "y"}', "given twice"),
         ('{"content": "x", "layer": 9}', "layer takes"),
         ('{"content": "x", "importance": 50}', "importance takes"),

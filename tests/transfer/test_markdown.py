@@ -155,3 +155,9 @@ def test_a_bad_file_in_a_folder_is_named_and_the_others_go_in(ctx, memory_folder
 def test_a_folder_without_markdown_is_refused(ctx, home):
     with pytest.raises(NestedMemoryError, match="holds no Markdown"):
         transfer.import_file(ctx, home.bin)
+
+
+def test_a_note_that_opens_with_a_wiki_link_is_no_json(ctx, bring):
+    bring("[[Deploys]] go out on Tuesdays\n", "note.md")
+
+    assert column(ctx) == ["[[Deploys]] go out on Tuesdays"]

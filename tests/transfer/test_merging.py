@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import forgetting, memories, transfer
+from nested_memory import forgetting, history, memories, transfer
 from nested_memory.model import Entity, Memory
 from nested_memory.store import counts, derivations, rows
 from nested_memory.transfer import backups, exporting, importing
@@ -179,6 +179,63 @@ def test_what_the_other_side_distilled_is_not_paid_for_again(ctx, elsewhere, bri
     bring(exported(elsewhere))
 
     assert by_id(ctx) == by_id(elsewhere)
+
+
+@pytest.fixture
+def twins(ctx, elsewhere, bring, remember):
+    """One fact, which each side has distilled from the same note."""
+    note = remember("limit note")
+    bring(exported(ctx), into=elsewhere)
+    return [distil(side, "The limit is 100/min", [note]) for side in (ctx, elsewhere)]
+
+
+def test_what_both_sides_distilled_alike_is_one_memory(ctx, elsewhere, bring, twins):
+    habit = distil(elsewhere, "Stay under the limit", twins[1:], layer=3)
+
+    first, second = bring(exported(elsewhere)), bring(exported(elsewhere))
+
+    assert (first.imported, second.imported, second.updated) == (1, 0, 0)
+    assert column(ctx) == ["limit note", "The limit is 100/min", "Stay under the limit"]
+    assert derivations.source_ids(ctx.db, habit.id) == [twins[0].id]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_an_edit_of_either_twin_holds(ctx, elsewhere, bring, twins, side):
+    memories.update((ctx, elsewhere)[side], twins[side].id, "The limit is 500/min")
+
+    bring(exported(elsewhere))
+
+    current = [row["content"] for row in exported(ctx) if row["status"] == "current"]
+    assert current == ["The limit is 500/min"]
+
+
+def test_a_rebuild_in_the_same_words_is_no_twin_of_what_it_replaced(
+    ctx, elsewhere, bring, remember
+):
+    fact = remember("limit 100", layer=2)
+    old = distil(ctx, "mind the limit", [fact], layer=3)
+    bring(exported(ctx), into=elsewhere)
+    history.retire(elsewhere.db, old, distil(elsewhere, "mind the limit", [fact], layer=3))
+
+    bring(exported(elsewhere))
+
+    assert by_id(ctx) == by_id(elsewhere)
+
+
+def test_one_missing_replacement_is_not_named_as_two(bring):
+    file = [{"id": "a", "content": "old", "superseded_by": "gone"}]
+    bring(file)
+
+    assert not bring(file).notes
+
+
+@pytest.mark.usefixtures("varied")
+def test_a_markdown_export_is_recognised_in_a_folder(ctx, elsewhere, home):
+    (home.work / "saved.md").write_text("\n".join(exporting.markdown(ctx.db)), encoding="utf-8")
+
+    transfer.import_file(elsewhere, home.work)
+
+    assert by_id(elsewhere) == by_id(ctx)
 
 
 @pytest.mark.parametrize("known_before", [True, False])
