@@ -8,9 +8,10 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
 from nested_memory import display, model
-from nested_memory.project import GLOBAL_NAME
+from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
 
 _NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "profile line"}
+_SCOPES = {EVERY_PROJECT: "All projects", GLOBAL_NAME: "Global only"}
 
 
 def compact(number: float) -> str:
@@ -68,4 +69,4 @@ templates.filters |= {
     "prose": prose,
     "short_id": model.short_id,
 }
-templates.globals |= {"LAYER_NAMES": model.LAYER_NAMES, "NOUNS": _NOUNS}
+templates.globals |= {"LAYER_NAMES": model.LAYER_NAMES, "NOUNS": _NOUNS, "SCOPES": _SCOPES}

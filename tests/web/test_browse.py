@@ -84,8 +84,8 @@ def test_entities_lead_to_the_memories_that_mention_them(reader, shop):
     assert "PostgreSQL service4 memories" in page.text
     people = reader.follow(page, "person")
     assert "PostgreSQL" not in people.text
-    assert reader.follow(people, "Tomás").listed() == [shop["refunds"].content]
-    assert reader.get("/entity", name="Tomás", project="other").listed() == []
+    assert reader.follow(people, "Support lead").listed() == [shop["refunds"].content]
+    assert reader.get("/entity", name="Support lead", project="other").listed() == []
 
 
 def test_a_memory_shows_its_history_and_an_old_one_points_to_the_current(reader, shop):
