@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.support import print_table, scratch_home
@@ -76,9 +75,10 @@ def _parsers(ctx: Context) -> Iterator[Parser]:
         return search.search(ctx, search.Query(words, None))
 
     def import_(opening: str, body: str) -> object:
-        Path("hostile").write_text(opening + body, encoding="utf-8")
+        hostile = ctx.db.path.with_name("hostile")
+        hostile.write_text(opening + body, encoding="utf-8")
         with suppress(NestedMemoryError):
-            return transfer.import_file(ctx, "hostile", dry_run=True)
+            return transfer.import_file(ctx, hostile, dry_run=True)
 
     def openclaw_history(words: str) -> object:
         return list(openclaw.read("s", [{"role": "user", "content": words}]))
