@@ -78,7 +78,7 @@ def _distil(
 def _is_unsupported(ctx: Context, fact: Memory) -> bool:
     """Whether most of its words are not in its sources. The checks do not look at this."""
     said = " ".join(each.content for each in derivations.sources(ctx.db, fact.id))
-    words = {term for term in text.terms(fact.content) if not text.is_function(term)}
+    words = text.key_terms(fact.content)
     return len(words - set(text.terms(said))) > len(words) / 2
 
 

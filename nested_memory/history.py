@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 
-from nested_memory.model import Memory
+from nested_memory.model import TOP_LAYER, Memory
+from nested_memory.search import text
 from nested_memory.store import derivations, rows, warnings
 from nested_memory.store.connection import Database
+
+PROFILE_REBUILT_FROM = 20
+"""A profile comes to rest on every procedure, and goes stale whenever one changes. Rebuilding it
+from all of them would cost more each month, so only the newest are sent again."""
 
 
 def supersede(db: Database, old: Memory, new: Memory) -> None:
@@ -73,10 +78,15 @@ def reopen(db: Database, memories: Iterable[Memory]) -> None:
 
 
 def _is_spent(db: Database, note: Memory) -> bool:
-    """Whether this is a note all of whose facts are superseded."""
+    """Whether this is a note all of whose facts are superseded.
+
+    A summary may cite a note of which it says nothing, and then the note is not outdated with it.
+    """
     if note.layer != 1 or note.pinned or not note.current:
         return False
-    return not any(fact.current for fact in derivations.derived(db, note.id))
+    facts = derivations.derived(db, note.id)
+    covered = any(text.key_terms(note.content) & text.key_terms(fact.content) for fact in facts)
+    return covered and not any(fact.current for fact in facts)
 
 
 def _undermine_derived(db: Database, outdated: Memory, cause: Memory | None) -> None:
@@ -91,5 +101,5 @@ def _undermine_derived(db: Database, outdated: Memory, cause: Memory | None) -> 
             retire(db, above, cause)
         elif not above.stale:
             rows.update(db, [above.id], stale=True)
-            reopen(db, standing)
+            reopen(db, standing[-PROFILE_REBUILT_FROM:] if above.layer == TOP_LAYER else standing)
             _undermine_derived(db, above, cause)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from nested_memory import history
@@ -12,6 +13,11 @@ from nested_memory.redact import redact
 from nested_memory.search import indexing
 from nested_memory.store import derivations, entities, rows, warnings
 from nested_memory.store.connection import Database
+
+
+# The rows of an import repeat their tags, source and project.
+_LABEL_LENGTH = 60
+_redact_label = lru_cache(maxsize=1_000)(redact)
 
 
 class Written(NamedTuple):
@@ -36,7 +42,7 @@ class _Redactor:
         self.kinds: dict[str, None] = {}
 
     def text(self, text: str) -> str:
-        cleaned = redact(text)
+        cleaned = _redact_label(text) if len(text) <= _LABEL_LENGTH else redact(text)
         self.kinds.update(dict.fromkeys(cleaned.kinds))
         return cleaned.text
 

@@ -60,6 +60,11 @@ def terms(text: str) -> list[str]:
     return list(chain.from_iterable(map(_stems if text.isascii() else terms_of, words(text))))
 
 
+def key_terms(text: str) -> set[str]:
+    """The terms that say what a text is about."""
+    return {term for term in terms(text) if not is_function(term)}
+
+
 def terms_of(word: str) -> Sequence[str]:
     """The terms of one word. Those of an identifier are its parts, then the whole."""
     return _signs_and_pairs(word) if is_unspaced(word) else _stems(word)
