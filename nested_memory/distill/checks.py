@@ -74,16 +74,20 @@ def check(batch: Batch, reply: Reply) -> Verdict:
 
     verdict = Verdict(list(passing("memories", _item)), list(passing("confirmed", _confirmation)))
     skipped = _inputs(batch, {"sources": data.get("skipped")})
-    for memory in batch.inputs:
-        if problem := _problem(batch, memory, verdict, memory in skipped, problems[memory.id]):
-            verdict.failed[memory.id] = problem
-    # These would stand beside what the second request makes of the same inputs.
-    verdict.items = [
-        item
-        for item in verdict.items
-        if any(each.id not in verdict.failed for each in item.sources)
-    ]
-    return verdict
+    while True:
+        for memory in batch.inputs:
+            if problem := _problem(batch, memory, verdict, memory in skipped, problems[memory.id]):
+                verdict.failed.setdefault(memory.id, problem)
+        # An item whose sources all failed would stand beside what the second request makes of
+        # them. Without it, an input that it replaced is no longer accounted for.
+        kept = [
+            item
+            for item in verdict.items
+            if any(each.id not in verdict.failed for each in item.sources)
+        ]
+        if len(kept) == len(verdict.items):
+            return verdict
+        verdict.items = kept
 
 
 def _problem(

@@ -67,14 +67,21 @@ def _contest(db: Database, memory: Memory, rival: Memory) -> str:
     if not loser.current or winner.id == loser.id:
         return "settled"
     if loser.pinned:
-        message = (
-            f"The pinned memory {short_id(loser.id)} conflicts with the newer "
-            f"{short_id(winner.id)}. Compare them with 'nmem show', then edit or forget one."
-        )
-        warnings.put(db, warnings.about(loser.id), message, loser.project)
+        _warn(db, loser, winner)
         return "pin_conflicts"
     history.supersede(db, loser, winner)
+    for note in derivations.sources(db, loser.id):
+        if note.layer == 1 and note.pinned and note.current and _restates(loser, note, winner):
+            _warn(db, note, winner)  # It outlives its fact, at the top of the briefing.
     return "superseded"
+
+
+def _warn(db: Database, pinned: Memory, newer: Memory) -> None:
+    message = (
+        f"The pinned memory {short_id(pinned.id)} conflicts with the newer "
+        f"{short_id(newer.id)}. Compare them with 'nmem show', then edit or forget one."
+    )
+    warnings.put(db, warnings.about(pinned.id), message, pinned.project)
 
 
 def _restates(fact: Memory, note: Memory, successor: Memory) -> bool:
@@ -92,7 +99,7 @@ def _is_another_value(db: Database, one: Memory, other: Memory) -> bool:
 
 
 def _terms(memory: Memory) -> set[str]:
-    return {term for term in text.terms(memory.content) if not text.is_function(term)}
+    return text.key_terms(memory.content)
 
 
 def _heir(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory | None:

@@ -50,6 +50,17 @@ def test_a_change_within_one_batch(ctx, model, remember, compress, items):
     assert ["100" in each.content for each in history.versions(ctx.db, named(ctx, NEW))] == [True]
 
 
+def test_an_outdated_note_waits_with_the_memory_that_failed_to_replace_it(
+    ctx, model, remember, compress
+):
+    remember(OLD)
+    change = remember(f"{NEW}, set in limits.py", importance=0.9).content
+    model.script = [says(memory(NEW, "i2", "i1")), says(memory(change, "i2", "i1"))]
+    compress()
+    assert asked(model)[1] == [OLD, change]
+    assert current(ctx, 1) == current(ctx, 2) == [change]
+
+
 def test_the_rest_of_a_partly_outdated_note_stands(ctx, model, remember, compress):
     note = remember(f"{OLD}, and sessions live in Redis")
     remember(NEW)
@@ -148,6 +159,14 @@ def test_a_pin_turns_a_conflict_into_a_warning(ctx, learn):
     assert pinned.id[:8] in warning and "/min" not in warning
     memories.update(ctx, pinned.id, "limit is 500/min")
     assert warnings.messages(ctx.db, None) == []
+
+
+def test_a_pinned_note_warns_when_its_fact_is_replaced(ctx, learn):
+    note = learn(OLD, pinned=True)
+    learn(NEW, "k1")
+    assert (current(ctx, 1), current(ctx, 2)) == ([OLD, NEW], [NEW])
+    [warning] = warnings.messages(ctx.db, None)
+    assert note.id[:8] in warning and named(ctx, NEW).id[:8] in warning
 
 
 @pytest.fixture
