@@ -11,7 +11,7 @@ from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
 from nested_memory.folders import write_private
 from nested_memory.model import Json
-from nested_memory.providers import credentials
+from nested_memory.providers import credentials, provider_name
 
 from .units import FILE_NAMES, LABEL, Manager, location, render
 
@@ -37,7 +37,7 @@ class Installation(NamedTuple):
     manager: Manager
     file: Path
     key_file: Path | None
-    """Where the shell's credential was saved, if it had one."""
+    """Where the shell's credential was saved, if it had one and the provider uses it."""
     started: bool
     """False if the manager does not answer, as in most containers."""
 
@@ -62,7 +62,7 @@ def install(settings: Settings, which: Manager | None = None) -> Installation:
     """Write the service's file and start it, or restart it with the new file."""
     which = which or manager() or native()
     text = render(settings, which)
-    key_file = credentials.save_key(settings)
+    key_file = credentials.save_key(settings) if provider_name(settings) == "anthropic" else None
     settings.log.parent.mkdir(parents=True, exist_ok=True)  # launchd makes no folders.
     write_private(location(which), text)
     if started := _answers(which):

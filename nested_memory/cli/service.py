@@ -20,7 +20,7 @@ Systemd = Annotated[bool, typer.Option("--systemd", help="For systemd, whatever 
 def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
     """Start the worker now and at every login, with this shell's settings and API key."""
     from nested_memory.opening import opened
-    from nested_memory.providers import provider_name
+    from nested_memory.providers import credentials
     from nested_memory.workers import service
 
     which, settings = _chosen(launchd, systemd), load_settings()
@@ -29,8 +29,8 @@ def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
     output.say(f"Wrote {done.file}")
     if done.key_file:
         output.say(f"Saved this shell's API key in {done.key_file}, which only you can read.")
-    elif provider_name(settings) == "offline":
-        output.note("There is no API key, so L3 and L4 will wait. Set one and install again.")
+    elif settings.provider in ("auto", "anthropic") and not credentials.find(settings):
+        output.note("There is no API key, so no model will distil. Set one and install again.")
     if done.started:
         output.say(f"Started under {done.manager}. Its log is {settings.log}")
     else:

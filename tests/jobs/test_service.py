@@ -120,6 +120,13 @@ def test_install_status_and_uninstall_under_systemd(home, stand_in):
     assert home.json("service", "status")["installed"] is False
 
 
+@pytest.mark.parametrize("provider", ["offline", "claude-cli"])
+def test_no_key_is_saved_for_a_provider_that_needs_none(model, home, provider):
+    shown = home.run("service", "install", "--systemd", env={"NESTED_MEMORY_PROVIDER": provider})
+    assert not credentials.key_path(load_settings()).exists()
+    assert "API key" not in shown.stdout + shown.stderr
+
+
 def test_install_twice_and_uninstall_under_launchd(stand_in):
     calls, settings = stand_in("launchctl", refuses="print*worker"), load_settings()
     for _ in range(2):
