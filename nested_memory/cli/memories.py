@@ -115,13 +115,16 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Change a memory; with no option, in your editor. The old text stays as history."""
+    from nested_memory import history
     from nested_memory.cli.editor import edit_text
 
     with _open() as memory:
         if content is not None:
             content = _text(content)
         elif tags is None and importance is None and pinned is None:
-            content = edit_text(memory.get(memory_id)["content"])
+            with memory.context() as ctx:  # An old id leads to what replaced it, as in `update`.
+                current = history.latest(ctx.db, memory_id.strip())
+            content = edit_text(current.content)
         reply = memory.update(
             memory_id,
             content=content,

@@ -100,6 +100,12 @@ def test_edit_takes_options_or_opens_the_editor(home, remember):
     assert home.json("edit", stored.id, "--content", "limit is 9")["content"] == "limit is 9"
 
 
+def test_editing_by_an_old_id_does_not_bring_the_old_text_back(home, memory, remember):
+    old = remember("limit is 100", layer=2)
+    new = memory.update(old.id, content="limit is 500")
+    assert home.json("edit", old.id, env={"EDITOR": f"{sys.executable} -c pass"}) == new
+
+
 def test_forget_asks_first(home, memory, remember):
     stored = remember("an embarrassing note")
     refused = home.run("forget", stored.id, check=False)
