@@ -1,6 +1,5 @@
 """Examine every part, and say how to mend what is wrong."""
 
-import shutil
 import stat
 import sys
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from nested_memory.context import Context
 from nested_memory.display import counted
 from nested_memory.errors import NestedMemoryError
 from nested_memory.opening import opened
-from nested_memory.providers import credentials, provider_name
+from nested_memory.providers import claude_cli, credentials, provider_name
 from nested_memory.search import indexing, semantic
 from nested_memory.store import copies, counts, jobs, scrubbing, usage, warnings
 from nested_memory.transfer import backups
@@ -111,7 +110,7 @@ def _provider(ctx: Context) -> Check:
             "offline: L1 is distilled by rule, while L3 and L4 wait for a model.",
             "Set ANTHROPIC_API_KEY or run `nmem setup --provider claude-cli`.",
         )
-    if name == "claude-cli" and not shutil.which(settings.claude_command):
+    if name == "claude-cli" and not claude_cli.locate(settings):
         detail = f"claude-cli: there is no program {settings.claude_command!r}."
         return Check("provider", "fail", detail, "Install Claude Code, or set claude_command.")
     if name == here == "anthropic" and not credentials.find(settings):
@@ -122,7 +121,8 @@ def _provider(ctx: Context) -> Check:
 def _budget(ctx: Context) -> Check:
     spent, budget = usage.spent(ctx.db, ctx.now().astimezone().date()), ctx.settings.daily_tokens
     detail = f"{spent:,} of {budget:,} tokens spent today."
-    if spent < budget:
+    # A call that would not fit is not made, so jobs may wait with some tokens left.
+    if spent < budget and not any(job.obstacle == "budget" for job in jobs.unfinished(ctx.db)):
         return Check("budget", "ok", detail)
     return Check("budget", "warn", detail, "Jobs wait until midnight, or raise daily_tokens.")
 

@@ -47,12 +47,12 @@ class ClaudeCli:
         return Reply(data, problem, *base.token_counts(result.get("usage")))
 
     def _run(self, request: Request) -> tuple[int, str]:
-        name = self._settings.claude_command
-        program = shutil.which(os.path.expanduser(name))
+        program = locate(self._settings)
         if not program:
+            name = self._settings.claude_command
             raise Rejected(f"The claude-cli provider cannot find {name!r}.", _INSTALL_HINT)
         command = [
-            *(os.path.abspath(program), "-p", *_ISOLATION),
+            *(program, "-p", *_ISOLATION),
             *("--model", request.model(self._settings), "--system-prompt", request.system),
             *("--output-format", "json", "--json-schema", json.dumps(request.schema)),
         ]
@@ -62,6 +62,12 @@ class ClaudeCli:
             raise base.TimedOut from None
         except OSError as error:
             raise Rejected(f"Cannot run {program}: {error.strerror}.", _INSTALL_HINT) from None
+
+
+def locate(settings: Settings) -> str | None:
+    """The full path of Claude Code, if it is installed."""
+    program = shutil.which(os.path.expanduser(settings.claude_command))
+    return program and os.path.abspath(program)
 
 
 def _communicate(command: list[str], message: str) -> tuple[int, str]:

@@ -1,11 +1,12 @@
 import os
 import sys
+from datetime import date
 
 import pytest
 
 from nested_memory import doctor
 from nested_memory.model import Memory
-from nested_memory.store import rows
+from nested_memory.store import rows, usage
 from nested_memory.transfer import backups
 from tests.support import REPO
 from tests.support.model_server import Failure
@@ -38,6 +39,20 @@ def test_settings_are_judged(settings, name, state, words):
     os.environ.update({f"NESTED_MEMORY_{key}": value for key, value in settings.items()})
     assert finding(name).state == state
     assert words in finding(name).detail
+
+
+def test_a_budget_too_small_for_the_next_call_is_no_ok(home, model, memory, ctx):
+    usage.add(ctx.db, date.today(), 499_999, 0)
+    memory.add("We chose SQLite")
+    memory.compress()
+    home.run("worker", "--once")
+    assert (finding("budget").state, model.requests) == ("warn", [])
+
+
+def test_claude_is_looked_for_where_the_provider_looks(home):
+    (home.path / "claude").touch(0o700)
+    os.environ.update(NESTED_MEMORY_PROVIDER="claude-cli", NESTED_MEMORY_CLAUDE_COMMAND="~/claude")
+    assert finding("provider").state == "ok"
 
 
 def test_a_wrong_key_is_the_last_failure_until_a_job_succeeds(home, model, memory):
