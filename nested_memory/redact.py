@@ -50,6 +50,12 @@ _URL_PASSWORD = re.compile(r"""://[^\s/:@]{0,200}+:(?!\d++[/,])(?P<secret>[^\s"'
 _USER_OPTION = re.compile(
     r""" (?:-u|--user) ["']?[\w.@-]{1,100}+:(?!\d++\s)(?P<secret>[^\s"']++)"""
 )
+# Only these programs, since for most `-p` is a port. With a space after it, MySQL's is a prompt.
+_PASSWORD_OPTION = re.compile(
+    r"(?:\b(?:mysql|mariadb)[\w-]{0,10}+(?: \S{1,100}+){0,10}? -p(?![\d.]++:\d)"
+    r"|(?:\bsshpass|\bdocker login(?: \S{1,100}+){0,10}?) -p )"
+    r"""["']?(?P<secret>[^\s"'`]{3,}+)"""
+)
 _HEADER = re.compile(
     r"(?:\bBearer|Authorization[\"']?:[ ]?[\"']?(?:Basic|Token)) (?P<secret>[\w.~+/=-]{8,}+)",
     re.IGNORECASE | re.ASCII,
@@ -167,5 +173,6 @@ _RULES = (
     _Rule("token", _HEADER, _is_credential, ("bearer", "authorization")),
     _Rule("URL password", _URL_PASSWORD, _is_literal, ("://",)),
     _Rule("URL password", _USER_OPTION, _is_literal, (" -u", " --user")),
+    _Rule("assigned secret", _PASSWORD_OPTION, _is_literal, (" -p",)),
     _Rule("assigned secret", _ASSIGNMENT, _is_assigned_secret, _SECRET_WORDS),
 )

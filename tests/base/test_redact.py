@@ -25,6 +25,9 @@ SECRETS = [
     ("curl -H 'Authorization: Bearer {}'", BODY),
     ("Authorization: Basic {}", "dXNlcjpwYXNz"),
     ("curl -u admin:{} localhost", "hunter2"),
+    ("mysqldump -u root -p{} shop", "hunter2"),
+    ("sshpass -p {} ssh deploy@web", "hunter2"),
+    ("docker login -u ci -p '{}' registry.internal", "hunter2"),
     ("postgres://app:{}@db.internal:5432/shop", "hunter2"),
     ("postgres://app:{}@db.internal/shop", "p@ss/w0rd"),
     ("redis://:{}@cache", "swordfish"),
@@ -106,3 +109,11 @@ PIECES = st.sampled_from(["password", "token", "=", ": ", '"', " ", "\n", "://",
 def test_a_token_goes_whatever_surrounds_it(before, after):
     token = "ghp" + "_" + BODY
     assert token not in redact(f"{''.join(before)} {token} {''.join(after)}").text
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["mysql -u root -p shop", "docker run mysql -p3306:3306", "sshpass -p $PASSWORD ssh -p 22 web"],
+)
+def test_a_p_option_that_holds_no_password_stays(command):
+    assert redact(command).text == command
