@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import timedelta
 
 from nested_memory.context import Context
-from nested_memory.errors import InvalidInput
 from nested_memory.job import Job, Kind
 from nested_memory.model import TOP_LAYER, Json
 from nested_memory.store import counts, jobs
@@ -53,8 +52,6 @@ def enqueue_compress(
     automatic: bool = False,
 ) -> Job:
     """`auto_l4` None leaves the choice to the settings: ours, and then the worker's."""
-    if layer == TOP_LAYER:
-        raise InvalidInput(f"L{TOP_LAYER} is the top layer. Compression starts from 1, 2 or 3.")
     if auto_l4 is None and not ctx.settings.auto_l4:
         auto_l4 = False
     args = {"layer": layer, "auto_l4": auto_l4}

@@ -37,11 +37,6 @@ def test_equal_waiting_jobs_are_merged_and_others_are_not(ctx):
     assert len({first.id, *(job.id for job in others)}) == 4
 
 
-def test_there_is_no_layer_above_l4_to_compress_into(ctx):
-    with pytest.raises(InvalidInput, match="top layer"):
-        compress(ctx, 4)
-
-
 def test_a_delayed_job_takes_the_latest_due_time_and_waits_for_it(ctx, clock, runner):
     def submit():
         return workers.submit(ctx, "backup", project=None, args={}, delay_seconds=600)
