@@ -64,7 +64,7 @@ _TOOLS = (
         "memory_add",
         NestedMemory.add,
         "Remember something for later conversations: one self-contained statement, with its "
-        "reason. If `similar` in the reply shows a memory that is now wrong, update or forget it.",
+        "reason. If `similar` in the reply shows a memory that is now wrong, update it.",
         {
             "content": _TEXT,
             "layer": _layer("1 observation (default), 2 decision or fact, 3 procedure, 4 profile"),
