@@ -1,5 +1,6 @@
 """Whatever happens in whatever order: nothing is lost, all is found, the current decision wins."""
 
+import itertools
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ from nested_memory.model import Memory
 from nested_memory.opening import opened
 from nested_memory.providers import Outage
 from nested_memory.search import Query, indexing, search
-from nested_memory.store import counts, derivations, rows
+from nested_memory.store import counts, derivations, jobs, rows
 from tests.distill.playing import run_job, says
 from tests.support import Clock
 from tests.support.model_server import Answer, Failure, document, faithful
@@ -119,12 +120,17 @@ class Use(RuleBasedStateMachine):
         if len(mishaps) > 1:
             self.undecided |= {topic_of(each.content) for each in self.acknowledged.values()}
 
-    @rule(statements=st.integers(1, 400))
-    def crash(self, statements):
-        """Cut a job short at some statement. SQLite then rolls back, as it does after a kill."""
-        db, remaining = self.ctx.db, iter(range(statements))
+    @rule(last=st.sampled_from(range(30)))
+    def crash(self, last):
+        """Cut a job short at some write. SQLite then rolls back, as it does after a kill."""
+        db, writes = self.ctx.db, itertools.count()
+
+        def trace(sql):
+            if sql.startswith(("INSERT", "UPDATE")) and next(writes) == last:
+                db.interrupt()
+
         self.model.script = []
-        db.set_trace_callback(lambda _: next(remaining, None) == statements - 1 and db.interrupt())
+        db.set_trace_callback(trace)
         with suppress(db.DatabaseError):
             run_job(self.ctx, layer=1)
         db.set_trace_callback(None)
@@ -149,6 +155,13 @@ class Use(RuleBasedStateMachine):
             word = memory.content.split()[1]
             hits = search(self.ctx, Query(word, None, history=not stored.current, limit=50)).hits
             assert any(word in hit.memory.content for hit in hits)
+
+    @invariant()
+    def no_batch_is_half_applied(self):
+        results = (job.result for job in jobs.recent(self.ctx.db, 999))
+        recorded = {each for result in results for each in result.get("new_memory_ids", ())}
+        stored = {memory.id for memory in rows.select(self.ctx.db, "")}
+        assert stored <= recorded | self.acknowledged.keys()
 
     @invariant()
     def nothing_is_invented_doubled_revived_or_outdated(self):
