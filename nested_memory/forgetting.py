@@ -74,6 +74,6 @@ def _delete(db: Database, memory: Memory) -> None:
     successor = rows.find(db, memory.id).superseded_by
     earlier = [each.id for each in rows.predecessors(db, memory.id)]
     rows.update(db, earlier, superseded_by=successor)
-    warnings.clear(db, warnings.about(memory.id))
+    warnings.clear_about(db, memory.id)
     indexing.remove(db, [memory])
     rows.delete(db, [memory.id])

@@ -24,7 +24,7 @@ def supersede(db: Database, old: Memory, new: Memory) -> None:
 def retire(db: Database, old: Memory, new: Memory | None) -> None:
     """Make `old` history, and queue what rested on it for rebuilding."""
     rows.update(db, [old.id], status="superseded", superseded_by=new and new.id, stale=False)
-    warnings.clear(db, warnings.about(old.id))
+    warnings.clear_about(db, old.id)
     _undermine_derived(db, old, new)
 
 

@@ -124,10 +124,12 @@ def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Wr
     """Change a memory. New content makes a new memory, and the old one becomes its history."""
     with ctx.db.transaction():
         old = history.latest(ctx.db, rows.find(ctx.db, prefix).id)
-        warnings.clear(ctx.db, warnings.about(old.id))
+        warnings.clear_about(ctx.db, old.id)
         if content is None or content == old.content:
             if changes.get("pinned"):  # The user vouches for it, whatever became of its sources.
                 changes["stale"] = False
+            elif "pinned" in changes and old.pinned and old.layer == 2:
+                changes["reconciled"] = False  # The pin may have kept a newer fact from winning.
             return annotate(ctx.db, old, **changes)
         successor = Memory(
             content=content,

@@ -1,6 +1,6 @@
 """The `warnings` table: what `stats`, `doctor` and the briefing say until it is cleared."""
 
-from nested_memory.model import GLOBAL, Scope
+from nested_memory.model import GLOBAL, Scope, short_id
 from nested_memory.store.connection import Database, in_scope
 
 _SHOWN = 10
@@ -15,8 +15,16 @@ def clear(db: Database, key: str) -> None:
 
 
 def about(memory_id: str) -> str:
-    """The key of a warning on one memory. Editing or forgetting that memory clears it."""
+    """The key of a warning on one memory."""
     return f"memory:{memory_id}"
+
+
+def clear_about(db: Database, memory_id: str) -> None:
+    """Withdraw the warnings on this memory, and those on others that name it."""
+    db.execute(
+        "DELETE FROM warnings WHERE key = ? OR (key LIKE 'memory:%' AND instr(message, ?))",
+        (about(memory_id), f" {short_id(memory_id)}."),
+    )
 
 
 def by_key(db: Database, scope: Scope) -> dict[str, str]:

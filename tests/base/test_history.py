@@ -1,5 +1,8 @@
+import pytest
+
 from nested_memory import history, memories
 from nested_memory.store import counts, derivations, rows
+from tests.support.model_server import Answer, document
 
 
 def test_a_note_that_its_summary_left_out_outlives_the_summary(ctx, remember):
@@ -17,3 +20,33 @@ def test_a_stale_profile_is_rebuilt_from_its_newest_procedures_only(ctx, remembe
     history.retire(ctx.db, procedures[0], None)
     assert counts.pending(ctx.db, None)[3] == history.PROFILE_REBUILT_FROM
     assert rows.find(ctx.db, procedures[-1].id).pending
+
+
+@pytest.mark.parametrize("settle", ["forget", "edit", "unpin"])
+def test_a_conflict_with_a_pin_ends_when_the_user_settles_it(home, model, memory, remember, settle):
+    def newer_replaces_older(request):
+        asked = document(request)
+        older, newer = sorted(asked["inputs"] + asked["known"], key=lambda each: each["at"])
+        source = asked["inputs"][0]
+        rival = older if source is newer else newer
+        return Answer({"memories": [{"sources": [source["id"]], "replaces": [rival["id"]]}]})
+
+    def compress():
+        memory.compress()
+        home.run("worker", "--once")
+
+    pinned = remember("The limit is 100/min", layer=2, pinned=True)
+    compress()
+    model.default = newer_replaces_older
+    newer = remember("The limit is 500/min", layer=2)
+    compress()
+    assert memory.stats()["warnings"]
+    if settle == "forget":
+        memory.forget(newer.id)
+    elif settle == "edit":
+        memory.update(newer.id, content="Staging allows 500/min")
+    else:
+        memory.update(pinned.id, pinned=False)
+        compress()
+        assert memory.get(pinned.id)["superseded_by"] == newer.id
+    assert memory.stats()["warnings"] == []
