@@ -186,7 +186,9 @@ def audit(campaign: Campaign) -> dict[str, int]:
     )
     facts = Counter(db.column("SELECT content FROM memories WHERE layer = 2"))
     ledger = jobs.recent(db, 10**6)
-    inputs_done = sum(job.result.get("compressed", 0) for job in ledger)
+    inputs_done = sum(
+        job.result.get(name, 0) for job in ledger for name in ("compressed", "cascaded")
+    )
     digested = db.value("SELECT count(*) FROM memories WHERE digested_at IS NOT NULL")
     return {
         "acknowledged memories lost": sum(

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +13,12 @@ from nested_memory import __version__
 from nested_memory.cli import capture, checkup, hosts, jobs, memories, output, serve, transfer, ui
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for module in (memories, jobs, capture, transfer, ui, serve, hosts, checkup):
     app.add_typer(module.commands)
 
@@ -53,8 +58,9 @@ def build() -> Any:
     command: Any = typer.main.get_command(app)
     db = next(option for option in command.params if option.name == "db")
     db.expose_value = False  # So that it can follow any command, and none need declare it.
-    for subcommand in command.commands.values():
-        _add_everywhere(subcommand, db)
+    for subcommand in _below(command):
+        subcommand.params.append(db)
+        subcommand.short_help = (subcommand.help or "").partition("\n")[0]  # Wrapped, not cut.
     return command
 
 
@@ -69,8 +75,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
 
 
-def _add_everywhere(command: Any, option: Any) -> None:
-    command.params.append(option)
-    if isinstance(command, TyperGroup):
-        for subcommand in command.commands.values():
-            _add_everywhere(subcommand, option)
+def _below(group: Any) -> Iterator[Any]:
+    for command in group.commands.values():
+        yield command
+        if isinstance(command, TyperGroup):
+            yield from _below(command)

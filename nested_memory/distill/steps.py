@@ -29,7 +29,7 @@ _QUEUES = {
     2: (Queue.FACTS,),
     3: (Queue.PROCEDURES,),
 }
-_FINISHED = ("compressed", "reconciled", "set_aside")
+_FINISHED = ("compressed", "cascaded", "reconciled", "set_aside")
 
 
 class _Work(NamedTuple):
@@ -57,7 +57,7 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
             outcome = applying.apply(
                 ctx, batch, verdict, "model" if provider.is_model else "offline"
             )
-            _record(result, outcome)
+            _record(result, outcome, cascading=batch.from_layer != job.args.get("layer", 1))
         for project in _projects(ctx, job.project):
             conflicts.retire_rebuilt(ctx.db, project)
         work = _remaining(ctx, provider, job, result)
@@ -116,10 +116,12 @@ def _advance(ctx: Context, job: Job, result: Json, work: list[_Work]) -> tuple[i
     return done, total
 
 
-def _record(result: Json, outcome: Outcome) -> None:
+def _record(result: Json, outcome: Outcome, *, cascading: bool) -> None:
+    """`compressed` counts the layer that was asked for, and `cascaded` those above it."""
     result["new_memory_ids"] = [*result["new_memory_ids"], *outcome.new_ids][:MAX_LISTED_IDS]
     for name, count in (outcome.counts + Counter(created=len(outcome.new_ids))).items():
-        result[name] = result.get(name, 0) + count
+        key = "cascaded" if cascading and name == "compressed" else name
+        result[key] = result.get(key, 0) + count
 
 
 def _hint(provider: Provider, result: Json) -> str | None:

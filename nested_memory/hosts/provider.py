@@ -1,7 +1,6 @@
 """Record the user's choice of provider, with what a worker needs to use it from no shell."""
 
 import os
-import shutil
 from functools import partial
 
 import tomlkit
@@ -10,7 +9,7 @@ from nested_memory import config, providers
 from nested_memory.config import Settings
 from nested_memory.hosts import files
 from nested_memory.hosts.plan import Plan, Step
-from nested_memory.providers import credentials
+from nested_memory.providers import claude_cli, credentials
 
 _OUTLOOK = {
     "anthropic": "Provider: anthropic. Conversations and notes go to the API, on your key.",
@@ -70,8 +69,8 @@ def _keep_credential(plan: Plan, settings: Settings) -> None:
 
 def _locate_claude(plan: Plan, settings: Settings) -> dict[str, str]:
     """A service has a short PATH of its own, so it gets the program's full path."""
-    if program := shutil.which(settings.claude_command):
-        return {"claude_command": os.path.abspath(program)}
+    if program := claude_cli.locate(settings):
+        return {"claude_command": program}
     plan.notes.append(f"`{settings.claude_command}` was not found. Install it and run this again.")
     return {}
 

@@ -65,7 +65,7 @@ def checks(settings: Settings) -> list[Check]:
         except (NestedMemoryError, OSError) as error:
             found.append(Check(host.NAME, "fail", str(error), "Mend that, then run `nmem setup`."))
     nothing = "found no Claude Code, Claude Desktop or OpenClaw"
-    return found or [Check("Hosts", "warn", nothing, launcher.RUN_SETUP)]
+    return found or [Check("hosts", "warn", nothing, launcher.RUN_SETUP)]
 
 
 def _wire_database(plan: Plan, settings: Settings) -> None:

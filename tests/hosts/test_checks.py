@@ -16,7 +16,7 @@ def states():
 
 
 def test_doctor_asks_for_setup_until_it_has_run(home, nmem, request):
-    assert verdicts()["Hosts"].startswith("warn")
+    assert verdicts()["hosts"].startswith("warn")
     script(home.bin / "claude", "exit 1")
     request.getfixturevalue("desktop")
     assert states() == ["warn", "warn", "warn"]

@@ -31,7 +31,8 @@ async def test_notes_are_distilled_up_to_l4_by_a_separate_worker(home, model):
     async with connect(home) as client:  # The job id outlives the server.
         status = await finished(client, job["job_id"])
         assert (status["status"], status["error"]) == ("done", None)
-        assert status["progress"]["done"] == status["progress"]["total"] >= 3
+        assert (status["compressed"], status["cascaded"]) == (3, 4)
+        assert status["progress"] == {"done": 7, "total": 7}
         stats = await call(client, "memory_stats")
         assert stats["layers"] == {"1": 3, "2": 3, "3": 1, "4": 1}
         assert (stats["worker"]["alive"], stats["provider"]) == (True, "anthropic")
