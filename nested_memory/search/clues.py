@@ -27,6 +27,9 @@ NAMED = 0.75
 _MAX_CLUES = 48
 _MAX_KIN = 4
 _SHORTEST_ROOT = 5  # "Care" is no kin of "career", nor "post" of "postgres".
+_LONG_PARTICLES = ("에서", "으로", "에는", "에도", "까지", "부터", "이랑")  # Korean
+_SHORT_HASH = range(7, 13)
+_HEX = "0123456789abcdef"
 
 
 class Clue(NamedTuple):
@@ -94,13 +97,24 @@ def without_names(query: str, clues: Clues) -> str:
 def _shares(word: str) -> Iterator[tuple[str, float]]:
     terms = text.terms_of(word)
     if text.is_unspaced(word):
-        is_one_word = len(word) == 2 and not "가" <= word[0] <= "힣"  # Korean adds particles.
-        for term in terms[-1:] if is_one_word else terms:
-            yield term, SINGLE_SIGN if len(term) == 1 else 1.0
+        for term in terms:
+            if len(term) > 1:
+                yield term, 1.0
+            elif _may_be_a_word(term, word):
+                yield term, SINGLE_SIGN
         return
     for position, term in enumerate(terms, start=1):
         share = 1.0 if position == len(terms) else IDENTIFIER_PART
         yield term, share * LIGHT_WORD if term in english.LIGHT else share
+
+
+def _may_be_a_word(sign: str, run: str) -> bool:
+    """A Han sign has a meaning, while kana and Hangul spell sounds that any sentence may hold."""
+    if sign == run:
+        return True
+    if "가" <= sign <= "힣":
+        return sign == run[0] and (len(run) == 2 or run[1:] in _LONG_PARTICLES)
+    return len(run) > 2 and not "ぁ" <= sign <= "ー"
 
 
 def _has_subject(shares: Mapping[str, float]) -> bool:
@@ -139,10 +153,19 @@ def _other_forms(db: Database, term: str, counts: dict[str, int]) -> dict[str, f
         guesses = dict.fromkeys(kin + shorter, KIN)
         if term not in counts and 5 <= len(term) <= 14 and term.isascii():
             guesses = dict.fromkeys(_respellings(term), MISSPELT) | guesses
+    elif "." in term and text.is_number(term):  # 3.11 finds 3.11.7.
+        guesses = dict.fromkeys(index.extensions(db, f"{term}.", limit=20), SYNONYM)
+    elif _is_hash(term):  # Either side may have cut it short.
+        shorter = [term[:end] for end in _SHORT_HASH if end < len(term)]
+        guesses = dict.fromkeys([*index.extensions(db, term, _MAX_KIN), *shorter], SYNONYM)
     guesses |= dict.fromkeys(english.SYNONYMS.get(term, ()), SYNONYM)
     found = index.document_counts(db, guesses) if guesses else {}
     counts.update(found)
     return {form: guesses[form] for form in found}
+
+
+def _is_hash(term: str) -> bool:
+    return len(term) >= _SHORT_HASH.start and not term.isdigit() and not term.strip(_HEX)
 
 
 def _respellings(term: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A sentence-embedding model in ONNX form. Only this module needs the `semantic` extra."""
 
 import heapq
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +15,8 @@ _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onn
 _TOKENIZER = "tokenizer.json"
 _MAX_TOKENS = 256
 _MAX_CHARACTERS = 4_000
+_CJK = "[\u3000-\ud7a3]+"
+_CJK_PROBES = (("猫", "狗"), ("데이터베이스", "애플리케이션"))
 
 
 class Model:
@@ -25,6 +28,11 @@ class Model:
             str(weights), options, providers=["CPUExecutionProvider"]
         )
         self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer)).compile()
+        self._knows_cjk = any(self._tells_apart(*words) for words in _CJK_PROBES)
+
+    def legible(self, text: str) -> str:
+        """`text` less what the model cannot read. To an English one, all Chinese is much alike."""
+        return text if self._knows_cjk else re.sub(_CJK, " ", text)
 
     def stored_form(self, text: str) -> bytes:
         """One byte for each dimension. A cosine does not mind the scale."""
@@ -43,12 +51,21 @@ class Model:
             best += [(float(cosines[at]), keys[at]) for at in np.argsort(cosines)[-count:]]
         return heapq.nlargest(count, best)
 
-    def _embed(self, text: str) -> NDArray[np.float32]:
-        """The mean of the token vectors, at unit length."""
+    def _tells_apart(self, word: str, other: str) -> bool:
+        """Whether the tokenizer knows the words, without taking their signs to pieces."""
+        ids = self._token_ids(word)
+        own = len(ids) - len(self._token_ids(""))
+        return ids != self._token_ids(other) and own <= len(word) + 1
+
+    def _token_ids(self, text: str) -> list[int]:
         encoding = self._tokenizer.encode(
             text[:_MAX_CHARACTERS], padding=None, truncation=tokenizers.Truncation(_MAX_TOKENS)
         )
-        ids = np.array([encoding.ids], dtype=np.int64)
+        return list(encoding.ids)
+
+    def _embed(self, text: str) -> NDArray[np.float32]:
+        """The mean of the token vectors, at unit length."""
+        ids = np.array([self._token_ids(text)], dtype=np.int64)
         inputs = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),

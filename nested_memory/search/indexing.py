@@ -13,7 +13,7 @@ from nested_memory.store import index, meta
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
 
-VERSION = "3"
+VERSION = "4"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""
 
 LABEL_MARK = "^"

@@ -16,26 +16,30 @@ _MONTHS = "january february march april may june july august september october n
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _NUMBERS = "zero one two three four five six seven eight nine ten"
 _UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
-_DAYS_BACK = {"today": 0, "yesterday": 1, "last night": 1, "今天": 0, "昨天": 1, "前天": 2}
-_IN_ENGLISH = {
-    "本周": "this week",
-    "上周": "last week",
-    "上个月": "last month",
-    "去年": "last year",
+_DAYS_BACK = {"today": 0, "yesterday": 1, "last night": 1}
+_IN_ENGLISH = {  # From Chinese, Japanese and Korean. 一昨日 holds 昨日, so it comes first.
+    "前天|一昨日|그저께": "2 days ago",
+    "今天|今日|오늘": "today",
+    "昨天|昨日|어제": "yesterday",
+    "本周|这周|今週|이번 ?주(?!문)": "this week",
+    "上周|先週|지난 ?주(?!문)": "last week",
+    "上个月|先月|지난 ?달": "last month",
+    "去年|昨年|작년": "last year",
 }
 
 _MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS.split()) + "|sept"
 _DAY = r"[0-3]?\d(?=(?:st|nd|rd|th)?\b)"
 _YEAR = r"(?:19|20)\d\d(?!\d)"
 _DATES = (
-    rf"(?<![\d.-])(?P<y>{_YEAR})[-/年](?P<m>[01]?\d)(?!\d)月?(?:[-/]?(?P<d>[0-3]?\d)(?!\d)日?)?",
+    rf"(?<![\d.-])(?P<y>{_YEAR})(?:[-/年]|년 ?)(?P<m>[01]?\d)(?!\d)(?:月|월 ?)?"
+    r"(?:[-/]?(?P<d>[0-3]?\d)(?!\d)[日일]?)?",
     rf"\b(?P<d>{_DAY})\w* (?:of )?(?P<m>{_MONTH})\b(?:,? ?(?P<y>{_YEAR}))?",
     rf"\b(?P<m>{_MONTH})\.? (?P<d>{_DAY})\w*(?:,? ?(?P<y>{_YEAR}))?",
     rf"\b(?P<m>{_MONTH})\b,? (?:of )?(?P<y>{_YEAR})",
     rf"\b(?:in|during|of|last|this|early|late|mid)[ -](?P<m>{_MONTH})\b",
     rf"\b(?:in|during|of|early|late|spring|summer|fall|autumn|winter) (?P<y>{_YEAR})",
 )
-_ANY_TIME_WORD = rf"\d|day|week|month|year|night|[天周月年]|\b(?:{_MONTH})\b"
+_ANY_TIME_WORD = rf"\d|day|week|month|year|night|\b(?:{_MONTH})\b"
 _MAX_DATES = 8
 _COUNT = rf"(?P<n>\d{{1,2}}|an?|few|{_NUMBERS.replace(' ', '|')})"
 _UNIT = "(?P<unit>day|week|month|year)s?"
@@ -53,9 +57,11 @@ class Period(NamedTuple):
 def find(query: str, now: datetime, years: Callable[[], Collection[int]]) -> Period:
     """It has no spans if the query names none. A date without a year is tried in all `years`."""
     query = query.lower()
+    query, foreign = _translated(query)
     if not re.search(_ANY_TIME_WORD, query):
         return Period([], "")
-    return _dated(query, years) or _relative(query, now) or Period([], "")
+    period = _dated(query, years) or _relative(query, now) or Period([], "")
+    return period._replace(wording=" ".join([period.wording, *foreign]))
 
 
 def terms(period: Period) -> dict[str, float]:
@@ -72,6 +78,16 @@ def terms(period: Period) -> dict[str, float]:
                 days.setdefault(index.day_term(day), TOLD_LATER)
             day += timedelta(1)
     return days
+
+
+def _translated(query: str) -> tuple[str, list[str]]:
+    """The query with its words for a time in English, and what those were."""
+    foreign: list[str] = []
+    if not query.isascii():
+        for pattern, translation in _IN_ENGLISH.items():
+            foreign += re.findall(pattern, query)
+            query = re.sub(pattern, f" {translation} ", query)
+    return query, foreign
 
 
 def _month_end(day: date) -> date:
@@ -107,12 +123,8 @@ def _span(year: int, month: str | None, day: str | None) -> Span:
 
 
 def _relative(query: str, now: datetime) -> Period | None:
-    for phrase, translation in _IN_ENGLISH.items():
-        query = query.replace(phrase, f" {translation} ")
     today = now.astimezone().date()
-    if match := re.search(rf"\b(?:{'|'.join(_DAYS_BACK)})\b", query, re.ASCII) or re.search(
-        "[今昨前]天", query
-    ):
+    if match := re.search(rf"\b(?:{'|'.join(_DAYS_BACK)})\b", query, re.ASCII):
         first = last = today - timedelta(_DAYS_BACK[match[0]])
     elif match := re.search(rf"\blast ({_WEEKDAYS.replace(' ', '|')})\b", query):
         back = (today.weekday() - _WEEKDAYS.split().index(match[1])) % 7 or 7

@@ -71,12 +71,16 @@ def diagnose(ctx: Context) -> str | None:
 def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
     """The memories nearest in meaning, by `seq`: 1 for the nearest, falling towards 0."""
     name = ctx.settings.semantic_model
-    if not name or vectors.model(ctx.db) != name or not any(map(str.isalpha, query)):
+    if not name or vectors.model(ctx.db) != name:
         return {}
     try:
         from nested_memory.search import embedding
 
-        nearest = embedding.load(name).nearest(query, vectors.scan(ctx.db, within), _NEAREST)
+        model = embedding.load(name)
+        query = model.legible(query)
+        if not any(map(str.isalpha, query)):
+            return {}
+        nearest = model.nearest(query, vectors.scan(ctx.db, within), _NEAREST)
     except Exception:  # `diagnose` tells the user.
         return {}
     floor = max(MIN_COSINE, nearest[-1][0]) if len(nearest) == _NEAREST else MIN_COSINE
@@ -100,7 +104,7 @@ def _explain(name: str, error: Exception) -> str:
     if isinstance(error, ImportError):
         return (
             f"Search uses words only: semantic_model is set, but {error.name} is not installed. "
-            "Install nested-memory[semantic]."
+            "Run './install.sh --semantic' in your clone, or reinstall with the extra 'semantic'."
         )
     cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
     return f"Search uses words only: cannot load {name}: {cause}. Check the setting semantic_model."

@@ -33,6 +33,17 @@ _PART_BREAK = re.compile(r"['._-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z
 _FUNCTION_SIGNS = frozenset(
     "的了是在和与吗呢吧啊么什哪谁怎这那我你们请のはがをにでとかもへすま은는이가을를에"
 )
+# And their endings, which most sentences share.
+_PAIRS = """
+    多少 多久 如何 为什 么样
+    です ます でし まし ませ せん した して する され れる てい いる ない くだ ださ さい
+    どこ どう いつ なぜ
+    습니 니다 니까 합니 입니 됩니 나요 어요 아요 해요 세요 예요 한다 된다 있다 었다 했다 하는
+    에서 으로 어디 어떻 떻게 언제 누구 무엇
+"""
+_FUNCTION_PAIRS = frozenset(_PAIRS.split())
+_UNITS = frozenset({"ms", "s", "sec", "m", "min", "h", "d", "k", "kb", "mb", "gb", "tb", "px"})
+_LOWER_CASE = "abcdefghijklmnopqrstuvwxyz"
 
 
 def fold(text: str) -> str:
@@ -81,6 +92,11 @@ def is_unspaced(word: str) -> bool:
     return word[0] >= "\u0e00" and bool(re.match(f"[{_UNSPACED}]", word))
 
 
+def is_number(word: str) -> bool:
+    """Versions count: 3.11.7."""
+    return word.replace(".", "").isdigit()
+
+
 def is_function(term: str) -> bool:
     return term[0] == FUNCTION_MARK
 
@@ -89,7 +105,11 @@ def _signs_and_pairs(run: str) -> list[str]:
     """With no dictionary to find the words in a run, every sign and every pair stands for one."""
     signs = [FUNCTION_MARK + sign if sign in _FUNCTION_SIGNS else sign for sign in run]
     pairs = [run[start : start + 2] for start in range(len(run) - 1)]
-    return signs + [FUNCTION_MARK + p if _FUNCTION_SIGNS.issuperset(p) else p for p in pairs]
+    return signs + [FUNCTION_MARK + pair if _is_grammar(pair) else pair for pair in pairs]
+
+
+def _is_grammar(pair: str) -> bool:
+    return pair in _FUNCTION_PAIRS or _FUNCTION_SIGNS.issuperset(pair)
 
 
 @lru_cache(maxsize=30_000)
@@ -102,10 +122,17 @@ def _stems(word: str) -> tuple[str, ...]:
         return _stems(base)
     if lower.endswith("++"):
         return (*_stems(word[:-2]), lower) if len(word) > 3 else (lower,)
-    if lower.replace(".", "").isdigit():
+    if is_number(lower):
         return (lower,)
+    number = lower.rstrip(_LOWER_CASE)
+    if is_number(number) and (unit := lower.removeprefix(number)) in _UNITS:  # 250ms
+        return (number, unit, lower) if len(unit) > 1 else (number, lower)
     parts = [part.casefold() for part in _PART_BREAK.split(word) if part]
-    return tuple(map(_term, [*parts, "".join(parts)] if len(parts) > 1 else parts))
+    terms = tuple(map(_term, [*parts, "".join(parts)] if len(parts) > 1 else parts))
+    version = lower.lstrip(_LOWER_CASE + "-_")
+    if "." in version[1:] and is_number(version):  # v5.4.2, python3.11
+        return (version,) if lower == f"v{version}" else (*terms[:-1], version, terms[-1])
+    return terms
 
 
 def _term(word: str) -> str:

@@ -47,6 +47,11 @@ def test_chinese_needs_more_than_a_shared_sign(remember, recall):
     assert recall("给我一个简单的菜谱") == []
 
 
+def test_a_chinese_question_word_does_not_raise_the_floor(remember, recall):
+    remember("接口限流为每分钟500次")
+    assert recall("限流是多少") == ["接口限流为每分钟500次"]
+
+
 def test_a_request_after_a_huge_paste_is_read(remember, recall):
     remember(LIMIT)
     pasted = "Traceback: something went wrong in module\n" * 50_000

@@ -74,6 +74,15 @@ def test_forgetting_removes_the_vector(on, remember):
     assert on.db.value("SELECT count(*) FROM search_vectors") == 0
 
 
+def test_a_script_that_the_model_cannot_read_is_searched_by_words(on, remember):
+    remember("日志保留三十天")
+    remember("The car is red")
+    embed_all(on)
+    assert found(on, "猫是什么颜色") == []
+    assert found(on, "日志") == ["日志保留三十天"]
+    assert found(on, "哪辆 automobile") == ["The car is red"]
+
+
 def test_another_model_embeds_everything_again(on, remember, tmp_path):
     remember("The car is red")
     embed_all(on)
@@ -119,6 +128,7 @@ def test_a_missing_package_is_named(on, monkeypatch):
     monkeypatch.delitem(sys.modules, "nested_memory.search.embedding", raising=False)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "onnxruntime is not installed" in semantic.diagnose(on)
+    assert "install.sh --semantic" in semantic.diagnose(on)
 
 
 def test_only_the_worker_downloads(ctx):

@@ -25,6 +25,15 @@ OTHERS = ["The cat sleeps on the sofa", "今天的天气预报", "会議は水�
         ("Edit it in Notepad++", "notepad"),
         ("It needs python3", "python"),
         ("Pinned to 3.11.7", "3.11.7"),
+        ("Pinned to 3.11.7", "3.11"),
+        ("Pinned to 3.11.7", "v3.11.7"),
+        ("Upgraded to v5.4.2", "5.4.2"),
+        ("It needs python3.11", "3.11"),
+        ("It needs python3.11", "python3"),
+        ("It takes 250ms", "250 ms"),
+        ("It takes 250 ms", "250ms"),
+        ("Broken by 9fceb02d0ae598e95dc970b74767f19372d61af8", "9fceb02"),
+        ("Broken by 9fceb02", "9fceb02d0ae598e95dc970b74767f19372d61af8"),
         ("Saved as UTF-8", "utf8"),
         ("Maria’s laptop", "maria"),
         ("The deployment broke", "deploy"),
@@ -38,6 +47,9 @@ OTHERS = ["The cat sleeps on the sofa", "今天的天气预报", "会議は水�
         ("注文はデータベースに保存する", "注文はどこに保存されますか"),
         ("注文はデータベースに保存する", "ﾃﾞｰﾀﾍﾞｰｽ"),
         ("주문을 데이터베이스에 저장한다", "주문은 어디에 저장하나요?"),
+        ("앱은 Flutter로 만든다", "앱에서 무엇을 쓰나요?"),
+        ("비밀키를 교체한다", "키"),
+        ("りんごを買う", "りんごはどこですか"),
         ("บันทึกคำสั่งซื้อในฐานข้อมูล", "ฐานข้อมูล"),
         ("ऑर्डर डेटाबेस में हैं", "डेटाबेस"),
         ("Заказы хранятся в базе", "ЗАКАЗ"),
@@ -114,3 +126,30 @@ def test_any_text_can_be_indexed_and_asked_for(ctx, remember, hits, text):
 def test_a_two_sign_word_does_not_match_on_one_sign(remember, find):
     remember("简单的天气预报")
     assert find("订单") == []
+
+
+@pytest.mark.parametrize(
+    ("content", "query"),
+    [
+        ("Pinned to 3.11.7", "3.1"),
+        ("Broken by 9fceb02d0ae5", "9fceb03"),
+        ("Order 12345678", "1234567"),
+    ],
+)
+def test_a_similar_number_is_another_number(remember, find, content, query):
+    remember(content)
+    assert find(query) == []
+
+
+@pytest.mark.parametrize(
+    ("content", "query"),
+    [
+        ("認証にはAuth0を使っているところです", "猫は寝ているのですか"),
+        ("テストはpytestで書く", "タイムアウト"),
+        ("고객은 주문을 저장합니다", "고양이는 귀엽습니다"),
+        ("캐시는 Redis를 사용합니다", "결제는 어떻게 합니까"),
+    ],
+)
+def test_a_shared_ending_or_syllable_is_no_match(remember, find, content, query):
+    remember(content)
+    assert find(query) == []
