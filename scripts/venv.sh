@@ -20,6 +20,7 @@ install_into() {
         uv pip install --quiet --compile-bytecode --python "$folder/bin/python" \
             --reinstall-package nested-memory "$@"
     else
+        [ -x "$folder/bin/python" ] || "$python" -m venv --clear "$folder"  # Its Python may be gone.
         [ -x "$folder/bin/pip" ] || "$python" -m venv "$folder"
         "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --no-input "$@"
     fi
