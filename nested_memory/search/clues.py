@@ -28,6 +28,7 @@ _MAX_CLUES = 48
 _MAX_KIN = 4
 _SHORTEST_ROOT = 5  # "Care" is no kin of "career", nor "post" of "postgres".
 _LONG_PARTICLES = ("에서", "으로", "에는", "에도", "까지", "부터", "이랑")  # Korean
+_WHAT_HAPPENED = "做干发生事决定決何起あっした뭐뭘무슨일했었결정"
 _SHORT_HASH = range(7, 13)
 _HEX = "0123456789abcdef"
 
@@ -120,10 +121,15 @@ def _may_be_a_word(sign: str, run: str) -> bool:
 def _has_subject(shares: Mapping[str, float]) -> bool:
     """Whether the query asks for more than what happened."""
     return any(
-        share == 1 and term.isascii() and term not in english.common_stems()
+        share == 1 and not text.is_function(term) and _is_subject(term)
         for term, share in shares.items()
-        if not text.is_function(term)
     )
+
+
+def _is_subject(term: str) -> bool:
+    if text.is_unspaced(term):  # Any pair with a particle in it may straddle two words.
+        return not any(sign in _WHAT_HAPPENED or text.is_particle(sign) for sign in term)
+    return term.isascii() and term not in english.common_stems()
 
 
 def _word_clues(

@@ -97,6 +97,10 @@ def is_number(word: str) -> bool:
     return word.replace(".", "").isdigit()
 
 
+def is_particle(sign: str) -> bool:
+    return sign in _FUNCTION_SIGNS
+
+
 def is_function(term: str) -> bool:
     return term[0] == FUNCTION_MARK
 

@@ -66,8 +66,15 @@ def test_a_period_alone_finds_its_memories(remember, find, clock):
     clock.advance(days=30)
     remember("Moved the cache")
     clock.advance(days=1)
-    assert find("what did we do yesterday?") == ["Moved the cache"]
-    assert find("zeppelin yesterday") == []
+    for query in (
+        "what did we do yesterday?",
+        "昨天我们做了什么",
+        "昨日は何をした",
+        "어제 뭐 했지",
+    ):
+        assert find(query) == ["Moved the cache"]
+    for query in ("zeppelin yesterday", "昨天的天气怎么样", "昨日の天気は？", "어제 날씨는?"):
+        assert find(query) == []
 
 
 def test_a_period_that_holds_everything_adds_no_hits(crowd, find):
