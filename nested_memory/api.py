@@ -110,6 +110,8 @@ class NestedMemory:
                 history=fields.boolean(history, "history"),
                 limit=fields.limit(limit),
             )
+            if wanted.since and wanted.until and wanted.since > wanted.until:
+                raise InvalidInput("since is later than until, so nothing could match.")
             return replies.found(search(ctx, wanted), explain=explain)
 
     def list(

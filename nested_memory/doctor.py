@@ -27,7 +27,7 @@ def examine() -> list[Check]:
     try:
         with opened(settings) as ctx:
             found = [check for examiner in _EXAMINERS if (check := examiner(ctx))]
-            found += _warnings(ctx)
+            found += _warnings(ctx, said={check.detail for check in found})
     except NestedMemoryError as error:
         found = [Check("database", "fail", str(error), _restoring(settings))]
     return [*found, _hooks(), *hosts.checks(settings)]
@@ -127,13 +127,17 @@ def _budget(ctx: Context) -> Check:
     return Check("budget", "warn", detail, "Jobs wait until midnight, or raise daily_tokens.")
 
 
-def _warnings(ctx: Context) -> list[Check]:
+def _warnings(ctx: Context, said: set[str]) -> list[Check]:
     """A job's failure stands as a warning until a later job of its kind succeeds."""
     standing = warnings.by_key(ctx.db, ctx.scope())
     failures = [standing.pop(key) for key in list(standing) if key.startswith(_FAILURE_KEYS)]
     return [
         Check("last failure", "fail" if failures else "ok", "\n".join(failures) or "None."),
-        *(Check("warning", "warn", message) for message in standing.values()),
+        *(
+            Check("warning", "warn", message)
+            for message in standing.values()
+            if message not in said
+        ),
     ]
 
 
