@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 from contextlib import closing
 from unittest import mock
@@ -13,6 +14,13 @@ from nested_memory.opening import opened
 from tests.support import Clock
 from tests.support.home import Home
 from tests.support.model_server import ModelServer
+
+
+def pytest_configure():
+    """Under `&` or nohup these signals are ignored, and child processes would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

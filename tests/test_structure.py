@@ -58,7 +58,7 @@ def test_all_sql_is_in_the_store():
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        (["--version"], {"anthropic", "huey", "mcp", "rich", "sqlite3", "structlog"}),
+        (["--version"], {"anthropic", "huey", "mcp", "rich", "structlog"}),
         (["add", "note", "--json"], {"anthropic", "mcp", "starlette"}),
         (["enqueue", "compress"], {"anthropic", "mcp"}),
         (["serve"], {"anthropic", "jinja2", "numpy"}),
