@@ -1,1 +1,1 @@
-"""Each module with a `main` runs as `python -m benchmarks.NAME`. docs/benchmarks/ has the figures."""
+"""Each benchmark runs as `python -m benchmarks.NAME`. docs/benchmarks/ has the figures."""

@@ -14,7 +14,6 @@ from nested_memory.search import indexing
 from nested_memory.store import derivations, entities, rows, warnings
 from nested_memory.store.connection import Database
 
-
 # The rows of an import repeat their tags, source and project.
 _LABEL_LENGTH = 60
 _redact_label = lru_cache(maxsize=1_000)(redact)
