@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
@@ -69,10 +70,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A cp1252 console must not crash us.
     try:
-        build()(arguments, prog_name="nmem")
+        build()(
+            _with_text_marked(sys.argv[1:] if arguments is None else arguments), prog_name="nmem"
+        )
     except (NestedMemoryError, OSError) as error:
         output.note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
+
+
+def _with_text_marked(arguments: Sequence[str]) -> list[str]:
+    """A text such as "- a bullet" or "--force is banned" is no option, so it goes behind `--`."""
+    for at in range(1, 0 if "--" in arguments else len(arguments)):
+        if re.match(r"-[^=\s]*\s", arguments[at]) and not arguments[at - 1].startswith("-"):
+            return [*arguments[:at], *arguments[at + 1 :], "--", arguments[at]]
+    return list(arguments)
 
 
 def _below(group: Any) -> Iterator[Any]:

@@ -3,20 +3,18 @@
 import sys
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nested_memory import fields
 from nested_memory.cli import output, service
+from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson
 from nested_memory.config import load_settings
 from nested_memory.display import counted
 from nested_memory.errors import NotFound
 from nested_memory.model import Json, short_id
-
-if TYPE_CHECKING:
-    from nested_memory.api import NestedMemory
 
 commands = typer.Typer()
 enqueue = typer.Typer(no_args_is_help=True, help="Put a job in the queue and return at once.")
@@ -35,7 +33,7 @@ def enqueue_compress(
     from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
 ) -> None:
     """Ask the worker to distil all that is pending in a layer, and print the job's id."""
-    with _open() as memory:
+    with open_memory() as memory:
         reply = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)
     if as_json:
         output.print_json(reply)
@@ -52,7 +50,7 @@ def compress(
     """Distil all that is pending in a layer, and follow the job. Exits 1 unless it is done."""
     from nested_memory import workers
 
-    with _open() as memory:
+    with open_memory() as memory:
         job_id = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)["job_id"]
         output.note(f"Job {job_id}. Ctrl-C stops watching it; the job goes on.")
         with memory.context() as ctx, output.progress() as bar:
@@ -95,7 +93,7 @@ def jobs(
     """List the recent jobs, newest first."""
     from nested_memory import workers
 
-    with _open() as memory, memory.context() as ctx:
+    with open_memory() as memory, memory.context() as ctx:
         listed = workers.recent(ctx, fields.limit(limit))
     output.reply({"jobs": listed}, _show_jobs, as_json)
 
@@ -106,7 +104,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show a job's progress and events. With no id, the latest job's."""
-    with _open() as memory:
+    with open_memory() as memory:
         try:
             output.reply(memory.compress_status(job), _show_status, as_json)
         except NotFound as error:
@@ -134,12 +132,6 @@ def logs(
             shown = True
     if not (shown or follow):
         output.note(f"Nothing {'about that job ' if job else ''}in {path}")
-
-
-def _open() -> "NestedMemory":
-    from nested_memory.api import NestedMemory
-
-    return NestedMemory()
 
 
 def _show_jobs(reply: Json) -> None:

@@ -1,17 +1,15 @@
 """Commands that write and read memories."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nested_memory.cli import output, views
+from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson, Yes
 from nested_memory.display import counted
 from nested_memory.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from nested_memory.api import NestedMemory
 
 commands = typer.Typer()
 
@@ -39,7 +37,7 @@ def add(
     """Remember something."""
     if everywhere and project:
         raise InvalidInput("--global and --project disagree. Give one of them.")
-    with _open("global" if everywhere else project) as memory:
+    with open_memory("global" if everywhere else project) as memory:
         reply = memory.add(
             _text(text),
             layer=layer,
@@ -66,7 +64,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find memories, best first."""
-    with _open(project) as memory:
+    with open_memory(project) as memory:
         reply = memory.search(
             " ".join(query),
             layer=layer,
@@ -91,7 +89,7 @@ def list_memories(
     as_json: AsJson = False,
 ) -> None:
     """List memories, newest first."""
-    with _open(project) as memory:
+    with open_memory(project) as memory:
         reply = memory.list(layer=layer, tags=_joined(tags), limit=limit, cursor=cursor)
     output.reply(reply, views.results, as_json)
 
@@ -99,7 +97,7 @@ def list_memories(
 @commands.command()
 def show(memory_id: Id, as_json: AsJson = False) -> None:
     """Show a memory with its lineage and history."""
-    with _open() as memory:
+    with open_memory() as memory:
         output.reply(memory.get(memory_id), lambda reply: views.detail(reply, memory.get), as_json)
 
 
@@ -118,7 +116,7 @@ def edit(
     from nested_memory import history
     from nested_memory.cli.editor import edit_text
 
-    with _open() as memory:
+    with open_memory() as memory:
         if content is not None:
             content = _text(content)
         elif tags is None and importance is None and pinned is None:
@@ -148,7 +146,7 @@ def forget(
     from nested_memory import forgetting
     from nested_memory.transfer import backups
 
-    with _open() as memory, memory.context() as ctx:
+    with open_memory() as memory, memory.context() as ctx:
         doomed = forgetting.reach(ctx.db, memory_id) if memory_id or not clear_backups else []
         copies = backups.existing(ctx.settings) if clear_backups else []
         output.confirm(views.forget_question(doomed, copies), yes=yes)
@@ -162,7 +160,7 @@ def forget(
 @commands.command()
 def stats(project: Project = None, as_json: AsJson = False) -> None:
     """Show the layers, the worker, the tokens spent and any warnings."""
-    with _open(project) as memory:
+    with open_memory(project) as memory:
         output.reply(memory.stats(), views.stats, as_json)
 
 
@@ -174,14 +172,8 @@ def entities(
     as_json: AsJson = False,
 ) -> None:
     """List the people, tools and concepts that memories name."""
-    with _open(project) as memory:
+    with open_memory(project) as memory:
         output.reply(memory.entities(type=kind, limit=limit), views.entities, as_json)
-
-
-def _open(project: str | None = None) -> "NestedMemory":
-    from nested_memory.api import NestedMemory
-
-    return NestedMemory(project=project)
 
 
 def _joined(repeated: list[str] | None) -> list[str]:

@@ -18,6 +18,12 @@ def test_what_is_added_is_found_listed_and_counted(home):
     assert "1 of 50" in home.run("stats").stdout
 
 
+def test_a_text_may_start_with_a_dash(home):
+    home.json("add", "--force is banned", "--source", "- a list")
+    [found] = home.json("search", "- force")["results"]
+    assert (found["content"], found["source"]) == ("--force is banned", "- a list")
+
+
 def test_no_match_is_a_success_that_points_to_other_projects(home, remember):
     remember("The limit is 500", project="blog")
     done = home.run("search", "limit", "--project", "shop")
