@@ -15,6 +15,7 @@ from nested_memory.providers import Reply
 from nested_memory.providers.base import NOT_JSON
 from nested_memory.providers.offline import contradicts
 from nested_memory.redact import redact
+from nested_memory.search.text import key_terms
 
 IMPORTANT = 0.8
 """From this importance on, a note's literals must survive into L2."""
@@ -151,6 +152,10 @@ def _confirmation(batch: Batch, entry: Json) -> tuple[Memory, tuple[Memory, ...]
     sources = _sources(batch, entry)
     if any(contradicts(each.content, known.content) for each in sources):
         raise _Fault("lost_detail")
+    # False evidence would make the fact seem newer than the change that should replace it.
+    subject = key_terms(known.content)
+    if batch.to_layer == 2 and any(subject.isdisjoint(key_terms(s.content)) for s in sources):
+        raise _Fault("unrelated")
     return known, sources
 
 

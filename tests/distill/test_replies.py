@@ -152,6 +152,16 @@ def test_a_new_value_cannot_pass_as_a_confirmation(ctx, model, remember, compres
     assert current(ctx, 2) == ["limit is now 500/min"]
 
 
+def test_a_note_on_another_subject_confirms_nothing(ctx, model, remember, compress):
+    first = remember("limit is 100/min")
+    compress()
+    remember("Installs go through pnpm")
+    model.script = [says(confirmed=[{"id": "k1", "sources": ["i1"]}])]
+    compress()
+    assert document(model.requests[-1])["inputs"][0]["problem"] == "unrelated"
+    assert derivations.source_ids(ctx.db, named(ctx, first.content).id) == [first.id]
+
+
 def test_a_secret_in_a_reply_is_not_stored(ctx, model, remember, compress):
     remember("there is a key")
     model.script = [says(memory("The key is sk-" + "ant-abcdefghijkl")), faithful]
