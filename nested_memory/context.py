@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 
 from nested_memory.config import Settings
 from nested_memory.model import GLOBAL, Scope, utc_now
@@ -20,6 +20,10 @@ class Context:
     settings: Settings
     project: str = GLOBAL
     now: Clock = utc_now
+
+    def today(self) -> date:
+        """The local day, by which the token budget and the backups go."""
+        return self.now().astimezone().date()
 
     def scope(self, project: str = "") -> Scope:
         """What a read covers: the named project, or else this one, with the global memories."""

@@ -119,7 +119,7 @@ def _provider(ctx: Context) -> Check:
 
 
 def _budget(ctx: Context) -> Check:
-    spent, budget = usage.spent(ctx.db, ctx.now().astimezone().date()), ctx.settings.daily_tokens
+    spent, budget = usage.spent(ctx.db, ctx.today()), ctx.settings.daily_tokens
     detail = f"{spent:,} of {budget:,} tokens spent today."
     # A call that would not fit is not made, so jobs may wait with some tokens left.
     if spent < budget and not any(job.obstacle == "budget" for job in jobs.unfinished(ctx.db)):

@@ -102,7 +102,7 @@ def stats(ctx: Context, scope: Scope, worker: Json) -> Json:
         # A service has an environment of its own, so the worker knows best.
         "provider": worker.get("provider") or provider_name(ctx.settings),
         "tokens": {
-            "today": usage.spent(ctx.db, ctx.now().astimezone().date()),
+            "today": usage.spent(ctx.db, ctx.today()),
             "daily_budget": ctx.settings.daily_tokens,
         },
         "warnings": health.warnings(ctx),

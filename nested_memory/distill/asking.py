@@ -15,7 +15,7 @@ def ask(ctx: Context, provider: Provider, job: Job, request: Request) -> Reply:
     """Make the call if today's budget allows it, and count its tokens for the day and the job."""
     if not provider.is_model:
         return provider.complete(request)
-    today = ctx.now().astimezone().date()
+    today = ctx.today()
     expected = round(len((request.system + request.message).encode()) / BYTES_PER_TOKEN)
     budget, spent = ctx.settings.daily_tokens, usage.spent(ctx.db, today)
     # The day's first call may exceed the budget: a request larger than it would wait for ever.

@@ -45,7 +45,7 @@ def rotate(ctx: Context) -> Path | None:
     """Make this week's backup and drop the oldest. A damaged database displaces no good one."""
     if not ctx.settings.backups:
         return None
-    path, today = ctx.db.path, ctx.now().astimezone().date()
+    path, today = ctx.db.path, ctx.today()
     if not copies.is_sound(ctx.db):
         message = "The database failed its integrity check, so no backup was made."
         warnings.put(ctx.db, _WARNING, f"{message} Run `nmem doctor`.")

@@ -22,7 +22,7 @@ def show(visit: Visit) -> Response:
     stats = visit.memory.stats()
     with visit.memory.context() as ctx, ctx.db.snapshot():
         scope = visit.scope(ctx)
-        periods = charts.periods(ctx.now().astimezone().date(), span)
+        periods = charts.periods(ctx.today(), span)
         values = {
             "fullest": _fullest(ctx, scope),
             "activity": charts.activity(ctx, scope, periods),
