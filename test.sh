@@ -12,6 +12,6 @@ if ! cmp -s pyproject.toml .venv/installed-from.toml; then
 fi
 case " $* " in
     *"not hosts"*) ;;
-    *"-m "*hosts* | *-mhosts*) PYTHON="$PWD/.venv/bin/python" tests/hosts/install.sh ;;
+    *"-m "*hosts* | *-mhosts*) PYTHON="$PWD/.venv/bin/python" scripts/install-hosts.sh ;;
 esac
 exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 8 "$@"

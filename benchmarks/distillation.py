@@ -17,15 +17,17 @@ from pathlib import Path
 import structlog
 
 from benchmarks.support import print_table
-from nested_memory import distill, memories, providers
+from nested_memory import distill, providers
 from nested_memory.config import PROVIDERS, load_settings
+from nested_memory.connect.opening import opened
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
 from nested_memory.job import Job
+from nested_memory.memories import writing
 from nested_memory.model import Json, Memory
-from nested_memory.opening import opened
-from nested_memory.search import text
-from nested_memory.store import derivations, jobs, rows, usage
+from nested_memory.store import jobs, lineage, usage
+from nested_memory.store import memories as memory_store
+from nested_memory.text import terms as text
 
 DATA = Path(__file__).with_name("data") / "distillation.toml"
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
@@ -38,7 +40,7 @@ def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str
         )
     faults = sum((Counter(event.get("problems")) for event in events), Counter())
     notes = [note for session in data["sessions"] for note in session]
-    facts = rows.newest(ctx.db, None, layer=2, limit=10_000)
+    facts = memory_store.newest(ctx.db, None, layer=2, limit=10_000)
     texts = [fact.content for fact in facts]
     kept = [any(_matches(each, *patterns) for each in texts) for patterns in data["facts"]]
     retired = [
@@ -67,7 +69,7 @@ def _distil(
 ) -> Counter[str]:
     for hour, note in enumerate(notes):
         at = START + timedelta(weeks=week, hours=hour)
-        memories.add(ctx, Memory(content=note, created_at=at))
+        writing.add(ctx, Memory(content=note, created_at=at))
     job = Job(kind="compress", args={"layer": 1})
     jobs.insert(ctx.db, job)
     while distill.step(ctx, provider, jobs.get(ctx.db, job.id)):
@@ -77,7 +79,7 @@ def _distil(
 
 def _is_unsupported(ctx: Context, fact: Memory) -> bool:
     """Whether most of its words are not in its sources. The checks do not look at this."""
-    said = " ".join(each.content for each in derivations.sources(ctx.db, fact.id))
+    said = " ".join(each.content for each in lineage.sources(ctx.db, fact.id))
     words = text.key_terms(fact.content)
     return len(words - set(text.terms(said))) > len(words) / 2
 
@@ -103,7 +105,9 @@ def main() -> None:
         with opened(settings) as ctx:
             scores = evaluate(replace(ctx, project=""), provider, data)
             print_table(("Measure", provider.name), scores.items())
-            for fact in rows.newest(ctx.db, None, layer=2, limit=10_000) if arguments.show else ():
+            for fact in (
+                memory_store.newest(ctx.db, None, layer=2, limit=10_000) if arguments.show else ()
+            ):
                 print("-", fact.content)
 
 

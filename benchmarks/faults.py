@@ -25,8 +25,8 @@ from benchmarks import actors
 from benchmarks.support import print_table, scratch_home
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
 from nested_memory.context import Context
-from nested_memory.opening import opened
 from nested_memory.search import indexing
 from nested_memory.store import connection, counts, jobs
 from tests.support import wait_for

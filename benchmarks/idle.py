@@ -15,8 +15,8 @@ from pathlib import Path
 from benchmarks.support import peak_megabytes, print_table, scratch_home
 from nested_memory import workers
 from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
 from nested_memory.context import Context
-from nested_memory.opening import opened
 from nested_memory.store import jobs
 from tests.support import wait_for
 from tests.support.model_server import ModelServer

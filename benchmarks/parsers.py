@@ -14,18 +14,19 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.support import print_table, scratch_home
-from nested_memory import fields, memories, search, transfer
+from nested_memory import search, transfer, validate
 from nested_memory.capture import claude_code, openclaw
 from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
+from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.opening import opened
-from nested_memory.redact import redact
-from nested_memory.search import text
+from nested_memory.text import terms as text
+from nested_memory.text.redaction import redact
 from nested_memory.transfer import readable
 
-SIZE = fields.MAX_CONTENT
+SIZE = validate.MAX_CONTENT
 FACTOR = 8
 MOST_GROWTH = 2.5
 _NOISE_SECONDS = 0.001
@@ -57,7 +58,7 @@ class Parser(NamedTuple):
 
 def main() -> None:
     with scratch_home(), opened(load_settings()) as ctx:
-        memories.add(ctx, Memory(content="A note in March on C++ and 订单", created_at=ctx.now()))
+        writing.add(ctx, Memory(content="A note in March on C++ and 订单", created_at=ctx.now()))
         results = [(parser, *_worst(parser)) for parser in _parsers(ctx)]
     print_table(
         ("Parser", "Inputs", "Worst growth", "On"),

@@ -18,9 +18,9 @@ from benchmarks.actors import OnClock
 from benchmarks.support import print_table, scratch_home
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
 from nested_memory.context import Context
 from nested_memory.model import Json
-from nested_memory.opening import opened
 from nested_memory.store import counts, usage
 from tests.support import Clock
 from tests.support.model_server import Answer, ModelServer, document

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nested_memory import fields, folders
+from nested_memory import paths, validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
 PROVIDERS = ("auto", "anthropic", "claude-cli", "offline")
@@ -58,7 +58,7 @@ class Settings:
 
 def config_path() -> Path:
     chosen = os.environ.get(f"{ENV_PREFIX}CONFIG")
-    return folders.absolute(chosen) if chosen else folders.config_folder() / "config.toml"
+    return paths.absolute(chosen) if chosen else paths.config_folder() / "config.toml"
 
 
 def load_settings(**flags: object) -> Settings:
@@ -66,7 +66,7 @@ def load_settings(**flags: object) -> Settings:
     path = config_path()
     values: dict[str, Any] = {
         "db": Path.home() / ".nested-memory.db",
-        "log": folders.log_folder() / "worker.log",
+        "log": paths.log_folder() / "worker.log",
         **_from_file(path),
     }
     for key, read in _READERS.items():
@@ -130,8 +130,8 @@ def _read_table(table: Mapping[str, object], folder: Path) -> dict[str, object]:
 
 def _path(value: object, field: str, folder: Path = Path()) -> Path:
     if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
-        raise fields.refusal(field, "a path", value)
-    return folders.absolute(folder / os.path.expanduser(value))
+        raise validate.refusal(field, "a path", value)
+    return paths.absolute(folder / os.path.expanduser(value))
 
 
 def _time(value: object, field: str) -> time:
@@ -139,44 +139,44 @@ def _time(value: object, field: str) -> time:
         hour, minute, *_ = str(value).split(":")
         return time(int(hour), int(minute))
     except (ValueError, OverflowError):
-        raise fields.refusal(field, "a local time such as 03:00", value) from None
+        raise validate.refusal(field, "a local time such as 03:00", value) from None
 
 
 def _choice(options: tuple[str, ...], value: object, field: str) -> str:
     chosen = str(value).strip().lower().replace("_", "-")
     if chosen not in options:
-        raise fields.refusal(field, f"one of {', '.join(options)}", value)
+        raise validate.refusal(field, f"one of {', '.join(options)}", value)
     return chosen
 
 
-_count = partial(fields.integer, low=0, high=10**12)
-_threshold = partial(fields.integer, low=1, high=10**9)
+_count = partial(validate.integer, low=0, high=10**12)
+_threshold = partial(validate.integer, low=1, high=10**9)
 
 _READERS: dict[str, Callable[[object, str], object]] = {
     "db": _path,
     "log": _path,
-    "project": fields.name,
+    "project": validate.name,
     "provider": partial(_choice, PROVIDERS),
-    "fast_model": fields.name,
-    "strong_model": fields.name,
-    "claude_command": fields.name,
+    "fast_model": validate.name,
+    "strong_model": validate.name,
+    "claude_command": validate.name,
     "daily_tokens": _count,
-    "autostart": fields.boolean,
+    "autostart": validate.boolean,
     "idle_seconds": _threshold,
-    "auto_l4": fields.boolean,
+    "auto_l4": validate.boolean,
     "l1_threshold": _threshold,
     "l2_threshold": _threshold,
     "l3_threshold": _threshold,
     "daily_at": _time,
     "weekly_day": partial(_choice, WEEKDAYS),
     "weekly_at": _time,
-    "monthly_day": partial(fields.integer, low=1, high=28),
+    "monthly_day": partial(validate.integer, low=1, high=28),
     "monthly_at": _time,
     "briefing_chars": _count,
-    "recall": fields.boolean,
-    "capture": fields.boolean,
-    "capture_exclude": fields.names,
-    "capture_pause_seconds": partial(fields.integer, low=0, high=86_400),
-    "semantic_model": fields.name,
+    "recall": validate.boolean,
+    "capture": validate.boolean,
+    "capture_exclude": validate.names,
+    "capture_pause_seconds": partial(validate.integer, low=0, high=86_400),
+    "semantic_model": validate.name,
     "backups": _count,
 }

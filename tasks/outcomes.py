@@ -8,13 +8,13 @@ from pathlib import Path
 import structlog
 
 from nested_memory.context import Context
-from nested_memory.display import one_line
 from nested_memory.errors import DatabaseUnusable, NestedMemoryError
 from nested_memory.job import LONGEST_WAIT, Job, Obstacle
 from nested_memory.model import short_id
 from nested_memory.providers import BudgetSpent, Outage, Rejected
-from nested_memory.redact import redact
 from nested_memory.store import jobs, warnings
+from nested_memory.text.display import one_line
+from nested_memory.text.redaction import redact
 
 from . import events
 

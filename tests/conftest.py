@@ -7,10 +7,10 @@ from unittest import mock
 import pytest
 
 import nested_memory
-from nested_memory import memories
 from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
+from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.opening import opened
 from tests.support import Clock
 from tests.support.home import Home
 from tests.support.model_server import ModelServer
@@ -59,7 +59,7 @@ def remember(ctx, clock):
     def add(content, *, replaces=(), **fields):
         clock.advance(seconds=1)
         memory = Memory(**{"content": content, "created_at": clock(), **fields})
-        return memories.add(ctx, memory, replaces=replaces).memory
+        return writing.add(ctx, memory, replaces=replaces).memory
 
     return add
 

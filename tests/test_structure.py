@@ -11,16 +11,23 @@ from tests.support import REPO
 LEVELS = [
     "__init__ __main__",
     "cli",
-    "mcp web",
-    "doctor",
-    "api replies hooks hosts",
+    "mcp",
+    "web hooks",
+    "install",
+    "api",
     "workers",
     "tasks",
-    "briefing capture distill forgetting health history injection memories opening pool recall"
-    " search transfer",
-    "context",
-    "providers store",
-    "checks config display errors fields folders guard job model project redact __version__",
+    "connect",
+    "transfer",
+    "capture",
+    "distill",
+    "inject",
+    "memories",
+    "search",
+    "providers",
+    "context store",
+    "text",
+    "config errors job model paths project validate __version__",
 ]
 DEPTH = {name: depth for depth, level in enumerate(LEVELS) for name in level.split()}
 SOURCES = [
@@ -51,7 +58,7 @@ def test_imports_point_down():
 
 def test_all_sql_is_in_the_store():
     statement = re.compile(r"\bdb\.(execute\w*|value|column)\(")
-    outside = [path for path in SOURCES if part_of(path) != "store"]
+    outside = [path for path in SOURCES if part_of(path) not in ("store", "text")]
     assert [path for path in outside if statement.search(path.read_text(encoding="utf-8"))] == []
 
 

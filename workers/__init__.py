@@ -4,16 +4,16 @@ Importing this loads neither the consumer nor a model's SDK.
 """
 
 from . import logs, service
-from .demand import launch, submit, submit_compress, submit_due, wake
-from .lifetime import AlreadyRunning, run
-from .presence import Mode
-from .reports import follow, recent, report, state
+from .launch import ensure_running, submit, submit_compress, submit_due, wake
+from .lock import Mode
+from .main import AlreadyRunning, run
+from .status import follow, recent, report, state
 
 __all__ = [
     "AlreadyRunning",
     "Mode",
+    "ensure_running",
     "follow",
-    "launch",
     "logs",
     "recent",
     "report",

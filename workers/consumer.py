@@ -17,7 +17,7 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
 from nested_memory.store import connection, jobs
 
-from .presence import Mode, Presence, outfit
+from .lock import Mode, Presence, outfit
 
 Reason = Literal["signal", "drained", "idle", "takeover"]
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from nested_memory import tasks
-from nested_memory.display import visible
 from nested_memory.model import Json, short_id, utc_now
 from nested_memory.store.connection import stamp
+from nested_memory.text.display import visible
 
 MAX_BYTES = 1_000_000
 OLDER_FILES = 2

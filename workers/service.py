@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
-from nested_memory.folders import write_private
 from nested_memory.model import Json
+from nested_memory.paths import write_private
 from nested_memory.providers import credentials, provider_name
 
 from .units import FILE_NAMES, LABEL, Manager, location, render

@@ -7,11 +7,11 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
-from nested_memory import folders
+from nested_memory import paths
 from nested_memory.config import ENV_PREFIX, Settings
 from nested_memory.errors import NestedMemoryError
 
-from .demand import COMMAND, FOLDER, paths_environment
+from .launch import COMMAND, FOLDER, paths_environment
 
 Manager = Literal["launchd", "systemd"]
 
@@ -27,7 +27,7 @@ _OF_ONE_SHELL = (f"{ENV_PREFIX}PROJECT", f"{ENV_PREFIX}AUTOSTART")
 def location(manager: Manager) -> Path:
     if manager == "launchd":
         return Path.home() / "Library/LaunchAgents" / FILE_NAMES[manager]
-    config = folders.absolute(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+    config = paths.absolute(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
     return config / "systemd/user" / FILE_NAMES[manager]
 
 

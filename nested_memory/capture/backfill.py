@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from nested_memory import distill, folders, project
+from nested_memory import distill, paths, project
 from nested_memory.capture import claude_code, inbox
 from nested_memory.capture.sources import Transcript, open_transcript
 from nested_memory.context import Context
@@ -23,9 +23,9 @@ class Survey(NamedTuple):
     characters: int = 0
 
 
-def named(ctx: Context, paths: Iterable[Path]) -> list[Survey]:
+def named(ctx: Context, given: Iterable[Path]) -> list[Survey]:
     """These transcripts, and those in these folders, oldest first."""
-    files = dict.fromkeys(file for path in paths for file in _files(folders.absolute(path)))
+    files = dict.fromkeys(file for path in given for file in _files(paths.absolute(path)))
     return _oldest_first(_survey(ctx, file, ctx.settings.project) for file in files)
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from nested_memory import folders, injection
+from nested_memory import paths
 from nested_memory.capture import turns
 from nested_memory.capture.echoes import Echoes
 from nested_memory.capture.turns import Role, Turn
+from nested_memory.inject import frame
 from nested_memory.model import Json
 
 MAX_LINE_BYTES = 6_000_000
@@ -28,7 +29,7 @@ _MAX_REPLY_RECORDS = 20
 
 
 def history_folder() -> Path:
-    return folders.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "projects"
+    return paths.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "projects"
 
 
 def opening(file: BinaryIO) -> Json | None:
@@ -158,5 +159,5 @@ def _turn(first: Json, said: str, echoes: Echoes) -> Turn | None:
     role = first["type"]
     marks = [first[key] for key in ("uuid", "timestamp") if first.get(key)] or [None]
     digests = tuple(turns.digest(role, text, first.get("cwd"), mark) for mark in marks)
-    source = injection.source("claude-code", first.get("sessionId"))
+    source = frame.source("claude-code", first.get("sessionId"))
     return Turn(role, echoes.masked(text), turns.moment(first.get("timestamp")), source, digests)

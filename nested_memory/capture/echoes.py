@@ -4,8 +4,8 @@ import re
 
 from nested_memory.capture import turns
 from nested_memory.capture.turns import Role
-from nested_memory.redact import MARK, redact
-from nested_memory.search import english
+from nested_memory.text import english
+from nested_memory.text.redaction import MARK, redact
 
 _UNSPACED = "\u0e00-\u0eff\u2e80-\U0003ffff"  # Here each sign counts as a word.
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\w")

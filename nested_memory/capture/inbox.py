@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from nested_memory import folders, providers
+from nested_memory import paths, providers
 from nested_memory.config import Settings
 from nested_memory.context import Context
 from nested_memory.model import GLOBAL, Json
@@ -45,4 +45,4 @@ def hand_over(ctx: Context, submit: Callable[..., object]) -> None:
 
 
 def _holds(outer: str, inner: str) -> bool:
-    return Path(os.path.realpath(inner)).is_relative_to(os.path.realpath(folders.absolute(outer)))
+    return Path(os.path.realpath(inner)).is_relative_to(os.path.realpath(paths.absolute(outer)))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from nested_memory.capture.turns import Turn, trimmed
 from nested_memory.context import Context
 from nested_memory.model import Entity, Memory
-from nested_memory.redact import MARK
-from nested_memory.search import english, text
+from nested_memory.text import english
+from nested_memory.text import terms as text
+from nested_memory.text.redaction import MARK
 
 _LONGEST = {"user": 1_200, "assistant": 600}
 _IMPORTANCE = {"user": 0.3, "assistant": 0.2}

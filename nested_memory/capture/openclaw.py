@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from nested_memory import injection
 from nested_memory.capture import turns
 from nested_memory.capture.echoes import Echoes
 from nested_memory.capture.turns import Turn
+from nested_memory.inject import frame
 from nested_memory.model import Json
 
 _HEARTBEAT = "[OpenClaw heartbeat poll]"
@@ -35,7 +35,7 @@ def read(session_id: str, history: Sequence[object]) -> Iterator[Turn]:
     assistant's message at or after it, which stays the same when the session is renamed.
     """
     messages = list(_without_heartbeats(history))
-    source = injection.source("openclaw", session_id)
+    source = frame.source("openclaw", session_id)
     occurrences: Counter[tuple[str, str]] = Counter()
     echoes = Echoes()
     for message, answered_at in zip(messages, _answer_times(messages), strict=True):

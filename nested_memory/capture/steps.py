@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import structlog
 
-from nested_memory import memories
 from nested_memory.capture import extraction, offline
 from nested_memory.capture.offline import Note
 from nested_memory.capture.sources import Source, Spool, Transcript
@@ -14,6 +13,7 @@ from nested_memory.capture.turns import Turn
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.job import Job
+from nested_memory.memories import writing
 from nested_memory.model import Json
 from nested_memory.providers import Provider, Rejected
 from nested_memory.store import captured, jobs
@@ -90,8 +90,8 @@ def _store(ctx: Context, batch: _Batch, notes: list[Note]) -> list[str]:
     drafts = []
     for note in notes:
         with suppress(InvalidInput):  # Nothing is left of it, which must not stop the rest.
-            drafts.append(memories.clean(note.memory, mentions=note.entities))
-    return [memory.id for memory in memories.store(ctx.db, drafts)]
+            drafts.append(writing.clean(note.memory, mentions=note.entities))
+    return [memory.id for memory in writing.store(ctx.db, drafts)]
 
 
 def _result(job: Job, batch: _Batch, notes: list[Note], ids: list[str]) -> Json:

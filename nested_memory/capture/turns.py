@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from nested_memory import fields, injection
-from nested_memory.display import shorten
+from nested_memory import validate
 from nested_memory.errors import InvalidInput
+from nested_memory.inject import frame
 from nested_memory.model import Json
-from nested_memory.redact import redact
+from nested_memory.text.display import shorten
+from nested_memory.text.redaction import redact
 
 Role = Literal["user", "assistant"]
 
@@ -18,12 +19,12 @@ MAX_CHARS = 6_000
 
 # Spans that a host or a plugin, ours included, puts among the user's words.
 _FOREIGN_TAG = re.compile(
-    rf"<(/?)({injection.TAG}|system-reminder|task-notification|user-prompt-submit-hook"
+    rf"<(/?)({frame.TAG}|system-reminder|task-notification|user-prompt-submit-hook"
     r"|ide_(?:selection|opened_file|diagnostics)|command-(?:name|message|args)"
     r"|local-command-(?:stdout|stderr|caveat)|bash-(?:input|stdout|stderr)"
     r"|active_memory_plugin|relevant-memories)>"
 )
-_RECALLED_LINE = re.compile(rf"^{injection.LINE_START}.*\n?", re.MULTILINE)
+_RECALLED_LINE = re.compile(rf"^{frame.LINE_START}.*\n?", re.MULTILINE)
 
 
 class Turn(NamedTuple):
@@ -51,7 +52,7 @@ def own_words(text: str) -> str:
 
 
 def without_host_text(text: str) -> str:
-    text = fields.text(text, "text", len(text)).replace("\0", "")
+    text = validate.text(text, "text", len(text)).replace("\0", "")
     return _RECALLED_LINE.sub("", "".join(_outside_foreign_spans(text)))
 
 
@@ -77,7 +78,7 @@ def text_of(content: list[Json]) -> str:
 
 def moment(value: object) -> datetime | None:
     try:
-        return fields.moment(value, "timestamp") if isinstance(value, str) else None
+        return validate.moment(value, "timestamp") if isinstance(value, str) else None
     except InvalidInput:
         return None
 

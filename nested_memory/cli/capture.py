@@ -21,9 +21,9 @@ commands.add_typer(hook_commands, name="hook", hidden=True)
 @commands.command()
 def briefing(as_json: output.AsJson = False) -> None:
     """Show what an agent is told at the start of a conversation in this project."""
-    from nested_memory.briefing import compose
     from nested_memory.config import load_settings
-    from nested_memory.opening import opened
+    from nested_memory.connect.opening import opened
+    from nested_memory.inject.briefing import compose
 
     with opened(load_settings()) as ctx:
         told = compose(ctx)
@@ -51,7 +51,7 @@ def capture(
     from nested_memory import workers
     from nested_memory.capture import backfill
     from nested_memory.config import load_settings
-    from nested_memory.opening import opened
+    from nested_memory.connect.opening import opened
 
     if everything == bool(transcripts):
         raise InvalidInput("Name one or more transcripts, or else pass --all.")
@@ -80,9 +80,10 @@ def capture(
 @hook_commands.command()
 def context() -> None:
     """Print the briefing, and the memories that bear on a prompt."""
-    from nested_memory.hooks import failures, openclaw, payload
+    from nested_memory.hooks import openclaw, payload
+    from nested_memory.store import hook_errors
 
-    reply = failures.guarded(
+    reply = hook_errors.guarded(
         "OpenClaw recall", lambda: openclaw.context(payload.parse(sys.stdin.buffer.read()))
     )
     output.print_json(reply or {"context": ""})
@@ -91,9 +92,10 @@ def context() -> None:
 @hook_commands.command()
 def turn() -> None:
     """Queue the new turns of a conversation for capture."""
-    from nested_memory.hooks import failures, openclaw, payload
+    from nested_memory.hooks import openclaw, payload
+    from nested_memory.store import hook_errors
 
-    failures.guarded(
+    hook_errors.guarded(
         "OpenClaw capture", lambda: openclaw.turn(payload.parse(sys.stdin.buffer.read()))
     )
     output.print_json({})

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.cli import output, service
 from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson
 from nested_memory.config import load_settings
-from nested_memory.display import counted
 from nested_memory.errors import NotFound
 from nested_memory.model import Json, short_id
+from nested_memory.text.display import counted
 
 commands = typer.Typer()
 enqueue = typer.Typer(no_args_is_help=True, help="Put a job in the queue and return at once.")
@@ -94,7 +94,7 @@ def jobs(
     from nested_memory import workers
 
     with open_memory() as memory, memory.context() as ctx:
-        listed = workers.recent(ctx, fields.limit(limit))
+        listed = workers.recent(ctx, validate.limit(limit))
     output.reply({"jobs": listed}, _show_jobs, as_json)
 
 

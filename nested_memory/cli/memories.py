@@ -8,8 +8,9 @@ import typer
 from nested_memory.cli import output, views
 from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson, Yes
-from nested_memory.display import counted
 from nested_memory.errors import InvalidInput
+from nested_memory.store import lineage
+from nested_memory.text.display import counted
 
 commands = typer.Typer()
 
@@ -113,7 +114,6 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Change a memory; with no option, in your editor. The old text stays as history."""
-    from nested_memory import history
     from nested_memory.cli.editor import edit_text
 
     with open_memory() as memory:
@@ -121,7 +121,7 @@ def edit(
             content = _text(content)
         elif tags is None and importance is None and pinned is None:
             with memory.context() as ctx:  # An old id leads to what replaced it, as in `update`.
-                current = history.latest(ctx.db, memory_id.strip())
+                current = lineage.latest(ctx.db, memory_id.strip())
             content = edit_text(current.content)
         reply = memory.update(
             memory_id,
@@ -143,7 +143,7 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Delete a memory for good, with all that was distilled from it."""
-    from nested_memory import forgetting
+    from nested_memory.memories import forgetting
     from nested_memory.transfer import backups
 
     with open_memory() as memory, memory.context() as ctx:
@@ -178,18 +178,18 @@ def entities(
 
 def _joined(repeated: list[str] | None) -> list[str]:
     """An option may be repeated, and each value may be a list."""
-    from nested_memory import fields
+    from nested_memory import validate
 
-    return [name for value in repeated or () for name in fields.names(value, "An option")]
+    return [name for value in repeated or () for name in validate.names(value, "An option")]
 
 
 def _text(argument: str) -> str:
-    from nested_memory import fields
+    from nested_memory import validate
 
     if argument != "-":
         return argument
-    most = 4 * fields.MAX_CONTENT + 8  # No encoding needs more bytes, and stdin may never end.
+    most = 4 * validate.MAX_CONTENT + 8  # No encoding needs more bytes, and stdin may never end.
     raw = sys.stdin.buffer.read(most + 1)
     if len(raw) > most:
-        raise InvalidInput(f"content is over the limit of {fields.MAX_CONTENT:,} characters.")
-    return fields.decoded(raw).rstrip("\r\n")
+        raise InvalidInput(f"content is over the limit of {validate.MAX_CONTENT:,} characters.")
+    return validate.decoded(raw).rstrip("\r\n")

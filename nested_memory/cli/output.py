@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nested_memory.display import visible
 from nested_memory.model import Json
+from nested_memory.text.display import visible
 
 if TYPE_CHECKING:
     from rich.console import Console

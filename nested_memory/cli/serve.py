@@ -73,17 +73,17 @@ def _wake_worker(memory: "NestedMemory") -> None:
 
 
 def _serve_http(memory: "NestedMemory", host: str, port: int, other_names: list[str]) -> None:
-    from nested_memory import guard
     from nested_memory.mcp import http
+    from nested_memory.web import server
 
     with memory.in_project("all").context() as ctx:  # An unusable database stops us here.
         token_file = http.token_path(ctx.settings)
-    hosts = [*guard.LOOPBACK, host, *(guard.host_name(name) or name for name in other_names)]
+    hosts = [*server.LOOPBACK, host, *(server.host_name(name) or name for name in other_names)]
     app = http.build(memory, http.load_token(token_file), hosts)
-    listener = guard.listen(host, port)
+    listener = server.listen(host, port)
     address = f"[{host}]" if ":" in host else host
     print(f"http://{address}:{listener.getsockname()[1]}/mcp", flush=True)
     output.note(f"The bearer token is in {token_file}")
-    if host not in guard.LOOPBACK:
+    if host not in server.LOOPBACK:
         output.note("This is plain HTTP: put TLS in front, and name it with --allow-host.")
-    guard.serve(app, listener)
+    server.serve(app, listener)

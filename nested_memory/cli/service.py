@@ -19,7 +19,7 @@ Systemd = Annotated[bool, typer.Option("--systemd", help="For systemd, whatever 
 @commands.command()
 def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
     """Start the worker now and at every login, with this shell's settings and API key."""
-    from nested_memory.opening import opened
+    from nested_memory.connect.opening import opened
     from nested_memory.providers import credentials
     from nested_memory.workers import service
 
@@ -56,7 +56,7 @@ def uninstall(launchd: Launchd = False, systemd: Systemd = False) -> None:
 def status(launchd: Launchd = False, systemd: Systemd = False, as_json: AsJson = False) -> None:
     """Say whether the service is installed and whether a worker is running."""
     from nested_memory import workers
-    from nested_memory.opening import opened
+    from nested_memory.connect.opening import opened
 
     found = workers.service.status(_chosen(launchd, systemd))
     with opened(load_settings()) as ctx:

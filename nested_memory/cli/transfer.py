@@ -10,9 +10,9 @@ import typer
 
 from nested_memory.cli import output
 from nested_memory.config import load_settings
-from nested_memory.display import counted
 from nested_memory.errors import InvalidInput
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
+from nested_memory.text.display import counted
 
 if TYPE_CHECKING:
     from nested_memory.config import Settings
@@ -50,8 +50,8 @@ def import_(
 ) -> None:
     """Bring in memories from JSON Lines, JSON, Markdown or another memory tool."""
     from nested_memory import transfer, workers
-    from nested_memory.opening import opened
-    from nested_memory.transfer.dry_run import opened as opened_dry
+    from nested_memory.connect.dry_run import opened as opened_dry
+    from nested_memory.connect.opening import opened
 
     if everywhere and project:
         raise InvalidInput("--global and --project contradict each other. Give one.")
@@ -90,7 +90,7 @@ def export(
     """Print every memory, with its history, lineage and entities."""
     from contextlib import closing
 
-    from nested_memory.opening import opened
+    from nested_memory.connect.opening import opened
     from nested_memory.transfer import exporting
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # It is a file's content, whatever the console.
@@ -108,11 +108,11 @@ def backup(
     as_json: output.AsJson = False,
 ) -> None:
     """Copy the database to a file that only you can read. Safe while others write."""
-    from nested_memory import folders
-    from nested_memory.opening import opened
+    from nested_memory import paths
+    from nested_memory.connect.opening import opened
     from nested_memory.transfer import backups
 
-    target = folders.absolute(file)
+    target = paths.absolute(file)
     with opened(load_settings()) as ctx:
         backups.save(ctx.db, target, overwrite=force)
     if as_json:

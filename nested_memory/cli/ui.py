@@ -25,11 +25,10 @@ def ui(
     """See and correct what is remembered, on a local page."""
     import secrets
 
-    from nested_memory import guard
     from nested_memory.api import NestedMemory
-    from nested_memory.web import app
+    from nested_memory.web import app, server
 
-    with NestedMemory() as memory, guard.listen(_HOST, port) as listener:
+    with NestedMemory() as memory, server.listen(_HOST, port) as listener:
         memory.stats()  # An unusable database stops us here, and not in the browser.
         token = secrets.token_urlsafe(32)
         link = f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}"
@@ -38,7 +37,7 @@ def ui(
         if browser and _has_browser():
             threading.Thread(target=_open, args=(link,), daemon=True).start()
         with suppress(KeyboardInterrupt):
-            guard.serve(app.build(memory, token), listener)
+            server.serve(app.build(memory, token), listener)
 
 
 def _has_browser() -> bool:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nested_memory.cli import output
-from nested_memory.display import counted, one_line
 from nested_memory.model import LAYER_NAMES, Json, Memory, short_id
+from nested_memory.text.display import counted, one_line
 
 if TYPE_CHECKING:
     from rich.tree import Tree

@@ -4,17 +4,18 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from nested_memory import history, memories
 from nested_memory.context import Context
 from nested_memory.distill import conflicts
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.batching import stand_ins
-from nested_memory.distill.checks import IMPORTANT, MAX_LABELS, Item, Verdict
+from nested_memory.distill.verification import IMPORTANT, MAX_LABELS, Item, Verdict
+from nested_memory.memories import superseding, writing
 from nested_memory.model import Digester, Memory
 from nested_memory.providers.base import CUT_OFF
-from nested_memory.providers.offline import contradicts, wording
-from nested_memory.store import backlog, derivations, rows
+from nested_memory.store import backlog, lineage
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
+from nested_memory.text.comparing import contradicts, wording
 
 
 @dataclass
@@ -31,7 +32,8 @@ def still_stands(db: Database, batch: Batch) -> bool:
         return memory and (memory.project, memory.status, memory.stale, memory.digested_by)
 
     return all(
-        state(rows.get(db, each.id)) == state(each) for each in (*batch.inputs, *batch.known)
+        state(memory_store.get(db, each.id)) == state(each)
+        for each in (*batch.inputs, *batch.known)
     )
 
 
@@ -43,14 +45,16 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, digester: Digester) -> O
     outcome.counts["asked_again"] = len(verdict.failed) - len(given_up)
     if batch.reconciles:
         claims = [_annotate(ctx.db, item) for item in verdict.items]
-        rows.update(ctx.db, [each.id for each in (*passed, *given_up)], reconciled=True)
+        memory_store.update(ctx.db, [each.id for each in (*passed, *given_up)], reconciled=True)
         outcome.counts.update(reconciled=len(passed), set_aside=len(given_up))
     else:
         verbatim = [_word_for_word(batch, each) for each in given_up if batch.to_layer == 2]
         claims = _store(ctx.db, batch, replace(verdict, items=verdict.items + verbatim), outcome)
         now, fate = ctx.now(), "promoted" if verbatim else "set_aside"
-        rows.update(ctx.db, [each.id for each in passed], digested_at=now, digested_by=digester)
-        rows.update(
+        memory_store.update(
+            ctx.db, [each.id for each in passed], digested_at=now, digested_by=digester
+        )
+        memory_store.update(
             ctx.db, [each.id for each in given_up], digested_at=now, digested_by="set_aside"
         )
         outcome.counts.update({"compressed": len(passed) + len(verbatim), fate: len(given_up)})
@@ -79,9 +83,9 @@ def _word_for_word(batch: Batch, note: Memory) -> Item:
 def _annotate(db: Database, item: Item) -> conflicts.Claim:
     """Reconciling leaves the text as written. Of several sources, the item is about the last."""
     subject = [each for each in item.sources if each not in item.replaces][-1]
-    fact = rows.find(db, subject.id)
+    fact = memory_store.find(db, subject.id)
     cues = tuple(dict.fromkeys(fact.cues + item.cues))
-    memories.annotate(db, fact, cues=cues, mentions=item.entities)
+    writing.annotate(db, fact, cues=cues, mentions=item.entities)
     return conflicts.Claim(fact, item.replaces)
 
 
@@ -115,7 +119,7 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
     links = [*item.sources, *(each for each in item.builds_on if each not in item.replaces)]
     if batch.to_layer > 2:  # A revision carries on what it revises, so forget must reach it too.
         revised = (each for each in item.replaces if each.layer == batch.to_layer)
-        links += [s for each in revised for s in derivations.sources(db, each.id) if s.current]
+        links += [s for each in revised for s in lineage.sources(db, each.id) if s.current]
     weightiest = max(each.importance for each in item.sources)
     importance = weightiest if item.importance is None else item.importance
     inherited = [tag for each in item.sources for tag in each.tags] if batch.to_layer == 2 else []
@@ -129,25 +133,25 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
         importance=max(importance, weightiest) if weightiest >= IMPORTANT else importance,
     )
     sources = [each.id for each in links]
-    return memories.write(db, memory, sources=sources, mentions=item.entities).memory
+    return writing.write(db, memory, sources=sources, mentions=item.entities).memory
 
 
 def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> None:
-    if derivations.newest_source(db, memory.id) is None:
-        derivations.mark_firsthand(db, memory.id)
-    derivations.link(db, memory.id, [each.id for each in sources])
+    if lineage.newest_source(db, memory.id) is None:
+        lineage.mark_firsthand(db, memory.id)
+    lineage.link(db, memory.id, [each.id for each in sources])
     weightiest = max(each.importance for each in sources)
-    if weightiest >= IMPORTANT and weightiest > rows.find(db, memory.id).importance:
-        rows.update(db, [memory.id], importance=weightiest)
+    if weightiest >= IMPORTANT and weightiest > memory_store.find(db, memory.id).importance:
+        memory_store.update(db, [memory.id], importance=weightiest)
 
 
 def _hand_over(
     db: Database, stand_in: Memory, supported: list[tuple[Memory, tuple[Memory, ...]]]
 ) -> None:
     """A word-for-word fact gives way to what a model has now made of its notes."""
-    notes = derivations.source_ids(db, stand_in.id)
+    notes = lineage.source_ids(db, stand_in.id)
     for memory, sources in supported:
         if any(each.id in notes for each in sources):
-            derivations.link(db, memory.id, notes)
-            history.retire(db, stand_in, memory)
+            lineage.link(db, memory.id, notes)
+            superseding.retire(db, stand_in, memory)
             return

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from nested_memory.config import WEEKDAYS
-from nested_memory.display import shorten
 from nested_memory.model import Json, Memory, iso
 from nested_memory.providers import Request
+from nested_memory.text.display import shorten
 
 KNOWN_LENGTH = 2_000
 """A known memory is there to be recognised, and its opening is enough for that."""

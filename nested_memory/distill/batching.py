@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
-from nested_memory import history
 from nested_memory.context import Context
 from nested_memory.distill.asking import BYTES_PER_TOKEN
 from nested_memory.distill.batch import KNOWN_LENGTH, Batch
 from nested_memory.model import Memory
-from nested_memory.providers.offline import wording
 from nested_memory.search import similar
-from nested_memory.store import backlog, derivations, rows
+from nested_memory.store import backlog, lineage
+from nested_memory.store import memories as memory_store
 from nested_memory.store.backlog import Queue
 from nested_memory.store.connection import Database
+from nested_memory.text.comparing import wording
 
 MAX_INPUTS = {1: 50, 2: 100, 3: 50}
 """By the layer that a job reads. A procedure needs many facts in view at once."""
@@ -48,7 +48,7 @@ def next_batch(ctx: Context, project: str, queue: Queue) -> Batch | None:
             inputs,
             known,
             problems={each.memory.id: each.problem for each in repairs[: len(inputs)]},
-            confirmed_at={each.id: history.as_of(ctx.db, each)[0] for each in known},
+            confirmed_at={each.id: lineage.as_of(ctx.db, each)[0] for each in known},
         )
 
 
@@ -58,8 +58,8 @@ def stand_ins(db: Database, note: Memory) -> list[Memory]:
         return []
     return [
         fact
-        for fact in derivations.derived(db, note.id)
-        if fact.current and not fact.pinned and not derivations.is_firsthand(db, fact.id)
+        for fact in lineage.derived(db, note.id)
+        if fact.current and not fact.pinned and not lineage.is_firsthand(db, fact.id)
         if wording(fact.content) == wording(note.content)
     ]
 
@@ -78,7 +78,7 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
     candidates = _candidates(ctx, inputs, queue.to_layer)
     shown = {each.id: each for each in candidates if each.id not in hidden and not each.stale}
     best = _fitting(list(shown.values())[:MAX_KNOWN], MAX_KNOWN_CHARS, counted=KNOWN_LENGTH)
-    return sorted(best, key=rows.position)
+    return sorted(best, key=memory_store.position)
 
 
 def _candidates(ctx: Context, inputs: Sequence[Memory], layer: int) -> Iterator[Memory]:
@@ -90,7 +90,7 @@ def _candidates(ctx: Context, inputs: Sequence[Memory], layer: int) -> Iterator[
         for each in inputs
     ]
     yield from filter(None, chain.from_iterable(zip_longest(*matches)))
-    yield from rows.newest(ctx.db, (project,), layer=layer, limit=_RECENT_KNOWN)
+    yield from memory_store.newest(ctx.db, (project,), layer=layer, limit=_RECENT_KNOWN)
 
 
 def _fitting(memories: Iterable[Memory], room: float, counted: float = math.inf) -> list[Memory]:

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nested_memory import history
 from nested_memory.distill.batch import Batch
+from nested_memory.memories import superseding
 from nested_memory.model import TOP_LAYER, Memory, short_id
-from nested_memory.search import text
-from nested_memory.store import backlog, derivations, rows, warnings
+from nested_memory.store import backlog, lineage, warnings
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
+from nested_memory.text import terms as text
 
 MAX_PROFILE = 5
 """How many distilled memories a project's L4 holds. profile.txt names the same number."""
@@ -23,7 +24,7 @@ class Claim(NamedTuple):
 def settle(db: Database, batch: Batch, claims: Sequence[Claim]) -> Counter[str]:
     """Call it once all of the batch's memories and evidence are stored."""
     counts: Counter[str] = Counter()
-    for memory, replaces in sorted(claims, key=lambda claim: history.as_of(db, claim.memory)):
+    for memory, replaces in sorted(claims, key=lambda claim: lineage.as_of(db, claim.memory)):
         for named in replaces:
             counts.update(_contest(db, memory, rival) for rival in _rivals(db, memory, named))
     if batch.to_layer == TOP_LAYER and claims:
@@ -35,10 +36,10 @@ def settle(db: Database, batch: Batch, claims: Sequence[Claim]) -> Counter[str]:
 def retire_rebuilt(db: Database, project: str) -> None:
     """A stale memory becomes history once its remaining sources have been distilled again."""
     for each in backlog.stale(db, project):
-        memory = rows.find(db, each.id)
-        sources = derivations.sources(db, memory.id)
+        memory = memory_store.find(db, each.id)
+        sources = lineage.sources(db, memory.id)
         if memory.current and not any(s.pending or (s.stale and s.current) for s in sources):
-            history.retire(db, memory, _heir(db, memory, sources))
+            superseding.retire(db, memory, _heir(db, memory, sources))
 
 
 def _rivals(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
@@ -49,28 +50,28 @@ def _rivals(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
     if named.layer == memory.layer:
         yield named
         # Two changes in one batch both name the known value, and the later one must win.
-        heir = history.latest(db, named.id)
+        heir = lineage.latest(db, named.id)
         if memory.layer == 2 and _is_another_value(db, memory, heir):
             yield heir
     elif named.layer == 1:  # Above L2, a memory derives from its inputs and does not replace them.
-        facts = [each for each in derivations.derived(db, named.id) if each.id != memory.id]
+        facts = [each for each in lineage.derived(db, named.id) if each.id != memory.id]
         yield from (fact for fact in facts if _restates(fact, named, memory))
-        if not any(rows.find(db, fact.id).current for fact in facts):
+        if not any(memory_store.find(db, fact.id).current for fact in facts):
             yield named
 
 
 def _contest(db: Database, memory: Memory, rival: Memory) -> str:
     """The older of the two becomes history, unless it is pinned. Returns what to count."""
-    newer = history.as_of(db, memory) >= history.as_of(db, rival)
+    newer = lineage.as_of(db, memory) >= lineage.as_of(db, rival)
     winner, loser = (memory, rival) if newer else (rival, memory)
-    winner, loser = history.latest(db, winner.id), rows.find(db, loser.id)
+    winner, loser = lineage.latest(db, winner.id), memory_store.find(db, loser.id)
     if not loser.current or winner.id == loser.id:
         return "settled"
     if loser.pinned:
         _warn(db, loser, winner)
         return "pin_conflicts"
-    history.supersede(db, loser, winner)
-    for note in derivations.sources(db, loser.id):
+    superseding.supersede(db, loser, winner)
+    for note in lineage.sources(db, loser.id):
         if note.layer == 1 and note.pinned and note.current and _restates(loser, note, winner):
             _warn(db, note, winner)  # It outlives its fact, at the top of the briefing.
     return "superseded"
@@ -95,7 +96,7 @@ def _is_another_value(db: Database, one: Memory, other: Memory) -> bool:
     """Whether two facts from different times are about the same thing."""
     ours, theirs = ({term for term in _terms(each) if not term.isdigit()} for each in (one, other))
     alike = len(ours & theirs) >= 0.6 * len(ours | theirs)
-    return alike and history.as_of(db, one) != history.as_of(db, other)
+    return alike and lineage.as_of(db, one) != lineage.as_of(db, other)
 
 
 def _terms(memory: Memory) -> set[str]:
@@ -104,11 +105,11 @@ def _terms(memory: Memory) -> set[str]:
 
 def _heir(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory | None:
     """What was rebuilt from the same sources, or else the change that made the memory stale."""
-    now_standing = [history.latest(db, each.id) for each in sources]
+    now_standing = [lineage.latest(db, each.id) for each in sources]
     rebuilt = Counter(
         above
         for source in now_standing
-        for above in derivations.derived(db, source.id)
+        for above in lineage.derived(db, source.id)
         if above.current and not above.stale and above.layer == stale.layer
     )
     changes = [each for each in now_standing if each.current and each not in sources]
@@ -121,11 +122,11 @@ def _trim_profile(db: Database, project: str) -> int:
     """L4 stays small even if a model only ever adds to it. What a person wrote or pinned stays."""
     distilled = [
         each
-        for each in rows.newest(db, (project,), layer=TOP_LAYER, limit=1_000)
-        if not (each.pinned or each.stale or derivations.is_firsthand(db, each.id))
-        if derivations.newest_source(db, each.id)
+        for each in memory_store.newest(db, (project,), layer=TOP_LAYER, limit=1_000)
+        if not (each.pinned or each.stale or lineage.is_firsthand(db, each.id))
+        if lineage.newest_source(db, each.id)
     ]
-    distilled.sort(key=lambda each: history.as_of(db, each), reverse=True)
+    distilled.sort(key=lambda each: lineage.as_of(db, each), reverse=True)
     for each in distilled[MAX_PROFILE:]:
-        history.retire(db, each, distilled[0])
+        superseding.retire(db, each, distilled[0])
     return len(distilled[MAX_PROFILE:])

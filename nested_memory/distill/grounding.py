@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, date
 
-from nested_memory.distill.literals import Evidence
 from nested_memory.model import Memory
+from nested_memory.text.literals import Evidence
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (

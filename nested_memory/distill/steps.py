@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import structlog
 
-from nested_memory import forgetting
 from nested_memory.context import Context
 from nested_memory.distill import applying, batching, conflicts
 from nested_memory.distill.applying import Outcome
 from nested_memory.distill.asking import ask
 from nested_memory.distill.batch import Batch
-from nested_memory.distill.checks import check
+from nested_memory.distill.verification import check
 from nested_memory.job import Job
+from nested_memory.memories import forgetting
 from nested_memory.model import Json
 from nested_memory.providers import Provider
 from nested_memory.store import backlog, counts, jobs, projects

@@ -9,9 +9,9 @@ import os
 import sys
 from typing import NoReturn
 
-from nested_memory.hooks.failures import guarded, last_error
+from nested_memory.store.hook_errors import guarded
 
-__all__ = ["last_error", "main"]
+__all__ = ["main"]
 
 _USAGE = "nmem-hook answers Claude Code's hooks, which send it JSON. `nmem setup` registers it."
 

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable
 
-from nested_memory import folders, recall
+from nested_memory import paths
 from nested_memory.config import Settings, load_settings
-from nested_memory.display import one_line
-from nested_memory.hooks import access, failures
+from nested_memory.connect import readonly
 from nested_memory.hooks.payload import text
+from nested_memory.inject import recall
 from nested_memory.model import Json, utc_now
-from nested_memory.store import hookstate
+from nested_memory.store import hook_errors, hookstate
+from nested_memory.text.display import one_line
 
 _NOTICE_CHARS = 600
 
@@ -22,17 +23,17 @@ def answer(payload: Json) -> Json:
     try:
         return _HANDLERS[event](load_settings(), payload)
     except Exception as error:
-        problem = failures.record(event, error)
+        problem = hook_errors.record(event, error)
         # Said once in a conversation, and not with every prompt.
         return _notice(problem) if event == "SessionStart" else {}
 
 
 def _brief(settings: Settings, payload: Json) -> Json:
-    from nested_memory import briefing
+    from nested_memory.inject import briefing
 
     if not settings.db.exists():
         return {}
-    with access.reading(settings, _folder(payload)) as ctx:
+    with readonly.reading(settings, _folder(payload)) as ctx:
         if not _is_ours_to_answer(settings, payload):
             return {}
         told = briefing.compose(ctx)
@@ -44,7 +45,7 @@ def _brief(settings: Settings, payload: Json) -> Json:
 def _recall(settings: Settings, payload: Json) -> Json:
     if not settings.db.exists():
         return {}
-    with access.reading(settings, _folder(payload)) as ctx:
+    with readonly.reading(settings, _folder(payload)) as ctx:
         if not _is_ours_to_answer(settings, payload):
             return {}
         found = recall.for_prompt(ctx, text(payload, "session_id"), text(payload, "prompt"))
@@ -57,7 +58,7 @@ def _capture(settings: Settings, payload: Json) -> Json:
 
     path, folder = text(payload, "transcript_path"), _folder(payload)
     if path and enqueueing.is_wanted(settings, folder):
-        args = {"transcript": str(folders.absolute(path))}
+        args = {"transcript": str(paths.absolute(path))}
         enqueueing.enqueue(settings, folder, args, at_once=payload["hook_event_name"] != "Stop")
     return {}
 

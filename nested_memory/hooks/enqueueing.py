@@ -6,30 +6,30 @@ from contextlib import closing
 from nested_memory import capture, workers
 from nested_memory.capture import inbox
 from nested_memory.config import Settings
+from nested_memory.connect import readonly
+from nested_memory.connect.opening import enter_project, open_context
 from nested_memory.errors import DatabaseUnusable
-from nested_memory.hooks import access
 from nested_memory.model import Json
-from nested_memory.opening import enter_project, open_context
 from nested_memory.store import connection
 
 
 def is_wanted(settings: Settings, folder: str) -> bool:
-    project = access.project_of(settings, folder).name
+    project = readonly.project_of(settings, folder).name
     return settings.capture and not inbox.is_excluded(settings, project, folder)
 
 
 def enqueue(settings: Settings, folder: str, args: Json, *, at_once: bool) -> None:
     """If the database is locked, the request waits for the worker or for the next hook."""
     delay = 0 if at_once else inbox.pause(settings)
-    inbox.request(settings, access.project_of(settings, folder).name, args, delay)
+    inbox.request(settings, readonly.project_of(settings, folder).name, args, delay)
     try:
-        ctx = open_context(settings, patience=access.PATIENCE)
+        ctx = open_context(settings, patience=readonly.PATIENCE)
         with closing(ctx.db), connection.explained(settings.db):
             capture.hand_over(enter_project(ctx, folder), workers.submit)
     except DatabaseUnusable as error:
         if not _is_locked(error.__cause__):
             raise
-        workers.launch(settings)
+        workers.ensure_running(settings)
 
 
 def _is_locked(error: BaseException | None) -> bool:

@@ -3,10 +3,10 @@
 from contextlib import closing
 from datetime import timedelta
 
-from nested_memory import briefing, injection, recall
 from nested_memory.config import load_settings
-from nested_memory.hooks import access
+from nested_memory.connect import readonly
 from nested_memory.hooks.payload import text
+from nested_memory.inject import briefing, frame, recall
 from nested_memory.model import Json
 from nested_memory.store.hookstate import Conversation
 
@@ -19,9 +19,9 @@ def context(payload: Json) -> Json:
     settings = load_settings()
     if not settings.db.exists():
         return {"context": ""}
-    with access.reading(settings, text(payload, "cwd")) as ctx:
+    with readonly.reading(settings, text(payload, "cwd")) as ctx:
         told = briefing.compose(ctx)
-        source = injection.source("openclaw", text(payload, "session_id"))
+        source = frame.source("openclaw", text(payload, "session_id"))
         known = Conversation(told.memory_ids, since=ctx.now() - _IN_VIEW)
         found = recall.unseen(ctx, text(payload, "prompt"), known, source)
         return {"context": "\n".join(filter(None, [told.text, recall.framed(ctx, found)]))}
@@ -29,8 +29,8 @@ def context(payload: Json) -> Json:
 
 def turn(payload: Json) -> Json:
     from nested_memory.capture import openclaw, sources
+    from nested_memory.connect.opening import open_context
     from nested_memory.hooks import enqueueing
-    from nested_memory.opening import open_context
 
     settings, history = load_settings(), payload.get("messages")
     session_id, folder = text(payload, "session_id"), text(payload, "cwd")

@@ -2,7 +2,7 @@
 
 import json
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json
 
@@ -21,4 +21,4 @@ def parse(raw: bytes) -> Json:
 def text(payload: Json, name: str) -> str:
     """A field that should be text, or else nothing."""
     value = payload.get(name)
-    return fields.text(value, name, len(value)) if isinstance(value, str) else ""
+    return validate.text(value, name, len(value)) if isinstance(value, str) else ""

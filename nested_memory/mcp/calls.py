@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.api import NestedMemory
 from nested_memory.errors import InvalidInput
 from nested_memory.mcp import fitting
@@ -13,11 +13,11 @@ from nested_memory.model import Json
 def call(memory: NestedMemory, name: str, given: Mapping[str, object]) -> str:
     """The reply, as compact JSON."""
     if name not in TOOLS:
-        raise fields.refusal("The tool's name", f"one of {', '.join(TOOLS)}", name)
+        raise validate.refusal("The tool's name", f"one of {', '.join(TOOLS)}", name)
     tool = TOOLS[name]
     arguments = _arguments(tool, given)
     memory = memory.in_project(arguments.pop("project", None))
-    offset = fields.integer(arguments.pop("offset", 0), "offset", 0, 10**9)
+    offset = validate.integer(arguments.pop("offset", 0), "offset", 0, 10**9)
     reply = tool.run(memory, **arguments)
     fitted = fitting.fit(fitting.from_offset(reply, offset) if name == "memory_get" else reply)
     if name == "memory_list" and "omitted" in fitted:
@@ -37,7 +37,7 @@ def _arguments(tool: Tool, given: Mapping[str, object]) -> Json:
         if name not in arguments:
             raise InvalidInput(f"{tool.name} needs the argument {name}.")
     if "from_layer" in arguments:
-        layer = fields.layer(arguments.pop("from_layer"), "from_layer")
-        if fields.layer(arguments.setdefault("layer", layer)) != layer:
+        layer = validate.layer(arguments.pop("from_layer"), "from_layer")
+        if validate.layer(arguments.setdefault("layer", layer)) != layer:
             raise InvalidInput("layer and from_layer disagree. Give one of them.")
     return arguments

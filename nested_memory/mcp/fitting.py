@@ -4,8 +4,8 @@ import json
 from bisect import bisect_right
 from collections.abc import Callable
 
+from nested_memory.api.replies import shortened
 from nested_memory.model import Json
-from nested_memory.replies import shortened
 
 MAX_REPLY = 39_000
 """Under the promised 40,000, with room for the protocol's wrapping."""

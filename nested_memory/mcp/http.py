@@ -12,10 +12,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from nested_memory.api import NestedMemory
 from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
-from nested_memory.folders import write_private
-from nested_memory.guard import RequestGuard, same_token
 from nested_memory.mcp import server
+from nested_memory.paths import write_private
 from nested_memory.project import EVERY_PROJECT
+from nested_memory.web.server import RequestGuard, same_token
 
 PROJECT_HEADER = "X-Nested-Memory-Project"
 

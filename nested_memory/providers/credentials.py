@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from nested_memory import folders
+from nested_memory import paths
 from nested_memory.config import Settings
 
 BASE_URL = "ANTHROPIC_BASE_URL"
@@ -31,7 +31,7 @@ def save_key(settings: Settings) -> Path | None:
     found = _pick(os.environ)
     if not found:
         return None
-    folders.write_private(key_path(settings), json.dumps(found, indent=2) + "\n")
+    paths.write_private(key_path(settings), json.dumps(found, indent=2) + "\n")
     return key_path(settings)
 
 

@@ -5,10 +5,10 @@ stand, and the rest is skipped until a model can read it.
 """
 
 import re
-import unicodedata
 
 from nested_memory.model import Json
 from nested_memory.providers.base import Reply, Request
+from nested_memory.text.comparing import contradicts, wording
 
 _IMPORTANT = 0.7
 _LASTING_TAGS = {"decision", "preference", "rule", "convention", "fact"}
@@ -23,9 +23,6 @@ _DECISION = re.compile(
     re.IGNORECASE,
 )
 _TALK = re.compile(r"Assistant: |(?:(?![.!] |[。！]).)*+(?<=[?？])\s*$")
-_CHANGE = re.compile(r"\b(?:now|from now on)\b|现在|現在")
-_CHANGE_LENGTH = 30
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 class Offline:
@@ -51,27 +48,9 @@ class Offline:
         return Reply(reply)
 
 
-def wording(text: str) -> str:
-    """What two repeats have in common: all but case, spacing and the closing full stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!。 ")
-
-
-def contradicts(one: str, other: str) -> bool:
-    """Whether two texts are the same but for a "now" and their last number."""
-    if abs(len(one) - len(other)) > _CHANGE_LENGTH or not _CHANGE.search(f"{one} {other}".lower()):
-        return False
-    ours, theirs = _NUMBER.findall(one), _NUMBER.findall(other)
-    # An earlier number may say what the note is about, as in "worker 2 now has 8 threads".
-    return ours[:-1] == theirs[:-1] and ours != theirs and _frame(one) == _frame(other)
-
-
 def is_decision(text: str) -> bool:
     """Whether the text has the words of a decision, a rule or a preference."""
     return bool(_DECISION.search(text))
-
-
-def _frame(text: str) -> str:
-    return "".join(_NUMBER.sub("0", _CHANGE.sub("", wording(text))).split())
 
 
 def _is_lasting(note: Json) -> bool:

@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import pairwise
 
 from nested_memory.model import Memory
-from nested_memory.search import text
 from nested_memory.store import index
+from nested_memory.text import terms as text
 
 # Each is a share of the score so far.
 PHRASE = 0.1

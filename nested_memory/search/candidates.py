@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nested_memory.search.clues import NAMED, Clues
+from nested_memory.search.query_terms import NAMED, Clues
 from nested_memory.store.index import NOTABLE, Postings
 
 BUDGET = 3_000

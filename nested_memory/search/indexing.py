@@ -8,10 +8,10 @@ from functools import cache
 from itertools import islice
 
 from nested_memory.model import Memory
-from nested_memory.search import text
 from nested_memory.store import index, meta
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
+from nested_memory.text import terms as text
 
 VERSION = "4"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""

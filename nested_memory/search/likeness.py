@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, clues, english, scoring, text
-from nested_memory.search.clues import Clue, Clues
+from nested_memory.search import candidates, query_terms, scoring
+from nested_memory.search.query_terms import Clue, Clues
 from nested_memory.store import index
 from nested_memory.store.index import Filter, Postings
+from nested_memory.text import english
+from nested_memory.text import terms as text
 
 OUTDATES_FROM = 0.55
 """The share of their words that two memories have in common if they speak of the same thing."""
@@ -26,11 +28,11 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
         postings = Postings(ctx.db, Filter((project,), layer, current=True))
         if not postings.size:
             return []
-        shares = clues.emphasis(text)
+        shares = query_terms.emphasis(text)
         counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.TOTAL_LENGTH, *shares])
         total = counts[index.DOCUMENTS]
         each = [
-            Clue("word", {term: 1.0}, share * clues.rarity(counts[term], total))
+            Clue("word", {term: 1.0}, share * query_terms.rarity(counts[term], total))
             for term, share in shares.items()
             if counts.get(term, 0) and postings.matching([term], limit=1)
         ]

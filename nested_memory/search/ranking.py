@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
-from nested_memory import history
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, clues, english, periods, scoring, semantic, text
+from nested_memory.search import candidates, periods, query_terms, scoring, semantic
 from nested_memory.search.boosts import Boosts
 from nested_memory.search.query import Hit, Query, Results
 from nested_memory.search.scoring import Evidence
-from nested_memory.store import derivations, index, rows
+from nested_memory.store import index, lineage
+from nested_memory.store import memories as memory_store
 from nested_memory.store.index import Filter, Postings
+from nested_memory.text import english
+from nested_memory.text import terms as text
 
 SEEDS = 30
 """How many candidates are scored, beyond the number of hits asked for."""
@@ -45,11 +47,11 @@ class _Search:
     def __init__(self, ctx: Context, query: Query, within: Filter) -> None:
         self.db, self.query, self.within = ctx.db, query, within
         period = periods.find(query.text, ctx.now(), lambda: index.years(ctx.db))
-        self.clues = clues.read(ctx.db, query.text, periods.terms(period), period.wording)
+        self.clues = query_terms.read(ctx.db, query.text, periods.terms(period), period.wording)
         self.boosts = Boosts(query.text, ctx.now())
         self.closeness: dict[int, float] = {}
         if ctx.settings.semantic_model:
-            subject = clues.without_names(query.text, self.clues)
+            subject = query_terms.without_names(query.text, self.clues)
             self.closeness = semantic.closest(ctx, subject, within)
 
     def hits(self) -> list[Hit]:
@@ -114,7 +116,7 @@ class _Search:
             loss = SUPERSEDED * hit.score
             if self.query.history:
                 return Hit(memory, hit.score + loss, {**hit.reasons, "superseded": loss})
-            latest = history.latest(self.db, memory.id)
+            latest = lineage.latest(self.db, memory.id)
             if not (latest.current and self.within.admits(latest)):
                 return None
             return Hit(latest, hit.score + loss, {"replaces a match": hit.score + loss})
@@ -128,7 +130,7 @@ class _Search:
         """The fact made from this note, unless the query is after words that only the note has."""
         facts = {
             fact.seq: fact
-            for fact in derivations.derived(self.db, note.id)
+            for fact in lineage.derived(self.db, note.id)
             if fact.current and self.within.admits(fact)
         }
         if not facts:
@@ -149,5 +151,5 @@ def _is_one_word(query: str) -> bool:
 
 
 def _order(hit: Hit) -> tuple[float, float, int]:
-    created_at, seq = rows.position(hit.memory)
+    created_at, seq = memory_store.position(hit.memory)
     return -hit.score, -created_at.timestamp(), -seq

@@ -11,10 +11,12 @@ from itertools import pairwise
 
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, clues, english, text
-from nested_memory.search.clues import Clue, Clues
+from nested_memory.search import candidates, query_terms
+from nested_memory.search.query_terms import Clue, Clues
 from nested_memory.store import index
 from nested_memory.store.index import Filter, Postings
+from nested_memory.text import english
+from nested_memory.text import terms as text
 
 # What a prompt and a memory have in common is measured in telling words.
 COMMON_WORD = 0.25
@@ -95,7 +97,7 @@ def _worth(prompt: str) -> dict[str, float]:
                 value = 0.1 if len(term) == 1 else 0.5
             else:
                 value = COMMON_WORD if _is_everyday(term) else 1
-                value *= 1 if term == terms[-1] else clues.IDENTIFIER_PART
+                value *= 1 if term == terms[-1] else query_terms.IDENTIFIER_PART
             if not text.is_function(term):
                 worth[term] = max(worth.get(term, 0), value)
     return worth
@@ -108,8 +110,8 @@ def _is_everyday(term: str) -> bool:
 def _in_this_database(worth: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, float]:
     """A word that is in one memory of 25 keeps its worth. A rarer one gains a little."""
     total = max(counts.get(index.DOCUMENTS, 0), _SMALL_DATABASE)
-    usual = clues.rarity(total // 25, total)
-    rarities = {term: clues.rarity(counts.get(term, 1), total) / usual for term in worth}
+    usual = query_terms.rarity(total // 25, total)
+    rarities = {term: query_terms.rarity(counts.get(term, 1), total) / usual for term in worth}
     return {term: worth[term] * rarity**0.4 for term, rarity in rarities.items()}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from nested_memory.search.clues import NAMED, Clues
+from nested_memory.search.query_terms import NAMED, Clues
 from nested_memory.store import index
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document

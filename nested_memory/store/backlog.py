@@ -5,7 +5,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from nested_memory.model import Memory
-from nested_memory.store import counts, rows
+from nested_memory.store import counts
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
 
@@ -46,7 +47,7 @@ def size(db: Database, project: str, queue: Queue) -> int:
 
 def oldest(db: Database, project: str, queue: Queue, limit: int) -> list[Memory]:
     clauses = f"{_INDEXES.get(queue, '')} WHERE {_waiting(queue)} ORDER BY created_at, seq LIMIT ?"
-    return rows.select(db, clauses, (project, limit))
+    return memory_store.select(db, clauses, (project, limit))
 
 
 def repairs(db: Database, project: str, queue: Queue) -> list[Repair]:
@@ -56,7 +57,7 @@ def repairs(db: Database, project: str, queue: Queue) -> list[Repair]:
             WHERE {_waiting(queue)} AND to_layer = ? ORDER BY created_at, seq""",
         (project, queue.to_layer),
     ).fetchall()
-    return [Repair(rows.find(db, memory_id), *rest) for memory_id, *rest in found]
+    return [Repair(memory_store.find(db, memory_id), *rest) for memory_id, *rest in found]
 
 
 def plan_repairs(db: Database, to_layer: int, planned: Iterable[Repair]) -> None:
@@ -75,7 +76,7 @@ def drop_repairs(db: Database, to_layer: int, memories: Iterable[Memory]) -> Non
 
 def stale(db: Database, project: str) -> list[Memory]:
     """What waits to be rebuilt, lowest layer first."""
-    return rows.select(
+    return memory_store.select(
         db,
         """INDEXED BY memories_stale
            WHERE stale AND status = 'current' AND project = ? ORDER BY layer, seq""",

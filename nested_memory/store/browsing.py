@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from nested_memory.model import LAYER_NAMES, Memory, Scope
-from nested_memory.store import rows
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope, stamp
 
 Side = Literal["sources", "derived"]
@@ -24,7 +24,7 @@ class Notes(NamedTuple):
 def linked(db: Database, memory_id: str, side: Side, limit: int, offset: int = 0) -> list[Memory]:
     """A memory's sources, or what was distilled from it: the current first, then the newest."""
     near, far = _COLUMNS[side]
-    return rows.select(
+    return memory_store.select(
         db,
         f"""JOIN derivations ON m.id = {far} WHERE {near} = ?
             ORDER BY status, created_at DESC, seq DESC LIMIT ? OFFSET ?""",
@@ -79,7 +79,7 @@ def dated_between(db: Database, scope: Scope, start: datetime, end: datetime) ->
 def mentioning(db: Database, scope: Scope, name: str, limit: int, offset: int) -> list[Memory]:
     """The current memories that mention an entity, the last stored first."""
     condition, parameters = in_scope(scope, "+project")  # The plus keeps SQLite on `mentions`.
-    return rows.select(
+    return memory_store.select(
         db,
         f"""JOIN mentions n USING (seq)
             WHERE entity = (SELECT id FROM entities WHERE key = ?)

@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterator, Sequence
 
 from nested_memory.model import Memory, Scope
-from nested_memory.store import counts, projects, rows
+from nested_memory.store import counts, projects
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope
 
 _DEEPEST = 250
@@ -20,7 +21,7 @@ def pinned(db: Database, scope: Scope) -> Iterator[Memory]:
     within, parameters = in_scope(scope)
     clauses = f"""INDEXED BY memories_pinned WHERE pinned AND status = 'current' AND {within}
                   ORDER BY {_WEIGHTIEST} LIMIT {_DEEPEST}"""
-    return rows.stream(db, clauses, parameters)
+    return memory_store.stream(db, clauses, parameters)
 
 
 def most_important(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
@@ -28,12 +29,14 @@ def most_important(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
     runs = _runs(
         db, scope, layer, "memories_by_importance", f"layer != 1 AND {_STANDING}", _WEIGHTIEST
     )
-    return heapq.merge(*runs, key=lambda each: (each.importance, rows.position(each)), reverse=True)
+    return heapq.merge(
+        *runs, key=lambda each: (each.importance, memory_store.position(each)), reverse=True
+    )
 
 
 def newest(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
     runs = _runs(db, scope, layer, "memories_by_time", _STANDING, _NEWEST)
-    return heapq.merge(*runs, key=rows.position, reverse=True)
+    return heapq.merge(*runs, key=memory_store.position, reverse=True)
 
 
 def pending_notes(db: Database, scope: Scope) -> Iterator[Memory]:
@@ -42,7 +45,7 @@ def pending_notes(db: Database, scope: Scope) -> Iterator[Memory]:
     passed_over = f"digested_by = 'offline' AND {_STANDING} AND {no_fact}"
     runs = _runs(db, scope, 1, "memories_pending", "pending AND NOT pinned", _NEWEST)
     runs += _runs(db, scope, 1, "memories_digested_offline", passed_over, _NEWEST)
-    return heapq.merge(*runs, key=rows.position, reverse=True)
+    return heapq.merge(*runs, key=memory_store.position, reverse=True)
 
 
 def topics(db: Database, scope: Scope, sample: int) -> list[tuple[str, str]]:
@@ -80,4 +83,4 @@ def _runs(
     clauses = f"""INDEXED BY {index} WHERE project = ? AND layer = {layer} AND {condition}
                   ORDER BY {order} LIMIT {_DEEPEST}"""
     holders = [each.project for each in counts.by_project(db, scope) if each.layer == layer]
-    return [rows.stream(db, clauses, (project,)) for project in holders]
+    return [memory_store.stream(db, clauses, (project,)) for project in holders]

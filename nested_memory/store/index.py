@@ -12,7 +12,8 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from nested_memory.model import Memory, Scope
-from nested_memory.store import counts, rows
+from nested_memory.store import counts
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope, stamp
 
 # A term that starts with "@" describes a memory, and never comes from text.
@@ -220,7 +221,7 @@ def read(db: Database, seqs: Iterable[int]) -> list[Document]:
 
 
 def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
-    found = rows.select(
+    found = memory_store.select(
         db, "WHERE seq IN (SELECT value FROM json_each(?))", (json.dumps(list(seqs)),)
     )
     return {memory.seq: memory for memory in found}
@@ -228,7 +229,7 @@ def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
 
 def first_standing(db: Database, seqs: Sequence[int], limit: int) -> list[Memory]:
     """The first of these memories that are current and not stale."""
-    return rows.select(
+    return memory_store.select(
         db,
         """WHERE seq IN (
                SELECT seq FROM json_each(?) CROSS JOIN memories ON seq = value
@@ -238,7 +239,7 @@ def first_standing(db: Database, seqs: Sequence[int], limit: int) -> list[Memory
 
 
 def every_memory(db: Database) -> Iterator[Memory]:
-    return rows.stream(db, "ORDER BY seq")
+    return memory_store.stream(db, "ORDER BY seq")
 
 
 def document_counts(db: Database, terms: Iterable[str]) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nested_memory.model import Memory, Scope
-from nested_memory.store import rows
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope, stamp
 
 
@@ -11,7 +11,7 @@ def everything(db: Database, scope: Scope, *, grouped: bool) -> Iterator[Memory]
     """In the order of storing, which breaks ties in time, or else by project, status and layer."""
     condition, parameters = in_scope(scope)
     order = "project, status, layer DESC, created_at, seq" if grouped else "seq"
-    return rows.stream(db, f"WHERE {condition} ORDER BY {order}", parameters)
+    return memory_store.stream(db, f"WHERE {condition} ORDER BY {order}", parameters)
 
 
 def last_seq(db: Database) -> int:
@@ -23,7 +23,7 @@ def peers(db: Database, memory: Memory, source_id: str, *, until: int) -> list[M
 
     A distilled memory takes its date from its sources, so two machines give it the same one.
     """
-    return rows.select(
+    return memory_store.select(
         db,
         """JOIN derivations ON m.id = memory_id
            WHERE source_id = (SELECT id FROM memories WHERE id = ? AND seq <= ?) AND seq <= ?

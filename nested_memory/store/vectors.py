@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from nested_memory.model import Memory
-from nested_memory.store import meta, rows
+from nested_memory.store import memories as memory_store
+from nested_memory.store import meta
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Filter
 
@@ -31,7 +32,7 @@ def start(db: Database, model_name: str) -> None:
 
 
 def unembedded(db: Database, limit: int) -> list[Memory]:
-    return rows.select(db, f"{_UNEMBEDDED} ORDER BY seq LIMIT ?", (limit,))
+    return memory_store.select(db, f"{_UNEMBEDDED} ORDER BY seq LIMIT ?", (limit,))
 
 
 def put(db: Database, vectors: Iterable[tuple[int, bytes]]) -> None:

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.errors import InvalidInput
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -26,7 +26,7 @@ class _NamedZone(Exception):
 
 def read(value: object, field: str) -> datetime:
     """The moment in UTC, which is also how a time without a zone is taken."""
-    spelling = fields.text(value, field, _MAX_LENGTH).strip()
+    spelling = validate.text(value, field, _MAX_LENGTH).strip()
     try:
         moment = _parse(spelling, field)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -39,7 +39,7 @@ def read(value: object, field: str) -> datetime:
         ) from None
     except (ValueError, ArithmeticError):
         takes = "a whole date such as 2026-03-02 or 2026-03-02T10:15:00+01:00"
-        raise fields.refusal(field, takes, value) from None
+        raise validate.refusal(field, takes, value) from None
 
 
 def write(moment: datetime) -> str:

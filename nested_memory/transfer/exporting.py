@@ -3,10 +3,10 @@
 import json
 from collections.abc import Generator, Iterator
 
-from nested_memory.display import visible
 from nested_memory.model import Json, Scope
-from nested_memory.store import derivations, entities, transfers
+from nested_memory.store import entities, lineage, transfers
 from nested_memory.store.connection import Database
+from nested_memory.text.display import visible
 from nested_memory.transfer import readable, records
 
 
@@ -26,6 +26,6 @@ def all_rows(db: Database, scope: Scope = None, *, grouped: bool = False) -> Ite
     """Every memory, history included, as it was at one moment."""
     with db.snapshot():
         for memory in transfers.everything(db, scope, grouped=grouped):
-            sources = derivations.source_ids(db, memory.id)
-            firsthand = derivations.is_firsthand(db, memory.id)
+            sources = lineage.source_ids(db, memory.id)
+            firsthand = lineage.is_firsthand(db, memory.id)
             yield records.write(memory, sources, entities.of(db, memory.seq), firsthand=firsthand)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from nested_memory import folders, memories
+from nested_memory import paths
 from nested_memory.context import Context
-from nested_memory.display import shorten
 from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.memories import writing
+from nested_memory.text.display import shorten
 from nested_memory.transfer import formats, records
 from nested_memory.transfer.merging import Arrival, Merger
 from nested_memory.transfer.placing import Placer
@@ -38,7 +39,7 @@ def import_file(
     A bad row is counted in the report, and the others go in. An interrupted import keeps what
     it had stored, and the next one adds the rest.
     """
-    path = formats.STDIN if path == "-" else folders.absolute(path)
+    path = formats.STDIN if path == "-" else paths.absolute(path)
     with suppress(OSError):  # Either may be missing.
         if path.samefile(ctx.db.path):
             raise NestedMemoryError(f"{path} is the database in use: its memories are here.")
@@ -70,7 +71,7 @@ def _arrivals(
             theirs, ours = placer.project_of(entry, given.get("project"))
             values = {**entry.assumed, **given, "project": ours}
             memory = records.to_memory(values, now, distill=distill)
-            draft = memories.clean(memory, sources=sources, mentions=mentions)
+            draft = writing.clean(memory, sources=sources, mentions=mentions)
         except InvalidInput as error:
             report.reject(entry.place, str(error))
         except RecursionError:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from textwrap import dedent
 from typing import NamedTuple
 
-from nested_memory.display import shorten
 from nested_memory.model import Json
-from nested_memory.redact import redact
+from nested_memory.text.display import shorten
+from nested_memory.text.redaction import redact
 from nested_memory.transfer import text
 from nested_memory.transfer.records import NO_ROW, Entry, plain_key
 

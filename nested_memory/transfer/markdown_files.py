@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.transfer import markdown, placing, readable, text
 from nested_memory.transfer.records import Entry
@@ -49,7 +49,7 @@ def _entries(path: Path, document: str, indexed: frozenset[str]) -> Iterator[Ent
         yield from readable.read(io.StringIO(document))
         return
     assumed = {
-        "source": fields.name(path.name, "source"),
+        "source": validate.name(path.name, "source"),
         "created_at": datetime.fromtimestamp(int(path.stat().st_mtime), UTC),
     }
     dashed_name = placing.dashed_name(path)

@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
 
-from nested_memory import history, memories
-from nested_memory.memories import Draft
+from nested_memory.memories import superseding, writing
+from nested_memory.memories.writing import Draft
 from nested_memory.model import Json, Memory, short_id
-from nested_memory.store import derivations, entities, rows, transfers
+from nested_memory.store import entities, lineage, transfers
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.transfer.report import Report
 
@@ -49,9 +50,9 @@ class Merger:
         with self._transaction():
             new = [(draft, each.firsthand) for each in chunk if (draft := self._if_new(each))]
             if not self._report.dry_run:
-                memories.store(self._db, [draft for draft, _ in new])
+                writing.store(self._db, [draft for draft, _ in new])
                 for draft in (draft for draft, firsthand in new if firsthand):
-                    derivations.mark_firsthand(self._db, draft.memory.id)
+                    lineage.mark_firsthand(self._db, draft.memory.id)
         for draft, _ in new:
             self._report.count_new(draft.memory, redacted=bool(draft.redacted))
 
@@ -72,12 +73,14 @@ class Merger:
         supersessions += [(old, new) for old, new in self._superseded_here if self._built_on(old)]
         for old_id, new_id in supersessions:
             with self._db.transaction():
-                if (old := rows.get(self._db, old_id)) and (new := rows.get(self._db, new_id)):
-                    history.supersede(self._db, old, new)
+                if (old := memory_store.get(self._db, old_id)) and (
+                    new := memory_store.get(self._db, new_id)
+                ):
+                    superseding.supersede(self._db, old, new)
 
     def _built_on(self, memory_id: str) -> bool:
         """Whether this import brought something that rests on the memory."""
-        above = derivations.descendants(self._db, memory_id)
+        above = lineage.descendants(self._db, memory_id)
         return any(each.seq > self._last_old_seq for each in above)
 
     def _transaction(self) -> AbstractContextManager[None]:
@@ -86,7 +89,7 @@ class Merger:
     def _if_new(self, arrival: Arrival) -> Draft | None:
         memory_id = self._own_id(arrival) if "id" in arrival.stated else self._made_id(arrival)
         if memory_id:
-            here = rows.get(self._db, memory_id) or self._twin(arrival.draft)
+            here = memory_store.get(self._db, memory_id) or self._twin(arrival.draft)
             if not here:
                 return arrival.draft._replace(memory=replace(arrival.draft.memory, id=memory_id))
             self._report.updated += self._merge(here, arrival)
@@ -101,7 +104,7 @@ class Merger:
         repeat = self._repeats[hash(traits)] = self._repeats[hash(traits)] + 1
         if arrival.former_project:
             earlier = _digest(*_traits(memory, arrival, arrival.former_project), repeat)
-            if rows.get(self._db, earlier):
+            if memory_store.get(self._db, earlier):
                 return earlier
         return _digest(*traits, repeat)
 
@@ -109,7 +112,7 @@ class Merger:
         """The row's id, unless another memory has it. None if this file has had the row before."""
         memory = arrival.draft.memory
         traits = _identity(memory, arrival)
-        here = None if memory.id in self._owners else rows.get(self._db, memory.id)
+        here = None if memory.id in self._owners else memory_store.get(self._db, memory.id)
         taken = here and _identity(here, arrival) != traits
         memory_id = memory.id
         if taken or self._owners.get(memory.id, hash(traits)) != hash(traits):
@@ -143,17 +146,17 @@ class Merger:
         db, draft = self._db, arrival.draft
         state = self._supersession(here, draft.memory) | _progress(db, here, draft.memory)
         labels = _labels(here, arrival)
-        sources = self._known_sources(draft) - {here.id, *derivations.source_ids(db, here.id)}
+        sources = self._known_sources(draft) - {here.id, *lineage.source_ids(db, here.id)}
         known = {entity.name.casefold() for entity in entities.of(db, here.seq)}
         mentions = [each for each in draft.mentions if each.name.casefold() not in known]
         changed = bool(state or labels or sources or mentions)
         if changed and not self._report.dry_run:
-            memories.annotate(db, here, mentions=mentions, **labels)
-            derivations.link(db, here.id, sources)
+            writing.annotate(db, here, mentions=mentions, **labels)
+            lineage.link(db, here.id, sources)
             if arrival.firsthand:
-                derivations.mark_firsthand(db, here.id)
+                lineage.mark_firsthand(db, here.id)
             if state:
-                rows.update(db, [here.id], **state)
+                memory_store.update(db, [here.id], **state)
         return changed
 
     def _supersession(self, here: Memory, there: Memory) -> Json:
@@ -162,9 +165,9 @@ class Merger:
             if here.superseded_by:
                 self._superseded_here.append((here.id, here.superseded_by))
             return {}
-        successor = rows.get(self._db, self._ours(there.superseded_by))
+        successor = memory_store.get(self._db, self._ours(there.superseded_by))
         if here.current:
-            if successor and history.latest(self._db, successor.id).id == here.id:
+            if successor and lineage.latest(self._db, successor.id).id == here.id:
                 return {}  # The two sides chose opposite ways. One of the pair must stay current.
             self._superseded_there.append((here.id, there.superseded_by))
             return {"status": "superseded", "superseded_by": there.superseded_by}
@@ -179,7 +182,7 @@ def _progress(db: Database, here: Memory, there: Memory) -> Json:
         return {}
     if there.digested_by == here.digested_by:
         return {}
-    if any(above.stale and above.current for above in derivations.derived(db, here.id)):
+    if any(above.stale and above.current for above in lineage.derived(db, here.id)):
         return {}
     return {"digested_at": there.digested_at, "digested_by": there.digested_by}
 

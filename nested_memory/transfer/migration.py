@@ -12,8 +12,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-from nested_memory import fields, memories
+from nested_memory import validate
 from nested_memory.errors import InvalidInput
+from nested_memory.memories import writing
 from nested_memory.model import TOP_LAYER, Entity, Json, Memory, new_id, short_id
 from nested_memory.search import indexing
 from nested_memory.store import foreign, original, schema, scrubbing, warnings
@@ -50,14 +51,14 @@ def run(db: Database, now: datetime) -> None:
     logging.getLogger(__name__).warning("\n  ".join([done, *changes]))
 
 
-def rewrite(db: Database, now: datetime) -> tuple[list[memories.Draft], list[str]]:
+def rewrite(db: Database, now: datetime) -> tuple[list[writing.Draft], list[str]]:
     """Replace the original's tables with ours. What was stored, and each value that changed."""
     converted = _convert(db, now)
     original.drop(db)
     schema.migrate(db, 0)
     indexing.rebuild(db)
     drafts = list(_drafts(converted))
-    memories.store(db, drafts)
+    writing.store(db, drafts)
     return drafts, [
         f"{short_id(each.memory.id)}: {change}" for each in converted for change in each.changes
     ]
@@ -92,13 +93,13 @@ def _memory(row: Json, now: datetime) -> _Converted:
         created_at = now
         changes.append("its date was unreadable, and is now today")
     tags = [_short(tag, changes) for tag in foreign.json_list(row["tags"])]
-    if len(tags) > fields.MAX_TAGS:
-        changes.append(f"{len(tags)} tags were cut to {fields.MAX_TAGS}")
+    if len(tags) > validate.MAX_TAGS:
+        changes.append(f"{len(tags)} tags were cut to {validate.MAX_TAGS}")
     memory = Memory(
         id=str(row["id"] or new_id()),
         content=str(row["content"] or ""),
         layer=layer,
-        tags=fields.tags(tags[: fields.MAX_TAGS]),
+        tags=validate.tags(tags[: validate.MAX_TAGS]),
         importance=_clamped(row["importance"], "importance", 0, 1, 0.5, changes),
         source=_short(row.get("source"), changes),
         created_at=created_at,
@@ -115,7 +116,7 @@ def _clamped(
     if value is None:
         return default
     try:
-        number = fields.number(value, name, -math.inf, math.inf)
+        number = validate.number(value, name, -math.inf, math.inf)
     except InvalidInput:
         changes.append(f"{name} was no number, and is now {default:g}")
         return default
@@ -127,9 +128,9 @@ def _clamped(
 
 def _short(value: object, changes: list[str]) -> str:
     label = str(value or "")
-    if len(label) > fields.MAX_NAME:
-        changes.append(f"a label was cut to {fields.MAX_NAME} characters")
-    return fields.name(label[: fields.MAX_NAME], "label")
+    if len(label) > validate.MAX_NAME:
+        changes.append(f"a label was cut to {validate.MAX_NAME} characters")
+    return validate.name(label[: validate.MAX_NAME], "label")
 
 
 def _moment(value: object) -> datetime | None:
@@ -155,15 +156,15 @@ def _attach_entities(db: Database, converted: list[_Converted], now: datetime) -
         ]
         seen = _moment(row.get("first_seen")) or now
         for each in naming or [min(converted, key=lambda c: abs(c.memory.created_at - seen))]:
-            each.mentions += fields.entities(
+            each.mentions += validate.entities(
                 [{"name": name, "type": _short(row.get("entity_type"), [])}]
             )
 
 
-def _drafts(converted: list[_Converted]) -> Iterator[memories.Draft]:
+def _drafts(converted: list[_Converted]) -> Iterator[writing.Draft]:
     for each in converted:
         try:
-            draft = memories.clean(each.memory, sources=each.sources, mentions=each.mentions)
+            draft = writing.clean(each.memory, sources=each.sources, mentions=each.mentions)
         except InvalidInput:
             each.changes.append("it was blank or wholly private, and is only in the backup")
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json
 from nested_memory.store import foreign
@@ -31,7 +31,7 @@ def claude_mem(db: Database) -> Iterator[Entry]:
                 "source": "claude-mem",
                 "created_at": row.get("created_at") or row.get("created_at_epoch"),
             }
-            base_name = " ".join(str(row.get("project") or "")[: fields.MAX_NAME].split())
+            base_name = " ".join(str(row.get("project") or "")[: validate.MAX_NAME].split())
             yield Entry(f"{table}, row {number}", shared | describe(row), base_name=base_name)
 
 
@@ -51,17 +51,17 @@ def _translate(row: Json) -> list[object]:
 def _from_memory_service(values: Json) -> Json:
     return {
         "content": values.get("content"),
-        "tags": [*fields.items(values.get("tags"), "tags"), values.get("memorytype")],
+        "tags": [*validate.items(values.get("tags"), "tags"), values.get("memorytype")],
         "created_at": values.get("createdat") or values.get("createdatiso"),
         "metadata": values.get("metadata"),  # So that the report says that it was left out.
     }
 
 
 def _from_entity(values: Json) -> list[object]:
-    name, kind = _required(values, "name"), fields.name(values.get("entitytype"), "entityType")
+    name, kind = _required(values, "name"), validate.name(values.get("entitytype"), "entityType")
     given = values.get("observations", [])
     observations = [
-        fields.text(each, "observations", fields.MAX_CONTENT)
+        validate.text(each, "observations", validate.MAX_CONTENT)
         for each in (given if isinstance(given, list) else [given])
     ]
     said = [each for each in observations if each.strip()] or [kind or "an entity"]
@@ -78,7 +78,7 @@ def _fact(content: str, entities: list[Json]) -> Json:
 
 
 def _required(values: Json, key: str) -> str:
-    if value := fields.name(values.get(records.plain_key(key)), key):
+    if value := validate.name(values.get(records.plain_key(key)), key):
         return value
     raise InvalidInput(f"{key} is missing or blank.")
 
@@ -88,7 +88,7 @@ def _observation(row: Json) -> Json:
     facts = [f"- {fact}" for fact in foreign.json_list(row.get("facts"))]
     return {
         "content": "\n".join(dict.fromkeys(filter(None, prose + facts))),
-        "tags": [row.get("type"), *foreign.json_list(row.get("concepts"))][: fields.MAX_TAGS],
+        "tags": [row.get("type"), *foreign.json_list(row.get("concepts"))][: validate.MAX_TAGS],
     }
 
 

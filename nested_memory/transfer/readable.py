@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from nested_memory.display import visible
 from nested_memory.model import LAYER_NAMES, Json
+from nested_memory.text.display import visible
 from nested_memory.transfer import json_files, text
 from nested_memory.transfer.records import Entry
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, get_args
 
-from nested_memory import fields, project
+from nested_memory import project, validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Digester, Entity, Json, Memory, Status
 from nested_memory.transfer import dates
@@ -130,40 +130,40 @@ def plain_key(key: str) -> str:
 
 
 def _one_of(options: tuple[str, ...], value: object, field: str) -> str:
-    chosen = fields.name(value, field).lower()
+    chosen = validate.name(value, field).lower()
     if chosen not in options:
-        raise fields.refusal(field, f"one of {', '.join(options)}", value)
+        raise validate.refusal(field, f"one of {', '.join(options)}", value)
     return chosen
 
 
 def _importance(value: object, field: str) -> float:
     """Between 0 and 1, a comma can only be a decimal one."""
-    return fields.importance(value.replace(",", ".") if isinstance(value, str) else value, field)
+    return validate.importance(value.replace(",", ".") if isinstance(value, str) else value, field)
 
 
 def _entities(value: object, field: str) -> tuple[Entity, ...]:
     """One at a time: a memory gathers more over its life than one write may bring."""
-    return tuple(fields.entities([each])[0] for each in fields.items(value, field))
+    return tuple(validate.entities([each])[0] for each in validate.items(value, field))
 
 
 _READERS: dict[str, Callable[[object, str], object]] = {
-    "id": fields.name,
-    "content": lambda value, _: fields.content(value),
-    "layer": fields.layer,
-    "tags": fields.tags,
-    "cues": fields.names,
+    "id": validate.name,
+    "content": lambda value, _: validate.content(value),
+    "layer": validate.layer,
+    "tags": validate.tags,
+    "cues": validate.names,
     "importance": _importance,
-    "project": lambda value, field: project.named(fields.text(value, field).strip()),
-    "source": fields.name,
+    "project": lambda value, field: project.named(validate.text(value, field).strip()),
+    "source": validate.name,
     "created_at": dates.read,
     "status": partial(_one_of, get_args(Status)),
-    "superseded_by": fields.name,
-    "derived_from": fields.names,
-    "firsthand": fields.boolean,
+    "superseded_by": validate.name,
+    "derived_from": validate.names,
+    "firsthand": validate.boolean,
     "entities": _entities,
-    "pinned": fields.boolean,
-    "stale": fields.boolean,
-    "reconciled": fields.boolean,
+    "pinned": validate.boolean,
+    "stale": validate.boolean,
+    "reconciled": validate.boolean,
     "digested_at": dates.read,
     "digested_by": partial(_one_of, get_args(Digester)),
 }

@@ -13,9 +13,9 @@ from starlette.types import ASGIApp
 
 from nested_memory.api import NestedMemory
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
-from nested_memory.guard import RequestGuard
 from nested_memory.web import browse, corrections, jobs, overview
 from nested_memory.web.access import TokenGate
+from nested_memory.web.server import RequestGuard
 from nested_memory.web.visit import Visit
 
 View = Callable[[Visit], Response]

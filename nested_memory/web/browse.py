@@ -4,12 +4,13 @@ from typing import Any
 
 from starlette.responses import Response
 
-from nested_memory import fields, history
+from nested_memory import validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json, Memory
-from nested_memory.store import browsing, entities, rows
+from nested_memory.store import browsing, entities, lineage
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.web import lineage
+from nested_memory.web import graph
 from nested_memory.web.visit import PAGE_SIZE, Visit
 
 
@@ -27,21 +28,21 @@ def search(visit: Visit) -> Response:
             found = visit.memory.list(cursor=visit["cursor"], **filters)
     except InvalidInput as error:
         return visit.page("memories.html", 400, problem=str(error))
-    full = len(found["results"]) == fields.limit(filters["limit"]) < fields.MAX_LIMIT
-    return visit.page("memories.html", longer=full and fields.MAX_LIMIT, **found)
+    full = len(found["results"]) == validate.limit(filters["limit"]) < validate.MAX_LIMIT
+    return visit.page("memories.html", longer=full and validate.MAX_LIMIT, **found)
 
 
 def show_memory(visit: Visit) -> Response:
     with visit.memory.context() as ctx, ctx.db.snapshot():
         db = ctx.db
-        memory = rows.find(db, fields.name(visit["id"], "id"))
-        versions = history.versions(db, memory)
-        timeline = sorted([memory, *versions], key=rows.position, reverse=True)
+        memory = memory_store.find(db, validate.name(visit["id"], "id"))
+        versions = lineage.versions(db, memory)
+        timeline = sorted([memory, *versions], key=memory_store.position, reverse=True)
         offset = visit.offset("history")
         values: Json = {
-            "successor": history.latest(db, memory.id),
+            "successor": lineage.latest(db, memory.id),
             "entities": entities.of(db, memory.seq),
-            "graph": lineage.draw(db, memory, versions),
+            "graph": graph.draw(db, memory, versions),
             "sources": _links(db, memory, "sources", visit.offset("sources")),
             "derived": _links(db, memory, "derived", visit.offset("derived")),
             "history": _part(timeline[offset : offset + PAGE_SIZE], offset, len(timeline)),
@@ -50,16 +51,16 @@ def show_memory(visit: Visit) -> Response:
 
 
 def list_entities(visit: Visit) -> Response:
-    found = visit.memory.entities(type=visit["type"], limit=fields.MAX_LIMIT)["entities"]
+    found = visit.memory.entities(type=visit["type"], limit=validate.MAX_LIMIT)["entities"]
     with visit.memory.context() as ctx:
         types = browsing.entity_types(ctx.db)
     return visit.page(
-        "entities.html", entities=found, types=types, cut=len(found) == fields.MAX_LIMIT
+        "entities.html", entities=found, types=types, cut=len(found) == validate.MAX_LIMIT
     )
 
 
 def show_entity(visit: Visit) -> Response:
-    name, offset = fields.name(visit["name"], "name"), visit.offset()
+    name, offset = validate.name(visit["name"], "name"), visit.offset()
     with visit.memory.context() as ctx:
         found = browsing.mentioning(ctx.db, visit.scope(ctx), name, PAGE_SIZE + 1, offset)
     part = _part(found[:PAGE_SIZE], offset, offset + len(found))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.context import Context
 from nested_memory.model import Scope
 from nested_memory.store import browsing, usage
@@ -47,7 +47,7 @@ class Chart(NamedTuple):
 def periods(today: date, span: str) -> list[Period]:
     """The periods of a span that ends today, oldest first."""
     if span not in SPANS:
-        raise fields.refusal("span", " or ".join(SPANS), span)
+        raise validate.refusal("span", " or ".join(SPANS), span)
     number, days = SPANS[span]
     ends = (today - timedelta(days * back) for back in reversed(range(number)))
     return [Period(last - timedelta(days - 1), last) for last in ends]

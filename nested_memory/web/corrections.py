@@ -4,24 +4,26 @@ import re
 
 from starlette.responses import Response
 
-from nested_memory import fields, forgetting, history
+from nested_memory import validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.memories import forgetting
 from nested_memory.model import Json, Memory
-from nested_memory.store import rows
+from nested_memory.store import lineage
+from nested_memory.store import memories as memory_store
 from nested_memory.transfer import backups
 from nested_memory.web.visit import PAGE_SIZE, Visit
 
 
 def offer_edit(visit: Visit) -> Response:
     with visit.memory.context() as ctx:
-        memory = history.latest(ctx.db, fields.name(visit["id"], "id"))
+        memory = lineage.latest(ctx.db, validate.name(visit["id"], "id"))
     return visit.page("edit.html", memory=memory, form=_as_form(memory))
 
 
 def edit(visit: Visit) -> Response:
     """Apply only what was changed: a form cannot carry every text back exactly as it was."""
     with visit.memory.context() as ctx:
-        memory = rows.find(ctx.db, fields.name(visit["id"], "id"))
+        memory = memory_store.find(ctx.db, validate.name(visit["id"], "id"))
     before = _as_form(memory)
     form = {name: _as_typed(visit.given.get(name, value)) for name, value in before.items()}
     changes: Json = {name: value for name, value in form.items() if value != before[name]}
@@ -38,7 +40,7 @@ def edit(visit: Visit) -> Response:
 
 
 def pin(visit: Visit) -> Response:
-    pinned = fields.boolean(visit["pinned"], "pinned")
+    pinned = validate.boolean(visit["pinned"], "pinned")
     saved = visit.memory.update(visit["id"], pinned=pinned)
     return visit.redirect("/memory", id=saved["id"], did="pin" if pinned else "unpin")
 
@@ -51,20 +53,20 @@ def offer_forget(visit: Visit, status: int = 200) -> Response:
 
 
 def forget(visit: Visit) -> Response:
-    if len(_reach(visit)) > fields.integer(visit["shown"], "shown", 1, 10**9):
+    if len(_reach(visit)) > validate.integer(visit["shown"], "shown", 1, 10**9):
         return offer_forget(visit, 409)  # The worker has built on it since the user was asked.
     if visit["clear_backups"]:
         with visit.memory.context() as ctx:
             backups.clear(ctx.settings)
     reply = visit.memory.forget(visit["id"])
     with visit.memory.context() as ctx:
-        kept = [rows.get(ctx.db, each) for each in reply.get("kept", [])[:PAGE_SIZE]]
+        kept = [memory_store.get(ctx.db, each) for each in reply.get("kept", [])[:PAGE_SIZE]]
     return visit.page("forgotten.html", reply=reply, kept=list(filter(None, kept)))
 
 
 def _reach(visit: Visit) -> list[Memory]:
     with visit.memory.context() as ctx:
-        return forgetting.reach(ctx.db, fields.name(visit["id"], "id"))
+        return forgetting.reach(ctx.db, validate.name(visit["id"], "id"))
 
 
 def _as_form(memory: Memory) -> dict[str, str]:

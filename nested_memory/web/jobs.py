@@ -3,7 +3,8 @@
 from starlette.responses import Response
 
 from nested_memory import workers
-from nested_memory.store import jobs, rows
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
 from nested_memory.web.visit import PAGE_SIZE, Visit
 
 
@@ -18,7 +19,7 @@ def list_jobs(visit: Visit) -> Response:
 def show_job(visit: Visit) -> Response:
     job = visit.memory.compress_status(visit["id"])
     with visit.memory.context() as ctx:
-        made = [rows.get(ctx.db, each) for each in job["new_memory_ids"][-PAGE_SIZE:]]
+        made = [memory_store.get(ctx.db, each) for each in job["new_memory_ids"][-PAGE_SIZE:]]
     return visit.page("job.html", job=job, made=list(filter(None, made)))
 
 

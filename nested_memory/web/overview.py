@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from starlette.responses import Response
 
-from nested_memory import briefing
 from nested_memory.context import Context
+from nested_memory.inject import briefing
 from nested_memory.model import Json, Scope, short_id
 from nested_memory.store import browsing, counts
 from nested_memory.web import charts

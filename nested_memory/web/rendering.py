@@ -7,8 +7,9 @@ from datetime import date, datetime
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
-from nested_memory import display, model
+from nested_memory import model
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
+from nested_memory.text import display
 
 _NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "profile line"}
 _SCOPES = {EVERY_PROJECT: "All projects", GLOBAL_NAME: "Global only"}

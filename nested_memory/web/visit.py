@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from nested_memory import fields
+from nested_memory import validate
 from nested_memory.api import NestedMemory
 from nested_memory.context import Context
 from nested_memory.model import Scope
@@ -34,10 +34,10 @@ class Visit:
         return self.root.in_project(self["project"])
 
     def scope(self, ctx: Context) -> Scope:
-        return ctx.scope(fields.name(self["project"], "project"))
+        return ctx.scope(validate.name(self["project"], "project"))
 
     def offset(self, name: str = "offset") -> int:
-        return fields.integer(self[name] or 0, name, 0, 10**9)
+        return validate.integer(self[name] or 0, name, 0, 10**9)
 
     def url(self, path: str, /, **parameters: object) -> str:
         """A link to another page, which keeps the project and the token."""

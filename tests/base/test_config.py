@@ -3,7 +3,7 @@ from datetime import time
 
 import pytest
 
-from nested_memory import folders
+from nested_memory import paths
 from nested_memory.config import Settings, load_settings
 from nested_memory.errors import NestedMemoryError
 from tests.support import REPO
@@ -72,7 +72,7 @@ def test_a_bad_variable_is_named(monkeypatch):
 )
 def test_the_config_folder_is_where_each_system_keeps_them(home, monkeypatch, platform, folder):
     monkeypatch.setattr("sys.platform", platform)
-    assert folders.config_folder() == home.path / folder / "nested-memory"
+    assert paths.config_folder() == home.path / folder / "nested-memory"
 
 
 def test_every_setting_is_documented():

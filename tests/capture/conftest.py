@@ -1,7 +1,8 @@
 import pytest
 
 from nested_memory import tasks
-from nested_memory.store import jobs, rows
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
 
 
 @pytest.fixture
@@ -23,4 +24,4 @@ def capture(ctx):
 
 @pytest.fixture
 def notes(ctx):
-    return lambda: rows.select(ctx.db, "WHERE layer = 1 ORDER BY seq")
+    return lambda: memory_store.select(ctx.db, "WHERE layer = 1 ORDER BY seq")

@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import forgetting
 from nested_memory.capture import offline, steps
 from nested_memory.capture.turns import Turn
+from nested_memory.memories import forgetting
 from tests.support.transcripts import append, lines, prompt, reply
 
 DECISION = "We moved the shop to Postgres 16."

@@ -4,9 +4,10 @@ from datetime import date
 
 import pytest
 
-from nested_memory import doctor
+from nested_memory.install import doctor
 from nested_memory.model import Memory
-from nested_memory.store import rows, usage
+from nested_memory.store import memories as memory_store
+from nested_memory.store import usage
 from nested_memory.transfer import backups
 from tests.support import REPO
 from tests.support.model_server import Failure
@@ -73,7 +74,7 @@ def test_a_damaged_file_points_to_the_newest_backup(home, ctx, remember):
     remember("note")
     backups.rotate(ctx)
     ctx.db.execute("PRAGMA ignore_check_constraints = ON")
-    rows.update(ctx.db, [remember("other").id], importance=7)
+    memory_store.update(ctx.db, [remember("other").id], importance=7)
     assert finding("database").state == "fail"
     assert str(backups.existing(ctx.settings)[0]) in finding("database").remedy
 
@@ -89,7 +90,7 @@ def test_a_file_that_others_can_read_is_pointed_out(home, ctx):
 
 
 def test_repair_mends_the_index(home, ctx, memory):
-    rows.insert(ctx.db, Memory(content="unindexed", created_at=ctx.now()))
+    memory_store.insert(ctx.db, Memory(content="unindexed", created_at=ctx.now()))
     assert finding("index").state == "fail"
     home.run("doctor", "--repair")
     assert memory.search("unindexed")["results"]

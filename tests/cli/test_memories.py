@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from nested_memory import __version__
-from nested_memory.store import derivations
+from nested_memory.store import lineage
 from nested_memory.transfer import backups
 from tests.support import REPO
 
@@ -85,8 +85,8 @@ def test_show_draws_the_lineage_and_history(home, ctx, remember):
     old = remember("old procedure", layer=3)
     top = remember("the procedure", layer=3, replaces=[old.id])
     fact = remember("the fact", layer=2)
-    derivations.link(ctx.db, top.id, [fact.id])
-    derivations.link(ctx.db, fact.id, [remember(f"note {n}").id for n in range(27)])
+    lineage.link(ctx.db, top.id, [fact.id])
+    lineage.link(ctx.db, fact.id, [remember(f"note {n}").id for n in range(27)])
     shown = home.run("show", top.id[:6]).stdout
     assert f"└── {fact.id[:8]}  L2  2026-03-02  the fact\n    ├── " in shown
     assert "… and 2 more" in shown

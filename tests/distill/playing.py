@@ -3,7 +3,8 @@
 from nested_memory import distill, providers
 from nested_memory.job import Job
 from nested_memory.search import Query, search
-from nested_memory.store import jobs, rows
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
 from tests.support.model_server import Answer, document
 
 
@@ -31,15 +32,17 @@ def asked(model, part="inputs"):
 
 def current(ctx, layer):
     """The texts of a layer, oldest first."""
-    return [each.content for each in reversed(rows.newest(ctx.db, None, layer=layer, limit=999))]
+    return [
+        each.content for each in reversed(memory_store.newest(ctx.db, None, layer=layer, limit=999))
+    ]
 
 
 def named(ctx, content, layer=2):
-    return rows.select(ctx.db, "WHERE content = ? AND layer = ?", (content, layer))[-1]
+    return memory_store.select(ctx.db, "WHERE content = ? AND layer = ?", (content, layer))[-1]
 
 
 def fresh(ctx, stored):
-    return rows.get(ctx.db, stored.id)
+    return memory_store.get(ctx.db, stored.id)
 
 
 def found(ctx, query):

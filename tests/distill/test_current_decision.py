@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from nested_memory import history, memories
-from nested_memory.store import derivations, warnings
+from nested_memory.memories import writing
+from nested_memory.store import lineage, warnings
 from tests.distill.playing import asked, current, found, fresh, memory, named, says
 from tests.support.model_server import document
 
@@ -29,7 +29,7 @@ def test_a_new_value_makes_the_old_fact_and_its_note_history(ctx, learn):
     learn(OLD)
     learn(NEW, "k1")
     assert current(ctx, 1) == current(ctx, 2) == found(ctx, "limit") == [NEW]
-    assert history.versions(ctx.db, named(ctx, NEW)) == [named(ctx, OLD)]
+    assert lineage.versions(ctx.db, named(ctx, NEW)) == [named(ctx, OLD)]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_change_within_one_batch(ctx, model, remember, compress, items):
     model.script = [says(*items)]
     compress()
     assert current(ctx, 1) == current(ctx, 2) == [NEW]
-    assert ["100" in each.content for each in history.versions(ctx.db, named(ctx, NEW))] == [True]
+    assert ["100" in each.content for each in lineage.versions(ctx.db, named(ctx, NEW))] == [True]
 
 
 def test_an_outdated_note_waits_with_the_memory_that_failed_to_replace_it(
@@ -88,7 +88,7 @@ def test_going_back_to_an_earlier_decision(ctx, learn):
     learn("Use pnpm", "k1")
     learn("Use npm", "k1")
     assert current(ctx, 2) == ["Use npm"]
-    earlier = history.versions(ctx.db, named(ctx, "Use npm"))
+    earlier = lineage.versions(ctx.db, named(ctx, "Use npm"))
     assert [each.content for each in earlier] == ["Use pnpm", "Use npm"]
 
 
@@ -152,12 +152,12 @@ def test_a_direct_fact_that_cannot_be_reconciled_is_left_as_it_is(ctx, model, re
 
 def test_a_pin_turns_a_conflict_into_a_warning(ctx, learn):
     learn(OLD)
-    pinned = memories.update(ctx, named(ctx, OLD).id, None, pinned=True).memory
+    pinned = writing.update(ctx, named(ctx, OLD).id, None, pinned=True).memory
     learn(NEW, "k1")
     assert current(ctx, 2) == [OLD, NEW]
     [warning] = warnings.messages(ctx.db, None)
     assert pinned.id[:8] in warning and "/min" not in warning
-    memories.update(ctx, pinned.id, "limit is 500/min")
+    writing.update(ctx, pinned.id, "limit is 500/min")
     assert warnings.messages(ctx.db, None) == []
 
 
@@ -181,7 +181,7 @@ def tower(ctx, model, remember, compress):
 
 def test_what_rested_on_an_outdated_fact_is_rebuilt(ctx, model, compress, tower):
     limit, other, procedure, profile = tower
-    memories.update(ctx, limit.id, NEW)
+    writing.update(ctx, limit.id, NEW)
     assert fresh(ctx, procedure).stale and fresh(ctx, profile).stale and fresh(ctx, other).pending
 
     model.script = [says(memory("Keep to 500/min", "i1 i2"))]
@@ -194,7 +194,7 @@ def test_what_rested_on_an_outdated_fact_is_rebuilt(ctx, model, compress, tower)
 
 
 def test_a_stale_procedure_retires_even_if_nothing_takes_its_place(ctx, model, compress, tower):
-    new = memories.update(ctx, tower[0].id, NEW).memory
+    new = writing.update(ctx, tower[0].id, NEW).memory
     model.script = [says(skipped=["i1", "i2"])]
     compress(2)
     assert current(ctx, 3) == current(ctx, 4) == []
@@ -202,8 +202,8 @@ def test_a_stale_procedure_retires_even_if_nothing_takes_its_place(ctx, model, c
 
 
 def test_pinning_a_stale_memory_keeps_it(ctx, model, compress, tower):
-    memories.update(ctx, tower[0].id, NEW)
-    memories.update(ctx, tower[2].id, None, pinned=True)
+    writing.update(ctx, tower[0].id, NEW)
+    writing.update(ctx, tower[2].id, None, pinned=True)
     compress(2)
     assert fresh(ctx, tower[2]).current and not fresh(ctx, tower[2]).stale
 
@@ -213,7 +213,7 @@ def test_a_stale_profile_is_rebuilt_without_waiting_for_its_threshold(
 ):
     first, _ = remember("Test by hand", layer=3), remember("Review twice", layer=3)
     compress(3)
-    memories.update(ctx, first.id, "Test in CI")
+    writing.update(ctx, first.id, "Test in CI")
     compress(auto_l4=False)
     assert len(model.requests) == 1
     compress()
@@ -227,7 +227,7 @@ def test_a_revision_carries_on_the_sources_of_what_it_revises(
     model.script = [says(memory("Careful about 100/min and migrations", "i1 k1", "k1 i1"))]
     compress(3)
     [text] = current(ctx, 4)
-    assert set(derivations.source_ids(ctx.db, named(ctx, text, 4).id)) == {tower[2].id, added.id}
+    assert set(lineage.source_ids(ctx.db, named(ctx, text, 4).id)) == {tower[2].id, added.id}
     assert fresh(ctx, added).current
 
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import distill, forgetting, memories
+from nested_memory import distill
+from nested_memory.memories import forgetting, writing
 from nested_memory.model import Memory
 from nested_memory.providers import BudgetSpent, Outage
 from nested_memory.store import counts, jobs, usage
@@ -17,7 +18,7 @@ from tests.support.model_server import Answer, Failure, document, faithful
 
 def fill(ctx, count, text="note", **fields):
     made = (Memory(content=f"{text} {n}", created_at=ctx.now(), **fields) for n in range(count))
-    memories.store(ctx.db, [memories.clean(each) for each in made])
+    writing.store(ctx.db, [writing.clean(each) for each in made])
 
 
 def layers(model):
@@ -100,7 +101,7 @@ def test_l4_on_request_needs_no_auto_l4(ctx, model, remember, compress):
     assert current(ctx, 4) == ["Profile: habit"]
 
 
-@pytest.mark.parametrize("change", [forgetting.forget, lambda *a: memories.update(*a, "changed")])
+@pytest.mark.parametrize("change", [forgetting.forget, lambda *a: writing.update(*a, "changed")])
 @pytest.mark.parametrize("layer", [1, 2])
 def test_a_reply_is_discarded_if_what_it_saw_has_changed(
     ctx, model, remember, compress, change, layer

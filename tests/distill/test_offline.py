@@ -2,8 +2,9 @@
 
 import pytest
 
-from nested_memory import distill, forgetting
-from nested_memory.store import counts, derivations
+from nested_memory import distill
+from nested_memory.memories import forgetting
+from nested_memory.store import counts, lineage
 from tests.distill.playing import asked, current, found, memory, named, says
 
 
@@ -38,7 +39,7 @@ def test_repeats_merge_and_opposites_do_not(ctx, remember, compress):
     remember("deploy on friday")
     compress()
     assert current(ctx, 2) == ["never deploy on Friday", "Deploy on  Friday."]
-    assert len(derivations.source_ids(ctx.db, named(ctx, "Deploy on  Friday.").id)) == 3
+    assert len(lineage.source_ids(ctx.db, named(ctx, "Deploy on  Friday.").id)) == 3
 
 
 @pytest.mark.parametrize("between", [True, False])

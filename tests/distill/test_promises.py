@@ -16,13 +16,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from nested_memory import forgetting, history, memories
 from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
+from nested_memory.memories import forgetting, writing
 from nested_memory.model import Memory
-from nested_memory.opening import opened
 from nested_memory.providers import Outage
 from nested_memory.search import Query, indexing, search
-from nested_memory.store import counts, derivations, jobs, rows
+from nested_memory.store import counts, jobs, lineage
+from nested_memory.store import memories as memory_store
 from tests.distill.playing import run_job, says
 from tests.support import Clock
 from tests.support.model_server import Answer, Failure, document, faithful
@@ -77,7 +78,7 @@ class Use(RuleBasedStateMachine):
         return f"{topic} choice{self.written}x"
 
     def pick(self, n):
-        everything = rows.select(self.ctx.db, "ORDER BY seq")
+        everything = memory_store.select(self.ctx.db, "ORDER BY seq")
         return everything[n % len(everything)]
 
     @initialize(topics=st.lists(TOPICS, min_size=2, max_size=5))
@@ -89,17 +90,17 @@ class Use(RuleBasedStateMachine):
     def add(self, topic, layer, imported):
         content = self.statement(topic)
         at = self.clock().replace(year=2020) if imported else self.clock()
-        memory = memories.add(self.ctx, Memory(content=content, created_at=at, layer=layer)).memory
+        memory = writing.add(self.ctx, Memory(content=content, created_at=at, layer=layer)).memory
         self.acknowledged[memory.id] = memory
 
     @precondition(lambda self: self.acknowledged)
     @rule(n=st.integers(0, 99))
     def update(self, n):
-        old = history.latest(self.ctx.db, self.pick(n).id)
+        old = lineage.latest(self.ctx.db, self.pick(n).id)
         if old.layer <= 2:
-            new = memories.update(self.ctx, old.id, self.statement(topic_of(old.content))).memory
+            new = writing.update(self.ctx, old.id, self.statement(topic_of(old.content))).memory
             self.acknowledged[new.id] = new
-            assert history.latest(self.ctx.db, old.id).id == new.id
+            assert lineage.latest(self.ctx.db, old.id).id == new.id
 
     @precondition(lambda self: self.acknowledged)
     @rule(n=st.integers(0, 99))
@@ -139,10 +140,10 @@ class Use(RuleBasedStateMachine):
     @rule()
     def the_latest_word_on_each_topic_wins(self):
         self.compress(1, [])
-        facts = rows.newest(self.ctx.db, None, layer=2, limit=999)
+        facts = memory_store.newest(self.ctx.db, None, layer=2, limit=999)
         latest = {
             topic_of(each.content): each.content
-            for each in sorted(self.acknowledged.values(), key=rows.position)
+            for each in sorted(self.acknowledged.values(), key=memory_store.position)
         }
         for topic in latest.keys() - self.undecided:
             assert [f.content for f in facts if topic_of(f.content) == topic] == [latest[topic]]
@@ -150,7 +151,7 @@ class Use(RuleBasedStateMachine):
     @invariant()
     def what_was_acknowledged_is_kept_and_found(self):
         for memory in self.acknowledged.values():
-            stored = rows.get(self.ctx.db, memory.id)
+            stored = memory_store.get(self.ctx.db, memory.id)
             assert stored.content == memory.content
             word = memory.content.split()[1]
             hits = search(self.ctx, Query(word, None, history=not stored.current, limit=50)).hits
@@ -160,20 +161,20 @@ class Use(RuleBasedStateMachine):
     def no_batch_is_half_applied(self):
         results = (job.result for job in jobs.recent(self.ctx.db, 999))
         recorded = {each for result in results for each in result.get("new_memory_ids", ())}
-        stored = {memory.id for memory in rows.select(self.ctx.db, "")}
+        stored = {memory.id for memory in memory_store.select(self.ctx.db, "")}
         assert stored <= recorded | self.acknowledged.keys()
 
     @invariant()
     def nothing_is_invented_doubled_revived_or_outdated(self):
-        everything = rows.select(self.ctx.db, "")
+        everything = memory_store.select(self.ctx.db, "")
         facts = [each.content for each in everything if each.layer == 2 and each.current]
         assert len(facts) == len(set(facts))
         for memory in everything:
             assert "invented" not in memory.content
             assert (memory.content, memory.layer) not in self.forgotten
-            assert not history.latest(self.ctx.db, memory.id).superseded_by
+            assert not lineage.latest(self.ctx.db, memory.id).superseded_by
             if memory.layer > 2 and memory.current and not memory.stale:
-                sources = derivations.sources(self.ctx.db, memory.id)
+                sources = lineage.sources(self.ctx.db, memory.id)
                 assert sources and all(each.current and not each.stale for each in sources)
         assert indexing.problems(self.ctx.db) == []
 

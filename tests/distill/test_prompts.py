@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nested_memory.store import rows
+from nested_memory.store import memories as memory_store
 from tests.distill.playing import current
 from tests.support.model_server import Answer, document
 
@@ -23,7 +23,7 @@ def test_a_model_written_answer_is_taken_whole(ctx, model, remember, compress, n
         return remember(shown["text"], layer=layer, created_at=at, importance=importance)
 
     known = [store(each, target).id for each in request["known"]]
-    rows.update(ctx.db, known, reconciled=True)
+    memory_store.update(ctx.db, known, reconciled=True)
     for each in request["inputs"]:
         store(each, source)
     model.script = [Answer(reply)]

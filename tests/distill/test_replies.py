@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nested_memory.store import derivations, entities
+from nested_memory.store import entities, lineage
 from tests.distill.playing import asked, current, found, fresh, memory, named, says
 from tests.support.model_server import Answer, Failure, document, faithful
 
@@ -23,7 +23,7 @@ def test_a_reply_becomes_a_linked_and_described_fact(ctx, model, remember, compr
 
     fact = named(ctx, "We chose React.")
     assert (fact.tags, fact.importance, fact.created_at) == (("ui", "web"), 0.7, note.created_at)
-    assert derivations.source_ids(ctx.db, fact.id) == [note.id]
+    assert lineage.source_ids(ctx.db, fact.id) == [note.id]
     assert entities.of(ctx.db, fact.seq) == [("React", "tool")]
     assert (job.result["compressed"], job.result["new_memory_ids"]) == (2, [fact.id])
     assert (job.done, job.total) == (2, 2)
@@ -139,7 +139,7 @@ def test_a_repeat_adds_evidence_and_no_row(ctx, model, remember, compress):
     job = compress()
     fact = named(ctx, "We use pnpm")
     assert current(ctx, 2) == [fact.content]
-    assert len(derivations.source_ids(ctx.db, fact.id)) == 3
+    assert len(lineage.source_ids(ctx.db, fact.id)) == 3
     assert (fact.importance, fact.cues, job.result["confirmed"]) == (0.9, ("yarn",), 2)
 
 
@@ -159,7 +159,7 @@ def test_a_note_on_another_subject_confirms_nothing(ctx, model, remember, compre
     model.script = [says(confirmed=[{"id": "k1", "sources": ["i1"]}])]
     compress()
     assert document(model.requests[-1])["inputs"][0]["problem"] == "unrelated"
-    assert derivations.source_ids(ctx.db, named(ctx, first.content).id) == [first.id]
+    assert lineage.source_ids(ctx.db, named(ctx, first.content).id) == [first.id]
 
 
 def test_a_secret_in_a_reply_is_not_stored(ctx, model, remember, compress):

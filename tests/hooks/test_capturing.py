@@ -4,7 +4,8 @@ import pytest
 
 from nested_memory import tasks
 from nested_memory.hooks import last_error
-from nested_memory.store import jobs, rows
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
 from tests.support.transcripts import append, prompt
 
 DECISION = "We moved the shop to Postgres 16."
@@ -21,7 +22,7 @@ def test_the_hook_only_enqueues_and_offline_the_job_is_due_at_once(home, ctx, to
 
     [job] = jobs.recent(ctx.db, 5)
     assert (job.kind, job.project, job.due_at) == ("capture", str(home.work), None)
-    assert rows.select(ctx.db, "") == []
+    assert memory_store.select(ctx.db, "") == []
     tasks.Runner(ctx).drain()
     assert DECISION in told("SessionStart", session_id="tomorrow")
 
@@ -66,7 +67,7 @@ def test_a_capture_that_met_a_lock_is_taken_up_by_the_worker(ctx, told, locked):
     runner.start()
     runner.drain()
 
-    assert [note.content for note in rows.select(ctx.db, "WHERE layer = 1")] == [DECISION]
+    assert [note.content for note in memory_store.select(ctx.db, "WHERE layer = 1")] == [DECISION]
 
 
 def test_a_capture_that_met_a_lock_is_taken_up_by_the_next_hook(ctx, told, locked):

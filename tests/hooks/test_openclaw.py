@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import forgetting, tasks
+from nested_memory import tasks
 from nested_memory.hooks import last_error, openclaw
-from nested_memory.store import hookstate, jobs, rows
+from nested_memory.memories import forgetting
+from nested_memory.store import hookstate, jobs
+from nested_memory.store import memories as memory_store
 
 DECISION = "We moved the shop to Postgres 16."
 REPLY = "The pool size needs no change."
@@ -35,7 +37,9 @@ def captured(ctx):
         runner = tasks.Runner(replace(ctx, now=lambda: datetime.now(UTC)))
         runner.start()
         runner.drain()
-        return [note.content for note in rows.select(ctx.db, "WHERE layer = 1 ORDER BY seq")]
+        return [
+            note.content for note in memory_store.select(ctx.db, "WHERE layer = 1 ORDER BY seq")
+        ]
 
     return work
 
@@ -100,7 +104,7 @@ def test_a_waiting_turn_is_redacted_and_a_forgotten_one_leaves_no_trace(home, ct
     assert b"q7Zx" not in hookstate.path_for(home.db).read_bytes()
     captured()
 
-    forgetting.forget(ctx, rows.select(ctx.db, "WHERE layer = 1")[0].id)
+    forgetting.forget(ctx, memory_store.select(ctx.db, "WHERE layer = 1")[0].id)
     send(history)
 
     assert captured() == []

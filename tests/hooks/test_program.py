@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from nested_memory.hooks import failures, last_error
+from nested_memory.hooks import last_error
+from nested_memory.store import hook_errors
 from tests.support import REPO, wait_for
 from tests.support.transcripts import append, prompt
 
@@ -125,12 +126,12 @@ def test_the_hook_exits_0_when_it_can_write_neither_its_answer_nor_its_error(
 
 
 def test_an_unforeseen_error_is_noted_by_its_place_without_its_text():
-    assert failures.guarded("Stop", lambda: int("my secret prompt")) is None
+    assert hook_errors.guarded("Stop", lambda: int("my secret prompt")) is None
     assert "Stop: ValueError at" in last_error()
     assert "secret" not in last_error()
 
 
 def test_an_old_error_is_no_longer_shown(home):
-    failures.record("Stop", OSError("Disk full"))
+    hook_errors.record("Stop", OSError("Disk full"))
     os.utime(home.log.with_name("hook-error.log"), (0, 0))
     assert last_error() is None

@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import memories, recall
 from nested_memory.hooks import claude_code, last_error
+from nested_memory.inject import recall
+from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.store import hookstate, warnings
 
@@ -52,7 +53,7 @@ def test_what_was_shown_does_not_return_as_a_twin_or_as_its_source_note(
     note = remember("Stripe webhooks are verified, Dana says", digested_at=clock())
     remember(FACT, digested_at=clock())
     summary = Memory(content="Payment callbacks are signed", created_at=clock(), layer=2)
-    memories.write(ctx.db, summary, sources=[note.id])
+    writing.write(ctx.db, summary, sources=[note.id])
     remember(FACT, layer=2)
 
     told("SessionStart", source="startup")

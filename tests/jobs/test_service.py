@@ -13,7 +13,7 @@ import pytest
 
 from nested_memory import NestedMemoryError, workers
 from nested_memory.config import load_settings
-from nested_memory.opening import opened
+from nested_memory.connect.opening import opened
 from nested_memory.providers import credentials
 from nested_memory.store import counts
 from nested_memory.workers import service

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from nested_memory import health, tasks, workers
-from nested_memory.opening import opened
+from nested_memory import tasks, workers
+from nested_memory.connect.opening import opened
 from nested_memory.store import counts, jobs
+from nested_memory.store import warnings as warning_store
 from tests.support import REPO, wait_for
 from tests.support.model_server import faithful
 
@@ -97,7 +98,9 @@ def test_a_job_that_keeps_killing_its_worker_fails(home, live, notes):
             break
         assert workers.report(live, job.id)["status"] == "queued"
     assert "died 8 times" in ended(live, job).error
-    assert any("died 8 times" in warning for warning in health.warnings(live))
+    assert any(
+        "died 8 times" in warning for warning in warning_store.messages(live.db, live.scope())
+    )
     assert counts.pending(live.db, None)[1] == 1
 
 

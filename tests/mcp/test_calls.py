@@ -4,7 +4,7 @@ import pytest
 
 from nested_memory import InvalidInput
 from nested_memory.mcp import calls
-from nested_memory.store import derivations
+from nested_memory.store import lineage
 
 
 @pytest.fixture
@@ -73,6 +73,6 @@ def test_a_page_that_does_not_fit_loses_no_memory(call, ctx, remember):
 def test_sources_that_do_not_fit_are_counted(call, ctx, remember):
     with ctx.db.transaction():
         fact = remember("fact", layer=2)
-        derivations.link(ctx.db, fact.id, [remember("word " * 50).id for _ in range(300)])
+        lineage.link(ctx.db, fact.id, [remember("word " * 50).id for _ in range(300)])
     reply = call("memory_get", id=fact.id)
     assert len(reply["sources"]) + reply["omitted"]["sources"] == 300

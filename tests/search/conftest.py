@@ -1,6 +1,6 @@
 import pytest
 
-from nested_memory import memories
+from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.search import Query, search
 
@@ -23,7 +23,7 @@ def crowd(ctx, clock):
     def add(contents, **fields):
         with ctx.db.transaction():
             for content in contents:
-                memories.write(ctx.db, Memory(content=content, created_at=clock(), **fields))
+                writing.write(ctx.db, Memory(content=content, created_at=clock(), **fields))
 
     return add
 
@@ -34,9 +34,9 @@ def distil(ctx, clock):
 
     def add(content, *notes, **fields):
         fact = Memory(content=content, created_at=clock(), layer=2, **fields)
-        stored = memories.write(ctx.db, fact, sources=[note.id for note in notes]).memory
+        stored = writing.write(ctx.db, fact, sources=[note.id for note in notes]).memory
         for note in notes:
-            memories.annotate(ctx.db, note, digested_at=clock(), digested_by="model")
+            writing.annotate(ctx.db, note, digested_at=clock(), digested_by="model")
         return stored
 
     return add

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from nested_memory import forgetting, memories
-from nested_memory.opening import open_context
+from nested_memory.connect.opening import open_context
+from nested_memory.memories import forgetting, writing
 from nested_memory.search import indexing
 from nested_memory.store import meta, projects
 
@@ -49,7 +49,7 @@ def test_opening_a_current_index_needs_no_write_lock(ctx):
 def test_changes_leave_the_index_as_a_rebuild_would(ctx, remember, find):
     kept = remember("Cache in Redis", tags=("oldtag",))
     forgetting.forget(ctx, remember("Cache in Memcached").id)
-    memories.annotate(ctx.db, kept, tags=("newtag",))
+    writing.annotate(ctx.db, kept, tags=("newtag",))
     assert (find("oldtag"), find("newtag")) == ([], [kept.content])
     maintained = dump(ctx.db)
     indexing.rebuild(ctx.db)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from nested_memory import forgetting
+from nested_memory.memories import forgetting
 from nested_memory.search import Query, search
 
 

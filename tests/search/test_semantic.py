@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import forgetting
+from nested_memory.memories import forgetting
 from nested_memory.search import Query, search, semantic
 from nested_memory.store import warnings
 from tests.search import toy_model

@@ -1,4 +1,4 @@
-"""The outside programs that tests marked `hosts` drive. tests/hosts/install.sh installs them."""
+"""The outside programs that tests marked `hosts` drive. scripts/install-hosts.sh installs them."""
 
 import ctypes
 import os

@@ -4,7 +4,7 @@ import pytest
 
 from nested_memory import transfer
 from nested_memory.config import load_settings
-from nested_memory.opening import opened
+from nested_memory.connect.opening import opened
 
 
 @pytest.fixture

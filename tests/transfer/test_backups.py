@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import memories
 from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Memory
-from nested_memory.opening import opened
 from nested_memory.search import indexing
 from nested_memory.store import connection, copies, warnings
 from nested_memory.transfer import backups
@@ -18,18 +17,18 @@ from tests.transfer.support import column
 
 def test_a_backup_is_whole_and_private_while_another_writes(ctx, home, remember):
     remember("before")
-    writing, stop = threading.Event(), threading.Event()
+    started, stop = threading.Event(), threading.Event()
 
     def write():
         with opened(load_settings()) as other:
             while not stop.is_set():
-                memories.add(other, Memory(content="during", created_at=other.now()))
-                writing.set()
+                writing.add(other, Memory(content="during", created_at=other.now()))
+                started.set()
 
     writer = threading.Thread(target=write)
     writer.start()
     try:
-        assert writing.wait(60)
+        assert started.wait(60)
         backups.save(ctx.db, home.work / "new" / "copy.db")
     finally:
         stop.set()

@@ -7,8 +7,8 @@ from dataclasses import replace
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nested_memory import memories
 from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.transfer import dates, exporting, readable
 from tests.transfer.support import by_id
@@ -88,7 +88,7 @@ def test_any_date_is_refused_or_reads_back(spelling):
 @given(content=MARKDOWN.filter(lambda text: "<private>" not in text and text.strip("\0").strip()))
 def test_any_text_survives_the_markdown_export(ctx, elsewhere, bring, content):
     memory = Memory(content=content, created_at=ctx.now())
-    memories.write(ctx.db, replace(memory, project=memory.id))
+    writing.write(ctx.db, replace(memory, project=memory.id))
 
     bring("\n".join(exporting.markdown(ctx.db, (memory.id,))), into=elsewhere)
 

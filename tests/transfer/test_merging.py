@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import forgetting, history, memories, transfer
+from nested_memory import transfer
+from nested_memory.memories import forgetting, superseding, writing
 from nested_memory.model import Entity, Memory
-from nested_memory.store import counts, derivations, rows
+from nested_memory.store import counts, lineage
+from nested_memory.store import memories as memory_store
 from nested_memory.transfer import backups, exporting, importing
 from tests.transfer.support import by_id, column, exported
 
@@ -14,8 +16,8 @@ from tests.transfer.support import by_id, column, exported
 def distil(ctx, content, sources, layer=2, **fields):
     memory = Memory(content=content, created_at=ctx.now(), layer=layer, **fields)
     ids = [each.id for each in sources]
-    rows.update(ctx.db, ids, digested_at=ctx.now(), digested_by="model")
-    return memories.write(ctx.db, memory, sources=ids, mentions=[Entity("Stripe", "tool")]).memory
+    memory_store.update(ctx.db, ids, digested_at=ctx.now(), digested_by="model")
+    return writing.write(ctx.db, memory, sources=ids, mentions=[Entity("Stripe", "tool")]).memory
 
 
 @pytest.fixture
@@ -40,8 +42,10 @@ def test_an_export_imports_with_nothing_changed(ctx, elsewhere, bring, clock, wr
     report = bring(saved, "saved", into=replace(elsewhere, project="somewhere/else"))
 
     assert (report.problems, report.notes) == ([], {})
-    everything = [replace(each, seq=0) for each in rows.select(ctx.db, "ORDER BY id")]
-    assert [replace(each, seq=0) for each in rows.select(elsewhere.db, "ORDER BY id")] == everything
+    everything = [replace(each, seq=0) for each in memory_store.select(ctx.db, "ORDER BY id")]
+    assert [
+        replace(each, seq=0) for each in memory_store.select(elsewhere.db, "ORDER BY id")
+    ] == everything
     assert by_id(elsewhere) == by_id(ctx)
     assert counts.pending(elsewhere.db, None) == counts.pending(ctx.db, None)
     again = bring(saved, "saved")
@@ -122,9 +126,9 @@ def test_one_id_twice_in_a_file_is_one_memory_only_if_the_text_agrees(ctx, bring
 def test_a_supersession_made_on_either_side_holds(ctx, elsewhere, bring, remember):
     limit, host = remember("limit 100", layer=2), remember("host alpha", layer=2)
     bring(exported(ctx), into=elsewhere)
-    memories.update(ctx, limit.id, "limit 500")
-    memories.update(elsewhere, host.id, "host beta")
-    memories.update(elsewhere, limit.id, None, pinned=True, cues=("quota",))
+    writing.update(ctx, limit.id, "limit 500")
+    writing.update(elsewhere, host.id, "host beta")
+    writing.update(elsewhere, limit.id, None, pinned=True, cues=("quota",))
 
     ours, theirs = exported(ctx), exported(elsewhere)
     bring(theirs)
@@ -143,18 +147,18 @@ def test_what_one_side_built_on_a_fact_falls_with_it(
     bring(exported(ctx), into=elsewhere)
     decider, builder = (ctx, elsewhere) if superseded_here else (elsewhere, ctx)
     habit = distil(builder, "stay under 100", [fact], layer=3)
-    memories.update(decider, fact.id, "limit 500")
+    writing.update(decider, fact.id, "limit 500")
 
     bring(exported(elsewhere))
 
-    assert not rows.get(ctx.db, habit.id).current
+    assert not memory_store.get(ctx.db, habit.id).current
 
 
 def test_two_replacements_of_one_memory_are_both_kept_and_named(ctx, elsewhere, bring, remember):
     fact = remember("limit 100", layer=2)
     bring(exported(ctx), into=elsewhere)
-    ours = memories.update(ctx, fact.id, "limit 500").memory
-    theirs = memories.update(elsewhere, fact.id, "limit 600").memory
+    ours = writing.update(ctx, fact.id, "limit 500").memory
+    theirs = writing.update(elsewhere, fact.id, "limit 600").memory
 
     [note] = bring(exported(elsewhere)).notes
 
@@ -196,12 +200,12 @@ def test_what_both_sides_distilled_alike_is_one_memory(ctx, elsewhere, bring, tw
 
     assert (first.imported, second.imported, second.updated) == (1, 0, 0)
     assert column(ctx) == ["limit note", "The limit is 100/min", "Stay under the limit"]
-    assert derivations.source_ids(ctx.db, habit.id) == [twins[0].id]
+    assert lineage.source_ids(ctx.db, habit.id) == [twins[0].id]
 
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_an_edit_of_either_twin_holds(ctx, elsewhere, bring, twins, side):
-    memories.update((ctx, elsewhere)[side], twins[side].id, "The limit is 500/min")
+    writing.update((ctx, elsewhere)[side], twins[side].id, "The limit is 500/min")
 
     bring(exported(elsewhere))
 
@@ -215,7 +219,7 @@ def test_a_rebuild_in_the_same_words_is_no_twin_of_what_it_replaced(
     fact = remember("limit 100", layer=2)
     old = distil(ctx, "mind the limit", [fact], layer=3)
     bring(exported(ctx), into=elsewhere)
-    history.retire(elsewhere.db, old, distil(elsewhere, "mind the limit", [fact], layer=3))
+    superseding.retire(elsewhere.db, old, distil(elsewhere, "mind the limit", [fact], layer=3))
 
     bring(exported(elsewhere))
 
@@ -245,8 +249,8 @@ def test_a_fact_that_a_note_only_confirms_outlives_it(
     fact, note = remember("limit 100", layer=2), remember("the limit is still 100")
     if known_before:
         bring(exported(ctx), into=elsewhere)
-    derivations.link(ctx.db, fact.id, [note.id])
-    derivations.mark_firsthand(ctx.db, fact.id)
+    lineage.link(ctx.db, fact.id, [note.id])
+    lineage.mark_firsthand(ctx.db, fact.id)
 
     bring(exported(ctx), into=elsewhere)
     forgetting.forget(elsewhere, note.id)
@@ -258,11 +262,11 @@ def test_an_old_export_does_not_cancel_a_rebuild(ctx, bring, remember):
     facts = [remember(text, layer=2) for text in ("limit 100", "retries back off")]
     distil(ctx, "mind the limit", facts, layer=3)
     before = exported(ctx)
-    memories.update(ctx, facts[0].id, "limit 500")
+    writing.update(ctx, facts[0].id, "limit 500")
 
     bring(before)
 
-    assert rows.get(ctx.db, facts[1].id).pending
+    assert memory_store.get(ctx.db, facts[1].id).pending
 
 
 def test_a_forgotten_memory_comes_back_with_the_file(ctx, bring):
@@ -278,7 +282,7 @@ def test_no_distill_leaves_nothing_for_a_model(ctx, bring):
     report = bring([*given, {"content": "by rule", "digested_by": "offline"}], distill=False)
 
     assert (report.pending, report.estimated_tokens) == (0, 0)
-    stored = rows.select(ctx.db, "")
+    stored = memory_store.select(ctx.db, "")
     assert {(each.digested_by, each.reconciled) for each in stored} == {("excluded", True)}
 
 
@@ -292,7 +296,7 @@ def test_a_dry_run_reports_the_same_and_changes_nothing(ctx, bring, remember):
     assert exported(ctx) == before
     assert bring(file).to_json() == planned | {"dry_run": False}
     assert planned["estimated_tokens"] > 0
-    assert not rows.get(ctx.db, old.id).current
+    assert not memory_store.get(ctx.db, old.id).current
 
 
 def test_an_interrupted_import_keeps_its_chunks_and_the_next_adds_the_rest(ctx, bring):

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import memories, transfer
+from nested_memory import transfer
 from nested_memory.config import load_settings
-from nested_memory.opening import opened
+from nested_memory.connect.opening import opened
+from nested_memory.memories import writing
 from nested_memory.store import counts, warnings
 from nested_memory.transfer import backups
 from tests.transfer.support import ORIGINAL_MEMORIES, by_id, make_original
@@ -72,7 +73,7 @@ def test_a_failure_leaves_the_original_whole_and_one_backup(home, monkeypatch):
     def interrupted(db, drafts):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(memories, "store", interrupted)
+    monkeypatch.setattr(writing, "store", interrupted)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt), opened(load_settings()):
             pass

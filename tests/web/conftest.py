@@ -5,7 +5,7 @@ from starlette.testclient import TestClient
 
 from nested_memory.api import NestedMemory
 from nested_memory.model import utc_now
-from nested_memory.store import derivations
+from nested_memory.store import lineage
 from nested_memory.web import app
 from tests.support import Clock
 from tests.web import sample
@@ -40,7 +40,7 @@ def distil(ctx, remember):
 
     def add(content, sources):
         memory = remember(content, layer=sources[0].layer + 1)
-        derivations.link(ctx.db, memory.id, [source.id for source in sources])
+        lineage.link(ctx.db, memory.id, [source.id for source in sources])
         return memory
 
     return add

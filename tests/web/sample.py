@@ -5,9 +5,10 @@ import tomllib
 from datetime import timedelta
 from pathlib import Path
 
-from nested_memory import memories
+from nested_memory.memories import writing
 from nested_memory.model import Entity, Memory
-from nested_memory.store import derivations, rows, usage
+from nested_memory.store import lineage, usage
+from nested_memory.store import memories as memory_store
 
 PROJECT = "github.com/acme/shop"
 
@@ -27,7 +28,7 @@ def fill(ctx):
 
 def _note(ctx, days_ago, text):
     moment = ctx.now() - timedelta(days_ago)
-    return memories.write(ctx.db, Memory(content=text, created_at=moment, project=PROJECT)).memory
+    return writing.write(ctx.db, Memory(content=text, created_at=moment, project=PROJECT)).memory
 
 
 def _distilled(ctx, layer, entry, made):
@@ -42,7 +43,7 @@ def _distilled(ctx, layer, entry, made):
         importance=0.8,
         pinned=entry.get("pinned", False),
     )
-    memory = memories.add(
+    memory = writing.add(
         ctx,
         memory,
         replaces=[made[entry["replaces"]].id] if "replaces" in entry else [],
@@ -72,5 +73,5 @@ def _routine(ctx, evidence_for):
 
 def _link(ctx, memory, sources):
     ids = [source.id for source in sources]
-    derivations.link(ctx.db, memory.id, ids)
-    rows.update(ctx.db, ids, digested_at=ctx.now(), digested_by="model")
+    lineage.link(ctx.db, memory.id, ids)
+    memory_store.update(ctx.db, ids, digested_at=ctx.now(), digested_by="model")

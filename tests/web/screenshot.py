@@ -2,7 +2,7 @@
 
 from benchmarks.support import scratch_home
 from nested_memory.config import load_settings
-from nested_memory.opening import opened
+from nested_memory.connect.opening import opened
 from tests.support import REPO
 from tests.web import sample
 from tests.web.support import chromium, start_ui

@@ -1,10 +1,11 @@
 import pytest
 
-from nested_memory import memories
-from nested_memory.guard import MAX_BODY_BYTES
+from nested_memory.memories import writing
 from nested_memory.model import Entity, Memory
-from nested_memory.store import rows, warnings
+from nested_memory.store import memories as memory_store
+from nested_memory.store import warnings
 from nested_memory.web.app import VIEWS
+from nested_memory.web.server import MAX_BODY_BYTES
 from tests.web.support import HOSTILE, TOKEN, Page
 
 EVERY_ROUTE = [view[:2] for view in VIEWS] + [("GET", "/static/page.js"), ("GET", "/nothing")]
@@ -19,7 +20,7 @@ def test_nothing_is_served_or_changed_without_the_token(client, ctx, remember):
             response = client.request(method, path, params=parameters, data=form)
             assert response.status_code == 403
             assert "nmem ui" in response.text and "painting" not in response.text
-    assert rows.get(ctx.db, memory.id) == memory
+    assert memory_store.get(ctx.db, memory.id) == memory
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_another_host_or_origin_is_refused_even_with_the_token(client, ctx, reme
     parameters = {"id": memory.id, "shown": 1, "token": TOKEN}
     assert client.get("/", params=parameters, headers=headers).status_code == 403
     assert client.post("/forget", params=parameters, headers=headers).status_code == 403
-    assert rows.get(ctx.db, memory.id)
+    assert memory_store.get(ctx.db, memory.id)
 
 
 def test_following_a_link_changes_nothing(client, ctx, remember):
@@ -45,7 +46,7 @@ def test_following_a_link_changes_nothing(client, ctx, remember):
     parameters = {"id": memory.id, "shown": 1, "pinned": 1, "content": "changed", "token": TOKEN}
     for _, path in EVERY_ROUTE:
         client.get(path, params=parameters)
-    assert rows.get(ctx.db, memory.id) == memory
+    assert memory_store.get(ctx.db, memory.id) == memory
 
 
 def test_the_browser_is_told_to_load_nothing_else_and_keep_nothing(client):
@@ -67,7 +68,7 @@ def test_a_bad_body_is_refused(client, ctx, remember, body, status):
     memory = remember("Keep me")
     response = client.post("/edit", params={"id": memory.id, "token": TOKEN}, content=body)
     assert response.status_code == status
-    assert rows.get(ctx.db, memory.id) == memory
+    assert memory_store.get(ctx.db, memory.id) == memory
 
 
 def test_every_link_works_and_shows_users_text_as_text(client, ctx, distil):
@@ -78,8 +79,8 @@ def test_every_link_works_and_shows_users_text_as_text(client, ctx, distil):
         tags=(HOSTILE, "a,b"),
         source=HOSTILE,
     )
-    memories.write(ctx.db, note, mentions=[Entity(HOSTILE, HOSTILE), Entity("Redis")])
-    memories.write(ctx.db, Memory(content="Elsewhere", created_at=ctx.now(), project=HOSTILE))
+    writing.write(ctx.db, note, mentions=[Entity(HOSTILE, HOSTILE), Entity("Redis")])
+    writing.write(ctx.db, Memory(content="Elsewhere", created_at=ctx.now(), project=HOSTILE))
     distil(HOSTILE, [note])
     warnings.put(ctx.db, "test", f"`{HOSTILE}`")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nested_memory import memories
+from nested_memory.memories import writing
 from nested_memory.model import Entity, Memory
 
 
@@ -68,7 +68,7 @@ def test_long_lists_come_in_pages(reader, ctx):
     texts = [f"Redis shard {n} is full" for n in range(30)]
     for text in texts:
         memory = Memory(content=text, created_at=ctx.now())
-        memories.write(ctx.db, memory, mentions=[Entity("Redis")])
+        writing.write(ctx.db, memory, mentions=[Entity("Redis")])
     for first, words in (
         (reader.get("/memories"), "Older"),
         (reader.get("/entity", name="redis"), "Next"),

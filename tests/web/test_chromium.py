@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from nested_memory import history
-from nested_memory.store import rows
+from nested_memory.store import lineage
+from nested_memory.store import memories as memory_store
 from tests.support.model_server import faithful
 from tests.web.support import HOSTILE, chromium, start_ui
 
@@ -71,13 +71,13 @@ def test_find_edit_pin_and_forget_by_keyboard_alone(page, ctx, shop):
     press(page)
     tab_to(page, "Pin")
     press(page)
-    edited = history.latest(ctx.db, shop["refunds"].id)
+    edited = lineage.latest(ctx.db, shop["refunds"].id)
     assert (edited.content, edited.pinned) == ("Jack approves refunds/returns.", True)
 
     for words in ("Forget…", "Forget 1 memory"):
         tab_to(page, words)
         press(page)
-    assert rows.get(ctx.db, edited.id) is None
+    assert memory_store.get(ctx.db, edited.id) is None
 
 
 def test_markup_is_text_and_survives_the_form(page, ctx, remember, distil):
@@ -90,7 +90,7 @@ def test_markup_is_text_and_survives_the_form(page, ctx, remember, distil):
     page.fill("[name=importance]", "0.9")
     press(page)
     assert HOSTILE in page.inner_text(".content")
-    saved = history.latest(ctx.db, memory.id)
+    saved = lineage.latest(ctx.db, memory.id)
     assert (saved.content, saved.tags, saved.importance) == (text, memory.tags, 0.9)
 
 

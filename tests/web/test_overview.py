@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from nested_memory import briefing
+from nested_memory.inject import briefing
 from nested_memory.store import usage, warnings
 from nested_memory.web import charts, overview
 from tests.web import sample

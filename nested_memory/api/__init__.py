@@ -1,0 +1,5 @@
+"""The client behind every front end, and its replies."""
+
+from nested_memory.api.client import NestedMemory
+
+__all__ = ["NestedMemory"]

@@ -1,0 +1,99 @@
+"""`nmem setup` and `nmem uninstall`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nested_memory.cli import output
+from nested_memory.config import PROVIDERS, Settings, load_settings
+from nested_memory.errors import NestedMemoryError
+
+if TYPE_CHECKING:
+    from nested_memory.install import Plan
+
+commands = typer.Typer()
+
+_MENU = """Who should distil your notes?
+  auto        anthropic when there is an API key, otherwise offline
+  anthropic   the Anthropic API, billed to your ANTHROPIC_API_KEY
+  claude-cli  Claude Code, which spends your subscription
+  offline     rules alone: nothing leaves this machine, but there is no L3 or L4"""
+
+
+@commands.command()
+def setup(
+    yes: output.Yes = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what would change.")
+    ] = False,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"Who distils: {', '.join(PROVIDERS)}.")
+    ] = None,
+) -> None:
+    """Connect the memory to Claude Code, Claude Desktop and OpenClaw."""
+    from nested_memory import install
+
+    if provider is None and not (yes or dry_run) and sys.stdin.isatty():
+        provider = _ask_provider(load_settings())
+    plan = install.plan_setup(
+        load_settings(provider=provider), provider_chosen=provider is not None
+    )
+    _show(plan)
+    if dry_run:
+        output.note("This was a dry run. Nothing was changed.")
+        return
+    _carry_out(plan, yes=yes)
+    output.say("Done. Restart your agent to load the memory; `nmem doctor` checks the wiring.")
+
+
+@commands.command()
+def uninstall(yes: output.Yes = False) -> None:
+    """Undo `nmem setup`. The memories stay."""
+    from nested_memory import install
+
+    plan = install.plan_uninstall(load_settings())
+    _show(plan)
+    if plan.steps:
+        _carry_out(plan, yes=yes)
+    output.say("Done." if plan.steps else "There is nothing to remove.")
+
+
+def _ask_provider(settings: Settings) -> str | None:
+    """None leaves the provider as it is."""
+    output.note(_MENU)
+    while True:
+        print(f"Provider [{settings.provider}]: ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline().strip().lower()
+        if not answer or answer in PROVIDERS:
+            return answer or None
+
+
+def _show(plan: "Plan") -> None:
+    for step in plan.steps:
+        output.say(f"- {step.summary}")
+        for detail in step.details:
+            output.say(f"    {detail}")
+    if plan.steps:
+        output.say("Before a settings file is changed, it is backed up as NAME.nmem-N.bak.")
+    for note in plan.notes:
+        output.say(f"\n{note}")
+    output.say()
+
+
+def _carry_out(plan: "Plan", *, yes: bool) -> None:
+    """One host's trouble does not keep the memory from the others."""
+    sys.stdout.flush()
+    output.confirm("Go ahead?", yes=yes)
+    failures = []
+    for step in plan.steps:
+        try:
+            step.apply()
+        except (NestedMemoryError, OSError) as error:
+            if step.essential:
+                raise
+            failures.append(f"- {step.summary}: {error}")
+    if failures:
+        raise NestedMemoryError(
+            "\n".join(["All was done except this. Mend it and run again.", *failures])
+        )

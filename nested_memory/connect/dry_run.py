@@ -1,0 +1,39 @@
+"""Open the database for a dry run, which must neither create nor migrate it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from nested_memory.config import Settings
+from nested_memory.connect import opening
+from nested_memory.context import Context
+from nested_memory.model import utc_now
+from nested_memory.store import connection, copies, original, schema
+from nested_memory.store.connection import Database
+from nested_memory.transfer import migration
+
+
+@contextmanager
+def opened(settings: Settings) -> Iterator[Context]:
+    with connection.explained(settings.db):
+        stand_in = _stand_in(settings.db)
+    if stand_in is None:
+        with opening.opened(settings) as ctx:
+            yield ctx
+    else:
+        with closing(stand_in):
+            yield opening.enter_project(Context(stand_in, settings))
+
+
+def _stand_in(path: Path) -> Database | None:
+    """In memory, what opening the file would make of it. None if that would not change it."""
+    if not path.exists():
+        db = copies.in_memory(path, None)
+        schema.migrate(db, 0)
+        return db
+    with closing(connection.connect(path)) as source:
+        if not original.holds(source):
+            return None
+        db = copies.in_memory(path, source)
+    migration.rewrite(db, utc_now())
+    return db

@@ -1,6 +1,0 @@
-"""Wire the memory into the programs that use it: Claude Code, Claude Desktop and OpenClaw."""
-
-from nested_memory.hosts.plan import Plan, Step
-from nested_memory.hosts.wiring import checks, plan_setup, plan_uninstall
-
-__all__ = ["Plan", "Step", "checks", "plan_setup", "plan_uninstall"]

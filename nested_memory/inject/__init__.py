@@ -1,0 +1,1 @@
+"""Decide what an agent is told and when, and put it in its frame."""

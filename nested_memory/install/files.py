@@ -1,0 +1,158 @@
+"""Edit files that belong to the user, and keep all that is theirs."""
+
+import json
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from nested_memory import paths
+from nested_memory.errors import NestedMemoryError
+from nested_memory.install.plan import Step
+from nested_memory.model import Json
+
+Change = Callable[[Json], None]
+"""Alters a document in place. It raises Misshapen where the document leaves it no room."""
+
+
+class Misshapen(ValueError):
+    """Valid JSON that is not what the host's file should hold."""
+
+
+def member(parent: Json, key: str, kind: type[dict[str, Any] | list[Any]]) -> Any:
+    """The object or list under `key`, which is created if it is missing or null."""
+    if parent.get(key) is None:
+        parent[key] = kind()
+    if not isinstance(parent[key], kind):
+        raise Misshapen(f'"{key}" should be {"an object" if kind is dict else "a list"}')
+    return parent[key]
+
+
+def lookup(document: object, *keys: str) -> Json:
+    """The object at the end of `keys`, or an empty one. The document is not touched."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document if isinstance(document, dict) else {}
+
+
+def read_json(path: Path) -> Json:
+    return _parse(path, _read(path))
+
+
+def json_step(summary: str, path: Path, change: Change, details: Sequence[str] = ()) -> Step | None:
+    """A step that makes `change`, or None if it is made already. A bad file is refused now."""
+    if _changed(path, change) is None:
+        return None
+    ensure_writable(path)
+
+    def apply() -> None:
+        # A running host may have written to its file while the user read the plan.
+        text = _changed(path, change)
+        if text and json.loads(text) == {} and _is_of_our_making(path, change):
+            back_up(path)
+            path.unlink()
+        elif text:
+            replace(path, text)
+
+    return Step(f"{summary} {path}", apply, details)
+
+
+def ensure_writable(path: Path) -> None:
+    target = Path(os.path.realpath(path))
+    folder = next(parent for parent in target.parents if parent.exists())
+    needed = [folder, target] if target.exists() else [folder]
+    if not folder.is_dir() or not all(os.access(each, os.W_OK) for each in needed):
+        raise NestedMemoryError(
+            f"Cannot write to {target}. Make it and its folder writable, "
+            "or follow the manual way in docs/hosts.md."
+        )
+
+
+def replace(path: Path, text: str) -> None:
+    """Back the file up, then swap in `text` in one step. A link stays a link."""
+    backup = back_up(path)
+    target = Path(os.path.realpath(path))
+    paths.write_private(target, text)
+    if backup:
+        shutil.copymode(backup, target)
+
+
+def back_up(path: Path) -> Path | None:
+    """Copy the file, if there is one, to the first free name of the form NAME.nmem-1.bak."""
+    if not path.exists():
+        return None
+    names = (_backup_name(path, number) for number in count(1))
+    backup = next(name for name in names if not os.path.lexists(name))
+    backup.touch(0o600)  # Such files hold tokens, so the copy is never more open than its source.
+    shutil.copy2(path, backup)
+    return backup
+
+
+def _backup_name(path: Path, number: int) -> Path:
+    return path.with_name(f"{path.name}.nmem-{number}.bak")
+
+
+def _is_of_our_making(path: Path, removal: Change) -> bool:
+    """A file that was there before setup has a first backup with nothing of ours to remove."""
+    first = _backup_name(path, 1)
+    was_there = first.is_file() and _changed(first, removal) is None
+    return not (was_there or path.is_symlink())
+
+
+def _changed(path: Path, change: Change) -> str | None:
+    text = _read(path)
+    before = _parse(path, text)
+    try:
+        after = deepcopy(before)
+        change(after)
+        return None if after == before else _format(after, like=text)
+    except (ValueError, RecursionError) as error:
+        raise _refusal(path, error) from error
+
+
+def _read(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+        return raw.decode(json.detect_encoding(raw))
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise NestedMemoryError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise _refusal(path, "it is not UTF-8") from error
+
+
+def _parse(path: Path, text: str) -> Json:
+    try:
+        document = json.loads(text, object_pairs_hook=_without_twins) if text.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise _refusal(path, error) from error
+    if not isinstance(document, dict):
+        raise _refusal(path, "it should hold one object")
+    return document
+
+
+def _without_twins(pairs: list[tuple[str, Any]]) -> Json:
+    """Writing back an object that has a key twice would drop one of the user's values."""
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise Misshapen(f'"{key}" is set twice')
+    return dict(pairs)
+
+
+def _format(document: Json, *, like: str) -> str:
+    indented = re.search(r'\n([ \t]+)"', like)
+    indent = indented[1] if indented else "  "
+    text = json.dumps(document, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+    # Claude Code cuts its history in the middle of emoji; the half that is left stays an escape.
+    text = text.encode(errors="backslashreplace").decode()
+    return text.replace("\n", "\r\n") if "\r\n" in like else text
+
+
+def _refusal(path: Path, cause: object) -> NestedMemoryError:
+    return NestedMemoryError(f"Cannot use {path} as JSON settings: {cause}. Mend it and try again.")

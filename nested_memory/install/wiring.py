@@ -1,0 +1,87 @@
+"""Setup, uninstall and doctor's checks, across the database, the provider, hosts and worker."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+from nested_memory.config import Settings
+from nested_memory.connect.opening import open_context
+from nested_memory.errors import NestedMemoryError
+from nested_memory.install import claude_code, desktop, files, launcher, openclaw, provider, servers
+from nested_memory.install.check import Check
+from nested_memory.install.plan import Plan, Step
+from nested_memory.workers import service
+
+
+class Host(Protocol):
+    NAME: str
+
+    def is_present(self) -> bool: ...
+    def wire(self, plan: Plan, settings: Settings) -> None: ...
+    def unwire(self, plan: Plan, settings: Settings) -> None: ...
+    def checks(self, settings: Settings) -> list[Check]: ...
+
+
+_HOSTS: tuple[Host, ...] = (claude_code, desktop, openclaw)
+
+
+def plan_setup(settings: Settings, *, provider_chosen: bool = False) -> Plan:
+    """Every file is read and checked here, so a bad one stops setup before its first change."""
+    settings = _with_registered_db(settings)
+    plan = Plan()
+    _wire_database(plan, settings)
+    provider.wire(plan, settings, chosen=provider_chosen)
+    present = [host for host in _HOSTS if host.is_present()]
+    if not present:
+        plan.notes.append("Claude Code is not installed yet. It will find this setup once it is.")
+    for host in present or [claude_code]:
+        host.wire(plan, settings)
+    if manager := service.manager():
+        summary = f"Install and start the worker as a {manager} service"
+        plan.add(Step(summary, partial(service.install, settings)))
+    else:
+        plan.notes.append("Neither launchd nor systemd answers, so the worker starts on demand.")
+    return plan
+
+
+def plan_uninstall(settings: Settings) -> Plan:
+    settings = _with_registered_db(settings)
+    plan = Plan(notes=[f"Your memories stay in {settings.db}."])
+    for host in _HOSTS:
+        host.unwire(plan, settings)
+    if service.installed(settings):
+        plan.add(Step("Stop and remove the worker service", partial(service.uninstall, settings)))
+    provider.unwire(plan, settings)
+    return plan
+
+
+def checks(settings: Settings) -> list[Check]:
+    found = []
+    for host in _HOSTS:
+        try:
+            found += host.checks(settings) if host.is_present() else []
+        except (NestedMemoryError, OSError) as error:
+            found.append(Check(host.NAME, "fail", str(error), "Mend that, then run `nmem setup`."))
+    nothing = "found no Claude Code, Claude Desktop or OpenClaw"
+    return found or [Check("hosts", "warn", nothing, launcher.RUN_SETUP)]
+
+
+def _wire_database(plan: Plan, settings: Settings) -> None:
+    def prepare() -> None:
+        open_context(settings).db.close()
+
+    files.ensure_writable(settings.db)
+    verb = "Use" if settings.db.exists() else "Create"
+    plan.add(Step(f"{verb} the database {settings.db}", prepare, essential=True))
+
+
+def _with_registered_db(settings: Settings) -> Settings:
+    """A second setup that names no database must not move the hosts away from their memories."""
+    if os.environ.get(launcher.DB) or "db" in provider.config_spellings(settings):
+        return settings
+    configs = (claude_code.servers_file(), *desktop.config_files())
+    for started in (*map(servers.registered, configs), openclaw.registered(settings)):
+        if started and started.env.get(launcher.DB):
+            return replace(settings, db=paths.absolute(started.env[launcher.DB]))
+    return settings

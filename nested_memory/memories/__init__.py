@@ -1,0 +1,1 @@
+"""Write, supersede and forget memories."""

@@ -1,0 +1,149 @@
+"""Write and change memories. Nothing enters the database but through `clean` and `store`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from nested_memory.context import Context
+from nested_memory.errors import InvalidInput
+from nested_memory.memories import superseding
+from nested_memory.model import Entity, Memory
+from nested_memory.search import indexing
+from nested_memory.store import entities, lineage, warnings
+from nested_memory.store import memories as memory_store
+from nested_memory.store.connection import Database
+from nested_memory.text.redaction import redact
+
+# The rows of an import repeat their tags, source and project.
+_LABEL_LENGTH = 60
+_redact_label = lru_cache(maxsize=1_000)(redact)
+
+
+class Written(NamedTuple):
+    memory: Memory
+    redacted: tuple[str, ...] = ()
+    """The kinds of secret that were removed on the way."""
+
+
+class Draft(NamedTuple):
+    """A memory that is redacted and ready to store."""
+
+    memory: Memory
+    sources: tuple[str, ...]
+    mentions: tuple[Entity, ...]
+    redacted: tuple[str, ...]
+
+
+class _Redactor:
+    """Cleans the parts of one memory, and keeps count of what it removed."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, None] = {}
+
+    def text(self, text: str) -> str:
+        cleaned = _redact_label(text) if len(text) <= _LABEL_LENGTH else redact(text)
+        self.kinds.update(dict.fromkeys(cleaned.kinds))
+        return cleaned.text
+
+    def labels(self, labels: Iterable[str]) -> tuple[str, ...]:
+        """A label that held a secret has nothing left to say."""
+        return tuple(dict.fromkeys(label for label in labels if self.text(label) == label))
+
+    def entities(self, given: Iterable[Entity]) -> tuple[Entity, ...]:
+        return tuple(each for each in given if all(self.text(part) == part for part in each))
+
+
+def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Entity] = ()) -> Draft:
+    """Redact a memory. This needs no database, so an import does it outside the write lock."""
+    redactor = _Redactor()
+    memory = replace(
+        memory,
+        content=redactor.text(memory.content),
+        source=memory.source and redactor.text(memory.source),
+        project=memory.project and redactor.text(memory.project),
+        tags=redactor.labels(memory.tags),
+        cues=redactor.labels(memory.cues),
+    )
+    if not memory.content.strip():
+        raise InvalidInput("content lies wholly inside <private>, so nothing was stored.")
+    return Draft(memory, tuple(sources), redactor.entities(mentions), tuple(redactor.kinds))
+
+
+def store(db: Database, drafts: Sequence[Draft]) -> list[Memory]:
+    """Insert, link and index what `clean` has made."""
+    with db.transaction():
+        stored = [memory_store.insert(db, draft.memory) for draft in drafts]
+        for memory, draft in zip(stored, drafts, strict=True):
+            lineage.link(db, memory.id, draft.sources)
+            entities.mention(db, memory.seq, draft.mentions)
+        indexing.add(db, stored)
+    return stored
+
+
+def write(
+    db: Database, memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Entity] = ()
+) -> Written:
+    """Redact and store one memory."""
+    draft = clean(memory, sources=sources, mentions=mentions)
+    return Written(store(db, [draft])[0], draft.redacted)
+
+
+def annotate(
+    db: Database, memory: Memory, *, mentions: Iterable[Entity] = (), **changes: Any
+) -> Written:
+    """Change what describes a stored memory, such as its tags or cues. Its text never changes."""
+    redactor = _Redactor()
+    for name in changes.keys() & {"tags", "cues"}:
+        changes[name] = redactor.labels(changes[name])
+    changed = replace(memory, **changes)
+    with db.transaction():
+        if changes:
+            indexing.remove(db, [memory])
+            memory_store.update(db, [memory.id], **changes)
+            indexing.add(db, [changed])
+        entities.mention(db, memory.seq, redactor.entities(mentions))
+    return Written(changed, tuple(redactor.kinds))
+
+
+def add(
+    ctx: Context, memory: Memory, *, replaces: Sequence[str] = (), mentions: Iterable[Entity] = ()
+) -> Written:
+    """Store what a person or an agent says, in place of the memories that `replaces` names."""
+    with ctx.db.transaction():
+        outdated = [memory_store.find(ctx.db, prefix) for prefix in replaces]
+        written = write(ctx.db, replace(memory, reconciled=memory.layer != 2), mentions=mentions)
+        for each in outdated:
+            old = lineage.latest(ctx.db, each.id)
+            if old.id != written.memory.id:
+                superseding.supersede(ctx.db, old, written.memory)
+    return written
+
+
+def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Written:
+    """Change a memory. New content makes a new memory, and the old one becomes its history."""
+    with ctx.db.transaction():
+        old = lineage.latest(ctx.db, memory_store.find(ctx.db, prefix).id)
+        warnings.clear_about(ctx.db, old.id)
+        if content is None or content == old.content:
+            if changes.get("pinned"):  # The user vouches for it, whatever became of its sources.
+                changes["stale"] = False
+            elif "pinned" in changes and old.pinned and old.layer == 2:
+                changes["reconciled"] = False  # The pin may have kept a newer fact from winning.
+            return annotate(ctx.db, old, **changes)
+        successor = Memory(
+            content=content,
+            created_at=max(ctx.now(), lineage.as_of(ctx.db, old)[0]),
+            layer=old.layer,
+            project=old.project,
+            tags=old.tags,
+            importance=old.importance,
+            source=old.source,
+            pinned=old.pinned,
+        )
+        still_named = [
+            entity
+            for entity in entities.of(ctx.db, old.seq)
+            if entity.name.casefold() in content.casefold()
+        ]
+        return add(ctx, replace(successor, **changes), replaces=[old.id], mentions=still_named)

@@ -1,0 +1,188 @@
+"""Read a query as clues: the words, names and dates to look for, and what each is worth."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from nested_memory.search.indexing import LABEL_MARK
+from nested_memory.store import index
+from nested_memory.store.connection import Database
+from nested_memory.text import english
+from nested_memory.text import terms as text
+
+# What each is worth, where an ordinary word of the query is worth 1.
+LIGHT_WORD = 0.4
+IDENTIFIER_PART = 0.6
+SPELLING = 0.3
+SINGLE_SIGN = 0.8
+SYNONYM = 0.8
+KIN = 0.4
+MISSPELT = 0.7
+NAME_IN_TEXT = 0.3
+DATE = 2.2
+DATE_WORD = 0.4
+
+NAMED = 0.75
+"""What a memory gains for opening with a name in the query, as a share of what else it earns."""
+
+_MAX_CLUES = 48
+_MAX_KIN = 4
+_SHORTEST_ROOT = 5  # "Care" is no kin of "career", nor "post" of "postgres".
+_LONG_PARTICLES = ("에서", "으로", "에는", "에도", "까지", "부터", "이랑")  # Korean
+_WHAT_HAPPENED = "做干发生事决定決何起あっした뭐뭘무슨일했었결정"
+_SHORT_HASH = range(7, 13)
+_HEX = "0123456789abcdef"
+
+
+class Clue(NamedTuple):
+    kind: Literal["word", "name", "date"]
+    forms: dict[str, float]
+    """The terms that satisfy it, and how fully."""
+    weight: float
+
+
+class Clues(NamedTuple):
+    each: list[Clue]
+    counts: Mapping[str, int]
+    """How many memories hold each form."""
+    mean_length: float
+
+
+def rarity(count: int, total: int) -> float:
+    """BM25's inverse document frequency, in the form that stays positive."""
+    return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
+
+
+def emphasis(query: str) -> dict[str, float]:
+    """The query's terms, and how much it means each. Function words count only on their own."""
+    shares: dict[str, float] = {}
+    for word in text.words(query):
+        for term, share in _shares(word):
+            shares[term] = max(share, shares.get(term, 0))
+    return {term: s for term, s in shares.items() if not text.is_function(term)} or shares
+
+
+def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -> Clues:
+    """Every clue that some memory satisfies, the weightiest first. See `periods` for `days`."""
+    shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
+    for term in shares.keys() & text.terms(date_words):
+        shares[term] *= DATE_WORD
+    labels = [LABEL_MARK + term for term in shares]
+    wanted = [index.DOCUMENTS, index.TOTAL_LENGTH, index.NOTABLE, *shares, *labels, *days]
+    counts = index.document_counts(db, wanted)
+    total = counts.get(index.DOCUMENTS, 0)
+
+    clues: list[Clue] = []
+    for term in sorted(shares, key=lambda term: term not in counts)[: 10 * _MAX_CLUES]:
+        forms = {term: 1.0} if term in counts else {}
+        if len(shares) <= _MAX_CLUES:  # A long query has words enough without guesses.
+            forms |= _other_forms(db, term, counts)
+        clues += _word_clues(term, shares[term], forms, counts)
+    busy = {day: strength for day, strength in days.items() if day in counts}
+    if busy and (clues or not _has_subject(shares)):  # Else all that happened then is beside it.
+        clues.append(Clue("date", busy, DATE * rarity(sum(counts[day] for day in busy), total)))
+    clues.sort(key=lambda clue: clue.weight, reverse=True)
+    mean_length = counts.get(index.TOTAL_LENGTH, 0) / (total or 1)
+    return Clues(clues[:_MAX_CLUES], counts, mean_length or 1)
+
+
+def without_names(query: str, clues: Clues) -> str:
+    """The query less its name clues, which would make all that a person said seem close to it."""
+    names = {form for clue in clues.each if clue.kind == "name" for form in clue.forms}
+    return " ".join(
+        word
+        for word in query.split()
+        if names.isdisjoint(LABEL_MARK + term for term in text.terms(word))
+    )
+
+
+def _shares(word: str) -> Iterator[tuple[str, float]]:
+    terms = text.terms_of(word)
+    if text.is_unspaced(word):
+        for term in terms:
+            if len(term) > 1:
+                yield term, 1.0
+            elif _may_be_a_word(term, word):
+                yield term, SINGLE_SIGN
+        return
+    for position, term in enumerate(terms, start=1):
+        share = 1.0 if position == len(terms) else IDENTIFIER_PART
+        yield term, share * LIGHT_WORD if term in english.LIGHT else share
+
+
+def _may_be_a_word(sign: str, run: str) -> bool:
+    """A Han sign has a meaning, while kana and Hangul spell sounds that any sentence may hold."""
+    if sign == run:
+        return True
+    if "가" <= sign <= "힣":
+        return sign == run[0] and (len(run) == 2 or run[1:] in _LONG_PARTICLES)
+    return len(run) > 2 and not "ぁ" <= sign <= "ー"
+
+
+def _has_subject(shares: Mapping[str, float]) -> bool:
+    """Whether the query asks for more than what happened."""
+    return any(
+        share == 1 and not text.is_function(term) and _is_subject(term)
+        for term, share in shares.items()
+    )
+
+
+def _is_subject(term: str) -> bool:
+    if text.is_unspaced(term):  # Any pair with a particle in it may straddle two words.
+        return not any(sign in _WHAT_HAPPENED or text.is_particle(sign) for sign in term)
+    return term.isascii() and term not in english.common_stems()
+
+
+def _word_clues(
+    term: str, share: float, forms: dict[str, float], counts: Mapping[str, int]
+) -> Iterator[Clue]:
+    if not forms:
+        return
+    total = counts[index.DOCUMENTS]
+    own = rarity(counts.get(term) or max(counts[form] for form in forms), total)
+    # A stand-in that is commoner than the word itself proves less.
+    forms = {form: s * min(1, rarity(counts[form], total) / own) for form, s in forms.items()}
+    weight = share * own
+    label = LABEL_MARK + term
+    if label in counts and counts[label] * 3 >= counts.get(term, 0):
+        yield Clue("name", {label: 1.0}, weight * (1 - NAME_IN_TEXT))
+        weight *= NAME_IN_TEXT
+    yield Clue("word", forms, weight)
+
+
+def _other_forms(db: Database, term: str, counts: dict[str, int]) -> dict[str, float]:
+    """Stored terms that may mean the same, with how surely. Their counts go into `counts`."""
+    guesses: dict[str, float] = {}
+    if len(term) >= 4 and term.isalpha() and term not in english.LIGHT:
+        longer = index.extensions(db, term, limit=20)
+        kin = sorted(filter(str.isalpha, longer), key=longer.__getitem__, reverse=True)[:_MAX_KIN]
+        shorter = [term[:end] for end in range(max(_SHORTEST_ROOT, len(term) - 4), len(term))]
+        guesses = dict.fromkeys(kin + shorter, KIN)
+        if term not in counts and 5 <= len(term) <= 14 and term.isascii():
+            guesses = dict.fromkeys(_respellings(term), MISSPELT) | guesses
+    elif "." in term and text.is_number(term):  # 3.11 finds 3.11.7.
+        guesses = dict.fromkeys(index.extensions(db, f"{term}.", limit=20), SYNONYM)
+    elif _is_hash(term):  # Either side may have cut it short.
+        shorter = [term[:end] for end in _SHORT_HASH if end < len(term)]
+        guesses = dict.fromkeys([*index.extensions(db, term, _MAX_KIN), *shorter], SYNONYM)
+    guesses |= dict.fromkeys(english.SYNONYMS.get(term, ()), SYNONYM)
+    found = index.document_counts(db, guesses) if guesses else {}
+    counts.update(found)
+    return {form: guesses[form] for form in found}
+
+
+def _is_hash(term: str) -> bool:
+    return len(term) >= _SHORT_HASH.start and not term.isdigit() and not term.strip(_HEX)
+
+
+def _respellings(term: str) -> Iterator[str]:
+    """The usual slips of a typist: a letter swapped, added or dropped, or the wrong vowel."""
+    for at in range(1, len(term) - 1):
+        head, letter, tail = term[:at], term[at], term[at + 1 :]
+        yield head + tail[0] + letter + tail[1:]
+        if len(term) <= 5:  # One letter turns a short word into another: black, block.
+            continue
+        yield head + tail
+        yield from (head + added + letter + tail for added in "aeiouchlnrst" + letter)
+        if letter in "aeiou":
+            yield from (head + vowel + tail for vowel in "aeiou")

@@ -1,0 +1,1 @@
+"""Work on plain text, with no database: terms, stems, secrets, literals and display."""

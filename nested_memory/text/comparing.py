@@ -1,0 +1,26 @@
+"""Compare two texts by rule: whether they repeat or contradict each other."""
+
+import re
+import unicodedata
+
+_CHANGE = re.compile(r"\b(?:now|from now on)\b|现在|現在")
+_CHANGE_LENGTH = 30
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+
+
+def wording(text: str) -> str:
+    """What two repeats have in common: all but case, spacing and the closing full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!。 ")
+
+
+def contradicts(one: str, other: str) -> bool:
+    """Whether two texts are the same but for a "now" and their last number."""
+    if abs(len(one) - len(other)) > _CHANGE_LENGTH or not _CHANGE.search(f"{one} {other}".lower()):
+        return False
+    ours, theirs = _NUMBER.findall(one), _NUMBER.findall(other)
+    # An earlier number may say what the note is about, as in "worker 2 now has 8 threads".
+    return ours[:-1] == theirs[:-1] and ours != theirs and _frame(one) == _frame(other)
+
+
+def _frame(text: str) -> str:
+    return "".join(_NUMBER.sub("0", _CHANGE.sub("", wording(text))).split())

@@ -1,0 +1,140 @@
+"""The real Claude Code, talking to a scripted model."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from tests.install.support import calling, first_request, read, write
+from tests.support import REPO, hosts, wait_for
+from tests.support.model_server import ModelServer, document, faithful
+
+pytestmark = pytest.mark.hosts
+
+DECISION = "We decided to keep the shop's orders in Postgres 16, because we need row locks."
+
+
+@pytest.fixture
+def claude(home, host_model):
+    hosts.provide(home, "claude")
+    env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
+
+    def run(*arguments):
+        host_model.requests.clear()
+        return home.run(*arguments, program=[home.bin / "claude"], env=env).stdout
+
+    return run
+
+
+def marking(request):
+    """Play the worker's model, and mark the facts, to tell them from the notes behind them."""
+    reply = faithful(request)
+    if document(request)["to_layer"] == 2:
+        for memory in reply.content["memories"]:
+            memory["text"] = f"Distilled: {memory['text']}"
+    return reply
+
+
+def install_plugin(claude):
+    claude("plugin", "marketplace", "add", REPO)
+    claude("plugin", "install", "nested-memory@nested-memory")
+
+
+def test_a_decision_stated_in_one_conversation_opens_the_next(home, claude, host_model, installed):
+    db = ("--db", "my memory.db")
+    home.run("setup", "--yes", *db, program=[installed / "nmem"])
+    with closing(ModelServer(marking)) as workers_model:
+        home.use_model(workers_model)
+        home.start("worker", *db)
+
+        claude("-p", DECISION)
+        wait_for(lambda: home.json("stats", *db)["layers"]["1"])
+        home.run("compress", *db)
+        claude("-p", "Good morning.")
+
+    assert f"Distilled: {DECISION}" in first_request(host_model)
+    assert not home.db.exists()
+
+
+def test_with_no_key_and_no_service_a_worker_starts_by_itself(home, claude, host_model):
+    home.run("setup", "--yes", "--provider", "offline")
+    home.env["NESTED_MEMORY_AUTOSTART"] = "1"
+    claude("-p", DECISION)
+    home.env["NESTED_MEMORY_AUTOSTART"] = "0"
+    wait_for(lambda: home.json("search", "postgres")["results"])
+
+    claude("-p", "Good morning.")
+
+    assert DECISION in first_request(host_model)
+
+
+def test_the_model_reaches_the_tools_until_uninstall(home, claude, host_model):
+    home.env["CLAUDE_CONFIG_DIR"] = str(home.path / "claude config")
+    home.run("setup", "--yes")
+    host_model.script = [calling("mcp__nested-memory__memory_add", content=DECISION, layer=2)]
+
+    claude("-p", "Remember that.", "--allowedTools", "mcp__nested-memory")
+
+    (stored,) = home.json("list", "--layer", "2")["results"]
+    assert (stored["content"], stored["project"]) == (DECISION, str(home.work))
+    assert stored["id"] in json.dumps(host_model.requests[-1]["messages"])
+
+    home.run("uninstall", "--yes")
+    claude("-p", "Which database do we keep the orders in?")
+    assert "memory_add" not in json.dumps(host_model.requests[0]["tools"])
+    assert DECISION not in first_request(host_model)
+
+
+@pytest.mark.parametrize(
+    "folder", [REPO, REPO / "integrations/claude-code"], ids=["market", "plugin"]
+)
+def test_the_manifests_pass_strict_validation(claude, folder):
+    assert "Validation passed" in claude("plugin", "validate", "--strict", folder)
+
+
+def test_the_plugin_works_alone_and_doubles_nothing_beside_setup(
+    home, claude, host_model, installed
+):
+    home.env["PATH"] += f":{installed}"
+    install_plugin(claude)
+    server = "mcp__plugin_nested-memory_memory"
+    host_model.script = [calling(f"{server}__memory_add", content=DECISION, layer=2)]
+    claude("-p", "Hi.", "--allowedTools", server)
+    claude("-p", "Hi.")
+    assert first_request(host_model).count(DECISION) == 1
+
+    home.run("setup", "--yes")
+    claude("-p", "We agreed to always deploy the shop on Tuesdays, never on Fridays.")
+    assert first_request(host_model).count(DECISION) == 1
+    home.run("worker", "--once")
+    assert len(home.json("search", "Tuesdays")["results"]) == 1
+
+
+def test_the_plugin_without_nmem_says_so_and_the_prompt_goes_through(claude):
+    install_plugin(claude)
+    events = claude("-p", "Hi.", "--output-format", "stream-json", "--verbose")
+    assert "nmem program is not installed" in events
+    assert json.loads(events.splitlines()[-1])["result"] == "Noted."
+
+
+def test_the_manual_way_connects(home, claude, host_model, installed):
+    claude("mcp", "add", "--scope", "user", "nested-memory", "--", installed / "nmem", "serve")
+    config = read(home.path / ".claude.json")
+    config["mcpServers"]["nested-memory"]["alwaysLoad"] = True
+    write(home.path / ".claude.json", config)
+    claude("-p", "Hi.")
+    assert "mcp__nested-memory__memory_add" in json.dumps(host_model.requests[0])
+
+
+def test_a_project_can_have_a_database_of_its_own(home, claude, host_model):
+    home.run("setup", "--yes")
+    own = home.work / ".memory.db"
+    write(home.work / ".claude/settings.local.json", {"env": {"NESTED_MEMORY_DB": str(own)}})
+    host_model.script = [calling("mcp__nested-memory__memory_add", content=DECISION, layer=2)]
+
+    claude("-p", "Hi.", "--allowedTools", "mcp__nested-memory")
+    claude("-p", "Hi.")
+
+    assert DECISION in first_request(host_model)
+    assert home.json("list", "--db", own)["results"]
+    assert not home.json("list")["results"]

@@ -1,0 +1,95 @@
+"""The real OpenClaw, talking to a scripted model. Each of its commands takes many seconds."""
+
+import json
+
+import pytest
+
+from tests.install.support import (
+    call_tool,
+    calling,
+    first_request,
+    hook_commands,
+    read,
+    run_hook,
+    server_entry,
+    settings_file,
+    write,
+)
+from tests.support import REPO, hosts
+
+pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1800)]
+
+FROM_MCP = "The shop's API allows 500 requests a minute."
+FROM_OPENCLAW = "We decided to keep the shop's orders in Postgres 16, because we need row locks."
+
+
+@pytest.fixture
+def config(home, host_model):
+    """OpenClaw's config file, with the scripted model and no other memory plugin."""
+    hosts.provide(home, "node", "openclaw", "claude")
+    model = {"id": "m", "name": "m", "contextWindow": 200_000, "maxTokens": 4096}
+    provider = {"baseUrl": host_model.url, "apiKey": "dummy-key", "api": "anthropic-messages"}
+    content = {
+        "update": {"checkOnStart": False},
+        "models": {"providers": {"mock": provider | {"models": [model]}}},
+        "agents": {"defaults": {"model": {"primary": "mock/m"}}},
+        "plugins": {"slots": {"memory": "none"}},
+    }
+    return write(home.path / ".openclaw/openclaw.json", content)
+
+
+@pytest.fixture
+def say(home, host_model, config):
+    def turn(message):
+        host_model.requests.clear()
+        words = ("agent", "--local", "--session-id", "s1", "-m", message)
+        return home.run(*words, program=[home.bin / "openclaw"]).stdout
+
+    return turn
+
+
+def test_openclaw_and_claude_code_share_one_memory(home, host_model, say, installed):
+    home.config.write_text("capture_pause_seconds = 0\n")
+    db = ("--db", home.path / "my memory.db")
+    home.run("setup", "--yes", *db, program=[installed / "nmem"])
+    call_tool(
+        home, server_entry(home.path / ".claude.json"), "memory_add", content=FROM_MCP, layer=2
+    )
+
+    say(FROM_OPENCLAW)
+    assert first_request(host_model).count(FROM_MCP) == 1
+    offered = {tool["name"] for tool in host_model.requests[0]["tools"]}
+    assert offered >= {tool["name"] for tool in read(REPO / "integrations/openclaw/tools.json")}
+
+    host_model.script = [calling("memory_search", query="requests a minute")]
+    say("Look it up.")
+    assert first_request(host_model).count(FROM_MCP) == 1
+    blocks = [b for m in host_model.requests[-1]["messages"] for b in m["content"] if "type" in b]
+    assert FROM_MCP in json.dumps([block for block in blocks if block["type"] == "tool_result"])
+
+    home.run("worker", "--once", *db)
+    notes = home.json("list", "--layer", "1", *db)["results"]
+    assert [FROM_OPENCLAW in note["content"] for note in notes] == [True]
+    (briefing_hook,) = hook_commands(settings_file(home), "SessionStart")
+    assert FROM_OPENCLAW in run_hook(home, briefing_hook).stdout
+
+    (installed / "nmem").unlink()
+    assert "Noted." in say("Are you still there?")
+
+
+def test_the_plugin_can_be_removed_and_installed_again(home, config):
+    def verdict():
+        checks = json.loads(home.run("doctor", "--json", check=False).stdout)["checks"]
+        return next(check["state"] for check in checks if check["name"] == "OpenClaw")
+
+    home.run("setup", "--yes")
+    home.run("setup", "--yes")
+    assert verdict() == "ok"
+
+    home.run("uninstall", "--yes")
+    assert verdict() == "warn"
+    assert read(config)["plugins"]["slots"] == {"memory": "none"}
+    assert not (config.parent / "extensions/nested-memory").exists()
+
+    home.run("setup", "--yes")
+    assert verdict() == "ok"

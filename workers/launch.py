@@ -1,0 +1,104 @@
+"""Enqueue a job, and see to it that a worker will come for it."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import nested_memory
+from nested_memory import tasks
+from nested_memory.config import ENV_PREFIX, Settings
+from nested_memory.context import Context
+from nested_memory.job import Job, Kind
+from nested_memory.model import Json
+from nested_memory.store import jobs
+
+from . import logs
+from .lock import Mode, Presence, outfit
+
+COMMAND = (sys.executable, "-m", "nested_memory", "worker")
+FOLDER = Path(nested_memory.__file__).parent.parent
+"""Where the command runs. In the user's folder, their modules could stand in for ours."""
+
+_DISMISSAL = 3.0
+"""Seconds to wait for a worker to make way. An idle one takes at most one."""
+
+
+def submit(
+    ctx: Context, kind: Kind, *, project: str | None, args: Json, delay_seconds: float = 0
+) -> Job:
+    job = tasks.enqueue(ctx, kind, project=project, args=args, delay_seconds=delay_seconds)
+    ensure_running(ctx.settings)
+    return job
+
+
+def submit_compress(
+    ctx: Context, *, project: str | None, layer: int, auto_l4: bool | None = None
+) -> Job:
+    with suppress(OSError):
+        _dismiss_outdated(ctx.settings)
+    job = tasks.enqueue_compress(ctx, project=project, layer=layer, auto_l4=auto_l4)
+    ensure_running(ctx.settings)
+    return job
+
+
+def submit_due(ctx: Context, project: str | None) -> Job | None:
+    """Call after a write. Returns the job that a threshold calls for, if one does."""
+    job = tasks.enqueue_due(ctx, project)
+    wake(ctx)
+    return job
+
+
+def wake(ctx: Context) -> None:
+    """Launch a worker if a job or a scheduled run is waiting for one."""
+    if tasks.overdue(ctx) or jobs.any_unfinished(ctx.db):
+        ensure_running(ctx.settings)
+
+
+def ensure_running(settings: Settings) -> None:
+    """Start a worker unless one is alive or on its way, or autostart is off."""
+    if not settings.autostart:
+        return
+    try:
+        if Presence(settings.db).claim_launch():
+            _detach([*COMMAND, "--on-demand"], os.environ | paths_environment(settings))
+    except OSError as error:  # The job is in the ledger, and its status says that it has no worker.
+        logs.write(settings.log, "error", "worker.launch_failed", cause=str(error))
+
+
+def paths_environment(settings: Settings) -> dict[str, str]:
+    """The variables that lead a process in another folder to the same files."""
+    paths = {"DB": settings.db, "CONFIG": settings.config, "LOG": settings.log}
+    return {ENV_PREFIX + name: str(path) for name, path in paths.items()}
+
+
+def _dismiss_outdated(settings: Settings) -> None:
+    """A worker on demand has its launcher's environment. Whoever has just set or corrected a key
+    and asks again must not be served by that one."""
+    ours = outfit(settings)
+    if not settings.autostart or (settings.provider, ours["provider"]) == ("auto", "offline"):
+        return
+    presence, deadline = Presence(settings.db), time.monotonic() + _DISMISSAL
+    while (worker := presence.worker()) and time.monotonic() < deadline:
+        if worker["mode"] != Mode.ON_DEMAND or worker["outfit"] == ours["outfit"]:
+            return
+        presence.ask_to_make_way()
+        time.sleep(0.05)
+
+
+def _detach(command: list[str], env: dict[str, str]) -> None:
+    import subprocess
+    from functools import partial
+
+    nowhere = subprocess.DEVNULL
+    start = partial(
+        subprocess.Popen, cwd=FOLDER, env=env, stdin=nowhere, stdout=nowhere, stderr=nowhere
+    )
+    if sys.platform == "win32":  # pragma: no cover
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        start(command, creationflags=flags)
+    else:
+        # A host that times a hook out kills its descendants, even those in a new session. The
+        # shell leaves at once, which makes the worker nobody's child.
+        start(["/bin/sh", "-c", '"$@" &', "sh", *command], start_new_session=True).wait()

@@ -1,0 +1,139 @@
+"""One worker per database: its lock, and what others can learn of it.
+
+All of it lives in a folder beside the database and not inside it, so that it works while the
+database is locked or its disk is full.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nested_memory import providers
+from nested_memory.config import Settings
+from nested_memory.model import Json
+from nested_memory.paths import write_private
+from nested_memory.providers import credentials
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_GATE_PATIENCE = 5.0
+_START_UP = 15.0
+"""Seconds for which a launched worker is expected, and no other is launched."""
+_TAKEOVER_FRESH = 3.0
+
+_held: dict[Path, "BaseFileLock"] = {}
+"""filelock lets go of a lock that nothing refers to, and a worker's must last until it exits."""
+
+
+class Mode(StrEnum):
+    FOREGROUND = "foreground"
+    SERVICE = "service"
+    ONCE = "once"
+    """Leaves when nothing can run now."""
+    ON_DEMAND = "on-demand"
+    """Leaves after some idle minutes, or when a worker of another mode wants its place."""
+
+
+def outfit(settings: Settings) -> Json:
+    """The provider, and a digest that changes with its key, models or budget."""
+    import hashlib
+
+    name = providers.provider_name(settings)
+    parts = (name, settings.fast_model, settings.strong_model, settings.daily_tokens)
+    digest = hashlib.sha256(ascii((parts, credentials.find(settings))).encode())
+    return {"provider": name, "outfit": digest.hexdigest()[:8]}
+
+
+class Presence:
+    def __init__(self, db: Path) -> None:
+        real = db.resolve()  # Two names for one file must not make two workers.
+        self.folder = real.with_name(f"{real.name}-worker")
+        self._card = self.folder / "worker.json"
+        self._launched = self.folder / "launched"
+        self._wanted = self.folder / "takeover"
+
+    def worker(self) -> Json | None:
+        """What the live worker says of itself, or None. The system frees a dead one's lock."""
+        if not self.folder.is_dir():
+            return None
+        with self._gate():
+            if self._vacant():
+                return None
+        try:
+            card: Json = json.loads(self._card.read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return card | {"silent_seconds": round(_age(self._card))}
+
+    def expected(self) -> bool:
+        """Whether a worker has been launched and has yet to arrive."""
+        return _age(self._launched) < _START_UP
+
+    def claim_launch(self) -> bool:
+        """True for only one of all who find that there is no worker."""
+        with self._gate():
+            if self.expected() or not self._vacant():
+                return False
+            self._launched.touch()
+            return True
+
+    def acquire(self, card: Json) -> bool:
+        """Become the worker, if there is none."""
+        with self._gate():
+            self._launched.unlink(missing_ok=True)
+            if lock := self._try_lock():
+                _held[self.folder] = lock
+                self._wanted.unlink(missing_ok=True)
+                self.announce(card)
+        return lock is not None
+
+    def release(self) -> None:
+        _held.pop(self.folder).release()
+
+    def announce(self, card: Json) -> None:
+        """Say who holds the lock. The time of saying so is the heartbeat."""
+        with suppress(OSError):  # The lock is what counts, and it needs no disk space.
+            write_private(self._card, json.dumps(card))
+
+    def ask_to_make_way(self) -> None:
+        self._wanted.touch()
+
+    def asked_to_make_way(self) -> bool:
+        return _age(self._wanted) < _TAKEOVER_FRESH
+
+    @contextmanager
+    def _gate(self) -> Iterator[None]:
+        """The only way to test a lock is to take it, so testers must not meet one another."""
+        from filelock import FileLock
+
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(self.folder / "gate").acquire(_GATE_PATIENCE, poll_interval=0.005):
+            yield
+
+    def _try_lock(self) -> "BaseFileLock | None":
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.folder / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return None
+        return lock
+
+    def _vacant(self) -> bool:
+        if lock := self._try_lock():
+            lock.release()
+        return lock is not None
+
+
+def _age(path: Path) -> float:
+    try:
+        return abs(time.time() - os.stat(path).st_mtime)
+    except OSError:
+        return time.time()

@@ -1,0 +1,75 @@
+"""A worker's life: take the lock, consume, hand over."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from typing import TextIO
+
+from nested_memory import tasks
+from nested_memory.config import Settings
+from nested_memory.context import Clock, Context
+from nested_memory.errors import NestedMemoryError
+from nested_memory.model import Json, iso, utc_now
+from nested_memory.store import connection
+
+from . import logs
+from .launch import wake
+from .lock import Mode, Presence, outfit
+
+
+class AlreadyRunning(NestedMemoryError):
+    """The database has a worker that will not make way."""
+
+
+def run(
+    load: Callable[[], Settings], mode: Mode, *, now: Clock = utc_now, echo: TextIO | None = None
+) -> None:
+    """Be the worker. `load` gives the settings, and is asked again as time goes by."""
+    from nested_memory.connect.opening import open_context
+
+    settings = load()
+    logs.configure(settings.log, echo)
+    try:
+        with connection.explained(settings.db):
+            ctx = open_context(settings, now=now)
+            _work(ctx, lambda: replace(load(), db=settings.db, log=settings.log), mode)
+    except (NestedMemoryError, OSError) as error:  # In the background, nobody sees stderr.
+        if not isinstance(error, AlreadyRunning):
+            logs.write(settings.log, "error", "worker.failed", cause=str(error))
+        raise
+
+
+def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
+    from .consumer import Supervisor
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # For while Huey is not listening.
+    presence = Presence(ctx.settings.db)
+    card = {"pid": os.getpid(), "mode": mode, "started_at": iso(ctx.now()), **outfit(ctx.settings)}
+    _take_place(presence, mode, card)
+    reason = Supervisor(tasks.Runner(ctx, reload), presence, mode, card).consume()
+    if reason == "signal":
+        return  # A step may still be under way in its thread, so the lock goes with the process.
+    presence.release()
+    if reason == "takeover":
+        time.sleep(1)  # The successor goes first, if it still lives.
+    with closing(ctx.db):
+        wake(ctx)  # Whoever enqueued while we were leaving saw our lock, and launched no worker.
+
+
+def _take_place(presence: Presence, mode: Mode, card: Json) -> None:
+    while not presence.acquire(card):
+        other = presence.worker()
+        if other is None:
+            continue
+        if mode != Mode.ON_DEMAND and other.get("mode") == Mode.ON_DEMAND:
+            presence.ask_to_make_way()
+        elif mode != Mode.SERVICE:  # A service that left would only be restarted.
+            raise AlreadyRunning(
+                f"A worker is already running on this database (pid {other.get('pid')}), "
+                "and will run its jobs."
+            )
+        time.sleep(0.25)
