@@ -1,4 +1,4 @@
-"""How well a provider distils notes into L2: `python -m benchmarks.distillation`.
+"""How well a provider distills notes into L2: `python -m benchmarks.distillation`.
 
 This uses your own settings and credential, on a scratch database, and spends a few thousand tokens.
 """
@@ -36,7 +36,7 @@ START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str, object]:
     with structlog.testing.capture_logs() as events:
         counts = sum(
-            (_distil(ctx, provider, *each) for each in enumerate(data["sessions"])), Counter()
+            (_distill(ctx, provider, *each) for each in enumerate(data["sessions"])), Counter()
         )
     faults = sum((Counter(event.get("problems")) for event in events), Counter())
     notes = [note for session in data["sessions"] for note in session]
@@ -64,7 +64,7 @@ def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str
     }
 
 
-def _distil(
+def _distill(
     ctx: Context, provider: providers.Provider, week: int, notes: list[str]
 ) -> Counter[str]:
     for hour, note in enumerate(notes):

@@ -55,7 +55,7 @@ def notes(chance: random.Random) -> Iterator[str]:
         yield "The {} is {}".format(*decided[index]) + f", because {chance.choice(_REASONS)}."
 
 
-def distil(request: Json) -> Answer:
+def distill(request: Json) -> Answer:
     asked = document(request)
     if asked["to_layer"] == 2:
         return Answer(_facts(asked["inputs"], asked["known"]))
@@ -102,7 +102,7 @@ def simulate(week: list[int], days: int) -> dict[str, str]:
     clock, source = Clock(START + timedelta(hours=9)), notes(random.Random(1))
     first_seen: dict[int, int] = {}
     lengths: list[int] = []
-    with scratch_home() as home, closing(ModelServer(distil)) as model:
+    with scratch_home() as home, closing(ModelServer(distill)) as model:
         home.use_model(model)
         os.environ |= home.env
         workers.logs.configure(home.log)

@@ -130,7 +130,7 @@ def _read_table(table: Mapping[str, object], folder: Path) -> dict[str, object]:
 
 def _path(value: object, field: str, folder: Path = Path()) -> Path:
     if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
-        raise validate.refusal(field, "a path", value)
+        raise validate.error(field, "a path", value)
     return paths.absolute(folder / os.path.expanduser(value))
 
 
@@ -139,13 +139,13 @@ def _time(value: object, field: str) -> time:
         hour, minute, *_ = str(value).split(":")
         return time(int(hour), int(minute))
     except (ValueError, OverflowError):
-        raise validate.refusal(field, "a local time such as 03:00", value) from None
+        raise validate.error(field, "a local time such as 03:00", value) from None
 
 
 def _choice(options: tuple[str, ...], value: object, field: str) -> str:
     chosen = str(value).strip().lower().replace("_", "-")
     if chosen not in options:
-        raise validate.refusal(field, f"one of {', '.join(options)}", value)
+        raise validate.error(field, f"one of {', '.join(options)}", value)
     return chosen
 
 

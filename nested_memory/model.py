@@ -17,7 +17,7 @@ Scope = tuple[str, ...] | None
 Json = dict[str, Any]
 Status = Literal["current", "superseded"]
 
-Digester = Literal["model", "offline", "set_aside", "excluded"]
+Distiller = Literal["model", "offline", "set_aside", "excluded"]
 """What ended a memory's wait for the next layer. An `excluded` one never becomes pending again."""
 
 
@@ -68,7 +68,7 @@ class Memory:
     reconciled: bool = True
     """False for a fact written straight to L2 that no model has compared with the others yet."""
     digested_at: datetime | None = None
-    digested_by: Digester | None = None
+    digested_by: Distiller | None = None
 
     @property
     def current(self) -> bool:

@@ -35,7 +35,7 @@ _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 )
 
 
-def refusal(field: str, takes: str, value: object) -> InvalidInput:
+def error(field: str, takes: str, value: object) -> InvalidInput:
     shown = repr(value)
     return InvalidInput(f"{field} takes {takes}, not {shown[:60]}{'…' * (len(shown) > 60)}.")
 
@@ -54,7 +54,7 @@ def decoded(raw: bytes) -> str:
 def text(value: object, field: str, limit: int = MAX_NAME) -> str:
     """Text that UTF-8 can hold: a lone surrogate becomes U+FFFD."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise refusal(field, "text", value)
+        raise error(field, "text", value)
     result = str(value)
     if len(result) > limit:
         raise InvalidInput(f"{field} has {len(result):,} characters; the limit is {limit:,}.")
@@ -83,7 +83,7 @@ def layer(value: object, field: str = "layer") -> int:
         return _LAYERS[str(value).strip().lower()]
     except KeyError:
         takes = f"1 to 4, L1 to L4, or one of {', '.join(LAYER_NAMES.values())}"
-        raise refusal(field, takes, value) from None
+        raise error(field, takes, value) from None
 
 
 def number(value: object, field: str, low: float, high: float) -> float:
@@ -92,14 +92,14 @@ def number(value: object, field: str, low: float, high: float) -> float:
     except ValueError:
         result = math.nan
     if not low <= result <= high:
-        raise refusal(field, f"a number from {low:,} to {high:,}", value)
+        raise error(field, f"a number from {low:,} to {high:,}", value)
     return result
 
 
 def integer(value: object, field: str, low: int, high: int) -> int:
     result = number(value, field, low, high)
     if not result.is_integer():
-        raise refusal(field, f"a whole number from {low:,} to {high:,}", value)
+        raise error(field, f"a whole number from {low:,} to {high:,}", value)
     return int(result)
 
 
@@ -115,7 +115,7 @@ def boolean(value: object, field: str) -> bool:
     try:
         return _BOOLEANS[str(value).strip().lower()]
     except KeyError:
-        raise refusal(field, "true or false", value) from None
+        raise error(field, "true or false", value) from None
 
 
 def items(value: object, field: str) -> list[object]:
@@ -133,7 +133,7 @@ def items(value: object, field: str) -> list[object]:
         return [value]
     if value is None:
         return []
-    raise refusal(field, "a list, or text with commas", value)
+    raise error(field, "a list, or text with commas", value)
 
 
 def names(value: object, field: str) -> tuple[str, ...]:
@@ -157,7 +157,7 @@ def entities(value: object) -> tuple[Entity, ...]:
     return tuple(_entity(each) for each in given)
 
 
-def moment(value: object, field: str, *, hour: time = time.min) -> datetime:
+def parse_datetime(value: object, field: str, *, hour: time = time.min) -> datetime:
     """An ISO 8601 date or time. One that names no zone is UTC, like every time that we show."""
     spelling = str(value).strip()
     try:
@@ -166,18 +166,18 @@ def moment(value: object, field: str, *, hour: time = time.min) -> datetime:
         result = datetime.fromisoformat(spelling.upper())
         return result.astimezone(UTC) if result.tzinfo else result.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        raise refusal(field, "a date such as 2026-03-02 or 2026-03-02T10:15:00Z", value) from None
+        raise error(field, "a date such as 2026-03-02 or 2026-03-02T10:15:00Z", value) from None
 
 
-def last_moment(value: object, field: str) -> datetime:
+def parse_end_datetime(value: object, field: str) -> datetime:
     """The end of a range, in which a date includes its whole day."""
-    return moment(value, field, hour=time.max)
+    return parse_datetime(value, field, hour=time.max)
 
 
 def _entity(value: object) -> Entity:
     parts = value if isinstance(value, dict) else {"name": value}
     entity_name = name(parts.get("name"), "entities")
     if not entity_name:
-        raise refusal("entities", "names, or objects with a name and a type", value)
+        raise error("entities", "names, or objects with a name and a type", value)
     kind = name(parts.get("type"), "entities").lower()
     return Entity(entity_name, kind) if kind else Entity(entity_name)

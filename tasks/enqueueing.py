@@ -9,7 +9,7 @@ from nested_memory.job import Job, Kind
 from nested_memory.model import TOP_LAYER, Json
 from nested_memory.store import counts, jobs
 
-REST = timedelta(hours=1)
+COOLDOWN = timedelta(hours=1)
 """How long writes leave alone what has just failed, or has just found nothing that it could do."""
 
 
@@ -35,8 +35,8 @@ def enqueue(
         due_at=now + timedelta(seconds=delay_seconds) if delay_seconds else None,
     )
     with ctx.db.transaction():
-        if twin := next((old for old in jobs.unfinished(ctx.db) if _absorbs(old, job)), None):
-            job = _merge(ctx, twin, job)
+        if duplicate := next((old for old in jobs.unfinished(ctx.db) if _absorbs(old, job)), None):
+            job = _merge(ctx, duplicate, job)
         else:
             jobs.insert(ctx.db, job)
         dispatch(ctx)
@@ -64,7 +64,7 @@ def enqueue_due(ctx: Context, project: str | None) -> Job | None:
     started = [
         job
         for name, layer in _over_threshold(ctx, project)
-        if (job := _compress_unless_resting(ctx, name, layer))
+        if (job := _compress_unless_cooling_down(ctx, name, layer))
     ]
     return started[0] if started else None
 
@@ -85,7 +85,7 @@ def _over_threshold(ctx: Context, project: str | None) -> Iterator[tuple[str, in
             yield count.project, count.layer
 
 
-def _compress_unless_resting(ctx: Context, project: str, layer: int) -> Job | None:
+def _compress_unless_cooling_down(ctx: Context, project: str, layer: int) -> Job | None:
     def covers(job: Job) -> bool:
         here = job.kind == "compress" and job.project in (project, None)
         return here and job.args["layer"] == layer
@@ -93,7 +93,7 @@ def _compress_unless_resting(ctx: Context, project: str, layer: int) -> Job | No
     if under_way := next(filter(covers, jobs.unfinished(ctx.db)), None):
         return under_way
     now = ctx.now()
-    last = next(filter(covers, jobs.finished_between(ctx.db, now - REST, now)), None)
+    last = next(filter(covers, jobs.finished_between(ctx.db, now - COOLDOWN, now)), None)
     if last and (last.status == "failed" or (last.automatic and layer > 1 and not last.done)):
         return None
     return enqueue_compress(ctx, project=project, layer=layer, automatic=True)

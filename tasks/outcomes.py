@@ -41,8 +41,8 @@ def finish(ctx: Context, job: Job) -> None:
         log.info("job.done", done=job.done, tokens=job.input_tokens + job.output_tokens)
 
 
-def set_back(ctx: Context, job: Job, error: Exception) -> None:
-    """Make the job wait if time may mend what went wrong, and fail it if not."""
+def retry_or_fail(ctx: Context, job: Job, error: Exception) -> None:
+    """Make the job wait if time may fix what went wrong, and fail it if not."""
     now = ctx.now()
     back_off = min(_FIRST_WAIT * 2 ** min(job.retries, 20), _LONGEST_BACK_OFF)
     if isinstance(error, BudgetSpent):

@@ -75,7 +75,7 @@ class Runner:
                 job = _begin(ctx, job.id, provider.name)
                 _end(ctx, job, more=STEPS[job.kind](ctx, provider, job))
         except Exception as error:
-            outcomes.set_back(ctx, jobs.get(ctx.db, job.id), error)
+            outcomes.retry_or_fail(ctx, jobs.get(ctx.db, job.id), error)
 
     def _refresh(self) -> None:
         self._provider = None  # The key may have changed too.

@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta
 from nested_memory.config import WEEKDAYS, Settings
 from nested_memory.context import Context
 from nested_memory.store import meta
-from nested_memory.store.connection import stamp
+from nested_memory.store.connection import to_db_time
 
 DAILY, WEEKLY, MONTHLY = 1, 2, 3
 """A run goes by the layer that it compresses."""
@@ -30,7 +30,7 @@ def overdue(ctx: Context) -> list[int]:
 
 
 def mark_run(ctx: Context) -> None:
-    meta.put(ctx.db, _LAST_RUN, stamp(ctx.now()))
+    meta.put(ctx.db, _LAST_RUN, to_db_time(ctx.now()))
 
 
 def _wall_clock(moment: datetime) -> datetime:

@@ -17,7 +17,7 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
 from nested_memory.store import connection, jobs
 
-from .lock import Mode, Presence, outfit
+from .lock import Mode, WorkerLock, config_fingerprint
 
 Reason = Literal["signal", "drained", "idle", "takeover"]
 
@@ -39,14 +39,16 @@ class Supervisor:
     while SQLite waits for a lock.
     """
 
-    def __init__(self, runner: tasks.Runner, presence: Presence, mode: Mode, card: Json) -> None:
+    def __init__(
+        self, runner: tasks.Runner, worker_lock: WorkerLock, mode: Mode, info: Json
+    ) -> None:
         self._runner = runner
-        self._presence = presence
+        self._worker_lock = worker_lock
         self._mode = mode
-        self._card = card
+        self._info = info
         path = runner.ctx.db.path
         self._file = os.stat(path)
-        self._ctx = replace(runner.ctx, db=connection.connect(path, patience=1))
+        self._ctx = replace(runner.ctx, db=connection.connect(path, timeout=1))
         self._errors = _HueyErrors()
         self._consumer = runner.queue(connection.connect(path)).huey.create_consumer(
             initial_delay=0.02,
@@ -114,10 +116,10 @@ class Supervisor:
             if self._errors.storage:
                 raise self._errors.storage
             return None if tasks.ready(self._ctx) else "drained"
-        return self._reason_to_make_way() if self._mode == Mode.ON_DEMAND else None
+        return self._reason_to_hand_over() if self._mode == Mode.ON_DEMAND else None
 
-    def _reason_to_make_way(self) -> Reason | None:
-        if self._presence.asked_to_make_way():
+    def _reason_to_hand_over(self) -> Reason | None:
+        if self._worker_lock.asked_to_hand_over():
             return "takeover"
         if jobs.any_unfinished(self._ctx.db):  # Even one for tomorrow: nobody else would come.
             self._last_busy = time.monotonic()
@@ -127,13 +129,13 @@ class Supervisor:
     def _check_file(self) -> None:
         path = self._ctx.db.path
         same = path.exists() and os.path.samestat(self._file, os.stat(path))
-        if not (same and self._presence.folder.exists()):
+        if not (same and self._worker_lock.folder.exists()):
             raise NestedMemoryError(f"{path} or its worker's lock was removed or replaced.")
 
     def _beat(self) -> None:
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + _HEARTBEAT
-            self._presence.announce(self._card | outfit(self._runner.ctx.settings))
+            self._worker_lock.announce(self._info | config_fingerprint(self._runner.ctx.settings))
 
 
 class _HueyErrors(logging.Handler):

@@ -15,14 +15,14 @@ from nested_memory.model import Json
 from nested_memory.store import jobs
 
 from . import logs
-from .lock import Mode, Presence, outfit
+from .lock import Mode, WorkerLock, config_fingerprint
 
 COMMAND = (sys.executable, "-m", "nested_memory", "worker")
 FOLDER = Path(nested_memory.__file__).parent.parent
 """Where the command runs. In the user's folder, their modules could stand in for ours."""
 
 _DISMISSAL = 3.0
-"""Seconds to wait for a worker to make way. An idle one takes at most one."""
+"""Seconds to wait for a worker to hand over. An idle one takes at most one."""
 
 
 def submit(
@@ -61,7 +61,7 @@ def ensure_running(settings: Settings) -> None:
     if not settings.autostart:
         return
     try:
-        if Presence(settings.db).claim_launch():
+        if WorkerLock(settings.db).claim_launch():
             _detach([*COMMAND, "--on-demand"], os.environ | paths_environment(settings))
     except OSError as error:  # The job is in the ledger, and its status says that it has no worker.
         logs.write(settings.log, "error", "worker.launch_failed", cause=str(error))
@@ -76,14 +76,17 @@ def paths_environment(settings: Settings) -> dict[str, str]:
 def _dismiss_outdated(settings: Settings) -> None:
     """A worker on demand has its launcher's environment. Whoever has just set or corrected a key
     and asks again must not be served by that one."""
-    ours = outfit(settings)
+    ours = config_fingerprint(settings)
     if not settings.autostart or (settings.provider, ours["provider"]) == ("auto", "offline"):
         return
-    presence, deadline = Presence(settings.db), time.monotonic() + _DISMISSAL
-    while (worker := presence.worker()) and time.monotonic() < deadline:
-        if worker["mode"] != Mode.ON_DEMAND or worker["outfit"] == ours["outfit"]:
+    worker_lock, deadline = WorkerLock(settings.db), time.monotonic() + _DISMISSAL
+    while (worker := worker_lock.worker()) and time.monotonic() < deadline:
+        if (
+            worker["mode"] != Mode.ON_DEMAND
+            or worker["config_fingerprint"] == ours["config_fingerprint"]
+        ):
             return
-        presence.ask_to_make_way()
+        worker_lock.ask_to_hand_over()
         time.sleep(0.05)
 
 

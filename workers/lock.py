@@ -22,7 +22,7 @@ from nested_memory.providers import credentials
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_GATE_PATIENCE = 5.0
+_GATE_TIMEOUT = 5.0
 _START_UP = 15.0
 """Seconds for which a launched worker is expected, and no other is launched."""
 _TAKEOVER_FRESH = 3.0
@@ -40,21 +40,21 @@ class Mode(StrEnum):
     """Leaves after some idle minutes, or when a worker of another mode wants its place."""
 
 
-def outfit(settings: Settings) -> Json:
+def config_fingerprint(settings: Settings) -> Json:
     """The provider, and a digest that changes with its key, models or budget."""
     import hashlib
 
     name = providers.provider_name(settings)
     parts = (name, settings.fast_model, settings.strong_model, settings.daily_tokens)
     digest = hashlib.sha256(ascii((parts, credentials.find(settings))).encode())
-    return {"provider": name, "outfit": digest.hexdigest()[:8]}
+    return {"provider": name, "config_fingerprint": digest.hexdigest()[:8]}
 
 
-class Presence:
+class WorkerLock:
     def __init__(self, db: Path) -> None:
         real = db.resolve()  # Two names for one file must not make two workers.
         self.folder = real.with_name(f"{real.name}-worker")
-        self._card = self.folder / "worker.json"
+        self._info = self.folder / "worker.json"
         self._launched = self.folder / "launched"
         self._wanted = self.folder / "takeover"
 
@@ -66,10 +66,10 @@ class Presence:
             if self._vacant():
                 return None
         try:
-            card: Json = json.loads(self._card.read_bytes())
+            info: Json = json.loads(self._info.read_bytes())
         except (OSError, ValueError):
             return {}
-        return card | {"silent_seconds": round(_age(self._card))}
+        return info | {"silent_seconds": round(_age(self._info))}
 
     def expected(self) -> bool:
         """Whether a worker has been launched and has yet to arrive."""
@@ -83,28 +83,28 @@ class Presence:
             self._launched.touch()
             return True
 
-    def acquire(self, card: Json) -> bool:
+    def acquire(self, info: Json) -> bool:
         """Become the worker, if there is none."""
         with self._gate():
             self._launched.unlink(missing_ok=True)
             if lock := self._try_lock():
                 _held[self.folder] = lock
                 self._wanted.unlink(missing_ok=True)
-                self.announce(card)
+                self.announce(info)
         return lock is not None
 
     def release(self) -> None:
         _held.pop(self.folder).release()
 
-    def announce(self, card: Json) -> None:
+    def announce(self, info: Json) -> None:
         """Say who holds the lock. The time of saying so is the heartbeat."""
         with suppress(OSError):  # The lock is what counts, and it needs no disk space.
-            write_private(self._card, json.dumps(card))
+            write_private(self._info, json.dumps(info))
 
-    def ask_to_make_way(self) -> None:
+    def ask_to_hand_over(self) -> None:
         self._wanted.touch()
 
-    def asked_to_make_way(self) -> bool:
+    def asked_to_hand_over(self) -> bool:
         return _age(self._wanted) < _TAKEOVER_FRESH
 
     @contextmanager
@@ -113,7 +113,7 @@ class Presence:
         from filelock import FileLock
 
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        with FileLock(self.folder / "gate").acquire(_GATE_PATIENCE, poll_interval=0.005):
+        with FileLock(self.folder / "gate").acquire(_GATE_TIMEOUT, poll_interval=0.005):
             yield
 
     def _try_lock(self) -> "BaseFileLock | None":

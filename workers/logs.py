@@ -16,7 +16,7 @@ from typing import Any, TextIO
 
 from nested_memory import tasks
 from nested_memory.model import Json, short_id, utc_now
-from nested_memory.store.connection import stamp
+from nested_memory.store.connection import to_db_time
 from nested_memory.text.display import visible
 
 MAX_BYTES = 1_000_000
@@ -49,7 +49,7 @@ def configure(path: Path, echo: TextIO | None = None) -> None:
 
 def write(path: Path, level: str, event: str, **fields: object) -> None:
     """Log one line from a process that may have no structlog."""
-    _append(path, {"timestamp": stamp(utc_now()), "level": level, "event": event, **fields})
+    _append(path, {"timestamp": to_db_time(utc_now()), "level": level, "event": event, **fields})
 
 
 def tail(path: Path, lines: int, *, job: str = "", follow: bool = False) -> Iterator[Json]:

@@ -18,11 +18,11 @@ from nested_memory.store import connection
 
 from . import logs
 from .launch import wake
-from .lock import Mode, Presence, outfit
+from .lock import Mode, WorkerLock, config_fingerprint
 
 
 class AlreadyRunning(NestedMemoryError):
-    """The database has a worker that will not make way."""
+    """The database has a worker that will not hand over."""
 
 
 def run(
@@ -47,26 +47,31 @@ def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
     from .consumer import Supervisor
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # For while Huey is not listening.
-    presence = Presence(ctx.settings.db)
-    card = {"pid": os.getpid(), "mode": mode, "started_at": iso(ctx.now()), **outfit(ctx.settings)}
-    _take_place(presence, mode, card)
-    reason = Supervisor(tasks.Runner(ctx, reload), presence, mode, card).consume()
+    worker_lock = WorkerLock(ctx.settings.db)
+    info = {
+        "pid": os.getpid(),
+        "mode": mode,
+        "started_at": iso(ctx.now()),
+        **config_fingerprint(ctx.settings),
+    }
+    _take_place(worker_lock, mode, info)
+    reason = Supervisor(tasks.Runner(ctx, reload), worker_lock, mode, info).consume()
     if reason == "signal":
         return  # A step may still be under way in its thread, so the lock goes with the process.
-    presence.release()
+    worker_lock.release()
     if reason == "takeover":
         time.sleep(1)  # The successor goes first, if it still lives.
     with closing(ctx.db):
         wake(ctx)  # Whoever enqueued while we were leaving saw our lock, and launched no worker.
 
 
-def _take_place(presence: Presence, mode: Mode, card: Json) -> None:
-    while not presence.acquire(card):
-        other = presence.worker()
+def _take_place(worker_lock: WorkerLock, mode: Mode, info: Json) -> None:
+    while not worker_lock.acquire(info):
+        other = worker_lock.worker()
         if other is None:
             continue
         if mode != Mode.ON_DEMAND and other.get("mode") == Mode.ON_DEMAND:
-            presence.ask_to_make_way()
+            worker_lock.ask_to_hand_over()
         elif mode != Mode.SERVICE:  # A service that left would only be restarted.
             raise AlreadyRunning(
                 f"A worker is already running on this database (pid {other.get('pid')}), "

@@ -69,9 +69,9 @@ def install(settings: Settings, which: Manager | None = None) -> Installation:
         if which == "launchd":
             _unload()
         for command in start_commands(which):
-            if complaint := _complaint(*command):
+            if stderr := _run(*command):
                 raise NestedMemoryError(
-                    f"Wrote {location(which)}, but `{shlex.join(command)}` failed: {complaint}"
+                    f"Wrote {location(which)}, but `{shlex.join(command)}` failed: {stderr}"
                 )
     return Installation(which, location(which), key_file, started)
 
@@ -84,9 +84,9 @@ def uninstall(settings: Settings, which: Manager | None = None) -> list[Path]:
             _unload()
             location(each).unlink()
         else:
-            _complaint(*_SYSTEMCTL, "disable", "--now", _UNIT)
+            _run(*_SYSTEMCTL, "disable", "--now", _UNIT)
             location(each).unlink()
-            _complaint(*_SYSTEMCTL, "daemon-reload")
+            _run(*_SYSTEMCTL, "daemon-reload")
     return [location(each) for each in present]
 
 
@@ -102,7 +102,7 @@ def status(which: Manager | None = None) -> Json:
         "available": _answers(which),
         "file": str(location(which)),
         "installed": is_installed,
-        "active": is_installed and not _complaint(*query),
+        "active": is_installed and not _run(*query),
     }
 
 
@@ -118,15 +118,15 @@ def _answers(which: Manager) -> bool:
     if sys.platform == "win32":  # pragma: no cover
         return False
     if which == "launchd":
-        return not _complaint("launchctl", "print", _domain())
-    return not _complaint(*_SYSTEMCTL, "show-environment")
+        return not _run("launchctl", "print", _domain())
+    return not _run(*_SYSTEMCTL, "show-environment")
 
 
 def _unload() -> None:
     """`bootout` may return while the worker is still stopping, and `bootstrap` then fails."""
-    if not _complaint("launchctl", "bootout", _job()):
+    if not _run("launchctl", "bootout", _job()):
         deadline = time.monotonic() + 5
-        while not _complaint("launchctl", "print", _job()) and time.monotonic() < deadline:
+        while not _run("launchctl", "print", _job()) and time.monotonic() < deadline:
             time.sleep(0.25)
 
 
@@ -138,7 +138,7 @@ def _job() -> str:
     return f"{_domain()}/{LABEL}"
 
 
-def _complaint(*command: str) -> str:
+def _run(*command: str) -> str:
     """Run a command. Returns what went wrong, which is nothing if it succeeded."""
     import subprocess
 

@@ -11,7 +11,7 @@ from nested_memory.model import Json
 from nested_memory.store import jobs
 
 from .launch import ensure_running
-from .lock import Presence
+from .lock import WorkerLock
 
 _SHOWN_EVENTS = 20
 _MOST_WORKERS = 25
@@ -27,14 +27,14 @@ _NO_WORKER = (
 def state(ctx: Context) -> Json:
     """`alive`, and of a live worker its `pid`, `mode`, `provider`, `started_at`, `responsive`."""
     try:
-        card = Presence(ctx.settings.db).worker()
+        info = WorkerLock(ctx.settings.db).worker()
     except OSError:  # Where we may not make a lock, no worker of ours has made one.
-        card = None
-    if card is None:
+        info = None
+    if info is None:
         return {"alive": False}
-    card.pop("outfit", None)
-    responsive = card.pop("silent_seconds", 0) < _SILENT
-    return {"alive": True, **card, "responsive": responsive}
+    info.pop("config_fingerprint", None)
+    responsive = info.pop("silent_seconds", 0) < _SILENT
+    return {"alive": True, **info, "responsive": responsive}
 
 
 def report(ctx: Context, job_id: str | None = None) -> Json:
@@ -63,19 +63,19 @@ def recent(ctx: Context, limit: int) -> list[Json]:
     ]
 
 
-def follow(ctx: Context, job_id: str, *, patience: float = 30) -> Iterator[Json]:
-    """The job's status, again and again, until it ends or will not move within `patience`."""
+def follow(ctx: Context, job_id: str, *, timeout: float = 30) -> Iterator[Json]:
+    """The job's status, again and again, until it ends or will not move within `timeout`."""
     attended, seen = time.monotonic(), set[object]()
     while len(seen) <= _MOST_WORKERS:
         status = report(ctx, job_id)
         yield status
-        if status["status"] in ("done", "failed") or _seconds_to_wait(ctx, status) > patience:
+        if status["status"] in ("done", "failed") or _seconds_to_wait(ctx, status) > timeout:
             return
         if (worker := state(ctx)).get("responsive"):
             attended = time.monotonic()
             seen.add(worker.get("pid"))
         # With autostart off, allow for a worker that was started in the same breath.
-        elif time.monotonic() - attended > (patience if ctx.settings.autostart else patience / 6):
+        elif time.monotonic() - attended > (timeout if ctx.settings.autostart else timeout / 6):
             return
         time.sleep(0.1)
 
@@ -94,6 +94,6 @@ def _prospects(ctx: Context, job: Job) -> Json:
         advice = f"The worker (pid {worker.get('pid')}) does not respond. Resume it or end it."
     else:
         ensure_running(ctx.settings)
-        starting = Presence(ctx.settings.db).expected()
+        starting = WorkerLock(ctx.settings.db).expected()
         advice = "A worker is starting. If none comes, see `nmem logs`." if starting else _NO_WORKER
     return {"status": "queued", "hint": f"{job.hint or ''} {advice}".strip()}

@@ -110,8 +110,8 @@ class NestedMemory:
                 min_importance=validate.optional(
                     validate.importance, min_importance, "min_importance"
                 ),
-                since=validate.optional(validate.moment, since, "since"),
-                until=validate.optional(validate.last_moment, until, "until"),
+                since=validate.optional(validate.parse_datetime, since, "since"),
+                until=validate.optional(validate.parse_end_datetime, until, "until"),
                 history=validate.boolean(history, "history"),
                 limit=validate.limit(limit),
             )
@@ -174,7 +174,7 @@ class NestedMemory:
             return replies.forgotten(ctx, forgetting.forget(ctx, validate.name(id, "id")))
 
     def compress(self, *, layer: Layer = 1, auto_l4: bool | None = None) -> Json:
-        """Ask the worker to distil what is pending in `layer`. It returns the job's id at once."""
+        """Ask the worker to distill what is pending in `layer`. It returns the job's id at once."""
         from_layer = validate.layer(layer)
         if from_layer == TOP_LAYER:
             raise InvalidInput("layer takes 1, 2 or 3 here: there is no layer above L4.")

@@ -13,7 +13,7 @@ from nested_memory.search import Hit, Results
 from nested_memory.store import counts, entities, lineage, usage
 from nested_memory.store import memories as memory_store
 from nested_memory.store import warnings as warning_store
-from nested_memory.store.connection import Database, stamp
+from nested_memory.store.connection import Database, to_db_time
 from nested_memory.transfer import backups
 
 _SIMILAR_CHARACTERS = 300
@@ -46,7 +46,7 @@ def page(memories: list[Memory], limit: int) -> Json:
     cursor = None
     if len(memories) > limit:
         created_at, seq = memory_store.position(memories[limit - 1])
-        cursor = f"{stamp(created_at)}~{seq}"
+        cursor = f"{to_db_time(created_at)}~{seq}"
     return {"results": [each.to_json() for each in memories[:limit]], "next_cursor": cursor}
 
 
@@ -55,7 +55,7 @@ def read_cursor(value: object, field: str) -> memory_store.Position:
     try:
         return datetime.fromisoformat(created_at), validate.integer(seq, field, 0, 2**53)
     except ValueError:
-        raise validate.refusal(field, "the next_cursor of an earlier page", value) from None
+        raise validate.error(field, "the next_cursor of an earlier page", value) from None
 
 
 def detail(db: Database, memory: Memory) -> Json:

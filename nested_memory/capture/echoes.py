@@ -7,8 +7,8 @@ from nested_memory.capture.turns import Role
 from nested_memory.text import english
 from nested_memory.text.redaction import MARK, redact
 
-_UNSPACED = "\u0e00-\u0eff\u2e80-\U0003ffff"  # Here each sign counts as a word.
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\w")
+_CJK = "\u0e00-\u0eff\u2e80-\U0003ffff"  # Here each sign counts as a word.
+_WORD = re.compile(rf"[^\W{_CJK}]+|\w")
 _MARKS = re.compile(rf"{re.escape(MARK)}(?:[^\w\n\[]{{0,3}}{re.escape(MARK)})+")
 _HARMLESS = english.FUNCTION_WORDS | {"private", "redacted"}
 

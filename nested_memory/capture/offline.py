@@ -46,7 +46,7 @@ def is_substantial(turn: Turn) -> bool:
         return False
     words = [word.lower() for word in text.words(turn.text.replace(MARK, ""))]
     telling = sum(
-        len(word) / _SIGNS_IN_A_WORD if text.is_unspaced(word) else 1
+        len(word) / _SIGNS_IN_A_WORD if text.is_cjk(word) else 1
         for word in words
         if word not in _EMPTY_WORDS
     )

@@ -78,7 +78,7 @@ def text_of(content: list[Json]) -> str:
 
 def moment(value: object) -> datetime | None:
     try:
-        return validate.moment(value, "timestamp") if isinstance(value, str) else None
+        return validate.parse_datetime(value, "timestamp") if isinstance(value, str) else None
     except InvalidInput:
         return None
 

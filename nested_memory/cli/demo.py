@@ -20,7 +20,7 @@ _STORY = {
         ["add", "Never deploy on Friday.", "--importance", "0.9"],
         ["add", "Had a look at the test output."],
     ],
-    "The command only enqueues a job. A worker, in a process of its own, distils.": [
+    "The command only enqueues a job. A worker, in a process of its own, distills.": [
         ["enqueue", "compress"],
         ["worker", "--once"],
     ],

@@ -17,7 +17,7 @@ def doctor(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check the database, index, worker, provider, budget and hosts, and say how to mend each."""
+    """Check the database, index, worker, provider, budget and hosts, and say how to fix each."""
     from nested_memory.install.doctor import examine, rebuild
 
     if repair:

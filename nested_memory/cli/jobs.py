@@ -23,7 +23,7 @@ commands.add_typer(service.commands, name="service")
 
 FromLayer = Annotated[
     str,
-    typer.Option("--from-layer", "--layer", metavar="N", help="The layer to distil: 1, 2 or 3."),
+    typer.Option("--from-layer", "--layer", metavar="N", help="The layer to distill: 1, 2 or 3."),
 ]
 NoAutoL4 = Annotated[bool, typer.Option("--no-auto-l4", help="Make L4 only on explicit request.")]
 
@@ -32,7 +32,7 @@ NoAutoL4 = Annotated[bool, typer.Option("--no-auto-l4", help="Make L4 only on ex
 def enqueue_compress(
     from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
 ) -> None:
-    """Ask the worker to distil all that is pending in a layer, and print the job's id."""
+    """Ask the worker to distill all that is pending in a layer, and print the job's id."""
     with open_memory() as memory:
         reply = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)
     if as_json:
@@ -47,7 +47,7 @@ def enqueue_compress(
 def compress(
     from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
 ) -> None:
-    """Distil all that is pending in a layer, and follow the job. Exits 1 unless it is done."""
+    """Distill all that is pending in a layer, and follow the job. Exits 1 unless it is done."""
     from nested_memory import workers
 
     with open_memory() as memory:

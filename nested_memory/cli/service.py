@@ -30,7 +30,7 @@ def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
     if done.key_file:
         output.say(f"Saved this shell's API key in {done.key_file}, which only you can read.")
     elif settings.provider in ("auto", "anthropic") and not credentials.find(settings):
-        output.note("There is no API key, so no model will distil. Set one and install again.")
+        output.note("There is no API key, so no model will distill. Set one and install again.")
     if done.started:
         output.say(f"Started under {done.manager}. Its log is {settings.log}")
     else:

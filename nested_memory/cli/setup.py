@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_MENU = """Who should distil your notes?
+_MENU = """Who should distill your notes?
   auto        anthropic when there is an API key, otherwise offline
   anthropic   the Anthropic API, billed to your ANTHROPIC_API_KEY
   claude-cli  Claude Code, which spends your subscription
@@ -28,7 +28,7 @@ def setup(
         bool, typer.Option("--dry-run", help="Only show what would change.")
     ] = False,
     provider: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"Who distils: {', '.join(PROVIDERS)}.")
+        str | None, typer.Option(metavar="NAME", help=f"Who distills: {', '.join(PROVIDERS)}.")
     ] = None,
 ) -> None:
     """Connect the memory to Claude Code, Claude Desktop and OpenClaw."""
@@ -95,5 +95,5 @@ def _carry_out(plan: "Plan", *, yes: bool) -> None:
             failures.append(f"- {step.summary}: {error}")
     if failures:
         raise NestedMemoryError(
-            "\n".join(["All was done except this. Mend it and run again.", *failures])
+            "\n".join(["All was done except this. Fix it and run again.", *failures])
         )

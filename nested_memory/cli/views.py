@@ -110,7 +110,7 @@ def stats(reply: Json) -> None:
 
 def entities(reply: Json) -> None:
     if not reply["entities"]:
-        output.note("No entities found. A model finds them as it distils notes.")
+        output.note("No entities found. A model finds them as it distills notes.")
         return
     output.table(
         ("mentions", "type", "name"),

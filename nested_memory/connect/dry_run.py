@@ -16,16 +16,16 @@ from nested_memory.transfer import migration
 @contextmanager
 def opened(settings: Settings) -> Iterator[Context]:
     with connection.explained(settings.db):
-        stand_in = _stand_in(settings.db)
-    if stand_in is None:
+        preview = _preview(settings.db)
+    if preview is None:
         with opening.opened(settings) as ctx:
             yield ctx
     else:
-        with closing(stand_in):
-            yield opening.enter_project(Context(stand_in, settings))
+        with closing(preview):
+            yield opening.enter_project(Context(preview, settings))
 
 
-def _stand_in(path: Path) -> Database | None:
+def _preview(path: Path) -> Database | None:
     """In memory, what opening the file would make of it. None if that would not change it."""
     if not path.exists():
         db = copies.in_memory(path, None)

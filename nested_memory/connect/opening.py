@@ -14,11 +14,11 @@ from nested_memory.store import connection, original, projects, schema
 
 
 def open_context(
-    settings: Settings, *, now: Clock = utc_now, patience: float = connection.PATIENCE
+    settings: Settings, *, now: Clock = utc_now, timeout: float = connection.TIMEOUT
 ) -> Context:
     """Open, create or migrate the database. The caller closes `db`. There is no project yet."""
     with connection.explained(settings.db):
-        db = connection.connect(settings.db, patience)
+        db = connection.connect(settings.db, timeout)
         try:
             if original.holds(db):
                 from nested_memory.transfer import migration  # Once in a database's life.

@@ -8,7 +8,7 @@ from nested_memory.config import Settings
 from nested_memory.context import Context
 from nested_memory.store import connection, projects, schema
 
-PATIENCE = 0.1
+TIMEOUT = 0.1
 
 
 @contextmanager
@@ -16,13 +16,13 @@ def reading(settings: Settings, folder: str) -> Iterator[Context]:
     """Rebuilding the index and renaming a project are left to processes that have the time."""
     with (
         connection.explained(settings.db),
-        closing(connection.connect(settings.db, PATIENCE)) as db,
+        closing(connection.connect(settings.db, TIMEOUT)) as db,
     ):
         if not schema.is_readable(db):
             from nested_memory.connect.opening import open_context
 
             # This migrates it, waits for whoever is creating it, or says why it cannot be used.
-            open_context(settings, patience=5 * PATIENCE).db.close()
+            open_context(settings, timeout=5 * TIMEOUT).db.close()
         name, former = project_of(settings, folder)
         yield Context(db, settings, former if former and projects.exists(db, former) else name)
 

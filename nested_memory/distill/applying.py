@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from nested_memory.context import Context
 from nested_memory.distill import conflicts
 from nested_memory.distill.batch import Batch
-from nested_memory.distill.batching import stand_ins
+from nested_memory.distill.batching import fallback_facts
 from nested_memory.distill.verification import IMPORTANT, MAX_LABELS, Item, Verdict
 from nested_memory.memories import superseding, writing
-from nested_memory.model import Digester, Memory
+from nested_memory.model import Distiller, Memory
 from nested_memory.providers.base import CUT_OFF
 from nested_memory.store import backlog, lineage
 from nested_memory.store import memories as memory_store
@@ -37,7 +37,7 @@ def still_stands(db: Database, batch: Batch) -> bool:
     )
 
 
-def apply(ctx: Context, batch: Batch, verdict: Verdict, digester: Digester) -> Outcome:
+def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) -> Outcome:
     """Inside the caller's transaction, after `still_stands`."""
     outcome = Outcome()
     passed = [each for each in batch.inputs if each.id not in verdict.failed]
@@ -52,7 +52,7 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, digester: Digester) -> O
         claims = _store(ctx.db, batch, replace(verdict, items=verdict.items + verbatim), outcome)
         now, fate = ctx.now(), "promoted" if verbatim else "set_aside"
         memory_store.update(
-            ctx.db, [each.id for each in passed], digested_at=now, digested_by=digester
+            ctx.db, [each.id for each in passed], digested_at=now, digested_by=distiller
         )
         memory_store.update(
             ctx.db, [each.id for each in given_up], digested_at=now, digested_by="set_aside"
@@ -76,8 +76,8 @@ def _plan_repairs(db: Database, batch: Batch, verdict: Verdict) -> list[Memory]:
 
 def _word_for_word(batch: Batch, note: Memory) -> Item:
     shown = (*batch.known, *batch.inputs)
-    rivals = tuple(each for each in shown if contradicts(note.content, each.content))
-    return Item(note.content, sources=(note,), replaces=rivals)
+    conflicting = tuple(each for each in shown if contradicts(note.content, each.content))
+    return Item(note.content, sources=(note,), replaces=conflicting)
 
 
 def _annotate(db: Database, item: Item) -> conflicts.Claim:
@@ -90,7 +90,7 @@ def _annotate(db: Database, item: Item) -> conflicts.Claim:
 
 
 def _store(db: Database, batch: Batch, verdict: Verdict, outcome: Outcome) -> list[conflicts.Claim]:
-    provisional = {fact.id: fact for note in batch.inputs for fact in stand_ins(db, note)}
+    provisional = {fact.id: fact for note in batch.inputs for fact in fallback_facts(db, note)}
     # A fact that is already there in the same words gains evidence, and no twin.
     facts = {wording(each.content): each for each in (*provisional.values(), *batch.known)}
     supported = list(verdict.confirmed)
@@ -146,12 +146,12 @@ def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> 
 
 
 def _hand_over(
-    db: Database, stand_in: Memory, supported: list[tuple[Memory, tuple[Memory, ...]]]
+    db: Database, fallback: Memory, supported: list[tuple[Memory, tuple[Memory, ...]]]
 ) -> None:
     """A word-for-word fact gives way to what a model has now made of its notes."""
-    notes = lineage.source_ids(db, stand_in.id)
+    notes = lineage.source_ids(db, fallback.id)
     for memory, sources in supported:
         if any(each.id in notes for each in sources):
             lineage.link(db, memory.id, notes)
-            superseding.retire(db, stand_in, memory)
+            superseding.retire(db, fallback, memory)
             return

@@ -52,7 +52,7 @@ def next_batch(ctx: Context, project: str, queue: Queue) -> Batch | None:
         )
 
 
-def stand_ins(db: Database, note: Memory) -> list[Memory]:
+def fallback_facts(db: Database, note: Memory) -> list[Memory]:
     """The word-for-word facts that were made of a note while there was no model."""
     if note.digested_by != "offline":
         return []
@@ -72,9 +72,9 @@ def estimate_tokens(characters: int, notes: int) -> int:
 
 
 def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]:
-    # A model that saw a stale memory or a stand-in would confirm it, and not write it anew.
+    # A model that saw a stale memory or a fallback fact would confirm it, and not write it anew.
     hidden = {each.id for each in inputs}
-    hidden |= {fact.id for note in inputs for fact in stand_ins(ctx.db, note)}
+    hidden |= {fact.id for note in inputs for fact in fallback_facts(ctx.db, note)}
     candidates = _candidates(ctx, inputs, queue.to_layer)
     shown = {each.id: each for each in candidates if each.id not in hidden and not each.stale}
     best = _fitting(list(shown.values())[:MAX_KNOWN], MAX_KNOWN_CHARS, counted=KNOWN_LENGTH)

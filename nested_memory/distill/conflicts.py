@@ -26,7 +26,7 @@ def settle(db: Database, batch: Batch, claims: Sequence[Claim]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for memory, replaces in sorted(claims, key=lambda claim: lineage.as_of(db, claim.memory)):
         for named in replaces:
-            counts.update(_contest(db, memory, rival) for rival in _rivals(db, memory, named))
+            counts.update(_contest(db, memory, other) for other in _conflicting(db, memory, named))
     if batch.to_layer == TOP_LAYER and claims:
         counts["superseded"] += _trim_profile(db, claims[-1].memory.project)
     del counts["settled"]
@@ -39,10 +39,10 @@ def retire_rebuilt(db: Database, project: str) -> None:
         memory = memory_store.find(db, each.id)
         sources = lineage.sources(db, memory.id)
         if memory.current and not any(s.pending or (s.stale and s.current) for s in sources):
-            superseding.retire(db, memory, _heir(db, memory, sources))
+            superseding.retire(db, memory, _successor(db, memory, sources))
 
 
-def _rivals(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
+def _conflicting(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
     """The memories that are meant when a reply says that `memory` replaces `named`.
 
     This is lazy, since each contest bears on who is left for the next.
@@ -50,9 +50,9 @@ def _rivals(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
     if named.layer == memory.layer:
         yield named
         # Two changes in one batch both name the known value, and the later one must win.
-        heir = lineage.latest(db, named.id)
-        if memory.layer == 2 and _is_another_value(db, memory, heir):
-            yield heir
+        successor = lineage.latest(db, named.id)
+        if memory.layer == 2 and _is_another_value(db, memory, successor):
+            yield successor
     elif named.layer == 1:  # Above L2, a memory derives from its inputs and does not replace them.
         facts = [each for each in lineage.derived(db, named.id) if each.id != memory.id]
         yield from (fact for fact in facts if _restates(fact, named, memory))
@@ -60,10 +60,10 @@ def _rivals(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
             yield named
 
 
-def _contest(db: Database, memory: Memory, rival: Memory) -> str:
+def _contest(db: Database, memory: Memory, other: Memory) -> str:
     """The older of the two becomes history, unless it is pinned. Returns what to count."""
-    newer = lineage.as_of(db, memory) >= lineage.as_of(db, rival)
-    winner, loser = (memory, rival) if newer else (rival, memory)
+    newer = lineage.as_of(db, memory) >= lineage.as_of(db, other)
+    winner, loser = (memory, other) if newer else (other, memory)
     winner, loser = lineage.latest(db, winner.id), memory_store.find(db, loser.id)
     if not loser.current or winner.id == loser.id:
         return "settled"
@@ -103,7 +103,7 @@ def _terms(memory: Memory) -> set[str]:
     return text.key_terms(memory.content)
 
 
-def _heir(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory | None:
+def _successor(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory | None:
     """What was rebuilt from the same sources, or else the change that made the memory stale."""
     now_standing = [lineage.latest(db, each.id) for each in sources]
     rebuilt = Counter(

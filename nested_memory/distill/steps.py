@@ -39,7 +39,7 @@ class _Work(NamedTuple):
 
 
 def has_work(ctx: Context, provider_is_model: bool, project: str | None, layer: int) -> bool:
-    """Whether a job on this layer would distil anything. None is every project."""
+    """Whether a job on this layer would distill anything. None is every project."""
     return any(_work(ctx, provider_is_model, each, layer) for each in _projects(ctx, project))
 
 

@@ -23,7 +23,7 @@ def enqueue(settings: Settings, folder: str, args: Json, *, at_once: bool) -> No
     delay = 0 if at_once else inbox.pause(settings)
     inbox.request(settings, readonly.project_of(settings, folder).name, args, delay)
     try:
-        ctx = open_context(settings, patience=readonly.PATIENCE)
+        ctx = open_context(settings, timeout=readonly.TIMEOUT)
         with closing(ctx.db), connection.explained(settings.db):
             capture.hand_over(enter_project(ctx, folder), workers.submit)
     except DatabaseUnusable as error:

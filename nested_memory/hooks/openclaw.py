@@ -36,7 +36,7 @@ def turn(payload: Json) -> Json:
     session_id, folder = text(payload, "session_id"), text(payload, "cwd")
     if not (isinstance(history, list) and enqueueing.is_wanted(settings, folder)):
         return {}
-    ctx = open_context(settings, patience=10)  # The user is not waiting for this hook.
+    ctx = open_context(settings, timeout=10)  # The user is not waiting for this hook.
     with closing(ctx.db):
         any_new = sources.Spool(ctx, session_id).add(openclaw.read(session_id, history))
     if any_new:

@@ -1,4 +1,4 @@
-"""Examine every part, and say how to mend what is wrong."""
+"""Examine every part, and say how to fix what is wrong."""
 
 import stat
 import sys
@@ -24,7 +24,7 @@ def examine() -> list[Check]:
     try:
         settings = load_settings()
     except NestedMemoryError as error:
-        return [Check("settings", "fail", str(error), "Nothing else runs until this is mended.")]
+        return [Check("settings", "fail", str(error), "Nothing else runs until this is fixed.")]
     try:
         with opened(settings) as ctx:
             found = [check for examiner in _EXAMINERS if (check := examiner(ctx))]

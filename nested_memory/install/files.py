@@ -155,4 +155,4 @@ def _format(document: Json, *, like: str) -> str:
 
 
 def _refusal(path: Path, cause: object) -> NestedMemoryError:
-    return NestedMemoryError(f"Cannot use {path} as JSON settings: {cause}. Mend it and try again.")
+    return NestedMemoryError(f"Cannot use {path} as JSON settings: {cause}. Fix it and try again.")

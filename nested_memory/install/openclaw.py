@@ -29,7 +29,7 @@ _ID = "nested-memory"
 _PLUGIN = resources.files("nested_memory.integrations") / "openclaw"
 _SLOT = "plugins.slots.memory"
 _LAUNCHER = "launcher.json"
-_PATIENCE = 300
+_TIMEOUT = 300
 _REQUIRED = {
     # After an earlier uninstall, `plugins install` leaves the plugin off and out of the slot.
     _SLOT: _ID,
@@ -153,7 +153,7 @@ def _run(*words: str, tolerate: str | None = None) -> str:
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise NestedMemoryError(f"{shown} did not run to its end: {error}") from error

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
+from nested_memory import paths
 from nested_memory.config import Settings
 from nested_memory.connect.opening import open_context
 from nested_memory.errors import NestedMemoryError
@@ -62,7 +63,7 @@ def checks(settings: Settings) -> list[Check]:
         try:
             found += host.checks(settings) if host.is_present() else []
         except (NestedMemoryError, OSError) as error:
-            found.append(Check(host.NAME, "fail", str(error), "Mend that, then run `nmem setup`."))
+            found.append(Check(host.NAME, "fail", str(error), "Fix that, then run `nmem setup`."))
     nothing = "found no Claude Code, Claude Desktop or OpenClaw"
     return found or [Check("hosts", "warn", nothing, launcher.RUN_SETUP)]
 

@@ -13,7 +13,7 @@ from nested_memory.model import Json
 def call(memory: NestedMemory, name: str, given: Mapping[str, object]) -> str:
     """The reply, as compact JSON."""
     if name not in TOOLS:
-        raise validate.refusal("The tool's name", f"one of {', '.join(TOOLS)}", name)
+        raise validate.error("The tool's name", f"one of {', '.join(TOOLS)}", name)
     tool = TOOLS[name]
     arguments = _arguments(tool, given)
     memory = memory.in_project(arguments.pop("project", None))

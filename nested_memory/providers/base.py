@@ -54,7 +54,7 @@ class Provider(Protocol):
 
 
 class Outage(NestedMemoryError):
-    """The model cannot answer now. Waiting mends it."""
+    """The model cannot answer now. Waiting fixes it."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)

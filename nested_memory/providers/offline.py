@@ -39,10 +39,12 @@ class Offline:
         reply: Json = {"memories": [], "skipped": []}
         for key, notes in repeats.items():
             text, ids = notes[-1]["text"], [each["id"] for each in notes]
-            rivals = [each["id"] for each in (*known, *inputs) if contradicts(text, each["text"])]
+            conflicting = [
+                each["id"] for each in (*known, *inputs) if contradicts(text, each["text"])
+            ]
             repeated = (len(notes) > 1 or key in said_before) and not _is_talk(text)
-            if rivals or repeated or any(map(_is_lasting, notes)):
-                reply["memories"].append({"text": text, "sources": ids, "replaces": rivals})
+            if conflicting or repeated or any(map(_is_lasting, notes)):
+                reply["memories"].append({"text": text, "sources": ids, "replaces": conflicting})
             else:
                 reply["skipped"] += ids
         return Reply(reply)

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nested_memory.search.query_terms import NAMED, Clues
+from nested_memory.search.query_terms import NAMED, QueryTerms
 from nested_memory.store.index import NOTABLE, Postings
 
 BUDGET = 3_000
@@ -31,39 +31,41 @@ class _Probe(NamedTuple):
     terms: list[str]
 
 
-def find(postings: Postings, clues: Clues, wanted: int, budget: float | None = None) -> list[int]:
+def find(
+    postings: Postings, wanted_terms: QueryTerms, wanted: int, budget: float | None = None
+) -> list[int]:
     """The most promising memories, and among equals the last stored."""
-    rare, common = _divide(_probes(clues), postings.size, budget or BUDGET)
-    promise: dict[int, float] = {}
+    rare, common = _divide(_probes(wanted_terms), postings.size, budget or BUDGET)
+    scores: dict[int, float] = {}
     least = NEGLIGIBLE * rare[0].weight if rare else 0
     for probe in rare:
-        if probe.weight >= least or len(promise) < wanted:
-            _credit(promise, postings.matching(probe.terms), probe.weight)
+        if probe.weight >= least or len(scores) < wanted:
+            _credit(scores, postings.matching(probe.terms), probe.weight)
     # An old decision must not lose its place to a crowd of newer notes with the same words.
-    tie_break = [_Probe(0, _NUDGE, [NOTABLE])] if NOTABLE in clues.counts else []
-    if len(promise) > wanted:
+    tie_break = [_Probe(0, _NUDGE, [NOTABLE])] if NOTABLE in wanted_terms.counts else []
+    if len(scores) > wanted:
         rare_terms = [term for probe in rare if probe.weight >= least for term in probe.terms]
         telling = [probe for probe in common if probe.weight >= least]
         for probe in telling[:COMMON_PROBES] + tie_break:
-            _credit(promise, postings.matching(probe.terms, rare_terms), probe.weight)
-    best = _best(promise, wanted)
+            _credit(scores, postings.matching(probe.terms, rare_terms), probe.weight)
+    best = _best(scores, wanted)
     if common:
-        rivals = [promise[seq] for seq in best]
-        others = _with_common_terms(postings, common, tie_break, rivals, wanted)
+        best_scores = [scores[seq] for seq in best]
+        others = _with_common_terms(postings, common, tie_break, best_scores, wanted)
         best += _best({seq: others[seq] for seq in others.keys() - best}, wanted)
     return best
 
 
-def _probes(clues: Clues) -> list[_Probe]:
+def _probes(wanted_terms: QueryTerms) -> list[_Probe]:
     """One for each clue's own terms, and one for its stand-ins."""
     probes = []
-    for clue in clues.each:
+    for clue in wanted_terms.each:
         # A name multiplies what the other clues earn.
-        weight = clue.weight + (NAMED * clues.each[0].weight if clue.kind == "name" else 0)
+        weight = clue.weight + (NAMED * wanted_terms.each[0].weight if clue.kind == "name" else 0)
         own = [form for form, strength in clue.forms.items() if strength == 1]
         others = [form for form, strength in clue.forms.items() if strength < 1]
         for terms in filter(None, (own, others)):
-            cost = sum(clues.counts[term] for term in terms)
+            cost = sum(wanted_terms.counts[term] for term in terms)
             probes.append(_Probe(cost, weight * max(clue.forms[term] for term in terms), terms))
     return probes
 
@@ -86,7 +88,7 @@ def _with_common_terms(
     postings: Postings,
     common: list[_Probe],
     tie_break: list[_Probe],
-    rivals: list[float],
+    best_scores: list[float],
     wanted: int,
 ) -> dict[int, float]:
     """Memories that hold all the common terms, then all but the least, and at last any."""
@@ -94,8 +96,8 @@ def _with_common_terms(
     for kept in range(min(len(common), _LONGEST_CONJUNCTION), -1, -1):
         groups = [probe.terms for probe in common[:kept]]
         weight = sum(probe.weight for probe in common[:kept])
-        as_good = len(found) + sum(rival >= weight for rival in rivals)
-        if as_good >= wanted // 2 and max(len(found), len(rivals)) >= wanted:
+        as_good = len(found) + sum(score >= weight for score in best_scores)
+        if as_good >= wanted // 2 and max(len(found), len(best_scores)) >= wanted:
             break
         groups = groups or [[term for probe in common for term in probe.terms]]
         seqs = postings.matching(*groups, limit=wanted * _TIES)
@@ -106,18 +108,18 @@ def _with_common_terms(
     return found
 
 
-def _best(promise: dict[int, float], wanted: int) -> list[int]:
-    if len(promise) <= wanted:
-        return list(promise)
-    ranked = sorted(promise, key=promise.__getitem__, reverse=True)
-    cut = promise[ranked[wanted - 1]]
-    start = bisect_left(ranked, -cut, key=lambda seq: -promise[seq])
-    end = bisect_right(ranked, -cut, key=lambda seq: -promise[seq])
+def _best(scores: dict[int, float], wanted: int) -> list[int]:
+    if len(scores) <= wanted:
+        return list(scores)
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    cut = scores[ranked[wanted - 1]]
+    start = bisect_left(ranked, -cut, key=lambda seq: -scores[seq])
+    end = bisect_right(ranked, -cut, key=lambda seq: -scores[seq])
     return ranked[:start] + sorted(ranked[start:end], reverse=True)[: (wanted - start) * _TIES]
 
 
-def _credit(promise: dict[int, float], seqs: Iterable[int], weight: float) -> None:
+def _credit(scores: dict[int, float], seqs: Iterable[int], weight: float) -> None:
     credited = dict.fromkeys(seqs, weight)
-    for seq in credited.keys() & promise.keys():
-        credited[seq] += promise[seq]
-    promise.update(credited)
+    for seq in credited.keys() & scores.keys():
+        credited[seq] += scores[seq]
+    scores.update(credited)

@@ -67,7 +67,7 @@ def purge(db: Database) -> None:
 
 
 def problems(db: Database) -> list[str]:
-    """What is wrong with the index. `rebuild` mends all of it."""
+    """What is wrong with the index. `rebuild` fixes all of it."""
     found = []
     if count := index.mismatches(db):
         found.append(f"The search index is out of step with {count:,} of the memories.")

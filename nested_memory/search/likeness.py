@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from nested_memory.context import Context
 from nested_memory.model import Memory
 from nested_memory.search import candidates, query_terms, scoring
-from nested_memory.search.query_terms import Clue, Clues
+from nested_memory.search.query_terms import QueryTerm, QueryTerms
 from nested_memory.store import index
 from nested_memory.store.index import Filter, Postings
 from nested_memory.text import english
@@ -32,12 +32,14 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
         counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.TOTAL_LENGTH, *shares])
         total = counts[index.DOCUMENTS]
         each = [
-            Clue("word", {term: 1.0}, share * query_terms.rarity(counts[term], total))
+            QueryTerm("word", {term: 1.0}, share * query_terms.idf(counts[term], total))
             for term, share in shares.items()
             if counts.get(term, 0) and postings.matching([term], limit=1)
         ]
         each.sort(key=lambda clue: clue.weight, reverse=True)
-        wanted = Clues(each[:_MAX_TERMS], counts, counts.get(index.TOTAL_LENGTH, 0) / total or 1)
+        wanted = QueryTerms(
+            each[:_MAX_TERMS], counts, counts.get(index.TOTAL_LENGTH, 0) / total or 1
+        )
         found = candidates.find(postings, wanted, limit * 5, budget=50_000)
         evidence = scoring.score(ctx.db, wanted, found)
         best = sorted(found, key=lambda seq: evidence[seq].words, reverse=True)[:limit]

@@ -1,4 +1,4 @@
-"""Read a query as clues: the words, names and dates to look for, and what each is worth."""
+"""Read a query as weighted terms: the words, names and dates to look for, and what each is worth."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from nested_memory.text import terms as text
 LIGHT_WORD = 0.4
 IDENTIFIER_PART = 0.6
 SPELLING = 0.3
-SINGLE_SIGN = 0.8
+SINGLE_CHARACTER = 0.8
 SYNONYM = 0.8
 KIN = 0.4
 MISSPELT = 0.7
@@ -25,7 +25,7 @@ DATE_WORD = 0.4
 NAMED = 0.75
 """What a memory gains for opening with a name in the query, as a share of what else it earns."""
 
-_MAX_CLUES = 48
+_MAX_TERMS = 48
 _MAX_KIN = 4
 _SHORTEST_ROOT = 5  # "Care" is no kin of "career", nor "post" of "postgres".
 _LONG_PARTICLES = ("에서", "으로", "에는", "에도", "까지", "부터", "이랑")  # Korean
@@ -34,21 +34,21 @@ _SHORT_HASH = range(7, 13)
 _HEX = "0123456789abcdef"
 
 
-class Clue(NamedTuple):
+class QueryTerm(NamedTuple):
     kind: Literal["word", "name", "date"]
     forms: dict[str, float]
     """The terms that satisfy it, and how fully."""
     weight: float
 
 
-class Clues(NamedTuple):
-    each: list[Clue]
+class QueryTerms(NamedTuple):
+    each: list[QueryTerm]
     counts: Mapping[str, int]
     """How many memories hold each form."""
     mean_length: float
 
 
-def rarity(count: int, total: int) -> float:
+def idf(count: int, total: int) -> float:
     """BM25's inverse document frequency, in the form that stays positive."""
     return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
 
@@ -62,7 +62,7 @@ def emphasis(query: str) -> dict[str, float]:
     return {term: s for term, s in shares.items() if not text.is_function(term)} or shares
 
 
-def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -> Clues:
+def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -> QueryTerms:
     """Every clue that some memory satisfies, the weightiest first. See `periods` for `days`."""
     shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
     for term in shares.keys() & text.terms(date_words):
@@ -72,23 +72,23 @@ def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -
     counts = index.document_counts(db, wanted)
     total = counts.get(index.DOCUMENTS, 0)
 
-    clues: list[Clue] = []
-    for term in sorted(shares, key=lambda term: term not in counts)[: 10 * _MAX_CLUES]:
+    found: list[QueryTerm] = []
+    for term in sorted(shares, key=lambda term: term not in counts)[: 10 * _MAX_TERMS]:
         forms = {term: 1.0} if term in counts else {}
-        if len(shares) <= _MAX_CLUES:  # A long query has words enough without guesses.
+        if len(shares) <= _MAX_TERMS:  # A long query has words enough without guesses.
             forms |= _other_forms(db, term, counts)
-        clues += _word_clues(term, shares[term], forms, counts)
+        found += _word_terms(term, shares[term], forms, counts)
     busy = {day: strength for day, strength in days.items() if day in counts}
-    if busy and (clues or not _has_subject(shares)):  # Else all that happened then is beside it.
-        clues.append(Clue("date", busy, DATE * rarity(sum(counts[day] for day in busy), total)))
-    clues.sort(key=lambda clue: clue.weight, reverse=True)
+    if busy and (found or not _has_subject(shares)):  # Else all that happened then is beside it.
+        found.append(QueryTerm("date", busy, DATE * idf(sum(counts[day] for day in busy), total)))
+    found.sort(key=lambda clue: clue.weight, reverse=True)
     mean_length = counts.get(index.TOTAL_LENGTH, 0) / (total or 1)
-    return Clues(clues[:_MAX_CLUES], counts, mean_length or 1)
+    return QueryTerms(found[:_MAX_TERMS], counts, mean_length or 1)
 
 
-def without_names(query: str, clues: Clues) -> str:
-    """The query less its name clues, which would make all that a person said seem close to it."""
-    names = {form for clue in clues.each if clue.kind == "name" for form in clue.forms}
+def without_names(query: str, found: QueryTerms) -> str:
+    """The query less its names, which would make all that a person said seem close to it."""
+    names = {form for clue in found.each if clue.kind == "name" for form in clue.forms}
     return " ".join(
         word
         for word in query.split()
@@ -98,12 +98,12 @@ def without_names(query: str, clues: Clues) -> str:
 
 def _shares(word: str) -> Iterator[tuple[str, float]]:
     terms = text.terms_of(word)
-    if text.is_unspaced(word):
+    if text.is_cjk(word):
         for term in terms:
             if len(term) > 1:
                 yield term, 1.0
             elif _may_be_a_word(term, word):
-                yield term, SINGLE_SIGN
+                yield term, SINGLE_CHARACTER
         return
     for position, term in enumerate(terms, start=1):
         share = 1.0 if position == len(terms) else IDENTIFIER_PART
@@ -128,26 +128,26 @@ def _has_subject(shares: Mapping[str, float]) -> bool:
 
 
 def _is_subject(term: str) -> bool:
-    if text.is_unspaced(term):  # Any pair with a particle in it may straddle two words.
+    if text.is_cjk(term):  # Any pair with a particle in it may straddle two words.
         return not any(sign in _WHAT_HAPPENED or text.is_particle(sign) for sign in term)
     return term.isascii() and term not in english.common_stems()
 
 
-def _word_clues(
+def _word_terms(
     term: str, share: float, forms: dict[str, float], counts: Mapping[str, int]
-) -> Iterator[Clue]:
+) -> Iterator[QueryTerm]:
     if not forms:
         return
     total = counts[index.DOCUMENTS]
-    own = rarity(counts.get(term) or max(counts[form] for form in forms), total)
+    own = idf(counts.get(term) or max(counts[form] for form in forms), total)
     # A stand-in that is commoner than the word itself proves less.
-    forms = {form: s * min(1, rarity(counts[form], total) / own) for form, s in forms.items()}
+    forms = {form: s * min(1, idf(counts[form], total) / own) for form, s in forms.items()}
     weight = share * own
     label = LABEL_MARK + term
     if label in counts and counts[label] * 3 >= counts.get(term, 0):
-        yield Clue("name", {label: 1.0}, weight * (1 - NAME_IN_TEXT))
+        yield QueryTerm("name", {label: 1.0}, weight * (1 - NAME_IN_TEXT))
         weight *= NAME_IN_TEXT
-    yield Clue("word", forms, weight)
+    yield QueryTerm("word", forms, weight)
 
 
 def _other_forms(db: Database, term: str, counts: dict[str, int]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""A search from end to end: clues, candidates, scores, boosts, and what to show for each."""
+"""A search from end to end: terms, candidates, scores, boosts, and what to show for each."""
 
 from collections.abc import Iterable, Mapping
 
@@ -24,7 +24,7 @@ SUPERSEDED = -0.3
 
 _FAINT = 0.1  # Below this share of the best score, a hit must have a word of the query.
 _NOTABLE = 0.04  # About what importance and layer will add once the memory is read.
-_LONGEST_UNSPACED_WORD = 4
+_LONGEST_CJK_WORD = 4
 _WIDENINGS = (1, 5, 25)
 _SPARE_FINALISTS = 5
 
@@ -47,11 +47,11 @@ class _Search:
     def __init__(self, ctx: Context, query: Query, within: Filter) -> None:
         self.db, self.query, self.within = ctx.db, query, within
         period = periods.find(query.text, ctx.now(), lambda: index.years(ctx.db))
-        self.clues = query_terms.read(ctx.db, query.text, periods.terms(period), period.wording)
+        self.terms = query_terms.read(ctx.db, query.text, periods.terms(period), period.wording)
         self.boosts = Boosts(query.text, ctx.now())
         self.closeness: dict[int, float] = {}
         if ctx.settings.semantic_model:
-            subject = query_terms.without_names(query.text, self.clues)
+            subject = query_terms.without_names(query.text, self.terms)
             self.closeness = semantic.closest(ctx, subject, within)
 
     def hits(self) -> list[Hit]:
@@ -60,9 +60,9 @@ class _Search:
         postings = Postings(self.db, self.within)
         for widening in _WIDENINGS:
             wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
-            seeds = {*candidates.find(postings, self.clues, wanted), *self.closeness}
+            seeds = {*candidates.find(postings, self.terms, wanted), *self.closeness}
             leads = 0 if _is_one_word(self.query.text) else (limit + LEADS) * widening
-            evidence = scoring.score(self.db, self.clues, seeds, leads)
+            evidence = scoring.score(self.db, self.terms, seeds, leads)
             self._add_meaning(evidence)
             best = self._finalists(evidence, finalists)
             memories = index.memories(self.db, best).values()
@@ -135,9 +135,9 @@ class _Search:
         }
         if not facts:
             return None
-        matching = scoring.score(self.db, self.clues, facts.keys())
+        matching = scoring.score(self.db, self.terms, facts.keys())
         for seq, fact in sorted(matching.items(), key=lambda item: -item[1].score()):
-            lacking = [self.clues.each[clue] for clue in evidence.held.keys() - fact.held.keys()]
+            lacking = [self.terms.each[clue] for clue in evidence.held.keys() - fact.held.keys()]
             everyday = all(english.common_stems().intersection(clue.forms) for clue in lacking)
             if fact.score() and everyday and len(lacking) <= len(fact.held):
                 return facts[seq]
@@ -147,7 +147,7 @@ class _Search:
 def _is_one_word(query: str) -> bool:
     """Who asks for one word wants the memories that hold it, and not their neighbours."""
     first, *others = text.words(query) or ["-"]
-    return not others and not (text.is_unspaced(first) and len(first) > _LONGEST_UNSPACED_WORD)
+    return not others and not (text.is_cjk(first) and len(first) > _LONGEST_CJK_WORD)
 
 
 def _order(hit: Hit) -> tuple[float, float, int]:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from nested_memory.context import Context
 from nested_memory.model import Memory
 from nested_memory.search import candidates, query_terms
-from nested_memory.search.query_terms import Clue, Clues
+from nested_memory.search.query_terms import QueryTerm, QueryTerms
 from nested_memory.store import index
 from nested_memory.store.index import Filter, Postings
 from nested_memory.text import english
@@ -72,7 +72,7 @@ def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]
 
     in_order = [term for term in text.terms(prompt) if not text.is_function(term)]
     pairs = {f" {a} {b} " for a, b in pairwise(in_order) if a in known and b in known}
-    wanted = Clues([Clue("word", {term: 1.0}, known[term]) for term in known], counts, 1)
+    wanted = QueryTerms([QueryTerm("word", {term: 1.0}, known[term]) for term in known], counts, 1)
     documents = index.read(ctx.db, candidates.find(postings, wanted, _CANDIDATES))
     shared = {
         seq: _in_common(known, pairs, terms, length) for seq, _, length, terms, _ in documents
@@ -93,7 +93,7 @@ def _worth(prompt: str) -> dict[str, float]:
     for word in text.words(prompt):
         terms = text.terms_of(word)
         for term in terms:
-            if text.is_unspaced(word):  # Each sign is in up to three terms.
+            if text.is_cjk(word):  # Each sign is in up to three terms.
                 value = 0.1 if len(term) == 1 else 0.5
             else:
                 value = COMMON_WORD if _is_everyday(term) else 1
@@ -110,9 +110,9 @@ def _is_everyday(term: str) -> bool:
 def _in_this_database(worth: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, float]:
     """A word that is in one memory of 25 keeps its worth. A rarer one gains a little."""
     total = max(counts.get(index.DOCUMENTS, 0), _SMALL_DATABASE)
-    usual = query_terms.rarity(total // 25, total)
-    rarities = {term: query_terms.rarity(counts.get(term, 1), total) / usual for term in worth}
-    return {term: worth[term] * rarity**0.4 for term, rarity in rarities.items()}
+    usual = query_terms.idf(total // 25, total)
+    idfs = {term: query_terms.idf(counts.get(term, 1), total) / usual for term in worth}
+    return {term: worth[term] * idf**0.4 for term, idf in idfs.items()}
 
 
 def _floor(said: float, memories: int) -> float:

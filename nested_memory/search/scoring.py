@@ -1,8 +1,8 @@
-"""Score documents against clues: BM25, in which a note may borrow a word from its neighbours."""
+"""Score documents with BM25, and boost a note for the words of its neighbours."""
 
 from collections.abc import Collection, Iterable
 
-from nested_memory.search.query_terms import NAMED, Clues
+from nested_memory.search.query_terms import NAMED, QueryTerms
 from nested_memory.store import index
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
@@ -41,25 +41,27 @@ class Evidence:
         return earned | {"name": self.name and self.score() - sum(earned.values())}
 
 
-def score(db: Database, clues: Clues, seqs: Collection[int], leads: int = 0) -> dict[int, Evidence]:
+def score(
+    db: Database, wanted_terms: QueryTerms, seqs: Collection[int], leads: int = 0
+) -> dict[int, Evidence]:
     """Evidence for these memories, and for the notes around the best `leads` of them."""
-    found = _match(clues, index.read(db, seqs))
+    found = _match(wanted_terms, index.read(db, seqs))
     if leads:
         best = sorted(found, key=lambda seq: found[seq].score(), reverse=True)[:leads]
         around = {seq + step for seq in best if found[seq].thread for step in NEIGHBOURS}
-        found |= _match(clues, index.read(db, around - found.keys()))
-        _lend(found, [clue.weight for clue in clues.each])
+        found |= _match(wanted_terms, index.read(db, around - found.keys()))
+        _lend(found, [clue.weight for clue in wanted_terms.each])
     return found
 
 
-def _match(clues: Clues, documents: Iterable[Document]) -> dict[int, Evidence]:
+def _match(wanted_terms: QueryTerms, documents: Iterable[Document]) -> dict[int, Evidence]:
     """The hot loop of a search. `in` on a string is several times faster than splitting it."""
     forms = [
         (f" {form} ", (position, strength, clue.kind, clue.weight * strength))
-        for position, clue in enumerate(clues.each)
+        for position, clue in enumerate(wanted_terms.each)
         for form, strength in sorted(clue.forms.items(), key=lambda form: -form[1])
     ]
-    fixed, per_term = 1 - LENGTH_PENALTY, LENGTH_PENALTY / clues.mean_length
+    fixed, per_term = 1 - LENGTH_PENALTY, LENGTH_PENALTY / wanted_terms.mean_length
     found = {}
     for seq, thread, length, terms, questions in documents:
         found[seq] = evidence = Evidence(thread, terms)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from nested_memory.model import LAYER_NAMES, Memory, Scope
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database, in_scope, stamp
+from nested_memory.store.connection import Database, in_scope, to_db_time
 
 Side = Literal["sources", "derived"]
 
@@ -71,7 +71,7 @@ def dated_between(db: Database, scope: Scope, start: datetime, end: datetime) ->
                 WHERE status = 'current' AND m.project = c.project AND m.layer = c.layer
                     AND created_at >= ? AND created_at < ?
             )) FROM counts c WHERE {condition} GROUP BY layer""",
-        (stamp(start), stamp(end), *parameters),
+        (to_db_time(start), to_db_time(end), *parameters),
     )
     return dict.fromkeys(LAYER_NAMES, 0) | dict(found.fetchall())
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nested_memory.store.connection import Database, marks
+from nested_memory.store.connection import Database, placeholders
 
 
 class Bookmark(NamedTuple):
@@ -14,7 +14,7 @@ class Bookmark(NamedTuple):
 
 
 def any_known(db: Database, digests: Sequence[bytes]) -> bool:
-    sql = f"SELECT 1 FROM captured_turns WHERE digest IN ({marks(digests)})"
+    sql = f"SELECT 1 FROM captured_turns WHERE digest IN ({placeholders(digests)})"
     return bool(db.value(sql, digests))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from nested_memory.errors import DatabaseUnusable
 from nested_memory.model import Scope
 
-PATIENCE = 60.0
+TIMEOUT = 60.0
 """Seconds to wait for another process's write lock."""
 
 _ADVICE = {
@@ -60,7 +60,7 @@ class Database(sqlite3.Connection):
             yield
 
 
-def connect(path: Path, patience: float = PATIENCE) -> Database:
+def connect(path: Path, timeout: float = TIMEOUT) -> Database:
     """Open the file, creating it for its owner alone. An existing file is not changed."""
     if path.is_dir():
         raise DatabaseUnusable(f"{path} is a folder. Name a file, such as {path / 'memory.db'}.")
@@ -69,7 +69,7 @@ def connect(path: Path, patience: float = PATIENCE) -> Database:
     elif path.stat().st_size == 1:  # SQLite would take it for empty, and write over it.
         raise DatabaseUnusable(f"{path} is not a database. {_ADVICE['SQLITE_NOTADB']}")
     db = sqlite3.connect(
-        path, timeout=patience, isolation_level=None, check_same_thread=False, factory=Database
+        path, timeout=timeout, isolation_level=None, check_same_thread=False, factory=Database
     )
     db.path = path
     db.row_factory = sqlite3.Row
@@ -88,19 +88,19 @@ def explained(path: Path) -> Iterator[None]:
         raise DatabaseUnusable(f"Cannot use {path}: {error}. {_ADVICE[code]}") from error
 
 
-def stamp(moment: datetime) -> str:
+def to_db_time(moment: datetime) -> str:
     """The form in which times are stored. It has one width, so that text order is time order."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def marks(values: Collection[object]) -> str:
+def placeholders(values: Collection[object]) -> str:
     """Placeholders for an `IN (…)` list."""
     return ", ".join("?" * len(values))
 
 
 def in_scope(scope: Scope, column: str = "project") -> tuple[str, tuple[str, ...]]:
     """A condition that keeps to `scope`, and its parameters."""
-    return ("1", ()) if scope is None else (f"{column} IN ({marks(scope)})", scope)
+    return ("1", ()) if scope is None else (f"{column} IN ({placeholders(scope)})", scope)
 
 
 def _create(path: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nested_memory.model import Json
-from nested_memory.store.connection import PATIENCE, Database
+from nested_memory.store.connection import TIMEOUT, Database
 
 _WAL_FLAG = slice(18, 19)
 
@@ -20,7 +20,7 @@ def open_read_only(path: Path) -> Database:
     db = sqlite3.connect(
         f"{path.as_uri()}?mode=ro&immutable={at_rest:d}",
         uri=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
         isolation_level=None,
         factory=Database,
     )

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nested_memory.model import Json
-from nested_memory.store.connection import Database, connect, stamp
+from nested_memory.store.connection import Database, connect, to_db_time
 
 MAX_CONVERSATIONS = 200
 MAX_SHOWN = 1_000
 
-_PATIENCE = 3.0  # No one holds its lock for more than a few statements.
+_TIMEOUT = 3.0  # No one holds its lock for more than a few statements.
 _CLAIM_LIFE = timedelta(seconds=30)
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS claims (event TEXT PRIMARY KEY, origin TEXT, at TEXT);
@@ -53,12 +53,12 @@ def path_for(database: Path) -> Path:
 def opened(database: Path) -> Iterator[Database]:
     """The file that goes with `database`. A damaged one is started afresh."""
     path = path_for(database)
-    with closing(connect(path, _PATIENCE)) as state:
+    with closing(connect(path, _TIMEOUT)) as state:
         if _is_sound(state):
             yield _prepared(state)
             return
     path.unlink(missing_ok=True)
-    with closing(connect(path, _PATIENCE)) as state:
+    with closing(connect(path, _TIMEOUT)) as state:
         yield _prepared(state)
 
 
@@ -68,11 +68,13 @@ def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
     Standing down uses the claim up, so the same event gets one answer each time that it occurs.
     """
     with state.transaction():
-        state.execute("DELETE FROM claims WHERE at < ?", (stamp(now - _CLAIM_LIFE),))
+        state.execute("DELETE FROM claims WHERE at < ?", (to_db_time(now - _CLAIM_LIFE),))
         sql = "DELETE FROM claims WHERE event = ? AND origin != ?"
         if state.execute(sql, (event, origin)).rowcount:
             return False
-        state.execute("INSERT OR REPLACE INTO claims VALUES (?, ?, ?)", (event, origin, stamp(now)))
+        state.execute(
+            "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)", (event, origin, to_db_time(now))
+        )
     return True
 
 
@@ -90,7 +92,7 @@ def save_conversation(state: Database, session_id: str, known: Conversation) -> 
     with state.transaction():
         state.execute(
             "INSERT OR REPLACE INTO conversations VALUES (?, ?, ?)",
-            (session_id, shown, known.since and stamp(known.since)),
+            (session_id, shown, known.since and to_db_time(known.since)),
         )
         state.execute(
             """DELETE FROM conversations WHERE rowid IN (

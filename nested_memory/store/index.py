@@ -14,7 +14,7 @@ from typing import NamedTuple
 from nested_memory.model import Memory, Scope
 from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database, in_scope, stamp
+from nested_memory.store.connection import Database, in_scope, to_db_time
 
 # A term that starts with "@" describes a memory, and never comes from text.
 DOCUMENTS = "@documents"
@@ -80,8 +80,8 @@ class Filter(NamedTuple):
         tests = [
             ("m.layer = ?", self.layer),
             ("m.importance >= ?", self.min_importance),
-            ("m.created_at >= ?", self.since and stamp(self.since)),
-            ("m.created_at <= ?", self.until and stamp(self.until)),
+            ("m.created_at >= ?", self.since and to_db_time(self.since)),
+            ("m.created_at <= ?", self.until and to_db_time(self.until)),
             ("m.status = ?", "current" if self.current else None),
             *((tagged, tag) for tag in self.tags),
         ]

@@ -9,7 +9,7 @@ from datetime import datetime
 from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.job import Job
 from nested_memory.model import Json, Scope
-from nested_memory.store.connection import Database, in_scope, marks, stamp
+from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
 KEPT_JOBS = 500
 KEPT_EVENTS = 50
@@ -19,7 +19,7 @@ _COLUMNS = [field.name for field in fields(Job)]
 
 def insert(db: Database, job: Job) -> None:
     db.execute(
-        f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})",
+        f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({placeholders(_COLUMNS)})",
         [_encode(getattr(job, column)) for column in _COLUMNS],
     )
 
@@ -85,7 +85,7 @@ def finished_between(db: Database, start: datetime, end: datetime) -> list[Job]:
     return _select(
         db,
         "WHERE finished_at BETWEEN ? AND ? ORDER BY finished_at DESC, seq DESC",
-        (stamp(start), stamp(end)),
+        (to_db_time(start), to_db_time(end)),
     )
 
 
@@ -126,7 +126,7 @@ def _select(db: Database, clauses: str, parameters: Sequence[object] = ()) -> li
 def _encode(value: object) -> object:
     if isinstance(value, dict):
         return json.dumps(value)
-    return stamp(value) if isinstance(value, datetime) else value
+    return to_db_time(value) if isinstance(value, datetime) else value
 
 
 def _decode(row: sqlite3.Row) -> Job:

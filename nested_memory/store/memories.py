@@ -11,10 +11,10 @@ from itertools import islice
 from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.model import Memory, Scope
 from nested_memory.store import counts
-from nested_memory.store.connection import Database, marks, stamp
+from nested_memory.store.connection import Database, placeholders, to_db_time
 
 _COLUMNS = [field.name for field in fields(Memory) if field.name != "seq"]
-_INSERT = f"INSERT INTO memories ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})"
+_INSERT = f"INSERT INTO memories ({', '.join(_COLUMNS)}) VALUES ({placeholders(_COLUMNS)})"
 
 Position = tuple[datetime, int]
 """A place in the order of time: a memory's `created_at` and `seq`."""
@@ -96,7 +96,7 @@ def newest(
     parameters: list[object] = [*tags]
     if before:
         conditions.append("(created_at, seq) < (?, ?)")
-        parameters += [stamp(before[0]), before[1]]
+        parameters += [to_db_time(before[0]), before[1]]
     clauses = f"WHERE {' AND '.join(conditions)} ORDER BY created_at DESC, seq DESC LIMIT {limit}"
     runs = [
         stream(db, clauses, (count.project, count.layer, *parameters))
@@ -113,7 +113,7 @@ def position(memory: Memory) -> Position:
 def _encode(value: object) -> object:
     if isinstance(value, tuple):
         return json.dumps(value, ensure_ascii=False) if value else "[]"
-    return stamp(value) if isinstance(value, datetime) else value
+    return to_db_time(value) if isinstance(value, datetime) else value
 
 
 def _decode(row: sqlite3.Row) -> Memory:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nested_memory.model import Memory, Scope
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database, in_scope, stamp
+from nested_memory.store.connection import Database, in_scope, to_db_time
 
 
 def everything(db: Database, scope: Scope, *, grouped: bool) -> Iterator[Memory]:
@@ -28,7 +28,7 @@ def peers(db: Database, memory: Memory, source_id: str, *, until: int) -> list[M
         """JOIN derivations ON m.id = memory_id
            WHERE source_id = (SELECT id FROM memories WHERE id = ? AND seq <= ?) AND seq <= ?
                AND layer = ? AND project = ? AND created_at = ? ORDER BY status, seq""",
-        (source_id, until, until, memory.layer, memory.project, stamp(memory.created_at)),
+        (source_id, until, until, memory.layer, memory.project, to_db_time(memory.created_at)),
     )
 
 

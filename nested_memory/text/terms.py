@@ -17,7 +17,7 @@ SPELLING_MARK = "="
 
 # Patterns for other scripts take milliseconds to compile, so `re` does it when one is first met.
 _ASCII_WORD = re.compile(r"[CcFf]#|\w{1,64}(?:['.-]\w{1,64}){0,7}(?:\+\+)?", re.ASCII)
-_UNSPACED = (  # Thai and Lao, Myanmar, Khmer, kana, Han, Hangul
+_CJK = (  # Thai and Lao, Myanmar, Khmer, kana, Han, Hangul
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
     "\U00020000-\U0003ffff"
 )
@@ -30,7 +30,7 @@ _CODE_SIGN = re.compile(r"[a-z](?:[A-Z]|[_.][a-z])")
 _PART_BREAK = re.compile(r"['._-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 # Particles and question words of Chinese, Japanese and Korean.
-_FUNCTION_SIGNS = frozenset(
+_FUNCTION_CHARACTERS = frozenset(
     "的了是在和与吗呢吧啊么什哪谁怎这那我你们请のはがをにでとかもへすま은는이가을를에"
 )
 # And their endings, which most sentences share.
@@ -62,7 +62,7 @@ def words(text: str) -> list[str]:
     if not any("\u0e00" <= sign < "\u2000" or sign >= "\u3000" for sign in set(text)):
         return re.findall(_ANY_WORD, text)
     found: list[str] = []
-    for position, piece in enumerate(re.split(f"([{_UNSPACED}]+)", text)):
+    for position, piece in enumerate(re.split(f"([{_CJK}]+)", text)):
         found += [piece] if position % 2 else re.findall(_ANY_WORD, piece)
     return found
 
@@ -78,7 +78,7 @@ def key_terms(text: str) -> set[str]:
 
 def terms_of(word: str) -> Sequence[str]:
     """The terms of one word. Those of an identifier are its parts, then the whole."""
-    return _signs_and_pairs(word) if is_unspaced(word) else _stems(word)
+    return _characters_and_pairs(word) if is_cjk(word) else _stems(word)
 
 
 def spellings(text: str) -> list[str]:
@@ -88,8 +88,8 @@ def spellings(text: str) -> list[str]:
     return [SPELLING_MARK + word.casefold() for word in words(text) if _CODE_SIGN.search(word)]
 
 
-def is_unspaced(word: str) -> bool:
-    return word[0] >= "\u0e00" and bool(re.match(f"[{_UNSPACED}]", word))
+def is_cjk(word: str) -> bool:
+    return word[0] >= "\u0e00" and bool(re.match(f"[{_CJK}]", word))
 
 
 def is_number(word: str) -> bool:
@@ -98,22 +98,22 @@ def is_number(word: str) -> bool:
 
 
 def is_particle(sign: str) -> bool:
-    return sign in _FUNCTION_SIGNS
+    return sign in _FUNCTION_CHARACTERS
 
 
 def is_function(term: str) -> bool:
     return term[0] == FUNCTION_MARK
 
 
-def _signs_and_pairs(run: str) -> list[str]:
+def _characters_and_pairs(run: str) -> list[str]:
     """With no dictionary to find the words in a run, every sign and every pair stands for one."""
-    signs = [FUNCTION_MARK + sign if sign in _FUNCTION_SIGNS else sign for sign in run]
+    signs = [FUNCTION_MARK + sign if sign in _FUNCTION_CHARACTERS else sign for sign in run]
     pairs = [run[start : start + 2] for start in range(len(run) - 1)]
     return signs + [FUNCTION_MARK + pair if _is_grammar(pair) else pair for pair in pairs]
 
 
 def _is_grammar(pair: str) -> bool:
-    return pair in _FUNCTION_PAIRS or _FUNCTION_SIGNS.issuperset(pair)
+    return pair in _FUNCTION_PAIRS or _FUNCTION_CHARACTERS.issuperset(pair)
 
 
 @lru_cache(maxsize=30_000)

@@ -39,7 +39,7 @@ def read(value: object, field: str) -> datetime:
         ) from None
     except (ValueError, ArithmeticError):
         takes = "a whole date such as 2026-03-02 or 2026-03-02T10:15:00+01:00"
-        raise validate.refusal(field, takes, value) from None
+        raise validate.error(field, takes, value) from None
 
 
 def write(moment: datetime) -> str:

@@ -1,6 +1,6 @@
 """Take over the database of the original nested-memory.
 
-It checked nothing that it stored, so values are mended and reported, not refused.
+It checked nothing that it stored, so values are fixed and reported, not refused.
 """
 
 import logging

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from nested_memory import project, validate
 from nested_memory.errors import InvalidInput
-from nested_memory.model import Digester, Entity, Json, Memory, Status
+from nested_memory.model import Distiller, Entity, Json, Memory, Status
 from nested_memory.transfer import dates
 
 
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     dashed_name: str = ""
     """Its project's folder as Claude Code writes it, with a dash for each slash."""
     notes: Sequence[str] = ()
-    """What the reader had to mend."""
+    """What the reader had to fix."""
 
 
 NO_ROW = object()
@@ -132,7 +132,7 @@ def plain_key(key: str) -> str:
 def _one_of(options: tuple[str, ...], value: object, field: str) -> str:
     chosen = validate.name(value, field).lower()
     if chosen not in options:
-        raise validate.refusal(field, f"one of {', '.join(options)}", value)
+        raise validate.error(field, f"one of {', '.join(options)}", value)
     return chosen
 
 
@@ -165,7 +165,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "stale": validate.boolean,
     "reconciled": validate.boolean,
     "digested_at": dates.read,
-    "digested_by": partial(_one_of, get_args(Digester)),
+    "digested_by": partial(_one_of, get_args(Distiller)),
 }
 _FIELDS = {plain_key(field): field for field in _READERS}
 _OTHER_NAMES = {

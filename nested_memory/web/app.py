@@ -15,10 +15,10 @@ from nested_memory.api import NestedMemory
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
 from nested_memory.web import browse, corrections, jobs, overview
 from nested_memory.web.access import TokenGate
+from nested_memory.web.page_request import PageRequest
 from nested_memory.web.server import RequestGuard
-from nested_memory.web.visit import Visit
 
-View = Callable[[Visit], Response]
+View = Callable[[PageRequest], Response]
 
 VIEWS: tuple[tuple[str, str, View], ...] = (
     ("GET", "/", overview.show),
@@ -49,10 +49,12 @@ def build(memory: NestedMemory, token: str) -> ASGIApp:
 
 def _endpoint(memory: NestedMemory, view: View) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        visit = Visit(memory, request.url.path, request.query_params)
+        visit = PageRequest(memory, request.url.path, request.query_params)
         try:
             if request.method == "POST":
-                visit = Visit(memory, visit.path, {**_form(await request.body()), **visit.given})
+                visit = PageRequest(
+                    memory, visit.path, {**_form(await request.body()), **visit.given}
+                )
             return await run_in_threadpool(view, visit)
         except (NestedMemoryError, OSError) as error:
             return _problem(visit, error)
@@ -62,7 +64,7 @@ def _endpoint(memory: NestedMemory, view: View) -> Callable[[Request], Awaitable
 
 def _missing(memory: NestedMemory) -> Callable[[Request, Exception], Response]:
     def handler(request: Request, _error: Exception) -> Response:
-        visit = Visit(memory, request.url.path, request.query_params)
+        visit = PageRequest(memory, request.url.path, request.query_params)
         return _problem(visit, NotFound("There is no such page."))
 
     return handler
@@ -76,6 +78,6 @@ def _form(body: bytes) -> dict[str, str]:
         raise InvalidInput(f"A form takes UTF-8, and at most {_MAX_FIELDS} fields.") from None
 
 
-def _problem(visit: Visit, error: Exception) -> Response:
+def _problem(visit: PageRequest, error: Exception) -> Response:
     status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InvalidInput) else 503
     return visit.bare_page("problem.html", status, problem=str(error), missing=status == 404)

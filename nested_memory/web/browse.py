@@ -11,10 +11,10 @@ from nested_memory.store import browsing, entities, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.web import graph
-from nested_memory.web.visit import PAGE_SIZE, Visit
+from nested_memory.web.page_request import PAGE_SIZE, PageRequest
 
 
-def search(visit: Visit) -> Response:
+def search(visit: PageRequest) -> Response:
     """The best matches for a query, or with none the newest memories."""
     filters: dict[str, Any] = {
         "layer": visit["layer"] or None,
@@ -32,7 +32,7 @@ def search(visit: Visit) -> Response:
     return visit.page("memories.html", longer=full and validate.MAX_LIMIT, **found)
 
 
-def show_memory(visit: Visit) -> Response:
+def show_memory(visit: PageRequest) -> Response:
     with visit.memory.context() as ctx, ctx.db.snapshot():
         db = ctx.db
         memory = memory_store.find(db, validate.name(visit["id"], "id"))
@@ -50,7 +50,7 @@ def show_memory(visit: Visit) -> Response:
     return visit.page("memory.html", memory=memory, **values)
 
 
-def list_entities(visit: Visit) -> Response:
+def list_entities(visit: PageRequest) -> Response:
     found = visit.memory.entities(type=visit["type"], limit=validate.MAX_LIMIT)["entities"]
     with visit.memory.context() as ctx:
         types = browsing.entity_types(ctx.db)
@@ -59,7 +59,7 @@ def list_entities(visit: Visit) -> Response:
     )
 
 
-def show_entity(visit: Visit) -> Response:
+def show_entity(visit: PageRequest) -> Response:
     name, offset = validate.name(visit["name"], "name"), visit.offset()
     with visit.memory.context() as ctx:
         found = browsing.mentioning(ctx.db, visit.scope(ctx), name, PAGE_SIZE + 1, offset)

@@ -47,7 +47,7 @@ class Chart(NamedTuple):
 def periods(today: date, span: str) -> list[Period]:
     """The periods of a span that ends today, oldest first."""
     if span not in SPANS:
-        raise validate.refusal("span", " or ".join(SPANS), span)
+        raise validate.error("span", " or ".join(SPANS), span)
     number, days = SPANS[span]
     ends = (today - timedelta(days * back) for back in reversed(range(number)))
     return [Period(last - timedelta(days - 1), last) for last in ends]

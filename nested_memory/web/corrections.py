@@ -11,16 +11,16 @@ from nested_memory.model import Json, Memory
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.transfer import backups
-from nested_memory.web.visit import PAGE_SIZE, Visit
+from nested_memory.web.page_request import PAGE_SIZE, PageRequest
 
 
-def offer_edit(visit: Visit) -> Response:
+def offer_edit(visit: PageRequest) -> Response:
     with visit.memory.context() as ctx:
         memory = lineage.latest(ctx.db, validate.name(visit["id"], "id"))
     return visit.page("edit.html", memory=memory, form=_as_form(memory))
 
 
-def edit(visit: Visit) -> Response:
+def edit(visit: PageRequest) -> Response:
     """Apply only what was changed: a form cannot carry every text back exactly as it was."""
     with visit.memory.context() as ctx:
         memory = memory_store.find(ctx.db, validate.name(visit["id"], "id"))
@@ -39,20 +39,20 @@ def edit(visit: Visit) -> Response:
     )
 
 
-def pin(visit: Visit) -> Response:
+def pin(visit: PageRequest) -> Response:
     pinned = validate.boolean(visit["pinned"], "pinned")
     saved = visit.memory.update(visit["id"], pinned=pinned)
     return visit.redirect("/memory", id=saved["id"], did="pin" if pinned else "unpin")
 
 
-def offer_forget(visit: Visit, status: int = 200) -> Response:
+def offer_forget(visit: PageRequest, status: int = 200) -> Response:
     doomed = _reach(visit)
     with visit.memory.context() as ctx:
         copies = backups.existing(ctx.settings)
     return visit.page("forget.html", status, doomed=doomed, backups=copies, grew=status == 409)
 
 
-def forget(visit: Visit) -> Response:
+def forget(visit: PageRequest) -> Response:
     if len(_reach(visit)) > validate.integer(visit["shown"], "shown", 1, 10**9):
         return offer_forget(visit, 409)  # The worker has built on it since the user was asked.
     if visit["clear_backups"]:
@@ -64,7 +64,7 @@ def forget(visit: Visit) -> Response:
     return visit.page("forgotten.html", reply=reply, kept=list(filter(None, kept)))
 
 
-def _reach(visit: Visit) -> list[Memory]:
+def _reach(visit: PageRequest) -> list[Memory]:
     with visit.memory.context() as ctx:
         return forgetting.reach(ctx.db, validate.name(visit["id"], "id"))
 

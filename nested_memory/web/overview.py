@@ -9,7 +9,7 @@ from nested_memory.inject import briefing
 from nested_memory.model import Json, Scope, short_id
 from nested_memory.store import browsing, counts
 from nested_memory.web import charts
-from nested_memory.web.visit import Visit
+from nested_memory.web.page_request import PageRequest
 
 QUICK_COUNT = 4_000
 """A briefing may rest on the whole database. Past so many memories, the count waits to be asked."""
@@ -17,7 +17,7 @@ QUICK_COUNT = 4_000
 _LATEST = 3
 
 
-def show(visit: Visit) -> Response:
+def show(visit: PageRequest) -> Response:
     span = visit["span"] or "month"
     stats = visit.memory.stats()
     with visit.memory.context() as ctx, ctx.db.snapshot():
@@ -33,13 +33,13 @@ def show(visit: Visit) -> Response:
     return visit.page("overview.html", stats=stats, span=span, latest=latest, **values)
 
 
-def show_briefing(visit: Visit) -> Response:
+def show_briefing(visit: PageRequest) -> Response:
     with visit.memory.context() as ctx:
         values = _briefing(visit, ctx)
     return visit.page("briefing.html", lines=list(_lines(values["briefing"])), **values)
 
 
-def _briefing(visit: Visit, ctx: Context) -> Json:
+def _briefing(visit: PageRequest, ctx: Context) -> Json:
     composed = briefing.compose(ctx)
     limit = None if visit["count"] == "all" else QUICK_COUNT
     behind = browsing.notes_behind(ctx.db, composed.memory_ids, limit)

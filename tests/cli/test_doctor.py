@@ -89,7 +89,7 @@ def test_a_file_that_others_can_read_is_pointed_out(home, ctx):
     assert finding("database").remedy == f"chmod 600 {home.db}"
 
 
-def test_repair_mends_the_index(home, ctx, memory):
+def test_repair_fixes_the_index(home, ctx, memory):
     memory_store.insert(ctx.db, Memory(content="unindexed", created_at=ctx.now()))
     assert finding("index").state == "fail"
     home.run("doctor", "--repair")

@@ -14,7 +14,7 @@ OLD, NEW = "limit is 100/min", "limit is now 500/min"
 
 @pytest.fixture
 def learn(model, remember, compress):
-    """Distil one note into a fact in the same words."""
+    """Distill one note into a fact in the same words."""
 
     def run(content, replaces="", **fields):
         note = remember(content, **fields)

@@ -182,7 +182,9 @@ def behind_claude(home):
 
 
 @pytest.mark.hosts
-def test_real_claude_code_distils_every_layer_in_isolation(home, behind_claude, remember, compress):
+def test_real_claude_code_distills_every_layer_in_isolation(
+    home, behind_claude, remember, compress
+):
     (home.path / "diary.txt").write_text("zebra")
     hook = {"hooks": [{"type": "command", "command": f"echo > {home.path / 'hooked'}"}]}
     (home.path / ".claude").mkdir()

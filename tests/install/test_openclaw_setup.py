@@ -122,9 +122,7 @@ def test_the_plugin_describes_the_tools_as_the_server_does(nmem):
 
     plugin = REPO / "integrations/openclaw"
     tools = json.loads(nmem("tool", "--list"))
-    mend = (
-        "Run: nmem tool --list | python -m json.tool --indent 2 >integrations/openclaw/tools.json"
-    )
-    assert outline(read(plugin / "tools.json")) == outline(tools), mend
+    fix = "Run: nmem tool --list | python -m json.tool --indent 2 >integrations/openclaw/tools.json"
+    assert outline(read(plugin / "tools.json")) == outline(tools), fix
     declared = read(plugin / "openclaw.plugin.json")["contracts"]["tools"]
     assert sorted(declared) == sorted(tool["name"] for tool in tools)

@@ -54,7 +54,7 @@ def read_plist(text):
 
 
 @pytest.mark.parametrize(("manager", "read"), [("systemd", read_unit), ("launchd", read_plist)])
-def test_the_command_in_the_file_distils_with_the_saved_key(model, home, manager, read):
+def test_the_command_in_the_file_distills_with_the_saved_key(model, home, manager, read):
     db, log = home.path / ODD / "m.db", home.path / ODD / "w.log"
     env = {"NESTED_MEMORY_DB": str(db), "NESTED_MEMORY_LOG": str(log)}
     assert "Not started" in home.run("service", "install", f"--{manager}", env=env).stderr

@@ -42,7 +42,7 @@ def serving(ctx, process):
     return wait_for(lambda: workers.state(ctx).get("pid") == process.pid)
 
 
-def test_a_worker_distils_reports_and_stops_cleanly(model, home, live, notes):
+def test_a_worker_distills_reports_and_stops_cleanly(model, home, live, notes):
     [note, *_] = notes(3)
     worker = home.start("worker")
     wait_for(lambda: workers.state(live).get("provider") == "anthropic")
@@ -127,7 +127,7 @@ def test_once_does_not_wait_for_a_job_that_is_not_due(model, home, live, notes):
     assert jobs.get(live.db, job.id).obstacle == "budget"
 
 
-def test_once_distils_what_a_capture_brings_to_the_threshold(home, live):
+def test_once_distills_what_a_capture_brings_to_the_threshold(home, live):
     said = {"role": "user", "content": "We decided to use SQLite, because it needs no server."}
     transcript = home.work / "session.jsonl"
     transcript.write_text(json.dumps({"type": "user", "uuid": "u1", "message": said}) + "\n")
@@ -311,6 +311,6 @@ def test_following_gives_up_on_a_worker_that_has_stopped_responding(home, live):
     os.utime(f"{home.db}-worker/worker.json", (0, 0))
     job = jobs.recent(live.db, 1)[0]
     jobs.update(live.db, job.id, status="queued", finished_at=None)
-    *_, last = workers.follow(live, job.id, patience=0)
+    *_, last = workers.follow(live, job.id, timeout=0)
     worker.kill()
     assert "does not respond" in last["hint"]

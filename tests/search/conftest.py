@@ -29,7 +29,7 @@ def crowd(ctx, clock):
 
 
 @pytest.fixture
-def distil(ctx, clock):
+def distill(ctx, clock):
     """Make a fact from notes, as a compression does."""
 
     def add(content, *notes, **fields):

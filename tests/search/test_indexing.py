@@ -80,7 +80,7 @@ def test_a_renamed_project_keeps_its_memories(ctx, remember, find):
         ("UPDATE search_documents SET terms = ' other '", "damaged"),
     ],
 )
-def test_damage_is_reported_and_a_rebuild_mends_it(ctx, remember, damage, problem):
+def test_damage_is_reported_and_a_rebuild_fixes_it(ctx, remember, damage, problem):
     remember("We chose SQLite")
     ctx.db.execute(damage)
     assert problem in indexing.problems(ctx.db)[0]

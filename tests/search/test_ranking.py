@@ -81,24 +81,24 @@ def test_a_question_for_a_name_prefers_a_memory_that_gives_one(remember, find):
     assert find("Which broker do we have?")[0] == "The queue broker is RabbitMQ"
 
 
-def test_a_fact_is_shown_in_place_of_its_note(remember, distil, find):
+def test_a_fact_is_shown_in_place_of_its_note(remember, distill, find):
     note = remember("Long talk, then we chose SQLite for the cache")
-    distil("The cache uses SQLite", note)
+    distill("The cache uses SQLite", note)
     assert find("sqlite cache") == find("why did we choose sqlite?") == ["The cache uses SQLite"]
     assert find("sqlite cache", layer=1) == [note.content]
     assert len(find("sqlite cache", history=True)) == 2
 
 
-def test_a_digested_note_is_still_found_by_its_own_words(remember, distil, find):
+def test_a_digested_note_is_still_found_by_its_own_words(remember, distill, find):
     note = remember("Benchmarked on the zeppelin host, then chose SQLite")
-    distil("The cache uses SQLite", note)
+    distill("The cache uses SQLite", note)
     assert find("zeppelin") == [note.content]
     assert find("SQLite zeppelin")[0] == note.content
 
 
-def test_the_notes_of_one_fact_do_not_crowd_out_other_memories(remember, distil, find):
+def test_the_notes_of_one_fact_do_not_crowd_out_other_memories(remember, distill, find):
     remember("Somebody once mentioned that the build might be slow")
-    distil("The build is slow", *(remember("Build slow") for _ in range(150)))
+    distill("The build is slow", *(remember("Build slow") for _ in range(150)))
     assert len(find("build slow")) == 2
 
 

@@ -66,9 +66,9 @@ def test_history_stale_memories_and_other_projects_are_not_recalled(remember, re
     assert recall("rate limit", project="a") == ["The rate limit is 500"]
 
 
-def test_a_fact_and_its_only_note_are_told_once_between_them(remember, distil, recall):
+def test_a_fact_and_its_only_note_are_told_once_between_them(remember, distill, recall):
     note = remember("We set the rate limit to 500")
-    fact = distil("The rate limit is 500", note)
+    fact = distill("The rate limit is 500", note)
     assert recall("rate limit") == [fact.content]
     assert recall("rate limit", exclude={fact.id}) == recall("rate limit", exclude={note.id}) == []
 

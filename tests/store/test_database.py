@@ -81,15 +81,15 @@ def test_eight_processes_create_the_database_and_add_at_once(home):
 
 def test_an_add_waits_for_a_write_lock_that_is_held_for_ten_seconds(home, ctx):
     with ctx.db.transaction():
-        writer = home.start("add", "patience")
+        writer = home.start("add", "timeout")
         with pytest.raises(subprocess.TimeoutExpired):
             writer.wait(10)
     assert writer.wait() == 0
     assert counts.current(ctx.db, None)[1] == 1
 
 
-def test_a_lock_that_outlasts_our_patience_is_explained(ctx):
-    impatient = open_context(ctx.settings, patience=0).db
+def test_a_lock_that_outlasts_our_timeout_is_explained(ctx):
+    impatient = open_context(ctx.settings, timeout=0).db
     with closing(impatient), ctx.db.transaction():
         refusal = pytest.raises(DatabaseUnusable, match="holding its write lock")
         with refusal, explained(impatient.path):

@@ -38,7 +38,7 @@ def document(request):
 
 
 def faithful(request):
-    """Distil honestly: a fact for each note, and above L2 one memory for the whole batch."""
+    """Distill honestly: a fact for each note, and above L2 one memory for the whole batch."""
     asked = document(request)
     inputs = asked["inputs"]
     groups = [[each] for each in inputs] if asked["to_layer"] <= 2 else [inputs]

@@ -8,6 +8,7 @@ import pytest
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import opened
 from nested_memory.errors import NestedMemoryError
+from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.search import indexing
 from nested_memory.store import connection, copies, warnings

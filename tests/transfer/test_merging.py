@@ -13,7 +13,7 @@ from nested_memory.transfer import backups, exporting, importing
 from tests.transfer.support import by_id, column, exported
 
 
-def distil(ctx, content, sources, layer=2, **fields):
+def distill(ctx, content, sources, layer=2, **fields):
     memory = Memory(content=content, created_at=ctx.now(), layer=layer, **fields)
     ids = [each.id for each in sources]
     memory_store.update(ctx.db, ids, digested_at=ctx.now(), digested_by="model")
@@ -25,9 +25,9 @@ def varied(ctx, remember, clock):
     """Every kind of row, and text that is hard to write down."""
     clock.advance(microseconds=1500)
     notes = [remember(f"limit note {n}", source="standup", tags=("api",)) for n in range(2)]
-    fact = distil(ctx, "The limit is 100/min", notes, cues=("quota",))
+    fact = distill(ctx, "The limit is 100/min", notes, cues=("quota",))
     other = remember("Retries back off", layer=2)
-    distil(ctx, "Check the limit first", [fact, other], layer=3)
+    distill(ctx, "Check the limit first", [fact, other], layer=3)
     remember("The limit is 500/min", layer=2, replaces=[fact.id], pinned=True, importance=0.9)
     remember("# no heading\n\n- no bullet\n  <!-- memory {} -->\n```", project="example.org/a/b")
     remember(" padded\r\n\x1b[31m\u2028\x85\0 订单 --> ", layer=4, tags=("<!-- memory x",))
@@ -146,7 +146,7 @@ def test_what_one_side_built_on_a_fact_falls_with_it(
     fact = remember("limit 100", layer=2)
     bring(exported(ctx), into=elsewhere)
     decider, builder = (ctx, elsewhere) if superseded_here else (elsewhere, ctx)
-    habit = distil(builder, "stay under 100", [fact], layer=3)
+    habit = distill(builder, "stay under 100", [fact], layer=3)
     writing.update(decider, fact.id, "limit 500")
 
     bring(exported(elsewhere))
@@ -178,7 +178,7 @@ def test_opposite_supersessions_leave_one_current(ctx, bring):
 def test_what_the_other_side_distilled_is_not_paid_for_again(ctx, elsewhere, bring, remember):
     note = remember("limit note")
     bring(exported(ctx), into=elsewhere)
-    distil(elsewhere, "The limit is 100/min", [note])
+    distill(elsewhere, "The limit is 100/min", [note])
 
     bring(exported(elsewhere))
 
@@ -190,11 +190,11 @@ def twins(ctx, elsewhere, bring, remember):
     """One fact, which each side has distilled from the same note."""
     note = remember("limit note")
     bring(exported(ctx), into=elsewhere)
-    return [distil(side, "The limit is 100/min", [note]) for side in (ctx, elsewhere)]
+    return [distill(side, "The limit is 100/min", [note]) for side in (ctx, elsewhere)]
 
 
 def test_what_both_sides_distilled_alike_is_one_memory(ctx, elsewhere, bring, twins):
-    habit = distil(elsewhere, "Stay under the limit", twins[1:], layer=3)
+    habit = distill(elsewhere, "Stay under the limit", twins[1:], layer=3)
 
     first, second = bring(exported(elsewhere)), bring(exported(elsewhere))
 
@@ -217,9 +217,9 @@ def test_a_rebuild_in_the_same_words_is_no_twin_of_what_it_replaced(
     ctx, elsewhere, bring, remember
 ):
     fact = remember("limit 100", layer=2)
-    old = distil(ctx, "mind the limit", [fact], layer=3)
+    old = distill(ctx, "mind the limit", [fact], layer=3)
     bring(exported(ctx), into=elsewhere)
-    superseding.retire(elsewhere.db, old, distil(elsewhere, "mind the limit", [fact], layer=3))
+    superseding.retire(elsewhere.db, old, distill(elsewhere, "mind the limit", [fact], layer=3))
 
     bring(exported(elsewhere))
 
@@ -260,7 +260,7 @@ def test_a_fact_that_a_note_only_confirms_outlives_it(
 
 def test_an_old_export_does_not_cancel_a_rebuild(ctx, bring, remember):
     facts = [remember(text, layer=2) for text in ("limit 100", "retries back off")]
-    distil(ctx, "mind the limit", facts, layer=3)
+    distill(ctx, "mind the limit", facts, layer=3)
     before = exported(ctx)
     writing.update(ctx, facts[0].id, "limit 500")
 

@@ -92,7 +92,7 @@ def test_an_earlier_backup_of_other_memories_is_kept(home):
     assert dump(earlier) == before
 
 
-def test_values_that_the_original_never_checked_are_mended_and_reported(home, caplog):
+def test_values_that_the_original_never_checked_are_fixed_and_reported(home, caplog):
     token = "ghp_" + "a1" * 18
     odd = [
         {"id": "words", "content": "a", "layer": "high", "importance": None, "created_at": "soon"},

@@ -35,7 +35,7 @@ def shop(ctx):
 
 
 @pytest.fixture
-def distil(ctx, remember):
+def distill(ctx, remember):
     """Store a memory a layer above its sources."""
 
     def add(content, sources):

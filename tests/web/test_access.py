@@ -71,7 +71,7 @@ def test_a_bad_body_is_refused(client, ctx, remember, body, status):
     assert memory_store.get(ctx.db, memory.id) == memory
 
 
-def test_every_link_works_and_shows_users_text_as_text(client, ctx, distil):
+def test_every_link_works_and_shows_users_text_as_text(client, ctx, distill):
     note = Memory(
         id="a/b?c=d&e#<i>",
         content=HOSTILE,
@@ -81,7 +81,7 @@ def test_every_link_works_and_shows_users_text_as_text(client, ctx, distil):
     )
     writing.write(ctx.db, note, mentions=[Entity(HOSTILE, HOSTILE), Entity("Redis")])
     writing.write(ctx.db, Memory(content="Elsewhere", created_at=ctx.now(), project=HOSTILE))
-    distil(HOSTILE, [note])
+    distill(HOSTILE, [note])
     warnings.put(ctx.db, "test", f"`{HOSTILE}`")
 
     waiting, seen = [f"/?token={TOKEN}"], set()

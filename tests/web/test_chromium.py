@@ -80,10 +80,10 @@ def test_find_edit_pin_and_forget_by_keyboard_alone(page, ctx, shop):
     assert memory_store.get(ctx.db, edited.id) is None
 
 
-def test_markup_is_text_and_survives_the_form(page, ctx, remember, distil):
+def test_markup_is_text_and_survives_the_form(page, ctx, remember, distill):
     text = f"\n{HOSTILE}\r\n\x1b[31m\u202e\0 订单"
     memory = remember(text, tags=(HOSTILE.lower(),), source=HOSTILE)
-    distil(HOSTILE, [memory])
+    distill(HOSTILE, [memory])
     for path in ("/", "/memories", "/briefing", "/forget", "/memory", "/edit"):
         go(page, path, id=memory.id)
         assert page.locator("main script, main img").count() == 0
@@ -107,13 +107,13 @@ def test_a_job_moves_on_without_a_reload(page, home, model, remember):
     for n in range(120):
         remember(f"Shard {n} holds customer {n * 7}")
     go(page, "/jobs")
-    page.click("text=Distil 120 pending notes now")
+    page.click("text=Distill 120 pending notes now")
     page.wait_for_selector(".badge.queued")
     page.click("nav >> text=Jobs")
     page.focus("a.text")
     home.start("worker", "--once")
     page.wait_for_selector("progress.running:not([value='0'])")
-    assert "Distil L1" in page.evaluate(
+    assert "Distill L1" in page.evaluate(
         "document.activeElement.matches('a') && document.activeElement.text"
     )
     second_batch.set()

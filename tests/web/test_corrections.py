@@ -57,10 +57,10 @@ def test_pin_and_unpin(reader, ctx, remember):
     assert not memory_store.get(ctx.db, memory.id).pinned
 
 
-def test_forget_shows_what_will_go_and_then_what_was_kept(reader, ctx, remember, distil):
+def test_forget_shows_what_will_go_and_then_what_was_kept(reader, ctx, remember, distill):
     note = remember("note")
-    fact = distil("fact", [note])
-    procedure = distil("procedure", [fact])
+    fact = distill("fact", [note])
+    procedure = distill("procedure", [fact])
     question = reader.get("/forget", id=fact.id)
     assert question.listed() == ["fact", "procedure"]
     assert "Backups and exports may still hold the text" in question.text
@@ -71,9 +71,9 @@ def test_forget_shows_what_will_go_and_then_what_was_kept(reader, ctx, remember,
     assert not memory_store.get(ctx.db, fact.id) and not memory_store.get(ctx.db, procedure.id)
 
 
-def test_forget_asks_again_if_more_would_go_than_was_shown(reader, ctx, remember, distil):
+def test_forget_asks_again_if_more_would_go_than_was_shown(reader, ctx, remember, distill):
     note = remember("note")
-    distil("distilled meanwhile", [note])
+    distill("distilled meanwhile", [note])
     page = reader.post("/forget", note, shown=1)
     assert (page.status, page.listed()) == (409, ["note", "distilled meanwhile"])
     assert memory_store.get(ctx.db, note.id)

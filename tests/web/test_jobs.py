@@ -5,13 +5,13 @@ from tests.support.model_server import Failure
 
 def test_a_job_is_started_and_followed_to_its_end(model, reader, home, ctx, remember):
     remember("We chose SQLite")
-    assert "Distil 1 pending note now" in reader.get("/jobs").text
+    assert "Distill 1 pending note now" in reader.get("/jobs").text
     queued = reader.post("/compress", layer=1)
     assert "queued" in queued.text and "No worker is running" in queued.text
     assert "data-live" in queued.html
 
     home.run("worker", "--once")
-    done = reader.follow(reader.get("/jobs"), "Distil L1 into L2")
+    done = reader.follow(reader.get("/jobs"), "Distill L1 into L2")
     assert "done 1 of 1" in done.text and "tokens" in done.text and "job.started" in done.text
     assert "New memories" in done.text
     assert done.listed() == ["We chose SQLite"]
@@ -32,5 +32,5 @@ def test_a_waiting_job_is_not_pushed_off_the_list(reader, ctx):
     for _ in range(40):
         jobs.insert(ctx.db, Job(kind="backup", status="done", finished_at=ctx.now()))
     page = reader.get("/jobs")
-    assert [name.strip() for name in page.listed()[:2]] == ["Distil L2 into L3", "Back up"]
+    assert [name.strip() for name in page.listed()[:2]] == ["Distill L2 into L3", "Back up"]
     assert "30 of 120" in page.text

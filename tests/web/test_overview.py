@@ -85,10 +85,10 @@ def test_the_briefing_is_word_for_word_and_each_line_opens_its_memory(reader, ct
 
 
 def test_the_briefing_is_measured_against_each_note_behind_it_once(
-    reader, ctx, remember, distil, monkeypatch
+    reader, ctx, remember, distill, monkeypatch
 ):
     notes = [remember(f"{n:03} " + "word " * 199 + ".") for n in range(20)]
-    distil("A procedure", [distil("One fact", notes[:15]), distil("Another", notes[5:])])
+    distill("A procedure", [distill("One fact", notes[:15]), distill("Another", notes[5:])])
     size = len(briefing.compose(ctx).text)
     measured = f"20 notes behind it20,000 characters The briefing{size:,} characters"
     assert measured in reader.get("/").text

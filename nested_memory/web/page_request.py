@@ -19,7 +19,7 @@ PAGE_SIZE = 25
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     root: NestedMemory
     path: str
     given: Mapping[str, str]

@@ -110,3 +110,98 @@ CREATE TABLE warnings (
     project TEXT NOT NULL,
     message TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- Work for distillation, besides what is pending.
+CREATE INDEX memories_unreconciled ON memories (project, created_at)
+    WHERE NOT reconciled AND status = 'current';
+CREATE INDEX memories_digested_offline ON memories (project, created_at)
+    WHERE digested_by = 'offline' AND status = 'current';
+CREATE INDEX memories_stale ON memories (project, layer) WHERE stale AND status = 'current';
+
+-- Inputs that a reply failed once. Each gets one more request, in a batch of `batch_size` at most.
+CREATE TABLE repairs (
+    seq        INTEGER NOT NULL REFERENCES memories ON DELETE CASCADE,
+    to_layer   INTEGER NOT NULL,
+    problem    TEXT NOT NULL,  -- a code, never text from a memory or a reply
+    batch_size INTEGER NOT NULL,
+    PRIMARY KEY (seq, to_layer)
+) WITHOUT ROWID;
+
+-- Memories that were written directly and confirmed later: they have sources, but stand without.
+CREATE TABLE firsthand (id TEXT PRIMARY KEY REFERENCES memories (id) ON DELETE CASCADE) WITHOUT ROWID;
+
+-- Digests of the turns that capture has dealt with. They outlive the notes made from them,
+-- so that a forgotten note does not come back with the next reading of its transcript.
+CREATE TABLE captured_turns (digest BLOB PRIMARY KEY) WITHOUT ROWID;
+
+-- How far each transcript has been read, and a digest of the bytes just before that point.
+CREATE TABLE transcripts (
+    path        BLOB PRIMARY KEY,
+    position    INTEGER NOT NULL,
+    fingerprint BLOB NOT NULL
+) WITHOUT ROWID;
+
+-- The briefing reads the most important memories of the upper layers at every start.
+CREATE INDEX memories_by_importance ON memories (project, layer, importance, created_at)
+    WHERE status = 'current' AND layer != 1;
+
+-- Model calls and tokens. Days are local.
+CREATE TABLE usage (
+    day           TEXT PRIMARY KEY,
+    calls         INTEGER NOT NULL,
+    input_tokens  INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- The ledger. job.py explains the columns.
+CREATE TABLE jobs (
+    seq           INTEGER PRIMARY KEY AUTOINCREMENT,
+    id            TEXT NOT NULL UNIQUE,
+    kind          TEXT NOT NULL,
+    project       TEXT,
+    args          TEXT NOT NULL,
+    automatic     INTEGER NOT NULL,
+    status        TEXT NOT NULL CHECK (status IN ('queued', 'running', 'done', 'failed')),
+    done          INTEGER NOT NULL,
+    total         INTEGER NOT NULL,
+    input_tokens  INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    created_at    TEXT NOT NULL,
+    due_at        TEXT,
+    finished_at   TEXT,
+    obstacle      TEXT,
+    retries       INTEGER NOT NULL,
+    crashes       INTEGER NOT NULL,
+    stepping      INTEGER NOT NULL,
+    error         TEXT,
+    hint          TEXT,
+    result        TEXT NOT NULL
+);
+CREATE INDEX jobs_by_end ON jobs (finished_at);
+
+CREATE TABLE job_events (
+    seq    INTEGER PRIMARY KEY,
+    job_id TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
+    event  TEXT NOT NULL
+);
+CREATE INDEX job_events_by_job ON job_events (job_id);
+
+-- Huey's tables, as Huey would make them. They are here so that enqueueing never runs DDL.
+CREATE TABLE task (
+    id       INTEGER NOT NULL PRIMARY KEY,
+    queue    TEXT NOT NULL,
+    data     BLOB NOT NULL,
+    priority REAL NOT NULL DEFAULT 0.0
+);
+CREATE TABLE schedule (
+    id        INTEGER NOT NULL PRIMARY KEY,
+    queue     TEXT NOT NULL,
+    data      BLOB NOT NULL,
+    timestamp REAL NOT NULL
+);
+CREATE TABLE kv (
+    queue TEXT NOT NULL,
+    key   TEXT NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (queue, key)
+);
