@@ -17,6 +17,9 @@ Scope = tuple[str, ...] | None
 Json = dict[str, Any]
 Status = Literal["current", "superseded"]
 
+Origin = Literal["user", "agent", "conversation", "commands", "commit", "file", "model"]
+"""Who wrote a memory: the user, an agent's tool call, capture, git, a file, or the model."""
+
 Distiller = Literal["model", "offline", "set_aside", "excluded"]
 """What ended a memory's wait for the next layer. An `excluded` one never becomes pending again."""
 
@@ -60,6 +63,16 @@ class Memory:
     """Other words by which someone would look for it."""
     importance: float = 0.5
     source: str = ""
+    origin: Origin = "user"
+    conversation: str = ""
+    """The host's id of the conversation that it was captured from."""
+    branch: str = ""
+    files: tuple[str, ...] = ()
+    """The paths that it is tied to, from the repository's root and with forward slashes."""
+    reply_start: int = 0
+    """In a captured exchange: where in `content` the user's words end and the reply begins."""
+    guess: bool = False
+    """Promoted from captured text by keywords alone. It is found, but never told as a fact."""
     status: Status = "current"
     superseded_by: str | None = None
     pinned: bool = False
@@ -86,9 +99,12 @@ class Memory:
             "tags": list(self.tags),
             "project": self.project,
             "source": self.source,
+            "branch": self.branch,
+            "files": list(self.files),
             "superseded_by": self.superseded_by,
             "pinned": self.pinned,
             "stale": self.stale,
+            "guess": self.guess,
         }
         return {
             "id": self.id,
@@ -97,5 +113,6 @@ class Memory:
             "importance": self.importance,
             "created_at": iso(self.created_at),
             "status": self.status,
+            "origin": self.origin,
             **{name: value for name, value in optional.items() if value},
         }

@@ -17,7 +17,7 @@ from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.inject import briefing
 from nested_memory.memories import forgetting, writing
-from nested_memory.model import TOP_LAYER, Json, Memory
+from nested_memory.model import TOP_LAYER, Json, Memory, Origin
 from nested_memory.project import named
 from nested_memory.search import Query, outdated_by, search
 from nested_memory.store import entities as entity_store
@@ -40,6 +40,7 @@ class NestedMemory:
     ) -> None:
         self._pool = Pool(load_settings(db=db and os.fspath(db)))
         self._project = validate.name(project, "project")
+        self._origin: Origin = "user"
 
     def __enter__(self) -> Self:
         return self
@@ -54,6 +55,12 @@ class NestedMemory:
         """The same database, seen from a project, from `global` or from `all`."""
         view = copy.copy(self)
         view._project = validate.name(project, "project") or self._project
+        return view
+
+    def as_agent(self) -> Self:
+        """Return the same database for an agent's tool calls, whose writes are not the user's."""
+        view = copy.copy(self)
+        view._origin = "agent"
         return view
 
     def add(
@@ -77,6 +84,7 @@ class NestedMemory:
                 tags=validate.tags(tags),
                 importance=validate.importance(importance),
                 source=validate.name(source, "source"),
+                origin=self._origin,
             )
             written = writing.add(
                 ctx,
@@ -165,7 +173,7 @@ class NestedMemory:
             raise InvalidInput("Nothing to change. Give content, tags, importance or pinned.")
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
-            written = writing.update(ctx, validate.name(id, "id"), text, **changes)
+            written = writing.update(ctx, validate.name(id, "id"), text, self._origin, **changes)
             return replies.updated(written) | _start_due_work(ctx, written.memory)
 
     def forget(self, id: str) -> Json:

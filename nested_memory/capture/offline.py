@@ -55,7 +55,13 @@ def is_substantial(turn: Turn) -> bool:
 
 def as_memory(ctx: Context, turn: Turn) -> Memory:
     moment = turn.at or ctx.now()
-    return Memory(content=turn.text, created_at=moment, project=ctx.project, source=turn.source)
+    return Memory(
+        content=turn.text,
+        created_at=moment,
+        project=ctx.project,
+        source=turn.source,
+        origin="conversation",
+    )
 
 
 def _note(ctx: Context, turn: Turn) -> Note:

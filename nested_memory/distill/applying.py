@@ -130,6 +130,7 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
         project=item.sources[-1].project,
         tags=tuple(dict.fromkeys([*item.tags, *inherited]))[: 2 * MAX_LABELS],
         cues=item.cues,
+        origin=next((each.origin for each in item.sources if each.content == item.text), "model"),
         importance=max(importance, weightiest) if weightiest >= IMPORTANT else importance,
     )
     sources = [each.id for each in links]

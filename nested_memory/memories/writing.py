@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.memories import superseding
-from nested_memory.model import Entity, Memory
+from nested_memory.model import Entity, Memory, Origin
 from nested_memory.search import indexing
 from nested_memory.store import entities, lineage, warnings
 from nested_memory.store import memories as memory_store
@@ -120,7 +120,9 @@ def add(
     return written
 
 
-def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Written:
+def update(
+    ctx: Context, prefix: str, content: str | None, origin: Origin = "user", **changes: Any
+) -> Written:
     """Change a memory. New content makes a new memory, and the old one becomes its history."""
     with ctx.db.transaction():
         old = lineage.latest(ctx.db, memory_store.find(ctx.db, prefix).id)
@@ -139,6 +141,8 @@ def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Wr
             tags=old.tags,
             importance=old.importance,
             source=old.source,
+            origin=origin,
+            files=old.files,
             pinned=old.pinned,
         )
         still_named = [

@@ -12,7 +12,7 @@ from pathlib import Path
 from nested_memory.errors import DatabaseUnusable
 from nested_memory.store.connection import Database
 
-VERSION = 1
+VERSION = 2
 APPLICATION_ID = int.from_bytes(b"nmem")
 
 _MIGRATIONS = Path(__file__).with_name("migrations")

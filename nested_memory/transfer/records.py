@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from nested_memory import project, validate
 from nested_memory.errors import InvalidInput
-from nested_memory.model import Distiller, Entity, Json, Memory, Status
+from nested_memory.model import Distiller, Entity, Json, Memory, Origin, Status
 from nested_memory.transfer import dates
 
 
@@ -73,6 +73,11 @@ def write(
     """The row from which `read` gives the same memory back."""
     optional = {
         "source": memory.source,
+        "conversation": memory.conversation,
+        "branch": memory.branch,
+        "files": list(memory.files),
+        "reply_start": memory.reply_start,
+        "guess": memory.guess,
         "superseded_by": memory.superseded_by,
         "derived_from": sources,
         "firsthand": firsthand,
@@ -93,6 +98,7 @@ def write(
         "project": memory.project or project.GLOBAL_NAME,
         "created_at": dates.write(memory.created_at),
         "status": memory.status,
+        "origin": memory.origin,
         **{field: value for field, value in optional.items() if value},
     }
     if memory.reconciled != (memory.layer != 2):
@@ -102,7 +108,7 @@ def write(
 
 def to_memory(values: Json, now: datetime, *, distill: bool) -> Memory:
     """Fill in what a row leaves unsaid, as `nmem add` would."""
-    values = {"created_at": now, "reconciled": values.get("layer") != 2, **values}
+    values = {"created_at": now, "origin": "file", "reconciled": values.get("layer") != 2, **values}
     if "digested_at" in values or "digested_by" in values:
         values = {"digested_at": now, "digested_by": "model", **values}
     if not distill:
@@ -155,6 +161,12 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "importance": _importance,
     "project": lambda value, field: project.named(validate.text(value, field).strip()),
     "source": validate.name,
+    "origin": partial(_one_of, get_args(Origin)),
+    "conversation": validate.name,
+    "branch": validate.name,
+    "files": validate.names,
+    "reply_start": partial(validate.integer, low=0, high=validate.MAX_CONTENT),
+    "guess": validate.boolean,
     "created_at": dates.read,
     "status": partial(_one_of, get_args(Status)),
     "superseded_by": validate.name,
