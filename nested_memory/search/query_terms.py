@@ -1,4 +1,4 @@
-"""Read a query as weighted terms: the words, names and dates to look for, and what each is worth."""
+"""Read a query as weighted terms: the words, names and dates to look for."""
 
 import math
 from collections.abc import Iterator, Mapping
