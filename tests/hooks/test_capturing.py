@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from nested_memory import tasks
-from nested_memory.hooks import last_error
 from nested_memory.store import jobs
 from nested_memory.store import memories as memory_store
+from nested_memory.store.hook_errors import last_error
 from tests.support.transcripts import append, prompt
 
 DECISION = "We moved the shop to Postgres 16."

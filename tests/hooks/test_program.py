@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from nested_memory.hooks import last_error
 from nested_memory.store import hook_errors
+from nested_memory.store.hook_errors import last_error
 from tests.support import REPO, wait_for
 from tests.support.transcripts import append, prompt
 

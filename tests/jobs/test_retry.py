@@ -140,7 +140,7 @@ def test_a_bug_fails_the_job_and_its_message_is_kept_out(ctx, home, notes, run, 
     monkeypatch.setattr(distill, "step", lambda *_: {}[note.content])
     job = run()
     assert job.status == "failed"
-    assert "KeyError at test_setbacks.py" in job.error
+    assert "KeyError at test_retry.py" in job.error
     assert (
         note.content
         not in f"{job}{warning_store.messages(ctx.db, ctx.scope())}{home.log.read_text()}"

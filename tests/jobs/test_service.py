@@ -83,7 +83,7 @@ def test_systemd_accepts_the_unit(home, folder):
     program = [python / "bin" / Path(sys.executable).name, "-m", "nested_memory"]
     unit = home.work / "nested-memory.service"
     arguments = ("service", "print", "--systemd", "--db", home.path / folder / "m.db")
-    unit.write_text(home.run(*arguments, program=program, cwd=workers.demand.FOLDER).stdout)
+    unit.write_text(home.run(*arguments, program=program, cwd=workers.launch.FOLDER).stdout)
     assert read_unit(unit.read_text())[0][-7:-5] == [str(program[0]), "-m"]
     verdict = subprocess.run([ANALYZE, "verify", "--man=no", unit], capture_output=True, text=True)
     assert verdict.returncode == 0, verdict.stderr

@@ -185,7 +185,7 @@ def test_a_worker_on_demand_leaves_when_idle_but_not_before_a_delayed_job(home, 
 ENQUEUES_WHILE_LEAVING = """
 from nested_memory import workers
 from nested_memory.config import load_settings
-from nested_memory.opening import opened
+from nested_memory.connect.opening import opened
 
 class Watcher:
     def write(self, line):
