@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 import pytest
 
 from nested_memory import tasks
+from nested_memory.hooks import openclaw
 from nested_memory.memories import forgetting
 from nested_memory.store import hookstate, jobs
 from nested_memory.store import memories as memory_store
-from nested_memory.store.hook_errors import last_error, openclaw
+from nested_memory.store.hook_errors import last_error
 
 DECISION = "We moved the shop to Postgres 16."
 REPLY = "The pool size needs no change."

@@ -4,11 +4,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory.hooks import claude_code, last_error
+from nested_memory.hooks import claude_code
 from nested_memory.inject import recall
 from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.store import hookstate, warnings
+from nested_memory.store.hook_errors import last_error
 
 FACT = "Stripe webhooks must be verified with the signing secret"
 PROMPT = "How are Stripe webhooks verified?"
