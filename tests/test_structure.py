@@ -67,7 +67,7 @@ def test_all_sql_is_in_the_store():
     [
         (["--version"], {"anthropic", "huey", "mcp", "rich", "structlog"}),
         (["add", "note", "--json"], {"anthropic", "mcp", "starlette"}),
-        (["enqueue", "compress"], {"anthropic", "mcp"}),
+        (["enqueue", "compress"], {"anthropic", "mcp", "pydantic"}),
         (["serve"], {"anthropic", "jinja2", "numpy"}),
     ],
 )

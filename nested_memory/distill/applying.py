@@ -8,7 +8,7 @@ from nested_memory.context import Context
 from nested_memory.distill import conflicts
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.batching import fallback_facts
-from nested_memory.distill.verification import IMPORTANT, MAX_LABELS, Item, Verdict
+from nested_memory.distill.verification import IMPORTANT, Item, Verdict
 from nested_memory.memories import superseding, writing
 from nested_memory.model import Distiller, Memory
 from nested_memory.providers.base import CUT_OFF
@@ -16,6 +16,8 @@ from nested_memory.store import backlog, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.comparing import contradicts, wording
+
+_MAX_TAGS = 24
 
 
 @dataclass
@@ -128,7 +130,7 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
         created_at=item.sources[-1].created_at,
         layer=batch.to_layer,
         project=item.sources[-1].project,
-        tags=tuple(dict.fromkeys([*item.tags, *inherited]))[: 2 * MAX_LABELS],
+        tags=tuple(dict.fromkeys([*item.tags, *inherited]))[:_MAX_TAGS],
         cues=item.cues,
         origin=next((each.origin for each in item.sources if each.content == item.text), "model"),
         importance=max(importance, weightiest) if weightiest >= IMPORTANT else importance,

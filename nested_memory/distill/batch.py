@@ -20,37 +20,6 @@ _WEEKDAY = re.compile("|".join((*WEEKDAYS, "周", "星期", "曜")), re.IGNORECA
 _TASKS = {(1, 2): "facts", (2, 2): "reconcile", (2, 3): "procedures", (3, 4): "profile"}
 
 
-def _object(**properties: Json) -> Json:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
-def _array(items: Json) -> Json:
-    return {"type": "array", "items": items}
-
-
-_TEXT = {"type": "string"}
-SCHEMA = _object(
-    memories=_array(
-        _object(
-            text=_TEXT,
-            sources=_array(_TEXT),
-            replaces=_array(_TEXT),
-            tags=_array(_TEXT),
-            cues=_array(_TEXT),
-            importance={"type": "number"},
-            entities=_array(_object(name=_TEXT, type=_TEXT)),
-        )
-    ),
-    confirmed=_array(_object(id=_TEXT, sources=_array(_TEXT))),
-    skipped=_array(_TEXT),
-)
-
-
 @dataclass(frozen=True)
 class Batch:
     from_layer: int
@@ -81,14 +50,16 @@ class Batch:
         parts = [task, "reply", "repair" if self.problems else None]
         return "\n".join((_PROMPTS / f"{name}.txt").read_text("utf-8") for name in parts if name)
 
-    def request(self, system: str = "") -> Request:
+    def request(self) -> Request:
+        from nested_memory.distill.reply import schema  # It imports pydantic.
+
         document = {
             "from_layer": self.from_layer,
             "to_layer": self.to_layer,
             "inputs": [self._input(*each) for each in self.labelled_inputs.items()],
             "known": [self._known(*each) for each in self.labelled_known.items()],
         }
-        return Request(system or self.prompt, document, SCHEMA, strong=self.to_layer > 2)
+        return Request(self.prompt, document, schema(), strong=self.to_layer > 2)
 
     def _input(self, label: str, memory: Memory) -> Json:
         optional = {

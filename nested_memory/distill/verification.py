@@ -1,25 +1,26 @@
 """Judge a reply: keep the items that pass, and say which inputs it failed and why."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TypeVar
+from __future__ import annotations
 
-from nested_memory import validate
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeVar
+
 from nested_memory.distill import grounding
-from nested_memory.distill.batch import SCHEMA, Batch
-from nested_memory.errors import InvalidInput
-from nested_memory.model import Entity, Json, Memory
+from nested_memory.distill.batch import Batch
+from nested_memory.model import Entity, Memory
 from nested_memory.providers import Reply
 from nested_memory.providers.base import NOT_JSON
 from nested_memory.text.comparing import contradicts
 from nested_memory.text.redaction import redact
 from nested_memory.text.terms import key_terms
 
+if TYPE_CHECKING:
+    from nested_memory.distill.reply import Confirmation, Proposal
+
 IMPORTANT = 0.8
 """From this importance on, a note's literals must survive into L2."""
-MAX_LABELS = 12
 
 _REFUSAL = re.compile(
     r"\W*(?:(?:I['’]m |I am )?sorry\b|I (?:can['’]?t|cannot|won['’]t|am unable|apologi[sz]e)"
@@ -28,6 +29,7 @@ _REFUSAL = re.compile(
 )
 
 T = TypeVar("T")
+Entry = TypeVar("Entry", "Proposal", "Confirmation")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Item:
     cues: tuple[str, ...] = ()
     importance: float | None = None
     entities: tuple[Entity, ...] = ()
+    scope: Literal["project", "global"] = "project"
+    """Global is for a personal preference that holds in every repository."""
 
 
 @dataclass
@@ -60,21 +64,25 @@ class _Fault(Exception):
 
 
 def check(batch: Batch, reply: Reply) -> Verdict:
-    data = reply.data or {}
-    if not data.keys() & SCHEMA["properties"]:  # A small model may hand the request back.
+    """Return what the reply got right, and the problem of each input that it failed."""
+    from nested_memory.distill.reply import parse  # It imports pydantic.
+
+    answer = parse(reply.data)
+    if answer is None:
         return Verdict(failed={each.id: reply.problem or NOT_JSON for each in batch.inputs})
     problems = {each.id: "left_out" for each in batch.inputs}
 
-    def passing(name: str, read: Callable[[Batch, Json], T]) -> Iterator[T]:
-        for entry in _listed(data.get(name)):
-            if isinstance(entry, dict):
-                try:
-                    yield read(batch, entry)
-                except _Fault as fault:
-                    problems.update({each.id: str(fault) for each in _inputs(batch, entry)})
+    def passing(entries: Sequence[Entry], read: Callable[[Batch, Entry], T]) -> Iterator[T]:
+        for entry in entries:
+            try:
+                yield read(batch, entry)
+            except _Fault as fault:
+                problems.update({each.id: str(fault) for each in _inputs(batch, entry.sources)})
 
-    verdict = Verdict(list(passing("memories", _item)), list(passing("confirmed", _confirmation)))
-    skipped = _inputs(batch, {"sources": data.get("skipped")})
+    verdict = Verdict(
+        list(passing(answer.memories, _item)), list(passing(answer.confirmed, _confirmation))
+    )
+    skipped = _inputs(batch, answer.skipped)
     while True:
         for memory in batch.inputs:
             if problem := _problem(batch, memory, verdict, memory in skipped, problems[memory.id]):
@@ -113,28 +121,25 @@ def _overtakes(batch: Batch, item: Item, memory: Memory) -> bool:
     return batch.inputs.index(memory) < batch.inputs.index(item.sources[-1])
 
 
-def _item(batch: Batch, entry: Json) -> Item:
-    sources, cited = _sources(batch, entry), _cited(batch, entry.get("sources"))
-    replaces = _cited(batch, entry.get("replaces"))
+def _item(batch: Batch, entry: Proposal) -> Item:
+    sources, cited = _sources(batch, entry.sources), _cited(batch, entry.sources)
+    replaces = _cited(batch, entry.replaces)
     if all(each in replaces for each in sources):  # Read as "it stands in for its own notes".
         replaces = tuple(each for each in replaces if each not in sources)
     return Item(
-        text="" if batch.reconciles else _text(batch, entry, (*cited, *replaces)),
+        text="" if batch.reconciles else _text(batch, entry.text, (*cited, *replaces)),
         sources=sources,
         replaces=replaces,
         builds_on=tuple(each for each in cited if each not in sources),
-        tags=tuple(dict.fromkeys(sum(_each(validate.tags, entry.get("tags")), ()))),
-        cues=tuple(dict.fromkeys(sum(_each(_cues, entry.get("cues")), ()))),
-        importance=next(iter(_each(validate.importance, entry.get("importance"))), None),
-        entities=sum(_each(lambda one: validate.entities([one]), entry.get("entities")), ()),
+        tags=entry.tags,
+        cues=entry.cues,
+        importance=entry.importance,
+        entities=tuple(Entity(each.name, each.type) for each in entry.entities),
+        scope=entry.scope,
     )
 
 
-def _text(batch: Batch, entry: Json, cited: tuple[Memory, ...]) -> str:
-    given = entry.get("text")
-    if not isinstance(given, str) or len(given) > validate.MAX_CONTENT:
-        raise _Fault("no_text")
-    text = validate.text(given, "text", validate.MAX_CONTENT).strip()
+def _text(batch: Batch, text: str, cited: tuple[Memory, ...]) -> str:
     if any(text == each.content.strip() for each in cited):
         return text
     if not re.search(r"\w", redact(text).text) or _REFUSAL.match(text):
@@ -145,11 +150,11 @@ def _text(batch: Batch, entry: Json, cited: tuple[Memory, ...]) -> str:
     return text
 
 
-def _confirmation(batch: Batch, entry: Json) -> tuple[Memory, tuple[Memory, ...]]:
-    known = batch.labelled_known.get(_label(entry.get("id")))
+def _confirmation(batch: Batch, entry: Confirmation) -> tuple[Memory, tuple[Memory, ...]]:
+    known = batch.labelled_known.get(entry.id)
     if known is None:
         raise _Fault("unknown_id")
-    sources = _sources(batch, entry)
+    sources = _sources(batch, entry.sources)
     if any(contradicts(each.content, known.content) for each in sources):
         raise _Fault("lost_detail")
     # False evidence would make the fact seem newer than the change that should replace it.
@@ -159,44 +164,20 @@ def _confirmation(batch: Batch, entry: Json) -> tuple[Memory, tuple[Memory, ...]
     return known, sources
 
 
-def _sources(batch: Batch, entry: Json) -> tuple[Memory, ...]:
-    if not _cited(batch, entry.get("sources")) or not (sources := _inputs(batch, entry)):
+def _sources(batch: Batch, labels: Sequence[str]) -> tuple[Memory, ...]:
+    if not _cited(batch, labels) or not (sources := _inputs(batch, labels)):
         raise _Fault("unknown_id")
     return sources
 
 
-def _inputs(batch: Batch, entry: Json) -> tuple[Memory, ...]:
-    """The inputs among an entry's sources, in the order of time."""
-    labels = set(map(_label, _listed(entry.get("sources"))))
+def _inputs(batch: Batch, labels: Sequence[str]) -> tuple[Memory, ...]:
+    """Return the inputs that the labels name, in the order of time."""
     return tuple(memory for label, memory in batch.labelled_inputs.items() if label in labels)
 
 
-def _cited(batch: Batch, labels: object) -> tuple[Memory, ...]:
+def _cited(batch: Batch, labels: Sequence[str]) -> tuple[Memory, ...]:
     supplied = batch.labelled_inputs | batch.labelled_known
     try:
-        return tuple(supplied[label] for label in dict.fromkeys(map(_label, _listed(labels))))
+        return tuple(supplied[label] for label in labels)
     except KeyError:
         raise _Fault("unknown_id") from None
-
-
-def _label(value: object) -> str:
-    return str(value.get("id") if isinstance(value, dict) else value).strip().lower()
-
-
-def _cues(value: object) -> tuple[str, ...]:
-    return validate.names(value, "cues")
-
-
-def _listed(value: object) -> list[object]:
-    with suppress(InvalidInput):
-        return validate.items(value, "list")
-    return []
-
-
-def _each(read: Callable[[object], T], values: object) -> list[T]:
-    """The values that `read` takes. A bad tag is no reason to pay for a memory twice."""
-    taken = []
-    for value in _listed(values)[:MAX_LABELS]:
-        with suppress(InvalidInput):
-            taken.append(read(value))
-    return taken
