@@ -10,7 +10,7 @@ from itertools import islice
 
 from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.model import Memory, Scope
-from nested_memory.store import counts
+from nested_memory.store import counts, tombstones
 from nested_memory.store.connection import Database, placeholders, to_db_time
 
 _COLUMNS = [field.name for field in fields(Memory) if field.name != "seq"]
@@ -34,6 +34,8 @@ def update(db: Database, ids: Collection[str], **changes: object) -> None:
 
 
 def delete(db: Database, ids: Collection[str]) -> None:
+    """Delete memories for good: each leaves a tombstone."""
+    tombstones.add_for(db, ids)
     db.executemany("DELETE FROM memories WHERE id = ?", [(each,) for each in ids])
 
 

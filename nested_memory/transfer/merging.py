@@ -10,12 +10,11 @@ from typing import NamedTuple
 from nested_memory.memories import superseding, writing
 from nested_memory.memories.writing import Draft
 from nested_memory.model import Json, Memory, short_id
-from nested_memory.store import entities, lineage, transfers
+from nested_memory.store import entities, lineage, tombstones, transfers
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
+from nested_memory.store.tombstones import UNIQUE_ID_LENGTH
 from nested_memory.transfer.report import Report
-
-_UNIQUE_ID_LENGTH = 16  # A shorter id, such as a row number, means something only in its file.
 
 
 class Arrival(NamedTuple):
@@ -40,6 +39,7 @@ class Merger:
         self._owners: dict[str, int] = {}
         """The ids that rows of this file brought along, each with a hash of its row."""
         self._renamed: dict[str, str] = {}
+        self._forgotten: set[str] = set()
         self._superseded_here: list[tuple[str, str]] = []
         self._superseded_there: list[tuple[str, str | None]] = []
         """Each of these two pairs a memory with its replacement."""
@@ -90,11 +90,22 @@ class Merger:
         memory_id = self._own_id(arrival) if "id" in arrival.stated else self._made_id(arrival)
         if memory_id:
             here = memory_store.get(self._db, memory_id) or self._twin(arrival.draft)
+            if not here and self._was_forgotten(memory_id, arrival):
+                self._forgotten.add(memory_id)
+                self._report.forgotten += 1
+                self._report.note("What was forgotten stays forgotten. `nmem add` stores it anew.")
+                return None
             if not here:
                 return arrival.draft._replace(memory=replace(arrival.draft.memory, id=memory_id))
             self._report.updated += self._merge(here, arrival)
         self._report.duplicates += 1
         return None
+
+    def _was_forgotten(self, memory_id: str, arrival: Arrival) -> bool:
+        """Return whether the row was forgotten, or was distilled from something that was."""
+        sources = () if arrival.firsthand else arrival.draft.sources
+        keys = (tombstones.key(memory_id, arrival.draft.memory.content), *sources)
+        return any(each in self._forgotten or tombstones.has(self._db, each) for each in keys)
 
     def _made_id(self, arrival: Arrival) -> str:
         """For a row without an id: the same one at every import."""
@@ -104,7 +115,7 @@ class Merger:
         repeat = self._repeats[hash(traits)] = self._repeats[hash(traits)] + 1
         if arrival.former_project:
             earlier = _digest(*_traits(memory, arrival, arrival.former_project), repeat)
-            if memory_store.get(self._db, earlier):
+            if memory_store.get(self._db, earlier) or tombstones.has(self._db, earlier):
                 return earlier
         return _digest(*traits, repeat)
 
@@ -136,7 +147,7 @@ class Merger:
 
     def _known_sources(self, draft: Draft) -> set[str]:
         """Those that mean something outside the file, by the ids that they have here."""
-        return {self._ours(each) for each in draft.sources if len(each) >= _UNIQUE_ID_LENGTH}
+        return {self._ours(each) for each in draft.sources if len(each) >= UNIQUE_ID_LENGTH}
 
     def _ours(self, memory_id: str | None) -> str:
         return self._renamed.get(memory_id or "", memory_id or "")
@@ -203,7 +214,7 @@ def _labels(here: Memory, arrival: Arrival) -> Json:
 
 def _identity(memory: Memory, arrival: Arrival) -> tuple[object, ...]:
     """What must agree for two rows with one id to be one memory."""
-    if len(memory.id) >= _UNIQUE_ID_LENGTH:
+    if len(memory.id) >= UNIQUE_ID_LENGTH:
         return (_wording(memory),)
     return _traits(memory, arrival, memory.project if "project" in arrival.stated else "")
 

@@ -17,6 +17,7 @@ class Report:
     duplicates: int = 0
     """Rows that were here already, the updated ones included."""
     updated: int = 0
+    forgotten: int = 0
     rejected: int = 0
     redacted: int = 0
     pending: int = 0
@@ -29,7 +30,7 @@ class Report:
 
     @property
     def rows(self) -> int:
-        return self.imported + self.duplicates + self.rejected
+        return self.imported + self.duplicates + self.forgotten + self.rejected
 
     @property
     def estimated_tokens(self) -> int:
@@ -61,6 +62,7 @@ class Report:
             "imported": self.imported,
             "duplicates": self.duplicates,
             "updated": self.updated,
+            "forgotten": self.forgotten,
             "rejected": self.rejected,
             "redacted": self.redacted,
             "pending": self.pending,

@@ -269,11 +269,33 @@ def test_an_old_export_does_not_cancel_a_rebuild(ctx, bring, remember):
     assert memory_store.get(ctx.db, facts[1].id).pending
 
 
-def test_a_forgotten_memory_comes_back_with_the_file(ctx, bring):
+def test_a_forgotten_memory_does_not_come_back_with_the_file(ctx, bring):
     bring([{"content": "kept in the file"}])
     forgetting.forget(ctx, column(ctx, "id")[0])
 
-    assert bring([{"content": "kept in the file"}]).imported == 1
+    report = bring([{"content": "kept in the file"}])
+    assert (report.imported, report.forgotten) == (0, 1)
+
+
+def test_what_another_machine_distilled_from_a_forgotten_note_stays_out(ctx, bring):
+    note = {"id": "a" * 16, "content": "The vault code is on the fridge."}
+    fact = {"id": "b" * 16, "content": "Code: fridge.", "layer": 2, "derived_from": ["a" * 16]}
+    habit = {"content": "Check the fridge.", "layer": 3, "derived_from": ["b" * 16]}
+    bring([note])
+    forgetting.forget(ctx, note["id"])
+
+    assert bring([note, fact, habit]).forgotten == 3
+    assert column(ctx) == []
+
+
+def test_a_forgotten_row_number_does_not_block_another_files_row(ctx, bring):
+    bring([{"id": "1", "content": "first file"}])
+    forgetting.forget(ctx, "1")
+
+    bring([{"id": "1", "content": "first file"}])
+    bring([{"id": "1", "content": "second file"}])
+
+    assert column(ctx) == ["second file"]
 
 
 def test_no_distill_leaves_nothing_for_a_model(ctx, bring):

@@ -1,0 +1,32 @@
+"""The `tombstones` table: the keys of forgotten memories, which must never return."""
+
+from collections.abc import Iterable
+
+from nested_memory.store.connection import Database
+
+UNIQUE_ID_LENGTH = 16
+"""A shorter id, such as an imported row number, may mean another memory in another file."""
+
+
+def key(memory_id: str, content: str) -> str:
+    """Return what identifies a memory on every machine: its id, with a digest if that is short."""
+    if len(memory_id) >= UNIQUE_ID_LENGTH:
+        return memory_id
+    import hashlib
+
+    return f"{memory_id}:{hashlib.sha256(''.join(content.split()).encode()).hexdigest()[:16]}"
+
+
+def add(db: Database, keys: Iterable[str]) -> None:
+    db.executemany("INSERT OR IGNORE INTO tombstones (key) VALUES (?)", [(each,) for each in keys])
+
+
+def add_for(db: Database, memory_ids: Iterable[str]) -> None:
+    """Leave a tombstone for each of these memories, which are about to be deleted."""
+    sql = "SELECT id, content FROM memories WHERE id = ?"
+    add(db, [key(*row) for each in memory_ids for row in db.execute(sql, (each,))])
+
+
+def has(db: Database, memory_key: str) -> bool:
+    """Return whether the memory was forgotten. An id of the usual length is its own key."""
+    return bool(db.value("SELECT 1 FROM tombstones WHERE key = ?", (memory_key,)))
