@@ -94,7 +94,8 @@ class Campaign:
         with suppress(AssertionError):  # The audit will say what never came true.
             workers.wake(ctx)
             _wait_while_jobs_move(ctx)
-            workers.submit_compress(ctx, project=None, layer=1)
+            tasks.enqueue_compress(ctx, project=None, layer=1)
+            workers.wake(ctx)
             _wait_while_jobs_move(ctx)
             wait_for(lambda: set(self.home.processes()) <= self.ours, 60)
 

@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 
 from benchmarks.support import peak_megabytes, print_table, scratch_home
-from nested_memory import workers
+from nested_memory import tasks
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import opened
 from nested_memory.context import Context
@@ -32,7 +32,7 @@ def cpu_seconds(pid: int) -> float:
 
 def pick_up_seconds(ctx: Context) -> float:
     time.sleep(random.uniform(1, 1.5))  # Until the worker's polling has slowed down again.
-    job = workers.submit_compress(ctx, project="", layer=1)
+    job = tasks.enqueue_compress(ctx, project="", layer=1)
     wait_for(lambda: jobs.get(ctx.db, job.id).finished)
     started = datetime.fromisoformat(jobs.events(ctx.db, job.id)[0]["timestamp"])
     return (started - job.created_at).total_seconds()

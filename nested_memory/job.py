@@ -2,33 +2,71 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, TypedDict
 
 from nested_memory.model import Json, iso, new_id, utc_now
 
 Kind = Literal["compress", "capture", "embed", "backup"]
 JobStatus = Literal["queued", "running", "done", "failed"]
 
-Obstacle = Literal["outage", "rate_limit", "budget", "storage"]
+WaitReason = Literal["outage", "rate_limit", "budget", "storage"]
 """What sent a job back to the queue."""
 
 LONGEST_WAIT = timedelta(hours=26)
 """No job is told to wait longer, not even for the end of a 25-hour day."""
 
 
+class JobArgs(TypedDict, total=False):
+    """What a job was asked to do. Each kind uses its own keys."""
+
+    # compress
+    layer: int
+    auto_l4: bool | None
+    # capture takes one of these: a transcript's path, a spooled conversation's id, or many paths
+    transcript: str
+    conversation: str
+    backfill: list[str]
+
+
+class JobResult(TypedDict, total=False):
+    """What a job has done so far: ids and counts, never a memory's text."""
+
+    new_memory_ids: list[str]
+    hint: str
+    # compress
+    compressed: int
+    cascaded: int
+    created: int
+    confirmed: int
+    superseded: int
+    reconciled: int
+    promoted: int
+    set_aside: int
+    asked_again: int
+    cascades: list[list[str | int]]
+    """Each project and layer that the job has begun to cascade into."""
+    # capture
+    finished: int
+    turns: int
+    captured: int
+    by_rule: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """A row of the ledger."""
+
     kind: Kind
     id: str = field(default_factory=new_id)
     project: str | None = None
     """None covers every project."""
-    args: Json = field(default_factory=dict)
+    args: JobArgs = field(default_factory=lambda: JobArgs())
     automatic: bool = False
     """A threshold or a schedule asked for it, and no person did."""
     status: JobStatus = "queued"
     done: int = 0
     total: int = 0
-    result: Json = field(default_factory=dict)
+    result: JobResult = field(default_factory=lambda: JobResult())
     error: str | None = None
     hint: str | None = None
     input_tokens: int = 0
@@ -36,9 +74,9 @@ class Job:
     created_at: datetime = field(default_factory=utc_now)
     due_at: datetime | None = None
     finished_at: datetime | None = None
-    obstacle: Obstacle | None = None
+    wait_reason: WaitReason | None = None
     retries: int = 0
-    """Obstacles met since it last made progress."""
+    """Failed tries since it last made progress."""
     crashes: int = 0
     """Workers that have died in a row inside its steps."""
     stepping: bool = False
@@ -48,6 +86,7 @@ class Job:
         return self.status in ("done", "failed")
 
     def due(self, now: datetime) -> bool:
+        """Return whether the job has no more waiting to do."""
         # A time beyond the longest wait was set by a clock that has since been put right.
         return self.due_at is None or not now < self.due_at <= now + LONGEST_WAIT
 
@@ -63,7 +102,7 @@ class Job:
             "created_at": iso(self.created_at),
             "due_at": self.due_at and iso(self.due_at),
             "finished_at": self.finished_at and iso(self.finished_at),
-            "waits_for": self.obstacle,
+            "waits_for": self.wait_reason,
             "error": self.error,
             "hint": self.hint or self.result.get("hint"),
         }

@@ -1,6 +1,13 @@
-"""The queue: what is enqueued and when, and what the worker does with each message.
+"""The job queue, on Huey.
 
-Enqueueing is on the path of every write, so Huey and the task bodies load on first use.
+    app.py         the Huey app, bound to one database
+    kinds.py       a Huey task for each kind of job, and the table of how each kind behaves
+    periodic.py    the periodic tasks; schedule.py says when the nightly runs are due
+    enqueueing.py  what front ends call to add a job to the ledger
+    dispatching.py a Huey message for each job that can run
+    runner.py      what the worker does around each step; retry.py, when the step fails
+
+Every write passes through here, so Huey and the task bodies load on first use.
 """
 
 from typing import TYPE_CHECKING
@@ -9,12 +16,14 @@ from .enqueueing import enqueue, enqueue_compress, enqueue_due
 from .schedule import overdue
 
 if TYPE_CHECKING:
+    from .dispatching import dispatch, ready
     from .events import record_event
-    from .outcomes import release
-    from .queue import dispatch, ready
+    from .kinds import KINDS
+    from .retry import release
     from .runner import Runner
 
 __all__ = [
+    "KINDS",
     "Runner",
     "dispatch",
     "enqueue",
@@ -26,17 +35,19 @@ __all__ = [
     "release",
 ]
 
+_LAZY = {
+    "KINDS": ".kinds",
+    "Runner": ".runner",
+    "dispatch": ".dispatching",
+    "ready": ".dispatching",
+    "record_event": ".events",
+    "release": ".retry",
+}
+
 
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
-    homes = {
-        "Runner": ".runner",
-        "dispatch": ".queue",
-        "ready": ".queue",
-        "record_event": ".events",
-        "release": ".outcomes",
-    }
-    if name not in homes:
+    if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(homes[name], __name__), name)
+    return getattr(import_module(_LAZY[name], __name__), name)

@@ -1,12 +1,12 @@
-"""Put jobs in the ledger, never two where one will do."""
+"""Add jobs to the ledger, merging duplicates. Front ends then call `workers.wake`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
 from nested_memory.context import Context
-from nested_memory.job import Job, Kind
-from nested_memory.model import TOP_LAYER, Json
+from nested_memory.job import Job, JobArgs, Kind
+from nested_memory.model import TOP_LAYER
 from nested_memory.store import counts, jobs
 
 COOLDOWN = timedelta(hours=1)
@@ -18,12 +18,12 @@ def enqueue(
     kind: Kind,
     *,
     project: str | None,
-    args: Json,
+    args: JobArgs,
     delay_seconds: float = 0,
     automatic: bool = False,
 ) -> Job:
     """Add a job, or merge it into an equal one that is waiting."""
-    from .queue import dispatch
+    from .dispatching import dispatch
 
     now = ctx.now()
     job = Job(
@@ -51,10 +51,10 @@ def enqueue_compress(
     auto_l4: bool | None = None,
     automatic: bool = False,
 ) -> Job:
-    """`auto_l4` None leaves the choice to the settings: ours, and then the worker's."""
+    """Enqueue a compress job. `auto_l4` None defers to our settings, then to the worker's."""
     if auto_l4 is None and not ctx.settings.auto_l4:
         auto_l4 = False
-    args = {"layer": layer, "auto_l4": auto_l4}
+    args: JobArgs = {"layer": layer, "auto_l4": auto_l4}
     return enqueue(ctx, "compress", project=project, args=args, automatic=automatic)
 
 
@@ -70,6 +70,7 @@ def enqueue_due(ctx: Context, project: str | None) -> Job | None:
 
 
 def enqueue_embedding(ctx: Context) -> None:
+    """Enqueue an embed job if a memory lacks a vector and no such job is under way."""
     if ctx.settings.semantic_model:
         from nested_memory.search import semantic
 
@@ -102,7 +103,7 @@ def _compress_unless_cooling_down(ctx: Context, project: str, layer: int) -> Job
 def _absorbs(old: Job, new: Job) -> bool:
     if (old.status, old.kind, old.project) != ("queued", new.kind, new.project):
         return False
-    # What a person asks of a layer stands in for what a threshold asked of it.
+    # What a person asks of a layer replaces what a threshold asked of it.
     same_layer = old.kind == "compress" and old.args["layer"] == new.args["layer"]
     return old.args == new.args or (same_layer and old.automatic)
 
@@ -111,6 +112,6 @@ def _merge(ctx: Context, old: Job, new: Job) -> Job:
     if new.automatic:
         return old
     # Asking again means "try now", unless it is the provider who said when.
-    due_at = old.due_at if old.obstacle == "rate_limit" else new.due_at
+    due_at = old.due_at if old.wait_reason == "rate_limit" else new.due_at
     jobs.update(ctx.db, old.id, args=new.args, automatic=False, due_at=due_at)
     return replace(old, args=new.args, automatic=False, due_at=due_at)

@@ -15,7 +15,7 @@ _job: ContextVar[tuple[Database, str] | None] = ContextVar("job", default=None)
 
 @contextmanager
 def about(db: Database, job_id: str) -> Iterator[None]:
-    """Whatever this thread logs meanwhile belongs to the job."""
+    """Attach to the job whatever this thread logs meanwhile."""
     token = _job.set((db, job_id))
     try:
         yield
@@ -24,7 +24,7 @@ def about(db: Database, job_id: str) -> Iterator[None]:
 
 
 def record_event(_logger: object, _method: str, event: EventDict) -> EventDict:
-    """The structlog processor."""
+    """Add a log event to the current job's events. This is a structlog processor."""
     if current := _job.get():
         db, job_id = current
         with suppress(sqlite3.OperationalError):  # With a full disk, the log may still take it.

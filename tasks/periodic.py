@@ -1,23 +1,52 @@
-"""What the worker does each minute."""
+"""Huey's periodic tasks. A worker also runs each of them once as it starts, in this order."""
+
+from typing import TYPE_CHECKING
 
 import structlog
+from huey import crontab
 
-from nested_memory import capture, distill
+from nested_memory import capture, distill, providers
 from nested_memory.context import Context
 from nested_memory.store import projects
 
 from . import schedule
+from .app import huey
 from .enqueueing import enqueue, enqueue_compress, enqueue_embedding
+
+if TYPE_CHECKING:
+    from .runner import Runner
 
 log = structlog.get_logger()
 
 
-def catch_up(ctx: Context, *, has_model: bool) -> None:
-    """Enqueue the overdue runs, the captures that a hook could not, and any embedding."""
-    capture.hand_over(ctx, enqueue)
-    enqueue_embedding(ctx)
+@huey.periodic_task(crontab(minute="*"))
+def reload_settings(runner: "Runner") -> None:
+    """Read config.toml and the key file again."""
+    runner.reload()
+
+
+@huey.periodic_task(crontab(minute="*"))
+def collect_captures(runner: "Runner") -> None:
+    """Enqueue the captures that hooks asked for while the database was locked."""
+    capture.hand_over(runner.ctx, enqueue)
+
+
+@huey.periodic_task(crontab(minute="*"))
+def embed_missing(runner: "Runner") -> None:
+    """Enqueue an embed job if any memory lacks a vector."""
+    enqueue_embedding(runner.ctx)
+
+
+@huey.periodic_task(crontab(minute="*"))
+def run_schedule(runner: "Runner") -> None:
+    """Enqueue the nightly, weekly and monthly runs whose time has passed.
+
+    Huey skips a crontab time that the machine sleeps through, so this asks every minute instead.
+    """
+    ctx = runner.ctx
     if not (runs := schedule.overdue(ctx)):
         return
+    has_model = providers.provider_name(ctx.settings) != "offline"
     with ctx.db.transaction():
         for project in projects.names(ctx.db):
             _enqueue_runs(ctx, project, runs, has_model)

@@ -1,10 +1,12 @@
-"""The bodies of the two Huey tasks."""
+"""What the worker does around each step of a job."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from importlib import import_module
 
 import structlog
+from huey import Huey
 
 from nested_memory import providers
 from nested_memory.config import Settings
@@ -12,12 +14,14 @@ from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError, NotFound
 from nested_memory.job import Job
 from nested_memory.model import GLOBAL
-from nested_memory.store import connection, jobs
+from nested_memory.store import connection, jobs, warnings
 
-from . import events, outcomes, periodic
-from .enqueueing import enqueue_due, enqueue_embedding
-from .queue import Queue, dispatch
-from .steps import STEPS
+from . import app, events, periodic, retry  # noqa: F401 (periodic registers its tasks)
+from .dispatching import dispatch
+from .kinds import KINDS, Step
+
+_TOP_OF_THE_HOUR = datetime(2024, 1, 1)
+"""A time that every crontab of minutes or hours matches."""
 
 log = structlog.get_logger()
 
@@ -25,47 +29,50 @@ log = structlog.get_logger()
 class Runner:
     """Runs jobs a step at a time, so that they take turns and a worker can stop between steps.
 
-    `reload` gives the settings now in force: a service outlives many edits of config.toml.
+    `load` gives the settings now in force: a service outlives many edits of config.toml.
     """
 
-    def __init__(self, ctx: Context, reload: Callable[[], Settings] | None = None) -> None:
+    def __init__(self, ctx: Context, load: Callable[[], Settings] | None = None) -> None:
         self.ctx = ctx
-        self._reload = reload or (lambda: ctx.settings)
+        self._load = load or (lambda: ctx.settings)
         self._provider: providers.Provider | None = None
 
-    def queue(self, db: connection.Database) -> Queue:
-        return Queue(db, step=self.step, tick=self.tick)
+    def huey(self, db: connection.Database) -> Huey:
+        """Return the Huey app whose tasks run here, and which reads its queue through `db`."""
+        return app.bind(db, self)
 
     def start(self) -> None:
         """Take up what the last worker left, and what came due while there was none."""
-        outcomes.recover(self.ctx)
+        retry.recover(self.ctx)
         self.tick()
 
     def drain(self) -> None:
         """Run what can run now in this thread, for simulations that have no consumer."""
-        huey = self.queue(self.ctx.db).huey
+        huey = self.huey(self.ctx.db)
         dispatch(self.ctx)
         while task := huey.dequeue():
             task.execute()
 
     def tick(self) -> None:
-        self._refresh()
-        has_model = providers.provider_name(self.ctx.settings) != "offline"
-        periodic.catch_up(self.ctx, has_model=has_model)
+        """Run every periodic task now."""
+        for task in app.huey.read_periodic(_TOP_OF_THE_HOUR):
+            task.kwargs = {"runner": self}
+            task.execute()
 
-    def step(self, job_id: str) -> None:
+    def run_step(self, job_id: str, step: Step) -> None:
+        """Run one step of the job if it is due, and send the message for whatever is next."""
         try:
             job = jobs.get(self.ctx.db, job_id)
         except NotFound:
             return
         if not job.finished and job.due(self.ctx.now()):
             with events.about(self.ctx.db, job.id):
-                self._attempt(job)
+                self._attempt(job, step)
         dispatch(self.ctx)
 
-    def _attempt(self, job: Job) -> None:
+    def _attempt(self, job: Job, step: Step) -> None:
         if job.status == "queued":
-            self._refresh()
+            self.reload()
         ctx = replace(self.ctx, project=job.project or GLOBAL)
         try:
             with connection.explained(ctx.db.path):
@@ -73,20 +80,21 @@ class Runner:
                 if job.crashes and provider.name == "anthropic":
                     import_module("anthropic")  # A kill in these seconds is not the job's fault.
                 job = _begin(ctx, job.id, provider.name)
-                _end(ctx, job, more=STEPS[job.kind](ctx, provider, job))
+                _end(ctx, job, more=step(ctx, provider, job))
         except Exception as error:
-            outcomes.retry_or_fail(ctx, jobs.get(ctx.db, job.id), error)
+            retry.retry_or_fail(ctx, jobs.get(ctx.db, job.id), error)
 
-    def _refresh(self) -> None:
+    def reload(self) -> None:
+        """Read the settings again, and keep the old ones if the new are invalid."""
         self._provider = None  # The key may have changed too.
         try:
-            settings = self._reload()
+            settings = self._load()
         except NestedMemoryError as error:
             log.warning("settings.kept", cause=str(error))
             return
         if settings != self.ctx.settings:
             self.ctx = replace(self.ctx, settings=settings)
-            outcomes.reconsider_budget(self.ctx)
+            retry.reconsider_budget(self.ctx)
 
 
 def _begin(ctx: Context, job_id: str, provider_name: str) -> Job:
@@ -100,17 +108,19 @@ def _begin(ctx: Context, job_id: str, provider_name: str) -> Job:
 
 
 def _end(ctx: Context, before: Job, *, more: bool) -> None:
+    """Record that a step ended well, and finish the job unless it has `more` to do."""
+    kind = KINDS[before.kind]
     with ctx.db.transaction():
         job = jobs.get(ctx.db, before.id)
-        if job.done > before.done or (job.kind == "backup" and not more):
-            outcomes.progressed(ctx, job)
+        if job.done > before.done or not (more or kind.counts_progress):
+            warnings.clear(ctx.db, f"job.failed.{job.kind}")
+            if job.input_tokens or kind.clears_rejection:
+                warnings.clear(ctx.db, "job.rejected")
         if more:
-            jobs.update(ctx.db, job.id, stepping=False, crashes=0, obstacle=None, hint=None)
-            outcomes.update_waiting_warning(ctx)
+            jobs.update(ctx.db, job.id, stepping=False, crashes=0, wait_reason=None, hint=None)
+            retry.update_waiting_warning(ctx)
         else:
-            outcomes.finish(ctx, job)
+            retry.close(ctx, job, status="done")
+            log.info("job.done", done=job.done, tokens=job.input_tokens + job.output_tokens)
             # In this transaction, or `worker --once` could find the queue empty in between.
-            if job.kind == "capture":
-                enqueue_due(ctx, job.project)
-            elif job.kind == "compress":
-                enqueue_embedding(ctx)
+            kind.then(ctx, job)

@@ -18,7 +18,7 @@ _LAST_RUN = "schedule.last_run"
 
 
 def overdue(ctx: Context) -> list[int]:
-    """The runs whose time has come. The first call on a database starts its calendar."""
+    """Return the runs whose time has come. The first call on a database starts its calendar."""
     now = ctx.now()
     recorded = meta.get(ctx.db, _LAST_RUN)
     last_run = datetime.fromisoformat(recorded) if recorded else None
@@ -30,12 +30,13 @@ def overdue(ctx: Context) -> list[int]:
 
 
 def mark_run(ctx: Context) -> None:
+    """Record that nothing is overdue as of now."""
     meta.put(ctx.db, _LAST_RUN, to_db_time(ctx.now()))
 
 
-def _wall_clock(moment: datetime) -> datetime:
-    """With no zone, so that an hour which daylight saving skips or repeats counts once."""
-    return moment.astimezone().replace(tzinfo=None)
+def _wall_clock(when: datetime) -> datetime:
+    """Return naive local time, so an hour that daylight saving skips or repeats counts once."""
+    return when.astimezone().replace(tzinfo=None)
 
 
 def _latest_slots(settings: Settings, now: datetime) -> dict[int, datetime]:

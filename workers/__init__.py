@@ -4,7 +4,7 @@ Importing this loads neither the consumer nor a model's SDK.
 """
 
 from . import logs, service
-from .launch import ensure_running, submit, submit_compress, submit_due, wake
+from .launch import ensure_running, replace_outdated, wake
 from .lock import Mode
 from .main import AlreadyRunning, run
 from .status import follow, recent, report, state
@@ -16,12 +16,10 @@ __all__ = [
     "follow",
     "logs",
     "recent",
+    "replace_outdated",
     "report",
     "run",
     "service",
     "state",
-    "submit",
-    "submit_compress",
-    "submit_due",
     "wake",
 ]

@@ -50,7 +50,7 @@ class Supervisor:
         self._file = os.stat(path)
         self._ctx = replace(runner.ctx, db=connection.connect(path, timeout=1))
         self._errors = _HueyErrors()
-        self._consumer = runner.queue(connection.connect(path)).huey.create_consumer(
+        self._consumer = runner.huey(connection.connect(path)).create_consumer(
             initial_delay=0.02,
             backoff=2,
             max_delay=_POLL,

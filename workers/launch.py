@@ -1,4 +1,4 @@
-"""Enqueue a job, and see to it that a worker will come for it."""
+"""See to it that a worker comes for the jobs that were enqueued."""
 
 import os
 import sys
@@ -10,8 +10,6 @@ import nested_memory
 from nested_memory import tasks
 from nested_memory.config import ENV_PREFIX, Settings
 from nested_memory.context import Context
-from nested_memory.job import Job, Kind
-from nested_memory.model import Json
 from nested_memory.store import jobs
 
 from . import logs
@@ -19,35 +17,10 @@ from .lock import Mode, WorkerLock, config_fingerprint
 
 COMMAND = (sys.executable, "-m", "nested_memory", "worker")
 FOLDER = Path(nested_memory.__file__).parent.parent
-"""Where the command runs. In the user's folder, their modules could stand in for ours."""
+"""Where the command runs. In the user's folder, their modules could shadow ours."""
 
-_DISMISSAL = 3.0
+_HAND_OVER_TIMEOUT = 3.0
 """Seconds to wait for a worker to hand over. An idle one takes at most one."""
-
-
-def submit(
-    ctx: Context, kind: Kind, *, project: str | None, args: Json, delay_seconds: float = 0
-) -> Job:
-    job = tasks.enqueue(ctx, kind, project=project, args=args, delay_seconds=delay_seconds)
-    ensure_running(ctx.settings)
-    return job
-
-
-def submit_compress(
-    ctx: Context, *, project: str | None, layer: int, auto_l4: bool | None = None
-) -> Job:
-    with suppress(OSError):
-        _dismiss_outdated(ctx.settings)
-    job = tasks.enqueue_compress(ctx, project=project, layer=layer, auto_l4=auto_l4)
-    ensure_running(ctx.settings)
-    return job
-
-
-def submit_due(ctx: Context, project: str | None) -> Job | None:
-    """Call after a write. Returns the job that a threshold calls for, if one does."""
-    job = tasks.enqueue_due(ctx, project)
-    wake(ctx)
-    return job
 
 
 def wake(ctx: Context) -> None:
@@ -68,26 +41,27 @@ def ensure_running(settings: Settings) -> None:
 
 
 def paths_environment(settings: Settings) -> dict[str, str]:
-    """The variables that lead a process in another folder to the same files."""
+    """Return the variables that lead a process in another folder to the same files."""
     paths = {"DB": settings.db, "CONFIG": settings.config, "LOG": settings.log}
     return {ENV_PREFIX + name: str(path) for name, path in paths.items()}
 
 
-def _dismiss_outdated(settings: Settings) -> None:
-    """A worker on demand has its launcher's environment. Whoever has just set or corrected a key
-    and asks again must not be served by that one."""
+def replace_outdated(settings: Settings) -> None:
+    """Make a worker on demand hand over if its config fingerprint is not ours.
+
+    It has its launcher's environment, and must not serve someone who has just corrected a key.
+    """
     ours = config_fingerprint(settings)
     if not settings.autostart or (settings.provider, ours["provider"]) == ("auto", "offline"):
         return
-    worker_lock, deadline = WorkerLock(settings.db), time.monotonic() + _DISMISSAL
-    while (worker := worker_lock.worker()) and time.monotonic() < deadline:
-        if (
-            worker["mode"] != Mode.ON_DEMAND
-            or worker["config_fingerprint"] == ours["config_fingerprint"]
-        ):
-            return
-        worker_lock.ask_to_hand_over()
-        time.sleep(0.05)
+    worker_lock, deadline = WorkerLock(settings.db), time.monotonic() + _HAND_OVER_TIMEOUT
+    with suppress(OSError):
+        while (worker := worker_lock.worker()) and time.monotonic() < deadline:
+            current = worker.get("config_fingerprint") == ours["config_fingerprint"]
+            if current or worker.get("mode") != Mode.ON_DEMAND:
+                return
+            worker_lock.ask_to_hand_over()
+            time.sleep(0.05)
 
 
 def _detach(command: list[str], env: dict[str, str]) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 
+from nested_memory import tasks
 from nested_memory.context import Context
 from nested_memory.errors import NotFound
 from nested_memory.job import Job
@@ -39,7 +40,7 @@ def state(ctx: Context) -> Json:
 
 def report(ctx: Context, job_id: str | None = None) -> Json:
     """A job's status, or the latest job's. Asking revives a worker that died on demand."""
-    job = jobs.latest(ctx.db, ctx.scope()) if job_id is None else jobs.get(ctx.db, job_id.strip())
+    job = _latest(ctx) if job_id is None else jobs.get(ctx.db, job_id.strip())
     if job is None:
         raise NotFound("There has been no job yet. `nmem compress` or memory_compress starts one.")
     new_ids = job.result.get("new_memory_ids", [])
@@ -78,6 +79,11 @@ def follow(ctx: Context, job_id: str, *, timeout: float = 30) -> Iterator[Json]:
         elif time.monotonic() - attended > (timeout if ctx.settings.autostart else timeout / 6):
             return
         time.sleep(0.1)
+
+
+def _latest(ctx: Context) -> Job | None:
+    kinds = [name for name, kind in tasks.KINDS.items() if not kind.housekeeping]
+    return jobs.latest(ctx.db, ctx.scope(), kinds)
 
 
 def _seconds_to_wait(ctx: Context, status: Json) -> float:

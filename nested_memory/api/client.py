@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Self
 
-from nested_memory import validate, workers
+from nested_memory import tasks, validate, workers
 from nested_memory.api import replies
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import enter_project
@@ -189,12 +189,14 @@ class NestedMemory:
         auto_l4 = validate.optional(validate.boolean, auto_l4, "auto_l4")
         with self.context() as ctx:
             every_project = ctx.scope(self._project) is None
-            job = workers.submit_compress(
+            workers.replace_outdated(ctx.settings)
+            job = tasks.enqueue_compress(
                 ctx,
                 project=None if every_project else ctx.project,
                 layer=from_layer,
                 auto_l4=auto_l4,
             )
+            workers.wake(ctx)
             return replies.enqueued(workers.report(ctx, job.id))
 
     def compress_status(self, job_id: str | None = None) -> Json:
@@ -238,7 +240,8 @@ def _start_due_work(ctx: Context, memory: Memory) -> Json:
     """The memory is stored by now, so a failure here must not read as a failure to store it."""
     try:
         with explained(ctx.db.path):
-            job = workers.submit_due(ctx, memory.project)
+            job = tasks.enqueue_due(ctx, memory.project)
+            workers.wake(ctx)
     except (NestedMemoryError, OSError) as error:
         return {"warnings": [f"Stored, but distillation did not start: {error}"]}
     return {"job_id": job.id} if job else {}

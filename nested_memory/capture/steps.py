@@ -101,6 +101,7 @@ def _result(job: Job, batch: _Batch, notes: list[Note], ids: list[str]) -> Json:
         "captured": len(ids),
         "by_rule": sum(note.by_rule for note in notes),
     }
-    totals = {name: job.result.get(name, 0) + count for name, count in counts.items()}
+    before: Json = dict(job.result)
+    totals = {name: before.get(name, 0) + count for name, count in counts.items()}
     listed = [*job.result.get("new_memory_ids", ()), *ids][-_REPORTED_IDS:]
     return {**totals, "new_memory_ids": listed}

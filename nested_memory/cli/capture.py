@@ -48,7 +48,7 @@ def capture(
     as_json: output.AsJson = False,
 ) -> None:
     """Make notes from past conversations, each under its own project and dates."""
-    from nested_memory import workers
+    from nested_memory import tasks, workers
     from nested_memory.capture import backfill
     from nested_memory.config import load_settings
     from nested_memory.connect.opening import opened
@@ -66,9 +66,11 @@ def capture(
         if wanted and tokens and everything and sys.stdin.isatty():
             output.confirm("Go ahead?", yes=yes)
         job_ids = [
-            workers.submit(ctx, "capture", project=project, args={"backfill": paths}).id
+            tasks.enqueue(ctx, "capture", project=project, args={"backfill": paths}).id
             for project, paths in wanted.items()
         ]
+        if job_ids:
+            workers.wake(ctx)
     if as_json:
         turns = sum(each.turns for each in surveys)
         output.print_json({"turns": turns, "estimated_tokens": tokens, "job_ids": job_ids})

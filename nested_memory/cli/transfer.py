@@ -49,7 +49,7 @@ def import_(
     as_json: output.AsJson = False,
 ) -> None:
     """Bring in memories from JSON Lines, JSON, Markdown or another memory tool."""
-    from nested_memory import transfer, workers
+    from nested_memory import tasks, transfer, workers
     from nested_memory.connect.dry_run import opened as opened_dry
     from nested_memory.connect.opening import opened
 
@@ -72,7 +72,8 @@ def import_(
                 ),
             )
         if report.imported and not dry_run:
-            workers.submit_due(ctx, None)
+            tasks.enqueue_due(ctx, None)
+            workers.wake(ctx)
     _show(report, settings, as_json=as_json)
     if report.rejected:
         raise typer.Exit(1)

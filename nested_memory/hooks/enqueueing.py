@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from nested_memory import capture, workers
+from nested_memory import capture, tasks, workers
 from nested_memory.capture import inbox
 from nested_memory.config import Settings
 from nested_memory.connect import readonly
@@ -25,7 +25,8 @@ def enqueue(settings: Settings, folder: str, args: Json, *, at_once: bool) -> No
     try:
         ctx = open_context(settings, timeout=readonly.TIMEOUT)
         with closing(ctx.db), connection.explained(settings.db):
-            capture.hand_over(enter_project(ctx, folder), workers.submit)
+            capture.hand_over(enter_project(ctx, folder), tasks.enqueue)
+            workers.wake(ctx)
     except DatabaseUnusable as error:
         if not _is_locked(error.__cause__):
             raise

@@ -123,7 +123,7 @@ def _budget(ctx: Context) -> Check:
     spent, budget = usage.spent(ctx.db, ctx.today()), ctx.settings.daily_tokens
     detail = f"{spent:,} of {budget:,} tokens spent today."
     # A call that would not fit is not made, so jobs may wait with some tokens left.
-    if spent < budget and not any(job.obstacle == "budget" for job in jobs.unfinished(ctx.db)):
+    if spent < budget and not any(job.wait_reason == "budget" for job in jobs.unfinished(ctx.db)):
         return Check("budget", "ok", detail)
     return Check("budget", "warn", detail, "Jobs wait until midnight, or raise daily_tokens.")
 

@@ -2,36 +2,41 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
 
 from nested_memory.errors import InvalidInput, NotFound
-from nested_memory.job import Job
+from nested_memory.job import Job, Kind
 from nested_memory.model import Json, Scope
 from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
 KEPT_JOBS = 500
 KEPT_EVENTS = 50
 
-_COLUMNS = [field.name for field in fields(Job)]
+_RENAMED = {"wait_reason": "obstacle"}
+"""The fields of a Job whose column has another name."""
+_FIELDS = [field.name for field in fields(Job)]
+_COLUMNS = [_RENAMED.get(name, name) for name in _FIELDS]
 
 
 def insert(db: Database, job: Job) -> None:
     db.execute(
         f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({placeholders(_COLUMNS)})",
-        [_encode(getattr(job, column)) for column in _COLUMNS],
+        [_encode(getattr(job, name)) for name in _FIELDS],
     )
 
 
 def update(db: Database, job_id: str, **changes: object) -> None:
-    assignments = ", ".join(f"{column} = ?" for column in changes)
+    assignments = ", ".join(f"{_RENAMED.get(name, name)} = ?" for name in changes)
     values = [_encode(value) for value in changes.values()]
     db.execute(f"UPDATE jobs SET {assignments} WHERE id = ?", (*values, job_id))
 
 
-def advance(db: Database, job_id: str, *, done: int, total: int, result: Json) -> None:
-    """Record progress, in the transaction that made it. Progress forgives earlier setbacks."""
+def advance(
+    db: Database, job_id: str, *, done: int, total: int, result: Mapping[str, object]
+) -> None:
+    """Record progress, in the transaction that made it, and reset the retries and crashes."""
     with db.transaction():
         db.execute(
             "UPDATE jobs SET crashes = 0, retries = 0 WHERE id = ? AND done < ?", (job_id, done)
@@ -48,7 +53,7 @@ def add_tokens(db: Database, job_id: str, input_tokens: int, output_tokens: int)
 
 
 def get(db: Database, job_id: str) -> Job:
-    """The job that has this id, or the only one whose id starts so."""
+    """Return the job that has this id, or the only one whose id starts so."""
     if not job_id:
         raise InvalidInput("job_id is blank. It takes a job's id, or the start of one.")
     matches = _select(db, "WHERE id BETWEEN ? AND ? LIMIT 2", (job_id, job_id + "\U0010ffff"))
@@ -60,19 +65,20 @@ def get(db: Database, job_id: str) -> Job:
 
 
 def recent(db: Database, limit: int) -> list[Job]:
-    """Newest first."""
+    """Return the last jobs, newest first."""
     return _select(db, "ORDER BY seq DESC LIMIT ?", (limit,))
 
 
-def latest(db: Database, scope: Scope) -> Job | None:
-    """The newest job on these projects' memories, which housekeeping is not."""
+def latest(db: Database, scope: Scope, kinds: Sequence[Kind]) -> Job | None:
+    """Return the newest job of these kinds on these projects' memories."""
     condition, parameters = in_scope(scope)
-    clauses = f"WHERE kind IN ('compress', 'capture') AND (project IS NULL OR {condition})"
-    return next(iter(_select(db, f"{clauses} ORDER BY seq DESC LIMIT 1", parameters)), None)
+    clauses = f"WHERE kind IN ({placeholders(kinds)}) AND (project IS NULL OR {condition})"
+    newest = _select(db, f"{clauses} ORDER BY seq DESC LIMIT 1", [*kinds, *parameters])
+    return next(iter(newest), None)
 
 
 def unfinished(db: Database) -> list[Job]:
-    """Oldest first."""
+    """Return the queued and running jobs, oldest first."""
     return _select(db, "WHERE finished_at IS NULL ORDER BY seq")
 
 
@@ -81,7 +87,7 @@ def any_unfinished(db: Database) -> bool:
 
 
 def finished_between(db: Database, start: datetime, end: datetime) -> list[Job]:
-    """Last to finish first."""
+    """Return the jobs that finished in this period, last first."""
     return _select(
         db,
         "WHERE finished_at BETWEEN ? AND ? ORDER BY finished_at DESC, seq DESC",
@@ -114,7 +120,7 @@ def add_event(db: Database, job_id: str, event: Json) -> None:
 
 
 def events(db: Database, job_id: str) -> list[Json]:
-    """Oldest first."""
+    """Return a job's events, oldest first."""
     sql = "SELECT event FROM job_events WHERE job_id = ? ORDER BY seq"
     return [json.loads(event) for event in db.column(sql, (job_id,))]
 
@@ -130,7 +136,7 @@ def _encode(value: object) -> object:
 
 
 def _decode(row: sqlite3.Row) -> Job:
-    values = {column: row[column] for column in _COLUMNS}
+    values = {name: row[column] for name, column in zip(_FIELDS, _COLUMNS, strict=True)}
     for column in ("args", "result"):
         values[column] = json.loads(row[column])
     for column in ("automatic", "stepping"):

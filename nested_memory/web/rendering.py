@@ -7,7 +7,7 @@ from datetime import date, datetime
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
-from nested_memory import model
+from nested_memory import model, tasks
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
 from nested_memory.text import display
 
@@ -70,4 +70,9 @@ templates.filters |= {
     "prose": prose,
     "short_id": model.short_id,
 }
-templates.globals |= {"LAYER_NAMES": model.LAYER_NAMES, "NOUNS": _NOUNS, "SCOPES": _SCOPES}
+templates.globals |= {
+    "JOB_KINDS": tasks.KINDS,
+    "LAYER_NAMES": model.LAYER_NAMES,
+    "NOUNS": _NOUNS,
+    "SCOPES": _SCOPES,
+}

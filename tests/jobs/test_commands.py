@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from nested_memory import workers
+from nested_memory import tasks
 from nested_memory.cli import main
 from nested_memory.workers import logs
 from tests.support.model_server import Failure
@@ -90,7 +90,7 @@ def test_compress_does_not_wait_for_tomorrow(model, home, notes):
 
 
 def test_logs_can_be_narrowed_to_one_job(nmem, ctx, runner):
-    first, _ = (workers.submit_compress(ctx, project=name, layer=1) for name in "ab")
+    first, _ = (tasks.enqueue_compress(ctx, project=name, layer=1) for name in "ab")
     runner.drain()
     lines = [json.loads(line) for line in nmem("logs", "--json", "--job", first.id)[1].splitlines()]
     assert {line["job_id"] for line in lines} == {first.id}

@@ -2,17 +2,21 @@
 
 import json
 import pickle
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
+from typing import get_args
 
 import pytest
+from huey.storage import SqliteStorage
 
 from nested_memory import InvalidInput, NotFound, tasks, workers
-from nested_memory.job import Job
+from nested_memory.job import Job, Kind
 from nested_memory.store import counts, jobs
 
 
 def compress(ctx, layer=1, project="", **options):
-    return workers.submit_compress(ctx, project=project, layer=layer, **options)
+    return tasks.enqueue_compress(ctx, project=project, layer=layer, **options)
 
 
 def messages(ctx):
@@ -22,6 +26,37 @@ def messages(ctx):
 def test_a_message_is_json_and_carries_only_the_jobs_id(ctx):
     job = compress(ctx)
     assert [message["args"] for message in messages(ctx)] == [[job.id]]
+
+
+def test_each_kind_of_job_has_a_huey_task_of_its_name(ctx):
+    for kind in get_args(Kind):
+        tasks.enqueue(ctx, kind, project=None, args={})
+    assert [message["name"].rpartition(".")[2] for message in messages(ctx)] == [*get_args(Kind)]
+
+
+def test_the_messages_that_version_1_left_queued_still_run(ctx, runner, notes):
+    notes(2)
+    job = compress(ctx)
+    ctx.db.execute("DELETE FROM task")
+    for name, args in (("run_step", [job.id]), ("every_minute", [])):
+        message = {"id": job.id, "name": f"nested_memory.tasks.queue.{name}", "args": args}
+        ctx.db.execute(
+            "INSERT INTO task VALUES (NULL, 'nested-memory', ?, 0)", (json.dumps(message).encode(),)
+        )
+    huey = runner.huey(ctx.db)
+    while task := huey.dequeue():
+        task.execute()
+    assert jobs.get(ctx.db, job.id).result["compressed"] == 2
+
+
+@pytest.mark.parametrize("table", ["task", "schedule", "kv"])
+def test_our_copy_of_a_huey_table_has_the_columns_of_hueys_own(ctx, table):
+    with closing(sqlite3.connect(":memory:")) as hueys:
+        for statement in SqliteStorage.ddl:
+            hueys.execute(statement)
+        expected = hueys.execute(f"PRAGMA table_info({table})").fetchall()
+    assert expected
+    assert [tuple(row) for row in ctx.db.execute(f"PRAGMA table_info({table})")] == expected
 
 
 def test_a_pickle_in_the_queue_is_not_loaded(ctx, runner):
@@ -39,7 +74,7 @@ def test_equal_waiting_jobs_are_merged_and_others_are_not(ctx):
 
 def test_a_delayed_job_takes_the_latest_due_time_and_waits_for_it(ctx, clock, runner):
     def submit():
-        return workers.submit(ctx, "backup", project=None, args={}, delay_seconds=600)
+        return tasks.enqueue(ctx, "backup", project=None, args={}, delay_seconds=600)
 
     job = submit()
     clock.advance(seconds=500)
@@ -54,7 +89,7 @@ def test_a_delayed_job_takes_the_latest_due_time_and_waits_for_it(ctx, clock, ru
 
 def test_a_wait_set_by_a_wrong_clock_ends_when_the_clock_is_put_right(ctx, clock, runner):
     clock.advance(days=365)
-    job = workers.submit(ctx, "backup", project=None, args={}, delay_seconds=600)
+    job = tasks.enqueue(ctx, "backup", project=None, args={}, delay_seconds=600)
     clock.advance(days=-365)
     runner.drain()
     assert jobs.get(ctx.db, job.id).status == "done"
@@ -87,7 +122,7 @@ def test_a_backlog_does_not_hold_up_another_project(model, ctx, runner, notes, c
     notes(200, project="big")
     notes(1, project="small")
     big, small = compress(ctx, project="big"), compress(ctx, project="small")
-    huey = runner.queue(ctx.db).huey
+    huey = runner.huey(ctx.db)
     for _ in range(4):
         huey.dequeue().execute()
     assert [jobs.get(ctx.db, job.id).status for job in (big, small)] == ["running", "done"]
@@ -95,17 +130,17 @@ def test_a_backlog_does_not_hold_up_another_project(model, ctx, runner, notes, c
 
 def test_the_fiftieth_note_starts_one_job(ctx, notes):
     notes(49)
-    assert workers.submit_due(ctx, "") is None
+    assert tasks.enqueue_due(ctx, "") is None
     notes(1)
-    job = workers.submit_due(ctx, "")
+    job = tasks.enqueue_due(ctx, "")
     notes(1)
-    assert workers.submit_due(ctx, "").id == job.id
-    assert workers.submit_due(ctx, "another") is None
+    assert tasks.enqueue_due(ctx, "").id == job.id
+    assert tasks.enqueue_due(ctx, "another") is None
 
 
-def test_a_request_stands_in_for_the_thresholds_job(ctx, notes):
+def test_a_request_replaces_the_thresholds_job(ctx, notes):
     notes(50)
-    automatic = workers.submit_due(ctx, None)
+    automatic = tasks.enqueue_due(ctx, None)
     asked = compress(ctx, auto_l4=False)
     assert asked.id == automatic.id
     assert jobs.get(ctx.db, asked.id).args == {"layer": 1, "auto_l4": False}
@@ -113,9 +148,9 @@ def test_a_request_stands_in_for_the_thresholds_job(ctx, notes):
 
 def test_with_no_model_a_full_l2_does_not_start_a_job_on_every_write(ctx, runner, notes):
     notes(100, layer=2)
-    assert workers.submit_due(ctx, "")
+    assert tasks.enqueue_due(ctx, "")
     runner.drain()
-    assert workers.submit_due(ctx, "") is None
+    assert tasks.enqueue_due(ctx, "") is None
 
 
 @pytest.fixture
@@ -126,7 +161,7 @@ def low_thresholds(home):
 def test_a_job_is_done_only_when_its_cascade_is(low_thresholds, model, ctx, runner, notes):
     notes(3)
     job = compress(ctx)
-    huey = runner.queue(ctx.db).huey
+    huey = runner.huey(ctx.db)
     while jobs.get(ctx.db, job.id).status != "done":
         huey.dequeue().execute()
     assert counts.current(ctx.db, None)[4] == 1
@@ -145,7 +180,7 @@ def test_no_auto_l4_stops_the_cascade_at_l3(low_thresholds, model, ctx, notes, w
 def test_a_worker_with_no_auto_l4_makes_l4_only_on_request(model, ctx, notes):
     worker = tasks.Runner(replace(ctx, settings=replace(ctx.settings, auto_l4=False)))
     notes(30, layer=3)
-    assert workers.submit_due(ctx, "")
+    assert tasks.enqueue_due(ctx, "")
     worker.drain()
     assert model.requests == []
     compress(ctx, 3)
@@ -155,7 +190,7 @@ def test_a_worker_with_no_auto_l4_makes_l4_only_on_request(model, ctx, notes):
 
 def test_the_ledger_and_its_events_stay_bounded(ctx, runner, monkeypatch):
     monkeypatch.setattr(jobs, "KEPT_JOBS", 5)
-    waiting = workers.submit(ctx, "backup", project=None, args={}, delay_seconds=60)
+    waiting = tasks.enqueue(ctx, "backup", project=None, args={}, delay_seconds=60)
     for number in range(jobs.KEPT_EVENTS + 9):
         jobs.add_event(ctx.db, waiting.id, {"n": number})
     for _ in range(20):
@@ -179,7 +214,7 @@ def test_a_job_is_found_by_a_unique_prefix_of_its_id(ctx):
 def test_the_latest_job_is_this_projects_and_never_housekeeping(ctx):
     ours = compress(ctx, project="ours")
     compress(ctx, project="theirs")
-    workers.submit(ctx, "backup", project=None, args={})
+    tasks.enqueue(ctx, "backup", project=None, args={})
     assert workers.report(replace(ctx, project="ours"))["job_id"] == ours.id
 
 
@@ -188,7 +223,7 @@ def test_an_embedding_model_that_cannot_load_is_not_tried_on_every_write(ctx, no
     ctx = replace(ctx, settings=replace(ctx.settings, semantic_model=str(home.path / "model")))
     notes(1)
     for _ in range(2):
-        workers.submit_due(ctx, "")
-        workers.submit_due(ctx, "")
+        tasks.enqueue_due(ctx, "")
+        tasks.enqueue_due(ctx, "")
         tasks.Runner(ctx).drain()
     assert [job.kind for job in jobs.recent(ctx.db, 9)] == ["embed"]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import distill, workers
+from nested_memory import distill, tasks
 from nested_memory.store import counts, jobs
 from nested_memory.store import warnings as warning_store
 from tests.support.model_server import Failure
@@ -17,7 +17,7 @@ def run(ctx, runner):
     """Ask for a compression, run what can run, and give the job as it then stands."""
 
     def compress(project=""):
-        job = workers.submit_compress(ctx, project=project, layer=1)
+        job = tasks.enqueue_compress(ctx, project=project, layer=1)
         runner.drain()
         return jobs.get(ctx.db, job.id)
 
@@ -86,11 +86,11 @@ def test_a_wrong_key_is_not_tried_on_every_write(model, ctx, clock, runner, note
     notes(49)
     for _ in range(10):
         notes(1)
-        workers.submit_due(ctx, "")
+        tasks.enqueue_due(ctx, "")
         runner.drain()
     assert len(model.requests) == 1
     clock.advance(hours=1)
-    workers.submit_due(ctx, "")
+    tasks.enqueue_due(ctx, "")
     runner.drain()
     assert (counts.pending(ctx.db, None)[1], warning_store.messages(ctx.db, ctx.scope())) == (0, [])
 
@@ -107,7 +107,7 @@ def test_past_the_budget_the_rest_waits_for_tomorrow(model, home, ctx, notes, ru
     home.config.write_text("daily_tokens = 12000")
     notes(200)
     job = run()
-    assert (job.status, job.obstacle) == ("queued", "budget")
+    assert (job.status, job.wait_reason) == ("queued", "budget")
     assert job.due_at == datetime(2026, 3, 3, tzinfo=UTC)
     assert 0 < job.done < 200
     assert any("budget" in warning for warning in warning_store.messages(ctx.db, ctx.scope()))
@@ -118,7 +118,7 @@ def test_raising_the_budget_ends_the_wait(model, home, ctx, runner, notes, run):
     home.config.write_text("daily_tokens = 0")
     notes(1)
     job = run()
-    assert job.obstacle == "budget"
+    assert job.wait_reason == "budget"
     home.config.write_text("daily_tokens = 100000")
     runner.tick()
     runner.drain()
@@ -129,7 +129,7 @@ def test_a_full_database_delays_the_job(model, ctx, remember, run, resume):
     remember("We decided on a long name. " * 1_000)
     ctx.db.execute(f"PRAGMA max_page_count = {ctx.db.value('PRAGMA page_count') + 2}")
     job = run()
-    assert (job.status, job.obstacle) == ("queued", "storage")
+    assert (job.status, job.wait_reason) == ("queued", "storage")
     assert "disk space" in job.hint
     ctx.db.execute("PRAGMA max_page_count = 1000000")
     assert resume(job).status == "done"

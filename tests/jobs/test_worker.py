@@ -25,8 +25,11 @@ def on_demand(live):
     return replace(live, settings=replace(live.settings, autostart=True))
 
 
-def compress(ctx):
-    return workers.submit_compress(ctx, project="", layer=1)
+def compress(ctx, layer=1):
+    workers.replace_outdated(ctx.settings)
+    job = tasks.enqueue_compress(ctx, project="", layer=layer)
+    workers.wake(ctx)
+    return job
 
 
 def ended(ctx, job):
@@ -107,8 +110,8 @@ def test_a_job_that_keeps_killing_its_worker_fails(home, live, notes):
 def test_a_job_killed_twenty_times_as_it_progresses_finishes(model, ctx, runner, notes):
     for number in range(21):
         notes(1, project=f"p{number}")
-    job = workers.submit_compress(ctx, project=None, layer=1)
-    huey = runner.queue(ctx.db).huey
+    job = tasks.enqueue_compress(ctx, project=None, layer=1)
+    huey = runner.huey(ctx.db)
     for _ in range(20):
         runner.start()
         tasks.dispatch(ctx)
@@ -124,14 +127,14 @@ def test_once_does_not_wait_for_a_job_that_is_not_due(model, home, live, notes):
     notes(1)
     job = compress(live)
     home.run("worker", "--once", env={"NESTED_MEMORY_DAILY_TOKENS": "0"})
-    assert jobs.get(live.db, job.id).obstacle == "budget"
+    assert jobs.get(live.db, job.id).wait_reason == "budget"
 
 
 def test_once_distills_what_a_capture_brings_to_the_threshold(home, live):
     said = {"role": "user", "content": "We decided to use SQLite, because it needs no server."}
     transcript = home.work / "session.jsonl"
     transcript.write_text(json.dumps({"type": "user", "uuid": "u1", "message": said}) + "\n")
-    workers.submit(live, "capture", project="", args={"transcript": str(transcript)})
+    tasks.enqueue(live, "capture", project="", args={"transcript": str(transcript)})
     home.run("worker", "--once", env={"NESTED_MEMORY_L1_THRESHOLD": "1"})
     assert counts.current(live.db, None)[2] == 1
     assert "1 new turn read" in home.run("status", jobs.recent(live.db, 2)[1].id).stdout
@@ -176,14 +179,15 @@ def test_a_worker_on_demand_is_nobodys_child_and_ignores_the_users_modules(home,
 
 def test_a_worker_on_demand_leaves_when_idle_but_not_before_a_delayed_job(home, on_demand):
     home.config.write_text("idle_seconds = 1")
-    job = workers.submit(on_demand, "backup", project=None, args={}, delay_seconds=4)
+    job = tasks.enqueue(on_demand, "backup", project=None, args={}, delay_seconds=4)
+    workers.wake(on_demand)
     assert ended(on_demand, job).status == "done"
     wait_for(lambda: not home.processes())
     assert [event["reason"] for event in logged(home, "worker.stopped")] == ["idle"]
 
 
 ENQUEUES_WHILE_LEAVING = """
-from nested_memory import workers
+from nested_memory import tasks, workers
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import opened
 
@@ -192,7 +196,8 @@ class Watcher:
         if "worker.stopped" in line:
             with opened(load_settings()) as ctx:
                 assert workers.state(ctx)["alive"]
-                workers.submit_compress(ctx, project="", layer=1)
+                tasks.enqueue_compress(ctx, project="", layer=1)
+                workers.wake(ctx)
     def flush(self): pass
 
 workers.run(load_settings, workers.Mode.ON_DEMAND, echo=Watcher())
@@ -209,7 +214,8 @@ def test_a_job_enqueued_while_the_worker_is_leaving_is_not_stranded(home, live):
 def test_a_write_after_a_night_with_no_worker_brings_the_nightly_run(ctx, on_demand, notes):
     assert tasks.overdue(replace(ctx, now=lambda: on_demand.now().replace(2024, 1, 1))) == []
     notes(3)
-    assert workers.submit_due(on_demand, "") is None
+    assert tasks.enqueue_due(on_demand, "") is None
+    workers.wake(on_demand)
     wait_for(lambda: counts.current(ctx.db, None)[2])
 
 
@@ -227,11 +233,11 @@ def test_a_key_set_later_replaces_the_worker_on_demand_that_lacks_it(model, on_d
     key = os.environ.pop("ANTHROPIC_API_KEY")
     ended(on_demand, compress(on_demand))
     os.environ["ANTHROPIC_API_KEY"] = key
-    job = workers.submit_compress(on_demand, project="", layer=2)
+    job = compress(on_demand, 2)
     assert ended(on_demand, job).result["compressed"] == 2
 
 
-def test_sigterm_ends_a_worker_that_is_making_way_during_a_slow_call(
+def test_sigterm_ends_a_worker_that_is_handing_over_during_a_slow_call(
     model, home, live, notes, held
 ):
     notes(1)

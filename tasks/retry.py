@@ -1,4 +1,7 @@
-"""How a job ends or waits, and what the user is told of it."""
+"""Retry with exponential backoff, fail, or recover from a crash, and warn the user of each.
+
+Huey's own retries are not used: a wait must outlive its message and show in the job's status.
+"""
 
 import sqlite3
 import traceback
@@ -9,7 +12,7 @@ import structlog
 
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseUnusable, NestedMemoryError
-from nested_memory.job import LONGEST_WAIT, Job, Obstacle
+from nested_memory.job import LONGEST_WAIT, Job, WaitReason
 from nested_memory.model import short_id
 from nested_memory.providers import BudgetSpent, Outage, Rejected
 from nested_memory.store import jobs, warnings
@@ -22,37 +25,24 @@ MOST_CRASHES = 8
 """A job fails once this many workers have died in it, with no step ending in between."""
 
 _FIRST_WAIT = 2
-_LONGEST_BACK_OFF = 15 * 60
+_LONGEST_BACKOFF = 15 * 60
 _NOTHING_LOST = "Nothing is lost: what it had not reached stays pending."
 
 log = structlog.get_logger()
 
 
-def progressed(ctx: Context, job: Job) -> None:
-    """Withdraw the warnings that this job's progress has proved to be over."""
-    warnings.clear(ctx.db, f"job.failed.{job.kind}")
-    if job.input_tokens or job.kind == "compress":
-        warnings.clear(ctx.db, "job.rejected")
-
-
-def finish(ctx: Context, job: Job) -> None:
-    with ctx.db.transaction():
-        _close(ctx, job, status="done")
-        log.info("job.done", done=job.done, tokens=job.input_tokens + job.output_tokens)
-
-
 def retry_or_fail(ctx: Context, job: Job, error: Exception) -> None:
     """Make the job wait if time may fix what went wrong, and fail it if not."""
     now = ctx.now()
-    back_off = min(_FIRST_WAIT * 2 ** min(job.retries, 20), _LONGEST_BACK_OFF)
+    backoff = min(_FIRST_WAIT * 2 ** min(job.retries, 20), _LONGEST_BACKOFF)
     if isinstance(error, BudgetSpent):
         _wait(ctx, job, "budget", error.resumes_at, _cause(error))
     elif isinstance(error, Outage):
-        seconds = min(max(back_off, error.retry_after or 0), LONGEST_WAIT.total_seconds())
-        obstacle: Obstacle = "rate_limit" if error.retry_after else "outage"
-        _wait(ctx, job, obstacle, now + timedelta(seconds=seconds), _cause(error))
+        seconds = min(max(backoff, error.retry_after or 0), LONGEST_WAIT.total_seconds())
+        reason: WaitReason = "rate_limit" if error.retry_after else "outage"
+        _wait(ctx, job, reason, now + timedelta(seconds=seconds), _cause(error))
     elif isinstance(error, DatabaseUnusable | sqlite3.OperationalError):
-        _wait(ctx, job, "storage", now + timedelta(seconds=back_off), _cause(error))
+        _wait(ctx, job, "storage", now + timedelta(seconds=backoff), _cause(error))
     elif isinstance(error, Rejected):
         hint = f"{error.hint} {_NOTHING_LOST}"
         _fail(ctx, job, _cause(error), hint, warning="job.rejected")
@@ -61,7 +51,7 @@ def retry_or_fail(ctx: Context, job: Job, error: Exception) -> None:
 
 
 def recover(ctx: Context) -> None:
-    """Take up what the last worker left. Only the holder of the worker's lock may call this."""
+    """Requeue the jobs of a dead worker. Only the holder of the worker's lock may call this."""
     for job in jobs.unfinished(ctx.db):
         if job.status == "running":
             with ctx.db.transaction(), events.about(ctx.db, job.id):
@@ -70,7 +60,7 @@ def recover(ctx: Context) -> None:
 
 
 def release(ctx: Context) -> None:
-    """Hand the running jobs back, with no blame, for a worker that was asked to stop."""
+    """Requeue the running jobs of a worker that was asked to stop, counting no crash."""
     for job in jobs.unfinished(ctx.db):
         if job.status == "running":
             with ctx.db.transaction(), events.about(ctx.db, job.id):
@@ -80,14 +70,15 @@ def release(ctx: Context) -> None:
 
 
 def reconsider_budget(ctx: Context) -> None:
-    """The budget may have been raised, and finding out costs no model call."""
+    """Retry the jobs that wait for the budget: it may have been raised, and trying is free."""
     for job in jobs.unfinished(ctx.db):
-        if job.obstacle == "budget":
+        if job.wait_reason == "budget":
             jobs.update(ctx.db, job.id, due_at=None)
 
 
 def update_waiting_warning(ctx: Context) -> None:
-    held_up = next((job for job in jobs.unfinished(ctx.db) if job.obstacle), None)
+    """Warn of the oldest job that waits to be retried, or withdraw the warning if none does."""
+    held_up = next((job for job in jobs.unfinished(ctx.db) if job.wait_reason), None)
     if held_up:
         warnings.put(ctx.db, "job.waiting", f"Job {short_id(held_up.id)} waits. {held_up.hint}")
     else:
@@ -105,7 +96,7 @@ def _requeue_or_give_up(ctx: Context, job: Job) -> None:
         log.warning("job.recovered", done=job.done, crashes=crashes)
 
 
-def _wait(ctx: Context, job: Job, obstacle: Obstacle, until: datetime, cause: str) -> None:
+def _wait(ctx: Context, job: Job, reason: WaitReason, until: datetime, cause: str) -> None:
     with ctx.db.transaction():
         jobs.update(
             ctx.db,
@@ -113,26 +104,27 @@ def _wait(ctx: Context, job: Job, obstacle: Obstacle, until: datetime, cause: st
             status="queued",
             stepping=False,
             crashes=0,
-            obstacle=obstacle,
+            wait_reason=reason,
             due_at=until,
-            retries=job.retries + (obstacle != "budget"),
+            retries=job.retries + (reason != "budget"),
             hint=f"{cause} The next try is at {until.astimezone():%Y-%m-%d %H:%M:%S}.",
         )
         update_waiting_warning(ctx)
         seconds = round((until - ctx.now()).total_seconds())
-        log.warning("job.waiting", obstacle=obstacle, seconds=seconds, cause=cause)
+        log.warning("job.waiting", obstacle=reason, seconds=seconds, cause=cause)
 
 
 def _fail(ctx: Context, job: Job, cause: str, hint: str, *, warning: str = "") -> None:
     with ctx.db.transaction():
-        _close(ctx, job, status="failed", error=cause, hint=hint)
+        close(ctx, job, status="failed", error=cause, hint=hint)
         message = f"The {job.kind} job {short_id(job.id)} failed. {cause} {hint}"
         warnings.put(ctx.db, warning or f"job.failed.{job.kind}", message)
         log.error("job.failed", error=cause)
 
 
-def _close(ctx: Context, job: Job, **changes: object) -> None:
-    ended = {"stepping": False, "obstacle": None, "due_at": None, "hint": None}
+def close(ctx: Context, job: Job, **changes: object) -> None:
+    """Mark the job finished, so that it is retried no more."""
+    ended = {"stepping": False, "wait_reason": None, "due_at": None, "hint": None}
     jobs.update(ctx.db, job.id, finished_at=ctx.now(), **ended | changes)
     jobs.prune(ctx.db, but_for=job.id)
     update_waiting_warning(ctx)
