@@ -24,7 +24,7 @@ from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.text import terms as text
 from nested_memory.text.redaction import redact
-from nested_memory.transfer import readable
+from nested_memory.transfer.formats import markdown_export
 
 SIZE = validate.MAX_CONTENT
 FACTOR = 8
@@ -96,7 +96,9 @@ def _parsers(ctx: Context) -> Iterator[Parser]:
     yield Parser("import: JSON array", partial(import_, "[{},"), JSON_TEXT)
     yield Parser("import: Markdown", partial(import_, "# "), PLAIN + MARKDOWN)
     yield Parser("import: front matter", partial(_in_front_matter, import_), PLAIN + MARKDOWN)
-    yield Parser("import: Markdown export", partial(import_, f"{readable.TITLE}\n"), MARKDOWN)
+    yield Parser(
+        "import: Markdown export", partial(import_, f"{markdown_export.TITLE}\n"), MARKDOWN
+    )
 
 
 def _in_front_matter(import_: Callable[[str, str], object], body: str) -> object:

@@ -1,6 +1,5 @@
 """Settings. A flag beats the environment, which beats config.toml."""
 
-import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nested_memory import paths, validate
+from nested_memory import decoding, paths, validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
 PROVIDERS = ("auto", "anthropic", "claude-cli", "offline")
@@ -79,7 +78,7 @@ def load_settings(**flags: object) -> Settings:
 
 
 def read_config_text(path: Path) -> str:
-    """The file's text in whichever Unicode encoding its editor chose; empty if there is none."""
+    """Return the file's text, which is empty if there is no file."""
     try:
         with path.open("rb") as file:
             raw = file.read(_MAX_FILE_BYTES + 1)
@@ -90,7 +89,7 @@ def read_config_text(path: Path) -> str:
     if len(raw) > _MAX_FILE_BYTES:
         raise NestedMemoryError(f"{path} is over the limit of {_MAX_FILE_BYTES:,} bytes.")
     try:
-        return "\n".join(raw.decode(json.detect_encoding(raw)).splitlines()) + "\n"
+        return "\n".join(decoding.decode(raw).splitlines()) + "\n"
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise NestedMemoryError(f"{path}, line {line}: not UTF-8. Save it as UTF-8.") from error

@@ -4,7 +4,6 @@ Models send numbers as strings and lists as JSON text, and so do people's files.
 and the importer pass their values through here.
 """
 
-import codecs
 import json
 import math
 import re
@@ -43,12 +42,6 @@ def error(field: str, takes: str, value: object) -> InvalidInput:
 def optional(read: Callable[[object, str], T], value: object, field: str) -> T | None:
     """Models leave a field out by sending null or an empty string."""
     return None if value is None or value == "" else read(value, field)
-
-
-def decoded(raw: bytes) -> str:
-    """Piped text: UTF-8, or the UTF-16 that PowerShell marks as such."""
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if utf16 else "utf-8-sig", "replace")
 
 
 def text(value: object, field: str, limit: int = MAX_NAME) -> str:

@@ -27,7 +27,7 @@ LEVELS = [
     "providers",
     "context store",
     "text",
-    "config errors job model paths project validate __version__",
+    "config decoding errors job model paths project validate __version__",
 ]
 DEPTH = {name: depth for depth, level in enumerate(LEVELS) for name in level.split()}
 SOURCES = [

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from nested_memory import decoding
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
 
@@ -21,4 +22,6 @@ def edit_text(text: str) -> str:
         path.write_text(text + "\n", encoding="utf-8")
         if subprocess.run([*command, path]).returncode:
             raise NestedMemoryError(f"{command[0]} failed, so nothing was changed.")
-        return path.read_text(encoding="utf-8-sig", errors="replace").removesuffix("\n")
+        return (
+            decoding.decode(path.read_bytes(), "replace").replace("\r\n", "\n").removesuffix("\n")
+        )

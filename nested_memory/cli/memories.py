@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from nested_memory import decoding
 from nested_memory.cli import output, views
 from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson, Yes
@@ -192,4 +193,4 @@ def _text(argument: str) -> str:
     raw = sys.stdin.buffer.read(most + 1)
     if len(raw) > most:
         raise InvalidInput(f"content is over the limit of {validate.MAX_CONTENT:,} characters.")
-    return validate.decoded(raw).rstrip("\r\n")
+    return decoding.decode(raw, "replace").rstrip("\r\n")

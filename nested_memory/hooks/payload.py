@@ -2,7 +2,7 @@
 
 import json
 
-from nested_memory import validate
+from nested_memory import decoding, validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json
 
@@ -10,7 +10,7 @@ from nested_memory.model import Json
 def parse(raw: bytes) -> Json:
     """Empty input is an empty payload, to which no hook has anything to say."""
     try:
-        payload = json.loads(raw.decode(json.detect_encoding(raw), "replace").strip() or "{}")
+        payload = json.loads(decoding.decode(raw, "replace").strip() or "{}")
     except (ValueError, RecursionError):
         payload = None
     if not isinstance(payload, dict):

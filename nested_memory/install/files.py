@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from nested_memory import paths
+from nested_memory import decoding, paths
 from nested_memory.errors import NestedMemoryError
 from nested_memory.install.plan import Step
 from nested_memory.model import Json
@@ -117,8 +117,7 @@ def _changed(path: Path, change: Change) -> str | None:
 
 def _read(path: Path) -> str:
     try:
-        raw = path.read_bytes()
-        return raw.decode(json.detect_encoding(raw))
+        return decoding.decode(path.read_bytes())
     except FileNotFoundError:
         return ""
     except OSError as error:

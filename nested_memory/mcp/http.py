@@ -9,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from nested_memory import decoding
 from nested_memory.api import NestedMemory
 from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
@@ -30,7 +31,7 @@ def load_token(path: Path) -> str:
     """The stored token, generated on first use."""
     if not path.exists():
         write_private(path, secrets.token_urlsafe(32) + "\n")
-    token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    token = decoding.decode(path.read_bytes(), "replace").strip()
     if len(token) < _SHORTEST_TOKEN:
         raise NestedMemoryError(
             f"The token in {path} is shorter than {_SHORTEST_TOKEN} characters. "

@@ -11,7 +11,7 @@ __all__ = ["backups", "import_file"]
 
 
 def __getattr__(name: str) -> object:
-    """The server needs `backups` at start-up, and should not wait for every reader to load."""
+    """Load the readers on first use, since the server needs only `backups` at start-up."""
     if name != "import_file":
         raise AttributeError(name)
     from nested_memory.transfer.importing import import_file

@@ -1,13 +1,13 @@
 """Write the memories out, as JSON Lines that lose nothing or as Markdown to read."""
 
 import json
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
-from nested_memory.model import Json, Scope
-from nested_memory.store import entities, lineage, transfers
+from nested_memory.model import Scope
 from nested_memory.store.connection import Database
 from nested_memory.text.display import visible
-from nested_memory.transfer import readable, records
+from nested_memory.transfer.formats import markdown_export
+from nested_memory.transfer.records import all_rows
 
 
 def json_lines(db: Database, scope: Scope = None) -> Generator[str]:
@@ -19,13 +19,4 @@ def json_lines(db: Database, scope: Scope = None) -> Generator[str]:
 
 
 def markdown(db: Database, scope: Scope = None) -> Generator[str]:
-    yield from readable.write(all_rows(db, scope, grouped=True))
-
-
-def all_rows(db: Database, scope: Scope = None, *, grouped: bool = False) -> Iterator[Json]:
-    """Every memory, history included, as it was at one moment."""
-    with db.snapshot():
-        for memory in transfers.everything(db, scope, grouped=grouped):
-            sources = lineage.source_ids(db, memory.id)
-            firsthand = lineage.is_firsthand(db, memory.id)
-            yield records.write(memory, sources, entities.of(db, memory.seq), firsthand=firsthand)
+    yield from markdown_export.write(all_rows(db, scope, grouped=True))

@@ -60,7 +60,7 @@ def import_file(
 def _arrivals(
     entries: Iterable[Entry], placer: Placer, now: datetime, distill: bool, report: Report
 ) -> Iterator[Arrival]:
-    """Each entry as a memory that is ready to store. One that cannot be is reported."""
+    """Yield each entry as a memory that is ready to store, and report the invalid ones."""
     for entry in entries:
         for note in entry.notes:
             report.note(f"{entry.place}: {note}")

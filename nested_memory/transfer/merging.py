@@ -43,7 +43,7 @@ class Merger:
         self._superseded_here: list[tuple[str, str]] = []
         self._superseded_there: list[tuple[str, str | None]] = []
         """Each of these two pairs a memory with its replacement."""
-        self._rivals: list[tuple[str, str, str]] = []
+        self._conflicts: list[tuple[str, str, str]] = []
         """Memories that each side replaced, with our replacement and the file's."""
 
     def take(self, chunk: list[Arrival]) -> None:
@@ -58,7 +58,7 @@ class Merger:
 
     def finish(self) -> None:
         """Follow the links that could not be followed until every row had arrived."""
-        for old_id, ours, theirs in self._rivals:
+        for old_id, ours, theirs in self._conflicts:
             if ours != self._ours(theirs):
                 self._report.note(
                     f"{short_id(old_id)} was replaced here by {short_id(ours)}, and in the file "
@@ -79,7 +79,7 @@ class Merger:
                     superseding.supersede(self._db, old, new)
 
     def _built_on(self, memory_id: str) -> bool:
-        """Whether this import brought something that rests on the memory."""
+        """Return whether this import brought something that rests on the memory."""
         above = lineage.descendants(self._db, memory_id)
         return any(each.seq > self._last_old_seq for each in above)
 
@@ -89,7 +89,7 @@ class Merger:
     def _if_new(self, arrival: Arrival) -> Draft | None:
         memory_id = self._own_id(arrival) if "id" in arrival.stated else self._made_id(arrival)
         if memory_id:
-            here = memory_store.get(self._db, memory_id) or self._twin(arrival.draft)
+            here = memory_store.get(self._db, memory_id) or self._duplicate(arrival.draft)
             if not here and self._was_forgotten(memory_id, arrival):
                 self._forgotten.add(memory_id)
                 self._report.forgotten += 1
@@ -108,7 +108,7 @@ class Merger:
         return any(each in self._forgotten or tombstones.has(self._db, each) for each in keys)
 
     def _made_id(self, arrival: Arrival) -> str:
-        """For a row without an id: the same one at every import."""
+        """Return an id for a row that has none, the same one at every import."""
         memory = arrival.draft.memory
         traits = _traits(memory, arrival, arrival.project)
         # Two turns that both say "Thanks!" are two memories, so each repeat is numbered.
@@ -120,7 +120,7 @@ class Merger:
         return _digest(*traits, repeat)
 
     def _own_id(self, arrival: Arrival) -> str | None:
-        """The row's id, unless another memory has it. None if this file has had the row before."""
+        """Return the row's id, or a new one if it is taken. None if the file repeats the row."""
         memory = arrival.draft.memory
         traits = _identity(memory, arrival)
         here = None if memory.id in self._owners else memory_store.get(self._db, memory.id)
@@ -135,8 +135,8 @@ class Merger:
         self._owners[memory_id] = hash(traits)
         return memory_id
 
-    def _twin(self, draft: Draft) -> Memory | None:
-        """The same memory under another id, since this side distilled the same source too."""
+    def _duplicate(self, draft: Draft) -> Memory | None:
+        """Find the same memory under another id, if this side distilled the same source too."""
         there = draft.memory
         for source in sorted(self._known_sources(draft)):
             for here in transfers.peers(self._db, there, source, until=self._last_old_seq):
@@ -153,7 +153,7 @@ class Merger:
         return self._renamed.get(memory_id or "", memory_id or "")
 
     def _merge(self, here: Memory, arrival: Arrival) -> bool:
-        """Add what the file knows of a memory that is here. Whether that was anything."""
+        """Add what the file knows of a stored memory, and return whether that was anything."""
         db, draft = self._db, arrival.draft
         state = self._supersession(here, draft.memory) | _progress(db, here, draft.memory)
         labels = _labels(here, arrival)
@@ -171,7 +171,7 @@ class Merger:
         return changed
 
     def _supersession(self, here: Memory, there: Memory) -> Json:
-        """One made on either side holds, and what rests on the memory must then follow."""
+        """Return the changes that make a supersession on either side hold here."""
         if there.current:
             if here.superseded_by:
                 self._superseded_here.append((here.id, here.superseded_by))
@@ -183,12 +183,12 @@ class Merger:
             self._superseded_there.append((here.id, there.superseded_by))
             return {"status": "superseded", "superseded_by": there.superseded_by}
         if here.superseded_by and there.superseded_by and not successor:
-            self._rivals.append((here.id, here.superseded_by, there.superseded_by))
+            self._conflicts.append((here.id, here.superseded_by, there.superseded_by))
         return {}
 
 
 def _progress(db: Database, here: Memory, there: Memory) -> Json:
-    """What the other side has distilled is not paid for again, unless a rebuild waits for it."""
+    """Return the changes that mark it distilled if it was there, unless a rebuild needs it."""
     if there.digested_by in (None, "excluded") or here.digested_by not in (None, "offline"):
         return {}
     if there.digested_by == here.digested_by:
@@ -220,16 +220,16 @@ def _identity(memory: Memory, arrival: Arrival) -> tuple[object, ...]:
 
 
 def _traits(memory: Memory, arrival: Arrival, project: str) -> tuple[object, ...]:
-    moment = memory.created_at.isoformat() if "created_at" in arrival.stated else ""
+    created = memory.created_at.isoformat() if "created_at" in arrival.stated else ""
     source = memory.source if "source" in arrival.stated else ""
-    return _wording(memory), memory.layer, project, moment, source
+    return _wording(memory), memory.layer, project, created, source
 
 
 def _wording(memory: Memory) -> str:
-    """The text without what an editor may change in saving it."""
+    """Return the text without what an editor may change in saving it."""
     return " ".join(unicodedata.normalize("NFC", memory.content).split())
 
 
 def _digest(*parts: object) -> str:
-    """Never change this: rows imported by an earlier release would come in again."""
+    """Hash the parts to an id. Any change here would import old rows a second time."""
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]

@@ -24,7 +24,7 @@ class Placer:
         self._by_dashed_name = cache(_by_dashed_name)
 
     def project_of(self, entry: Entry, stated: str | None) -> tuple[str, str]:
-        """The name by which a later import will know the row again, and our name."""
+        """Return the name by which a later import will know the row again, and our name."""
         if entry.base_name:
             return entry.base_name, self._for_base_name(entry.base_name)
         if stated is not None:
@@ -34,7 +34,7 @@ class Placer:
         return self._ctx.project, self._ctx.project
 
     def former_name(self, name: str) -> str | None:
-        """What the working folder's repository was called before it had a remote."""
+        """Return what the working folder's repository was called before it had a remote."""
         return self._working.former if name == self._working.name else None
 
     def _for_base_name(self, name: str) -> str:
@@ -56,7 +56,7 @@ class Placer:
 
 
 def dashed_name(file: Path) -> str:
-    """The name of the folder in ~/.claude/projects that holds this file, if one does."""
+    """Return the name of the folder in ~/.claude/projects that holds this file, if one does."""
     for folder in file.parents:
         if folder.parent.name == "projects" and re.match("-|[A-Za-z]--", folder.name):
             return folder.name
@@ -64,7 +64,7 @@ def dashed_name(file: Path) -> str:
 
 
 def _by_base_name(ctx: Context) -> dict[str, str]:
-    """Each folder name, in lower case, that only one of our projects has."""
+    """Map each folder name that only one of our projects has, in lower case, to that project."""
     matches: dict[str, set[str]] = {}
     for name in {ctx.project, *projects.names(ctx.db)}:
         base = re.split(r"[/\\]", name)[-1]
@@ -75,14 +75,14 @@ def _by_base_name(ctx: Context) -> dict[str, str]:
 
 
 def _by_dashed_name(dashed: str) -> str | None:
-    """The project of the folder that Claude Code names so, if exactly one exists."""
+    """Return the project of the folder that Claude Code names so, if exactly one exists."""
     root = Path("/" if dashed.startswith("-") else f"{dashed[0]}:/")
     found = list(_folders_named(dashed.removeprefix(_dashed(str(root))), root))
     return project.detect(found[0]).name if len(found) == 1 else None
 
 
 def _folders_named(rest: str, parent: Path) -> Iterator[Path]:
-    """A dash may have been a slash, a dot or a dash, so only the disk can tell."""
+    """Search the disk for the folder, since a dash may have been a slash, a dot or a dash."""
     with suppress(OSError):
         for child in parent.iterdir():
             name = _dashed(child.name)

@@ -1,14 +1,16 @@
-"""A memory as a row of a file: read from JSON with any spelling of its keys, and written back."""
+"""Convert between a memory and a row of a file, whose keys may have any spelling."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, get_args
 
 from nested_memory import project, validate
 from nested_memory.errors import InvalidInput
-from nested_memory.model import Distiller, Entity, Json, Memory, Origin, Status
+from nested_memory.model import Distiller, Entity, Json, Memory, Origin, Scope, Status
+from nested_memory.store import entities, lineage, transfers
+from nested_memory.store.connection import Database
 from nested_memory.transfer import dates
 
 
@@ -70,7 +72,7 @@ def read(row: object) -> Record:
 def write(
     memory: Memory, sources: list[str], mentions: list[Entity], *, firsthand: bool = False
 ) -> Json:
-    """The row from which `read` gives the same memory back."""
+    """Return the row from which `read` gives the same memory back."""
     optional = {
         "source": memory.source,
         "conversation": memory.conversation,
@@ -106,6 +108,15 @@ def write(
     return row
 
 
+def all_rows(db: Database, scope: Scope = None, *, grouped: bool = False) -> Iterator[Json]:
+    """Yield every memory, history included, from one snapshot."""
+    with db.snapshot():
+        for memory in transfers.everything(db, scope, grouped=grouped):
+            sources = lineage.source_ids(db, memory.id)
+            firsthand = lineage.is_firsthand(db, memory.id)
+            yield write(memory, sources, entities.of(db, memory.seq), firsthand=firsthand)
+
+
 def to_memory(values: Json, now: datetime, *, distill: bool) -> Memory:
     """Fill in what a row leaves unsaid, as `nmem add` would."""
     values = {"created_at": now, "origin": "file", "reconciled": values.get("layer") != 2, **values}
@@ -119,7 +130,7 @@ def to_memory(values: Json, now: datetime, *, distill: bool) -> Memory:
 
 
 def filled(row: Json) -> Json:
-    """The values that are not empty, under their plain keys."""
+    """Return the values that are not empty, under their plain keys."""
     values: Json = {}
     for key, value in row.items():
         if value in (None, [], {}) or (isinstance(value, str) and not value.strip()):
@@ -131,7 +142,7 @@ def filled(row: Json) -> Json:
 
 @lru_cache(maxsize=256)
 def plain_key(key: str) -> str:
-    """One spelling for `created_at`, `createdAt` and `Created At`."""
+    """Return one spelling for `created_at`, `createdAt` and `Created At`."""
     return re.sub(r"[\s_-]", "", key.lower())
 
 
@@ -143,12 +154,12 @@ def _one_of(options: tuple[str, ...], value: object, field: str) -> str:
 
 
 def _importance(value: object, field: str) -> float:
-    """Between 0 and 1, a comma can only be a decimal one."""
+    """Read an importance. Between 0 and 1, a comma can only be a decimal one."""
     return validate.importance(value.replace(",", ".") if isinstance(value, str) else value, field)
 
 
 def _entities(value: object, field: str) -> tuple[Entity, ...]:
-    """One at a time: a memory gathers more over its life than one write may bring."""
+    """Read entities one by one: a memory gathers more over its life than one write may bring."""
     return tuple(validate.entities([each])[0] for each in validate.items(value, field))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nested_memory.errors import NestedMemoryError
-from nested_memory.transfer import json_files, text
+from nested_memory.transfer.formats import json_rows, lines
 from nested_memory.transfer.report import MAX_LISTED
 from tests.transfer.support import column, exported
 
@@ -38,6 +38,7 @@ def test_only_content_is_required(ctx, bring):
         CLEAN.replace("2,", '"L2",').replace("0.8", '"0,8"'),
         CLEAN.replace('["hours", "shop"]', '"Hours, shop", "source": null, "project": ""'),
         json.dumps(ROWS),
+        json.dumps(ROWS, indent=2).replace("}\n]", "},\n]"),
         json.dumps(ROWS, indent=2).replace("\n", "\r\n").encode("utf-16"),
         json.dumps({"memories": ROWS, "count": 2}),
         json.dumps({"version": 1, "memories": ROWS}),
@@ -121,7 +122,7 @@ def test_a_date_is_never_guessed(bring, date):
         pytest.param(json.dumps({"content": "x" * 100_001}), "limit is 100,000", id="content"),
         pytest.param('{"content": ' + "9" * 5000 + "}", "too long", id="number"),
         pytest.param('{"content": ' + "[" * 100_000, "nested too deeply", id="deep"),
-        pytest.param("x" * (2 * text.MAX_LINE + 5), "over the limit", id="line"),
+        pytest.param("x" * (2 * lines.MAX_LINE + 5), "over the limit", id="line"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_line_and_the_others_go_in(ctx, bring, line, cause):
@@ -132,12 +133,23 @@ def test_a_bad_row_is_reported_with_its_line_and_the_others_go_in(ctx, bring, li
     assert column(ctx) == ["before", "after"]
 
 
-def test_a_bad_item_of_an_array_is_reported_with_its_line(ctx, bring):
-    report = bring('[\n{"content": "a"},\n{"layer": 2},\n{"content": "b"},\n{"content": "c\n')
+def test_a_bad_item_of_an_array_is_reported_with_its_number(ctx, bring):
+    report = bring(b'[{"content": "a, ]"}, {"layer": 2}, {"content": "b"}, {"content": "\xe9"}]')
 
-    assert [problem[:6] for problem in report.problems] == ["line 3", "line 5"]
-    assert "Nothing after it" in report.problems[1]
-    assert column(ctx) == ["a", "b"]
+    assert [problem[:6] for problem in report.problems] == ["item 2", "item 4"]
+    assert column(ctx) == ["a, ]", "b"]
+
+
+def test_an_array_that_is_cut_off_is_reported_with_its_line(bring):
+    [problem] = bring('[\n{"content": "a"},\n{"content": "c\n').problems
+
+    assert problem.startswith("line 3: not valid JSON")
+
+
+def test_a_row_comes_from_a_file_unless_it_states_its_origin(ctx, bring):
+    bring([{"content": "a"}, {"content": "b", "origin": "agent"}])
+
+    assert column(ctx, "origin") == ["file", "agent"]
 
 
 def test_bad_rows_past_those_listed_are_still_counted(bring):
@@ -181,7 +193,7 @@ def test_a_deeply_nested_document_is_refused(bring):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        pytest.param(lambda: "[{" + " " * json_files.MAX_DOCUMENT, "over the limit", id="large"),
+        pytest.param(lambda: "[{" + " " * json_rows.MAX_DOCUMENT, "over the limit", id="large"),
         (lambda: b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
         (lambda: "content,layer\nhello,1\n", "no format"),
         (lambda: CLEAN.encode("utf-16")[:-1] + b"\xd8", "cut off"),

@@ -8,7 +8,7 @@ import pytest
 
 from nested_memory import transfer
 from nested_memory.errors import NestedMemoryError
-from nested_memory.transfer import markdown
+from nested_memory.transfer.formats import markdown
 from tests.transfer.support import column, exported, repository
 
 CLAUDE_MD = """\

@@ -1,11 +1,11 @@
 """Turn a file into lines, within limits."""
 
 import io
-import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
+from nested_memory import decoding
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
 MAX_LINE = 2_000_000
@@ -17,27 +17,26 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 class Line(NamedTuple):
     place: str
     text: str
-    fault: InvalidInput | None
+    error: InvalidInput | None
     """Why it cannot be read."""
 
 
-def decoded(file: io.BufferedReader, encoding: str | None) -> TextIO:
-    """UTF-8, -16 or -32 as the first bytes show. Any other could only be guessed at."""
-    encoding = encoding or json.detect_encoding(file.peek(4)[:4])
+def open_text(file: io.BufferedReader, encoding: str | None) -> TextIO:
+    """Decode a file, in the encoding that the user named if there is one."""
     try:
-        return io.TextIOWrapper(file, encoding, errors="surrogateescape")
+        return decoding.open_text(file, encoding)
     except (LookupError, ValueError):
         raise InvalidInput(
             f"--encoding takes a name such as cp1252 or gbk, not {encoding!r}."
         ) from None
 
 
-def lines(text: TextIO) -> Iterator[Line]:
+def read(text: TextIO) -> Iterator[Line]:
     number = 0
     while line := text.readline(MAX_LINE + 1):
         number += 1
         if len(line) <= MAX_LINE:
-            yield Line(f"line {number}", line.removesuffix("\n"), fault(line))
+            yield Line(f"line {number}", line.removesuffix("\n"), encoding_error(line))
             continue
         too_long = InvalidInput(f"the line is over the limit of {MAX_LINE:,} characters.")
         yield Line(f"line {number}", line, too_long)
@@ -45,8 +44,8 @@ def lines(text: TextIO) -> Iterator[Line]:
             line = text.readline(MAX_LINE)
 
 
-def whole(text: TextIO, limit: int) -> str:
-    """For the formats that cannot be read a line at a time."""
+def read_all(text: TextIO, limit: int) -> str:
+    """Return the whole text, for a format that cannot be read a line at a time."""
     document = text.read(limit + 1)
     if len(document) > limit:
         raise NestedMemoryError(
@@ -56,8 +55,8 @@ def whole(text: TextIO, limit: int) -> str:
     return document
 
 
-def fault(piece: str) -> InvalidInput | None:
-    """What is wrong with text that holds bytes which did not decode."""
+def encoding_error(piece: str) -> InvalidInput | None:
+    """Return an error if the text holds bytes that did not decode."""
     if piece.isascii() or not _UNDECODED.search(piece):
         return None
     return InvalidInput(

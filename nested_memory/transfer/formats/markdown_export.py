@@ -1,4 +1,4 @@
-"""Our Markdown export: a list for people to read, with the rest of each row in a comment."""
+"""Write and read our Markdown export: a list for people, with the other fields in comments."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from typing import TextIO
 
 from nested_memory.model import LAYER_NAMES, Json
 from nested_memory.text.display import visible
-from nested_memory.transfer import json_files, text
+from nested_memory.transfer.formats import json_rows, lines
 from nested_memory.transfer.records import Entry
 
 TITLE = "# Memories from nested-memory"
@@ -16,7 +16,7 @@ _INDENT = "  "
 
 
 def write(rows: Iterable[Json]) -> Iterator[str]:
-    """The lines for rows that come grouped by project, status and layer."""
+    """Yield the lines for rows that come grouped by project, status and layer."""
     yield TITLE
     project = section = None
     for row in rows:
@@ -34,9 +34,9 @@ def write(rows: Iterable[Json]) -> Iterator[str]:
 
 
 def read(file: TextIO) -> Iterator[Entry]:
-    """An item without a caption was added by hand, and is a memory too."""
-    item: list[text.Line] = []
-    for line in text.lines(file):
+    """Yield each item. One without a caption was added by hand, and is a memory too."""
+    item: list[lines.Line] = []
+    for line in lines.read(file):
         if line.text.startswith("_(") and _OPEN in line.text:
             yield _entry([*item, line._replace(text="")], line.text.partition(_OPEN)[2])
             item = []
@@ -60,11 +60,11 @@ def _caption(row: Json) -> str:
     return f"_({visible(', '.join(parts)).replace('<', '&lt;')})_ "
 
 
-def _entry(item: list[text.Line], comment: str = "{}") -> Entry:
+def _entry(item: list[lines.Line], comment: str = "{}") -> Entry:
     first, *others = item
-    lines = [first.text.removeprefix("- "), *(line.text.removeprefix(_INDENT) for line in others)]
-    row = json_files.parse(comment.rstrip().removesuffix(_CLOSE))
+    texts = [first.text.removeprefix("- "), *(line.text.removeprefix(_INDENT) for line in others)]
+    row = json_rows.parse(comment.rstrip().removesuffix(_CLOSE))
     if isinstance(row, dict):
-        row.setdefault("content", "\n".join(line.rstrip() for line in lines).strip())
-    faulty = next((line for line in item if line.fault), None)
-    return Entry(faulty.place, faulty.fault) if faulty else Entry(first.place, row)
+        row.setdefault("content", "\n".join(line.rstrip() for line in texts).strip())
+    faulty = next((line for line in item if line.error), None)
+    return Entry(faulty.place, faulty.error) if faulty else Entry(first.place, row)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nested_memory.model import Json
 from nested_memory.text.display import shorten
 from nested_memory.text.redaction import redact
-from nested_memory.transfer import text
+from nested_memory.transfer.formats.lines import encoding_error
 from nested_memory.transfer.records import NO_ROW, Entry, plain_key
 
 MAX_DOCUMENT = 2_000_000
@@ -42,14 +42,14 @@ def read(document: str, indexed: frozenset[str] = frozenset()) -> Iterator[Entry
     }
     if "name" in front or "description" in front:
         row = _fact(front, "\n".join(lines[start:]).strip())
-        yield Entry("line 1", text.fault(document) or shared | row)
+        yield Entry("line 1", encoding_error(document) or shared | row)
         return
     for line, topic, body in _statements([""] * start + lines[start:]):
         link = _INDEX_LINE.match(body)
         if not (link and link[1].removeprefix("./") in indexed and "\n" not in body):
             content = f"{topic}: {body}" if topic else body
             row = shared | {"content": content, "tags": front.get("tags")}
-            yield Entry(f"line {line}", text.fault(content) or row)
+            yield Entry(f"line {line}", encoding_error(content) or row)
 
 
 def linked_files(document: str) -> set[str]:

@@ -14,15 +14,14 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.model import utc_now
 from nested_memory.store import foreign, original, schema
 from nested_memory.store.connection import Database
-from nested_memory.transfer import (
-    exporting,
-    json_files,
+from nested_memory.transfer import migration, records
+from nested_memory.transfer.formats import (
+    claude_mem,
+    json_rows,
+    lines,
     markdown,
+    markdown_export,
     markdown_files,
-    migration,
-    other_tools,
-    readable,
-    text,
 )
 from nested_memory.transfer.records import Entry
 
@@ -35,6 +34,9 @@ _KNOWN = (
 )
 # Markdown may open with a bracket too: [a link](…), [](…) or [[a wiki link]].
 _JSON_DOCUMENT = re.compile(r'\[\s*+(?:[{"]|\[(?!\w)|\](?!\()|\Z)|\{\s*?\n')
+_ROW_OR_WRAPPER_KEY = re.compile(
+    r'"(content|export_?metadata|exportedAt|memories|results)"\s*+:', re.IGNORECASE
+)
 
 
 class Source(NamedTuple):
@@ -67,7 +69,7 @@ def _open_file(path: Path, encoding: str | None) -> Iterator[Source]:
                 with closing(foreign.open_read_only(path)) as db:
                     yield _recognise_database(db)
             else:
-                with text.decoded(file, encoding) as stream:
+                with lines.open_text(file, encoding) as stream:
                     yield _recognise_text(path, file, stream, encoding)
     except UnicodeError as error:
         raise NestedMemoryError(f"{path} is cut off or in another encoding: {error}.") from error
@@ -78,10 +80,10 @@ def _recognise_database(db: Database) -> Source:
         if original.holds(db):
             name, entries = "original nested-memory", migration.entries(db, utc_now())
         elif foreign.is_claude_mem(db):
-            name, entries = "claude-mem", other_tools.claude_mem(db)
+            name, entries = "claude-mem", claude_mem.read_database(db)
         elif schema.is_readable(db):
             name = "nested-memory database"
-            entries = (Entry(f"memory {row['id']}", row) for row in exporting.all_rows(db))
+            entries = (Entry(f"memory {row['id']}", row) for row in records.all_rows(db))
         else:
             raise NestedMemoryError(f"{db.path} is a database of an unknown kind. {_KNOWN}")
 
@@ -94,7 +96,7 @@ def _recognise_database(db: Database) -> Source:
 
 @contextmanager
 def _explained(db: Database) -> Iterator[None]:
-    """Blame the source for its faults, which would otherwise be laid on the user's database."""
+    """Name the source in its errors, which would otherwise seem to be about our own database."""
     try:
         yield
     except sqlite3.Error as error:
@@ -112,15 +114,14 @@ def _recognise_text(
 
     if start.count("\0", 0, 100) > 2:
         raise NestedMemoryError(f"{path} is not text. {_KNOWN}")
-    if start.startswith(readable.TITLE):
-        return Source("Markdown export", readable.read(stream), share_read)
+    if start.startswith(markdown_export.TITLE):
+        return Source("Markdown export", markdown_export.read(stream), share_read)
     if _JSON_DOCUMENT.match(start) or _wraps_rows(start):
-        return Source("JSON", other_tools.translated(json_files.read_document(stream)))
+        return Source("JSON", json_rows.read_document(stream))
     if start[:1] in ("{", "") or suffix in (".jsonl", ".ndjson", ".json"):
-        rows = other_tools.translated(json_files.read_lines(stream))
-        return Source("JSON Lines", rows, share_read)
+        return Source("JSON Lines", json_rows.read_lines(stream), share_read)
     if suffix in (".md", ".markdown", ".mdc", ".txt") or start.startswith(("#", "-", "*")):
-        document = text.whole(stream, markdown.MAX_DOCUMENT)
+        document = lines.read_all(stream, markdown.MAX_DOCUMENT)
         if path == STDIN:
             return Source("Markdown", markdown.read(document))
         return Source("Markdown", markdown_files.read_one(path, document, encoding))
@@ -128,8 +129,6 @@ def _recognise_text(
 
 
 def _wraps_rows(start: str) -> bool:
-    """Whether the first line is an object around a list of memories, rather than one of them."""
-    key = re.search(
-        r'"(content|export_?metadata|memories|results)"\s*+:', start.partition("\n")[0], re.I
-    )
+    """Return whether the first line is an object around a list of memories, and no memory."""
+    key = _ROW_OR_WRAPPER_KEY.search(start.partition("\n")[0])
     return start.startswith("{") and key is not None and key[1].lower() != "content"

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from nested_memory import validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
-from nested_memory.transfer import markdown, placing, readable, text
+from nested_memory.transfer import placing
+from nested_memory.transfer.formats import lines, markdown, markdown_export
 from nested_memory.transfer.records import Entry
 
 _INDEX = "MEMORY.md"
@@ -27,7 +28,7 @@ def read(folder: Path, files: list[Path], encoding: str | None) -> Iterator[Entr
         name = path.relative_to(folder).as_posix()
         try:
             with path.open("rb") as file:
-                document = text.whole(text.decoded(file, encoding), markdown.MAX_DOCUMENT)
+                document = lines.read_all(lines.open_text(file, encoding), markdown.MAX_DOCUMENT)
         except (OSError, UnicodeError, NestedMemoryError) as error:
             yield Entry(name, InvalidInput(str(error)))
             continue
@@ -45,8 +46,8 @@ def read_one(path: Path, document: str, encoding: str | None) -> Iterator[Entry]
 
 
 def _entries(path: Path, document: str, indexed: frozenset[str]) -> Iterator[Entry]:
-    if document.startswith(readable.TITLE):
-        yield from readable.read(io.StringIO(document))
+    if document.startswith(markdown_export.TITLE):
+        yield from markdown_export.read(io.StringIO(document))
         return
     assumed = {
         "source": validate.name(path.name, "source"),
