@@ -27,20 +27,47 @@ echo "Installing nested-memory in $environment"
 [ ! -d "$here/build/lib" ] || rm -r "$here/build/lib"
 install_into "$environment" "$package"
 mkdir -p "$bin"
-ln -sf "$environment/bin/nmem" "$environment/bin/nmem-hook" "$bin"
+
+# Another product also has a command named nmem. Ours import nested_memory.
+is_ours() {
+    "$environment/bin/python" -I -c '
+import pathlib, sys
+path = pathlib.Path(sys.argv[1]).resolve()
+lost = not path.exists() and "nested-memory" in path.parts
+sys.exit(not (lost or path.is_file() and b"nested_memory" in path.read_bytes()))' "$1" 2>/dev/null
+}
+
+command=nmem
+taken=
+for name in nested-memory nmem nmem-hook; do
+    # A link must neither replace another program nor hide one that is further along PATH.
+    other=$bin/$name
+    [ -e "$other" ] || [ -L "$other" ] || other=$(command -v "$name") || other=
+    if [ -z "$other" ] || is_ours "$other"; then
+        ln -sf "$environment/bin/$name" "$bin/$name"
+    elif [ $name = nmem ]; then
+        command=nested-memory
+        taken="$taken$other is another program, and was left alone. Type nested-memory wherever our messages and docs say nmem.
+"
+    else
+        taken="$taken$other is another program, and was left alone. Ours is $environment/bin/$name.
+"
+    fi
+done
 
 status=0
 if [ "$setup" ]; then
     [ -t 0 ] || set -- --yes "$@"
-    "$environment/bin/nmem" setup "$@" || status=$?
+    "$environment/bin/nested-memory" setup "$@" || status=$?
 fi
 echo
-"$environment/bin/nmem" demo
+"$environment/bin/nested-memory" demo
 
 # These come last, or the demo would scroll them away.
+printf %s "$taken"
 case ":$PATH:" in
     *":$bin:"*) ;;
-    *) echo "To run nmem by name, add $bin to your PATH." ;;
+    *) echo "To run $command by name, add $bin to your PATH." ;;
 esac
-[ $status = 0 ] || echo "nmem is installed, but setup did not finish. Run 'nmem setup' to try again." >&2
+[ $status = 0 ] || echo "nested-memory is installed, but setup did not finish. Run '$command setup' to try again." >&2
 exit $status

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.install.support import script
 from tests.support import REPO
 from tests.test_packaging import INDEX_SETTINGS, clone  # noqa: F401
 
@@ -19,6 +20,30 @@ def shell_tools(home):
 def test_help_installs_nothing(home):
     assert "--semantic" in home.run("--help", program=[REPO / "install.sh"]).stdout
     assert not (home.path / ".local/bin").exists()
+
+
+@pytest.mark.parametrize("folder", [".local/bin", "elsewhere"])
+@pytest.mark.parametrize("body", ["echo another product", "exec python -m nested_memory"])
+def test_only_an_nmem_of_ours_is_replaced(home, folder, body):
+    environment = home.path / ".local/share/nested-memory/venv/bin"
+    for name in ("nested-memory", "nmem", "nmem-hook"):
+        script(environment / name, "exit 0 # nested_memory")
+    (environment / "python").symlink_to(sys.executable)
+    script(home.bin / "uv", "exit 0")
+    earlier = script(home.path / folder / "nmem", body)
+    env = {"PYTHON": sys.executable, "PATH": f"{home.bin}:{earlier.parent}"}
+    source = shutil.copytree(REPO / "scripts", home.work / "scripts").parent
+
+    said = home.run(program=[shutil.copy(REPO / "install.sh", source)], env=env).stdout
+
+    links = home.path / ".local/bin"
+    assert (links / "nested-memory").resolve() == environment / "nested-memory"
+    if "another" in body:
+        assert body in earlier.read_text() and not (links / "nmem").is_symlink()
+        assert "Type nested-memory" in said
+    else:
+        assert (links / "nmem").resolve() == environment / "nmem"
+        assert "another program" not in said
 
 
 @pytest.mark.hosts

@@ -19,6 +19,9 @@ _USAGE = "nmem-hook answers Claude Code's hooks, which send it JSON. `nmem setup
 def main() -> NoReturn:
     gc.disable()  # The process is too short-lived for a collection to pay.
     try:
+        # A hook that runs with no shell gets its variables as NAME=VALUE arguments.
+        assignments = (word.partition("=") for word in sys.argv[1:])
+        os.environ.update({name: value for name, _, value in assignments if name and value})
         guarded("nmem-hook", _answer_stdin)
     finally:
         os._exit(0)  # All is written and closed, and the user is waiting.

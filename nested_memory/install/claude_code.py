@@ -65,7 +65,7 @@ def checks(settings: Settings) -> list[Check]:
         detail = "both the plugin and setup offer the tools, so the model sees them twice"
         remedy = "Run `claude plugin uninstall nested-memory`."
         return [Check(f"{NAME} server", "warn", detail, remedy), *found]
-    return [_check_plugin(f"{NAME} server", "nmem"), *found]
+    return [_check_plugin(f"{NAME} server"), *found]
 
 
 def _check_hooks(document: Json, settings: Settings) -> Check:
@@ -75,15 +75,16 @@ def _check_hooks(document: Json, settings: Settings) -> Check:
     ours = {event: _our_hooks(document, event) for event in EVENTS}
     missing = [event for event in EVENTS if not ours[event]]
     if len(missing) == len(EVENTS) and _has_plugin(document):
-        return _check_plugin(name, "nmem-hook")
+        return _check_plugin(name)
     if missing:
         return Check(name, "warn", f"none for {', '.join(missing)} in {path}", RUN_SETUP)
-    commands = (hook["command"] for hooks in ours.values() for hook in hooks)
-    faults = (Launcher.from_shell(command).fault(name, settings) for command in commands)
+    entries = (hook for hooks in ours.values() for hook in hooks)
+    faults = (Launcher.from_hook(entry).fault(name, settings) for entry in entries)
     return next(filter(None, faults), Check(name, "ok", f"registered in {path}"))
 
 
-def _check_plugin(name: str, program: str) -> Check:
+def _check_plugin(name: str) -> Check:
+    program = "nmem-hook"  # It comes with every installation, and no other product has one.
     if shutil.which(program) or shutil.which(program, path=Path.home() / ".local/bin"):
         return Check(name, "ok", "from the plugin")
     return Check(name, "fail", f"the plugin cannot find {program} on PATH", RUN_SETUP)
@@ -95,13 +96,10 @@ def _add_hooks(document: Json, hook: Launcher) -> None:
         groups = files.member(hooks, event, list)
         present = _our_hooks(document, event)
         if len(present) == 1:  # Its place, matcher, timeout and variables may be the user's work.
-            former = Launcher.from_shell(present[0]["command"])
-            present[0]["command"] = hook.in_place_of(former).shell()
+            present[0].update(hook.in_place_of(Launcher.from_hook(present[0])).to_hook())
             continue
         _remove_from(groups)
-        groups.append(
-            {"hooks": [{"type": "command", "command": hook.shell(), "timeout": _HOOK_SECONDS}]}
-        )
+        groups.append({"hooks": [{"type": "command", **hook.to_hook(), "timeout": _HOOK_SECONDS}]})
 
 
 def _remove_hooks(document: Json) -> None:
@@ -130,7 +128,7 @@ def _our_hooks(document: Json, event: str) -> list[Json]:
 
 def _ours_in(group: object) -> list[Json]:
     hooks = _objects(files.lookup(group).get("hooks"))
-    return [hook for hook in hooks if launcher.is_hook(str(hook.get("command")))]
+    return [hook for hook in hooks if launcher.is_hook(Launcher.from_hook(hook))]
 
 
 def _objects(value: object) -> list[Json]:

@@ -1,4 +1,4 @@
-"""How a host starts this installation: it has neither the user's PATH nor their variables."""
+"""Describe how a host, which lacks the user's PATH and variables, starts this installation."""
 
 import os
 import re
@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import nested_memory
 from nested_memory import paths
@@ -25,6 +25,14 @@ _CARRIED = (DB, CONFIG, LOG, "PYTHONPATH")
 RUN_SETUP = "Run `nmem setup`."
 
 _PACKAGE = Path(nested_memory.__file__).absolute().parent
+_HOOK_MODULE = ["-P", "-m", "nested_memory.hooks"]
+_HOOK_IN_CLONE = [
+    "-P",
+    "-c",
+    "import sys; sys.path.insert(0, sys.argv.pop(1)); from nested_memory.hooks import main; main()",
+]
+"""Python's arguments for the hook where nothing can set PYTHONPATH. The clone's path follows."""
+_ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -49,13 +57,36 @@ class Launcher:
         except ValueError:
             words = []
         env = {}
-        while words and (assignment := re.fullmatch(r"(\w+)=(.*)", words[0], re.DOTALL)):
+        while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
             env[assignment[1]] = assignment[2]
             del words[0]
         return cls(words[0] if words else "", words[1:], env)
 
+    @classmethod
+    def from_hook(cls, entry: Json) -> "Launcher":
+        """Read a hook's entry, whether `to_hook` wrote it or it is a line for a shell."""
+        if "args" not in entry:
+            return cls.from_shell(str(entry.get("command", "")))
+        found = cls.from_json(entry)
+        words, env = found.args, {}
+        if words[:3] == _HOOK_IN_CLONE and words[3:]:
+            words, env = [*_HOOK_MODULE, *words[4:]], {"PYTHONPATH": words[3]}
+        env |= {match[1]: match[2] for word in words if (match := _ASSIGNMENT.fullmatch(word))}
+        return cls(found.command, [word for word in words if not _ASSIGNMENT.fullmatch(word)], env)
+
+    def to_hook(self) -> Json:
+        """Return the fields of a hook's entry that runs with no shell.
+
+        Such an entry cannot set variables, so the hook takes them as NAME=VALUE arguments.
+        """
+        words, env = self.args, dict(self.env)
+        if words == _HOOK_MODULE:
+            words = [*_HOOK_IN_CLONE, env.pop("PYTHONPATH")]
+        variables = [f"{name}={value}" for name, value in env.items()]
+        return {"command": self.command, "args": [*words, *variables]}
+
     def in_place_of(self, former: "Launcher") -> "Launcher":
-        """This one, with the variables that the user gave the former."""
+        """Return this one with the variables that the user gave the former."""
         theirs = {name: value for name, value in former.env.items() if name not in _CARRIED}
         return replace(self, env=theirs | self.env)
 
@@ -64,7 +95,7 @@ class Launcher:
         return " ".join([*assignments, shlex.join([self.command, *self.args])])
 
     def fault(self, name: str, settings: Settings) -> Check | None:
-        """What stands between a host that runs this and the user's memories."""
+        """Return what keeps a host that runs this from the user's memories, if anything does."""
         clone = self.env.get("PYTHONPATH")
         if not shutil.which(os.path.expanduser(os.path.expandvars(self.command))):
             return Check(name, "fail", f"it runs {self.command!r}, which is missing", RUN_SETUP)
@@ -78,25 +109,25 @@ class Launcher:
 
 
 def nmem(settings: Settings, *words: str) -> Launcher:
-    return _launcher(settings, "nmem", "nested_memory", *words)
+    return _launcher(settings, ("nmem", "nested-memory"), "nested_memory", *words)
 
 
 def hook(settings: Settings) -> Launcher:
-    return _launcher(settings, "nmem-hook", "nested_memory.hooks")
+    return _launcher(settings, ("nmem-hook",), "nested_memory.hooks")
 
 
-def is_hook(line: str) -> bool:
-    """Whether a shell command is our hook and nothing else, from whichever installation."""
-    found = Launcher.from_shell(line)
+def is_hook(found: Launcher) -> bool:
+    """Tell whether a command is our hook and nothing else, from whichever installation."""
     if found.args:
-        return found.args in (["-P", "-m", "nested_memory.hooks"], ["-m", "nested_memory.hooks"])
-    return Path(found.command).name.lower() in ("nmem-hook", "nmem-hook.exe")
+        return found.args in (_HOOK_MODULE, _HOOK_MODULE[1:])
+    return PureWindowsPath(found.command).name.lower() in ("nmem-hook", "nmem-hook.exe")
 
 
-def _launcher(settings: Settings, script: str, module: str, *words: str) -> Launcher:
+def _launcher(settings: Settings, scripts: tuple[str, ...], module: str, *words: str) -> Launcher:
     schemes = (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user"))
-    scripts = os.pathsep.join(sysconfig.get_path("scripts", scheme) for scheme in schemes)
-    program = shutil.which(script, path=scripts)
+    folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
+    found = (shutil.which(script, path=folder) for folder in folders for script in scripts)
+    program = next((path for path in found if path and _is_ours(Path(path))), None)
     if program and _is_installed():
         return Launcher(program, [*words], _carried(settings))
     # Not the path of a script: once that is gone Python exits with 2, which blocks every prompt.
@@ -105,9 +136,14 @@ def _launcher(settings: Settings, script: str, module: str, *words: str) -> Laun
     return Launcher(sys.executable, ["-P", "-m", module, *words], env)
 
 
+def _is_ours(script: Path) -> bool:
+    """Tell whether a script starts this package. Another product also has an `nmem`."""
+    return _PACKAGE.name.encode() in script.read_bytes()
+
+
 @cache
 def _is_installed() -> bool:
-    """Whether this Python finds this very package unaided. In a bare clone it does not."""
+    """Tell whether this Python finds this very package unaided. In a bare clone it does not."""
     probe = [sys.executable, "-P", "-c", "import nested_memory as n; print(ascii(n.__file__))"]
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     found = subprocess.run(probe, env=env, capture_output=True).stdout
@@ -115,7 +151,7 @@ def _is_installed() -> bool:
 
 
 def _carried(settings: Settings) -> dict[str, str]:
-    """The paths that a host would not find. Those in config.toml reach it by themselves."""
+    """Return the paths that a host would not find. It reads those in config.toml itself."""
     env = {}
     if os.environ.get(DB) or settings.db != load_settings().db:
         env[DB] = str(settings.db)

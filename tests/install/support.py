@@ -1,6 +1,7 @@
 """Read and run what setup wrote, as a host would."""
 
 import json
+import shlex
 
 import anyio
 from mcp import Client, StdioServerParameters
@@ -38,7 +39,12 @@ def server_entry(path):
 
 
 def hook_commands(path, event):
-    return [hook["command"] for group in read(path)["hooks"][event] for hook in group["hooks"]]
+    """Return each hook as a shell line that runs what the host would."""
+    hooks = [hook for group in read(path)["hooks"][event] for hook in group["hooks"]]
+    return [
+        shlex.join([hook["command"], *hook["args"]]) if "args" in hook else hook["command"]
+        for hook in hooks
+    ]
 
 
 def run_hook(home, command, event="SessionStart", **options):

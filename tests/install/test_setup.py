@@ -89,8 +89,38 @@ def test_a_variable_that_they_gave_a_hook_outlives_setup(home, nmem):
     nmem("setup", "--yes")
 
     (command,) = hook_commands(settings_file(home), "Stop")
-    assert command.startswith("NESTED_MEMORY_CAPTURE=0 ")
+    assert "NESTED_MEMORY_CAPTURE=0" in command.split()[1:]
     assert "/old/" not in command
+    nmem("setup", "--yes")
+    assert hook_commands(settings_file(home), "Stop") == [command]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "NESTED_MEMORY_DB='/my data/m.db' '/old env/bin/nmem-hook'",
+        "PYTHONPATH=/old/clone /old/python -P -m nested_memory.hooks",
+        r"'C:\old\Scripts\nmem-hook.EXE'",
+    ],
+)
+def test_hooks_registered_as_shell_lines_are_upgraded_and_uninstalled(home, nmem, line):
+    released = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": line}]}]}}
+    write(settings_file(home), released)
+    nmem("setup", "--yes")
+    [[hook]] = [group["hooks"] for group in read(settings_file(home))["hooks"]["Stop"]]
+    assert os.path.isfile(hook["command"]) and "old" not in str(hook["args"])
+
+    write(settings_file(home), released | {"model": "opus"})
+    nmem("uninstall", "--yes")
+    assert read(settings_file(home)) == {"model": "opus"}
+
+
+def test_another_products_nmem_is_never_registered(home, installed):
+    ours = (installed / "nmem").rename(installed / "nested-memory")
+    (installed / "nmem").write_text("#!/bin/sh\necho another product\n")
+    (installed / "nmem").chmod(0o755)
+    home.run("setup", "--yes", program=[ours])
+    assert server_entry(home.path / ".claude.json")["command"] == str(ours)
 
 
 def test_an_empty_home_is_made_ready_for_claude_code(home, nmem):
