@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 LAYER_NAMES = {1: "episodic", 2: "semantic", 3: "procedural", 4: "meta"}
 TOP_LAYER = 4
+SHORT_ID_LENGTH = 8
 
 GLOBAL = ""
 """The project of a memory that applies everywhere."""
@@ -29,7 +30,7 @@ def new_id() -> str:
 
 
 def short_id(full_id: str) -> str:
-    return full_id[:8]
+    return full_id[:SHORT_ID_LENGTH]
 
 
 def utc_now() -> datetime:

@@ -9,19 +9,20 @@ from datetime import date
 from typing import Self
 
 from nested_memory import tasks, validate, workers
-from nested_memory.api import replies
+from nested_memory.api import bulk, replies
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import enter_project
 from nested_memory.connect.pool import Pool
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.inject import briefing
-from nested_memory.memories import forgetting, writing
+from nested_memory.memories import forgetting, moving, writing
 from nested_memory.model import TOP_LAYER, Json, Memory, Origin
 from nested_memory.project import named
 from nested_memory.search import Query, outdated_by, search
 from nested_memory.store import entities as entity_store
 from nested_memory.store import memories as memory_store
+from nested_memory.store import selection
 from nested_memory.store.connection import explained
 
 Layer = int | str
@@ -89,7 +90,7 @@ class NestedMemory:
             written = writing.add(
                 ctx,
                 memory,
-                replaces=validate.names(replaces, "replaces"),
+                replaces=[each.id for each in self._find_all(ctx, replaces, "replaces")],
                 mentions=validate.entities(entities),
             )
             similar = outdated_by(ctx, written.memory)
@@ -151,7 +152,7 @@ class NestedMemory:
     def get(self, id: str) -> Json:
         """A memory, with its sources, what was derived from it, and its history."""
         with self.context() as ctx, ctx.db.snapshot():
-            return replies.detail(ctx.db, memory_store.find(ctx.db, validate.name(id, "id")))
+            return replies.detail(ctx.db, self._find(ctx, id))
 
     def update(
         self,
@@ -173,13 +174,60 @@ class NestedMemory:
             raise InvalidInput("Nothing to change. Give content, tags, importance or pinned.")
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
-            written = writing.update(ctx, validate.name(id, "id"), text, self._origin, **changes)
+            written = writing.update(ctx, self._find(ctx, id).id, text, self._origin, **changes)
             return replies.updated(written) | _start_due_work(ctx, written.memory)
 
     def forget(self, id: str) -> Json:
         """Delete a memory and all that was distilled from it."""
         with self.context() as ctx:
-            return replies.forgotten(ctx, forgetting.forget(ctx, validate.name(id, "id")))
+            return replies.forgotten(ctx, forgetting.forget(ctx, self._find(ctx, id).id))
+
+    def forget_many(
+        self,
+        ids: Names = (),
+        *,
+        source: str | None = None,
+        origin: str | None = None,
+        tags: Names | None = None,
+        project: str | None = None,
+        before: str | date | None = None,
+        dry_run: bool = False,
+    ) -> Json:
+        """Forget the memories that have one of these ids, if any are given, and pass every filter.
+
+        Without `ids` or `project`, filters cover what a search would. A dry run deletes nothing,
+        and returns the `count`, a `sample`, and the ids that were `selected`.
+        """
+        filters = bulk.read_filters(
+            source=source, origin=origin, tags=tags, project=project, before=before
+        )
+        with self.context() as ctx:
+            targets, elsewhere = self._find_all(ctx, ids, "ids"), {}
+            if filters:
+                filters = replace(filters, ids=[each.id for each in targets])
+                if not targets and project is None:
+                    filters = replace(filters, scope=ctx.scope(self._project))
+                    elsewhere = bulk.matches_elsewhere(ctx, filters)
+                targets = selection.matching(ctx.db, filters)
+            elif not targets:
+                raise InvalidInput(
+                    "Nothing to forget. Give an id, or a source, origin, tags, project or date."
+                )
+            if validate.boolean(dry_run, "dry_run"):
+                return bulk.preview(ctx, targets) | elsewhere
+            result = forgetting.forget(ctx, *(each.id for each in targets))
+            return replies.forgotten(ctx, result) | elsewhere
+
+    def move(self, ids: Names, *, project: str | None = None, layer: Layer | None = None) -> Json:
+        """Move memories to another project, to `global` or to another layer, with their lineage."""
+        to_project = bulk.read_destination(project)
+        to_layer = validate.optional(validate.layer, layer, "layer")
+        if to_project is None and to_layer is None:
+            raise InvalidInput("Nowhere to move to. Give a project, global or a layer.")
+        with self.context() as ctx:
+            found = self._find_all(ctx, ids, "ids")
+            moved = moving.move(ctx.db, found, project=to_project, layer=to_layer)
+        return {"moved": [each.to_json() for each in moved]}
 
     def compress(self, *, layer: Layer = 1, auto_l4: bool | None = None) -> Json:
         """Ask the worker to distill what is pending in `layer`. It returns the job's id at once."""
@@ -234,6 +282,12 @@ class NestedMemory:
                 yield replace(ctx, project=named(self._project))
             else:
                 yield enter_project(ctx)
+
+    def _find(self, ctx: Context, id: object) -> Memory:
+        return memory_store.find(ctx.db, validate.name(id, "id"), ctx.scope(self._project))
+
+    def _find_all(self, ctx: Context, ids: Names, field: str) -> Sequence[Memory]:
+        return [*dict.fromkeys(self._find(ctx, each) for each in validate.names(ids, field))]
 
 
 def _start_due_work(ctx: Context, memory: Memory) -> Json:

@@ -11,7 +11,18 @@ import typer
 from typer.core import TyperGroup
 
 from nested_memory import __version__
-from nested_memory.cli import capture, doctor, jobs, memories, output, serve, setup, transfer, ui
+from nested_memory.cli import (
+    bulk,
+    capture,
+    doctor,
+    jobs,
+    memories,
+    output,
+    serve,
+    setup,
+    transfer,
+    ui,
+)
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
 app = typer.Typer(
@@ -20,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (memories, jobs, capture, transfer, ui, serve, setup, doctor):
+for module in (memories, bulk, jobs, capture, transfer, ui, serve, setup, doctor):
     app.add_typer(module.commands)
 
 

@@ -8,10 +8,9 @@ import typer
 from nested_memory import decoding
 from nested_memory.cli import output, views
 from nested_memory.cli.access import open_memory
-from nested_memory.cli.output import AsJson, Yes
+from nested_memory.cli.output import AsJson
 from nested_memory.errors import InvalidInput
 from nested_memory.store import lineage
-from nested_memory.text.display import counted
 
 commands = typer.Typer()
 
@@ -43,10 +42,10 @@ def add(
         reply = memory.add(
             _text(text),
             layer=layer,
-            tags=_joined(tags),
+            tags=joined(tags),
             importance=importance,
             source=source,
-            replaces=_joined(replaces),
+            replaces=joined(replaces),
         )
     output.reply(reply, views.added, as_json)
 
@@ -70,7 +69,7 @@ def search(
         reply = memory.search(
             " ".join(query),
             layer=layer,
-            tags=_joined(tags),
+            tags=joined(tags),
             min_importance=min_importance,
             since=since,
             until=until,
@@ -92,7 +91,7 @@ def list_memories(
 ) -> None:
     """List memories, newest first."""
     with open_memory(project) as memory:
-        reply = memory.list(layer=layer, tags=_joined(tags), limit=limit, cursor=cursor)
+        reply = memory.list(layer=layer, tags=joined(tags), limit=limit, cursor=cursor)
     output.reply(reply, views.results, as_json)
 
 
@@ -122,40 +121,16 @@ def edit(
             content = _text(content)
         elif tags is None and importance is None and pinned is None:
             with memory.context() as ctx:  # An old id leads to what replaced it, as in `update`.
-                current = lineage.latest(ctx.db, memory_id.strip())
+                current = lineage.latest(ctx.db, memory.get(memory_id)["id"])
             content = edit_text(current.content)
         reply = memory.update(
             memory_id,
             content=content,
-            tags=None if tags is None else _joined(tags),
+            tags=None if tags is None else joined(tags),
             importance=importance,
             pinned=pinned,
         )
     output.reply(reply, views.updated, as_json)
-
-
-@commands.command()
-def forget(
-    memory_id: Annotated[str, typer.Argument(metavar="ID", help="The memory to delete.")] = "",
-    clear_backups: Annotated[
-        bool, typer.Option("--clear-backups", help="Also delete the automatic backups.")
-    ] = False,
-    yes: Yes = False,
-    as_json: AsJson = False,
-) -> None:
-    """Delete a memory for good, with all that was distilled from it."""
-    from nested_memory.memories import forgetting
-    from nested_memory.transfer import backups
-
-    with open_memory() as memory, memory.context() as ctx:
-        doomed = forgetting.reach(ctx.db, memory_id) if memory_id or not clear_backups else []
-        copies = backups.existing(ctx.settings) if clear_backups else []
-        output.confirm(views.forget_question(doomed, copies), yes=yes)
-        if clear_backups:
-            backups.clear(ctx.settings)
-            output.note(f"Deleted {counted(len(copies), 'backup')}.")
-        reply = memory.forget(memory_id) if doomed else {"forgotten": []}
-    output.reply(reply, views.forgotten, as_json)
 
 
 @commands.command()
@@ -177,8 +152,8 @@ def entities(
         output.reply(memory.entities(type=kind, limit=limit), views.entities, as_json)
 
 
-def _joined(repeated: list[str] | None) -> list[str]:
-    """An option may be repeated, and each value may be a list."""
+def joined(repeated: list[str] | None) -> list[str]:
+    """Return the values of an option that may be repeated, and may hold a list each time."""
     from nested_memory import validate
 
     return [name for value in repeated or () for name in validate.names(value, "An option")]

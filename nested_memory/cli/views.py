@@ -1,12 +1,11 @@
 """The API's replies as people read them."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from nested_memory.cli import output
-from nested_memory.model import LAYER_NAMES, Json, Memory, short_id
-from nested_memory.text.display import counted, one_line
+from nested_memory.model import LAYER_NAMES, Json, short_id
+from nested_memory.text.display import one_line
 
 if TYPE_CHECKING:
     from rich.tree import Tree
@@ -22,11 +21,11 @@ def added(reply: Json) -> None:
     if "similar" in reply:
         output.note("It may outdate these (add --replaces ID to say so):")
         for memory in reply["similar"]:
-            output.note(f"  {_line(memory)}")
+            output.note(f"  {line(memory)}")
 
 
 def updated(reply: Json) -> None:
-    output.say(_line(reply))
+    output.say(line(reply))
     _aside(reply)
 
 
@@ -69,22 +68,7 @@ def detail(memory: Json, get: Callable[[str], Json]) -> None:
     if memory["history"]:
         output.say("\nHistory")
         for version in memory["history"]:
-            output.say(f"  {_line(version)}")
-
-
-def forget_question(memories: Sequence[Memory], backups: Sequence[Path]) -> str:
-    lines = [_line(memory.to_json()) for memory in memories] + [str(path) for path in backups]
-    return "\n".join([*lines, "Delete for good?"])
-
-
-def forgotten(reply: Json) -> None:
-    if reply["forgotten"]:
-        how_many = counted(len(reply["forgotten"]), "memory", "memories")
-        output.say(f"Forgot {how_many}: {', '.join(reply['forgotten'])}")
-    if "kept" in reply:
-        output.note(f"Kept: {', '.join(reply['kept'])}")
-    if "hint" in reply:
-        output.note(reply["hint"])
+            output.say(f"  {line(version)}")
 
 
 def stats(reply: Json) -> None:
@@ -138,7 +122,7 @@ def _marked(memory: Json, characters: int) -> str:
     return "".join(f"({mark}) " for mark in marks) + one_line(memory["content"], characters)
 
 
-def _line(memory: Json) -> str:
+def line(memory: Json) -> str:
     return "  ".join((*_heading(memory), _marked(memory, _LINE_CHARACTERS)))
 
 
@@ -154,7 +138,7 @@ def _summary(memory: Json, *, with_project: bool) -> str:
 
 def _grow(tree: "Tree", memory: Json, link: str, get: Callable[[str], Json], depth: int) -> "Tree":
     for related in memory[link][:_BRANCHES]:
-        branch = tree.add(_line(related))
+        branch = tree.add(line(related))
         if depth > 1:
             _grow(branch, get(related["id"]), link, get, depth - 1)
     if len(memory[link]) > _BRANCHES:

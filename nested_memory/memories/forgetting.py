@@ -1,6 +1,7 @@
 """Forget: the only operation that deletes."""
 
 import sqlite3
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,59 +23,77 @@ _UNSCRUBBED_WARNING = (
 class Forgotten(NamedTuple):
     memories: list[Memory]
     kept: list[Memory]
-    """The sources and other versions of the memory, which may say the same."""
+    """The sources and other versions of what was deleted, which may say the same."""
     scrubbed: bool
     """False if the text may linger in the file's unused space, until `finish` succeeds."""
 
 
-def reach(db: Database, prefix: str) -> list[Memory]:
-    """What forgetting would delete: the memory itself, then all that was distilled from it."""
-    memory = memory_store.find(db, prefix)
-    return [memory, *lineage.descendants(db, memory.id)]
+def reach(db: Database, targets: Sequence[Memory]) -> list[Memory]:
+    """Return what forgetting would delete: the targets, then all that was distilled from them."""
+    derived = lineage.descendants(db, [each.id for each in targets])
+    return [*targets, *derived]
 
 
-def forget(ctx: Context, prefix: str) -> Forgotten:
+def forget(ctx: Context, *ids: str) -> Forgotten:
+    """Delete these memories and all that was distilled from them, and rewrite the file once."""
     db = ctx.db
     scrubbing.overwrite_deletions(db)
     with db.transaction():
-        target, *derived = doomed = reach(db, prefix)
-        sources = lineage.sources(db, target.id)
-        related = [each.id for each in (*sources, *lineage.versions(db, target))]
-        for memory in derived:
-            superseding.reopen(db, lineage.sources(db, memory.id))
-        # Distilling these again would bring back what the user has just removed.
-        below = [each.id for each in sources if each.layer < target.layer]
-        memory_store.update(db, below, digested_at=ctx.now(), digested_by="excluded")
-        for memory in doomed:
-            _delete(db, memory)
-        entities.drop_unmentioned(db)
-        indexing.purge(db)
-        meta.put(db, _UNSCRUBBED, new_id())  # If we are killed here, the worker finishes.
-    kept = filter(None, (memory_store.get(db, each) for each in dict.fromkeys(related)))
+        targets = list(dict.fromkeys(memory_store.find(db, each) for each in ids))
+        doomed = reach(db, targets)
+        related = _related(db, targets, doomed)
+        for derived in doomed[len(targets) :]:
+            superseding.reopen(db, lineage.sources(db, derived.id))
+        for target in targets:
+            # Distilling these again would bring back what the user has just removed.
+            below = [
+                each.id for each in lineage.sources(db, target.id) if each.layer < target.layer
+            ]
+            memory_store.update(db, below, digested_at=ctx.now(), digested_by="excluded")
+        _delete(db, doomed)
+    kept = filter(None, (memory_store.get(db, each) for each in related))
     return Forgotten(doomed, list(kept), finish(db))
 
 
 def finish(db: Database) -> bool:
-    """Scrub the file if a forget has left that undone. True if no forgotten text lingers."""
-    owed = meta.get(db, _UNSCRUBBED)
-    if owed is None:
+    """Scrub the file if a forget has left that undone, and return whether it is now clean."""
+    marker = meta.get(db, _UNSCRUBBED)
+    if marker is None:
         return True
     scrubbed = scrubbing.scrub(db)
-    # What stopped the scrub may stop this too. The debt then stays on record, which is safe.
+    # What stopped the scrub may stop this too. The scrub is then tried again, which is safe.
     with suppress(sqlite3.OperationalError), db.transaction():
         if not scrubbed:
             warnings.put(db, _UNSCRUBBED, _UNSCRUBBED_WARNING)
-        elif meta.get(db, _UNSCRUBBED) == owed:  # Or else another forget came in between.
+        elif meta.get(db, _UNSCRUBBED) == marker:  # Or else another forget came in between.
             meta.drop(db, _UNSCRUBBED)
             warnings.clear(db, _UNSCRUBBED)
     return scrubbed
 
 
-def _delete(db: Database, memory: Memory) -> None:
-    """What the memory replaced stays history: forgetting must not revive an old decision."""
-    successor = memory_store.find(db, memory.id).superseded_by
-    earlier = [each.id for each in memory_store.predecessors(db, memory.id)]
-    memory_store.update(db, earlier, superseded_by=successor)
-    warnings.clear_about(db, memory.id)
-    indexing.remove(db, [memory])
-    memory_store.delete(db, [memory.id])
+def _related(db: Database, targets: Sequence[Memory], doomed: Sequence[Memory]) -> list[str]:
+    """Return the ids of the targets' sources, and of the other versions of all that is deleted."""
+    related = dict.fromkeys(
+        each for target in targets for each in lineage.source_ids(db, target.id)
+    )
+    versions: dict[str, None] = {}
+    for memory in doomed:
+        if memory.id not in versions:  # Or else its chain has been read already.
+            versions |= dict.fromkeys(each.id for each in lineage.versions(db, memory))
+    return list(related | versions)
+
+
+def _delete(db: Database, memories: Sequence[Memory]) -> None:
+    """Delete memories. What they replaced stays history, so that no old decision comes back."""
+    if not memories:
+        return
+    for memory in memories:
+        successor = memory_store.find(db, memory.id).superseded_by
+        earlier = [each.id for each in memory_store.predecessors(db, memory.id)]
+        memory_store.update(db, earlier, superseded_by=successor)
+        warnings.clear_about(db, memory.id)
+    indexing.remove(db, memories)
+    memory_store.delete(db, [each.id for each in memories])
+    entities.drop_unmentioned(db)
+    indexing.purge(db)
+    meta.put(db, _UNSCRUBBED, new_id())  # If we are killed after the commit, the worker finishes.

@@ -1,6 +1,7 @@
 """Read and link a memory's lineage: what it rests on, what it replaced and what replaced it."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 
 from nested_memory.model import Memory
 from nested_memory.store import memories as memory_store
@@ -45,18 +46,19 @@ def derived(db: Database, memory_id: str) -> list[Memory]:
     )
 
 
-def descendants(db: Database, memory_id: str) -> list[Memory]:
-    """All that was distilled from the memory, directly or not, lowest layer first."""
+def descendants(db: Database, ids: Sequence[str]) -> list[Memory]:
+    """Return all that was distilled from these memories, directly or not, lowest layer first."""
     return memory_store.select(
         db,
-        """WHERE id != ? AND id IN (
+        """WHERE id IN (
                WITH RECURSIVE above (id) AS (
-                   SELECT ? UNION SELECT memory_id FROM derivations JOIN above ON source_id = id
+                   SELECT value FROM json_each(?)
+                   UNION SELECT memory_id FROM derivations JOIN above ON source_id = id
                    WHERE memory_id NOT IN firsthand
                )
-               SELECT id FROM above
+               SELECT id FROM above EXCEPT SELECT value FROM json_each(?)
            ) ORDER BY layer, seq""",
-        (memory_id, memory_id),
+        [json.dumps(ids)] * 2,
     )
 
 

@@ -9,9 +9,9 @@ from datetime import datetime
 from itertools import islice
 
 from nested_memory.errors import InvalidInput, NotFound
-from nested_memory.model import Memory, Scope
+from nested_memory.model import SHORT_ID_LENGTH, Memory, Scope
 from nested_memory.store import counts, tombstones
-from nested_memory.store.connection import Database, placeholders, to_db_time
+from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
 _COLUMNS = [field.name for field in fields(Memory) if field.name != "seq"]
 _INSERT = f"INSERT INTO memories ({', '.join(_COLUMNS)}) VALUES ({placeholders(_COLUMNS)})"
@@ -52,12 +52,18 @@ def get(db: Database, memory_id: str) -> Memory | None:
     return next(iter(select(db, "WHERE id = ?", (memory_id,))), None)
 
 
-def find(db: Database, prefix: str) -> Memory:
-    """The memory that has this id, or the only one whose id starts so."""
+def find(db: Database, prefix: str, scope: Scope = None) -> Memory:
+    """Return the memory that has this id, or the only one whose id starts so.
+
+    A prefix shorter than the ids that we show counts only within `scope`: it may well be a slip.
+    """
     if not prefix:
         raise InvalidInput("id is blank. It takes a memory's id, or the start of one.")
+    scoped, projects = in_scope(scope if len(prefix) < SHORT_ID_LENGTH else None, "+project")
     matches = select(
-        db, "WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 2", (prefix, prefix + "\U0010ffff")
+        db,
+        f"WHERE id BETWEEN ? AND ? AND (id = ? OR {scoped}) ORDER BY id LIMIT 2",
+        (prefix, prefix + "\U0010ffff", prefix, *projects),
     )
     if not matches:
         raise NotFound(f"No memory has the id {prefix!r}. Search or list to find one.")

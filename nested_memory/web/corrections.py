@@ -66,7 +66,9 @@ def forget(visit: PageRequest) -> Response:
 
 def _reach(visit: PageRequest) -> list[Memory]:
     with visit.memory.context() as ctx:
-        return forgetting.reach(ctx.db, validate.name(visit["id"], "id"))
+        return forgetting.reach(
+            ctx.db, [memory_store.find(ctx.db, validate.name(visit["id"], "id"))]
+        )
 
 
 def _as_form(memory: Memory) -> dict[str, str]:

@@ -1,0 +1,133 @@
+"""Commands that act on many memories at once."""
+
+from typing import Annotated
+
+import typer
+
+from nested_memory.cli import output, views
+from nested_memory.cli.access import open_memory
+from nested_memory.cli.memories import Tags, joined
+from nested_memory.cli.output import AsJson, Yes
+from nested_memory.errors import InvalidInput
+from nested_memory.model import Json
+from nested_memory.text.display import counted
+
+commands = typer.Typer()
+
+_IDS_HELP = "Memories' ids, or the start of each."
+
+
+@commands.command()
+def forget(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help=_IDS_HELP)] = None,
+    source: Annotated[
+        str | None, typer.Option(help="Only from this source, such as an imported file's name.")
+    ] = None,
+    origin: Annotated[
+        str | None,
+        typer.Option(help="Only from user, agent, conversation, commands, commit, file or model."),
+    ] = None,
+    tags: Tags = None,
+    project: Annotated[
+        str | None, typer.Option(help="Only in this project, or 'global' or 'all'.")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Only before this day.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the count and a sample, and delete nothing.")
+    ] = False,
+    clear_backups: Annotated[
+        bool, typer.Option("--clear-backups", help="Also delete the automatic backups.")
+    ] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete memories for good, with all that was distilled from them.
+
+    Give ids, filters or both. Without --project, filters cover this project and global memories.
+    """
+    from nested_memory.transfer import backups
+
+    filters: Json = {"source": source, "origin": origin, "project": project, "before": before}
+    filters["tags"] = joined(tags) if tags else None
+    only_backups = clear_backups and not ids and all(each is None for each in filters.values())
+    with open_memory() as memory, memory.context() as ctx:
+        plan: Json = {"dry_run": True, "count": 0}
+        if not only_backups:
+            plan = memory.forget_many(joined(ids), **filters, dry_run=True)
+        copies = backups.existing(ctx.settings) if clear_backups else []
+        summary = [] if only_backups else _summary(plan)
+        summary += map(str, copies)
+        if dry_run:
+            output.reply(plan, lambda _: output.say("\n".join(summary)), as_json)
+            return
+        if plan["count"] or clear_backups:
+            output.confirm("\n".join([*summary, "Delete for good?"]), yes=yes)
+        else:
+            output.note("\n".join(summary))
+        if clear_backups:
+            backups.clear(ctx.settings)
+            output.note(f"Deleted {counted(len(copies), 'backup')}.")
+        # By id, so that nothing is deleted that came to match while the user was reading.
+        reply = memory.forget_many(plan["selected"]) if plan["count"] else {"forgotten": []}
+        if yes and plan["count"] and "other_projects" in plan:
+            output.note(_elsewhere(plan))
+    output.reply(reply, _show_forgotten, as_json)
+
+
+@commands.command()
+def move(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_IDS_HELP)],
+    everywhere: Annotated[bool, typer.Option("--global", help="To every project.")] = False,
+    project: Annotated[str | None, typer.Option(help="To this project.")] = None,
+    layer: Annotated[str | None, typer.Option(help="To this layer: 1-4, L2, semantic…")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Move memories to another project or layer. They keep their ids and lineage."""
+    if everywhere and project:
+        raise InvalidInput("--global and --project disagree. Give one of them.")
+    with open_memory() as memory:
+        reply = memory.move(joined(ids), project="global" if everywhere else project, layer=layer)
+    output.reply(reply, _show_moved, as_json)
+
+
+def _summary(plan: Json) -> list[str]:
+    """Return the lines that say what a forget would delete."""
+    elsewhere = [_elsewhere(plan)] if "other_projects" in plan else []
+    if not plan["count"]:
+        return ["No memory matches.", *elsewhere]
+    total = f"This deletes {counted(plan['count'], 'memory', 'memories')}"
+    total += f" in {_listed(list(plan['projects']))}"
+    if plan["derived"]:
+        total += f", with {len(plan['derived']):,} distilled from the others"
+    if plan["pinned"]:
+        total += f" ({plan['pinned']:,} pinned)"
+    lines = [f"{total}:", *(f"  {views.line(each)}" for each in plan["sample"])]
+    if unseen := plan["count"] - len(plan["sample"]):
+        lines.append(f"  … and {unseen:,} more")
+    return lines + elsewhere
+
+
+def _elsewhere(plan: Json) -> str:
+    return f"More match in {_listed(plan['other_projects'])}. Add --project all to include them."
+
+
+def _show_forgotten(reply: Json) -> None:
+    if reply["forgotten"]:
+        how_many = counted(len(reply["forgotten"]), "memory", "memories")
+        output.say(f"Forgot {how_many}: {_listed(reply['forgotten'])}")
+    if "kept" in reply:
+        output.note(f"Kept: {_listed(reply['kept'])}")
+    if "hint" in reply:
+        output.note(reply["hint"])
+
+
+def _show_moved(reply: Json) -> None:
+    for memory in reply["moved"]:
+        output.say(f"{views.line(memory)} ({memory.get('project', 'global')})")
+
+
+def _listed(names: list[str], limit: int = 10) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,41 @@
+"""Move memories to another project or layer. Each keeps its id, and so its lineage."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from nested_memory.errors import InvalidInput
+from nested_memory.model import Memory, short_id
+from nested_memory.search import indexing
+from nested_memory.store import lineage
+from nested_memory.store import memories as memory_store
+from nested_memory.store.connection import Database
+from nested_memory.text.redaction import redact
+
+
+def move(
+    db: Database, memories: Iterable[Memory], *, project: str | None, layer: int | None
+) -> list[Memory]:
+    """Move the current version of each memory, and return those versions."""
+    project = project and redact(project).text
+    with db.transaction():
+        latest = dict.fromkeys(lineage.latest(db, each.id) for each in memories)
+        return [_move(db, each, project, layer) for each in latest]
+
+
+def _move(db: Database, memory: Memory, project: str | None, layer: int | None) -> Memory:
+    if not memory.current:
+        raise InvalidInput(f"{short_id(memory.id)} is history, and has no current version to move.")
+    moved = replace(
+        memory, project=memory.project if project is None else project, layer=layer or memory.layer
+    )
+    if moved == memory:
+        return memory
+    # It has new neighbours to be compared with, and the user vouches for it by placing it.
+    changes = {"project": moved.project, "layer": moved.layer, "reconciled": moved.layer != 2}
+    memory_store.update(db, [memory.id], **changes, guess=False)
+    distilled = any(each.layer > moved.layer for each in lineage.derived(db, memory.id))
+    if not distilled and memory.digested_by != "excluded":
+        memory_store.update(db, [memory.id], digested_at=None, digested_by=None)
+    indexing.remove(db, [memory])
+    indexing.add(db, [moved])
+    return memory_store.find(db, memory.id)
