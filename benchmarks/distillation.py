@@ -25,7 +25,7 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.job import Job
 from nested_memory.memories import writing
 from nested_memory.model import Json, Memory
-from nested_memory.store import jobs, lineage, usage
+from nested_memory.store import jobs, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.text import terms as text
 
@@ -50,7 +50,9 @@ def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str
         for change in data["changes"]
     ]
     dropped = [not any(_matches(each, pattern) for each in texts) for pattern in data["chatter"]]
-    days = usage.by_day(ctx.db, 2)
+    calls, tokens = ctx.db.execute(
+        "SELECT coalesce(sum(calls), 0), coalesce(sum(input_tokens + output_tokens), 0) FROM usage"
+    ).fetchone()
     return {
         "Facts kept": _share(kept),
         "Stale facts retired": _share(retired),
@@ -59,8 +61,8 @@ def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str
         "L2 characters for each of L1": round(sum(map(len, texts)) / sum(map(len, notes)), 2),
         "Notes promoted after two failed replies": f"{counts['promoted']} of {len(notes)}",
         "Inputs faulted": ", ".join(f"{name} {n}" for name, n in faults.most_common()) or "none",
-        "Calls": sum(day.calls for day in days),
-        "Tokens": sum(day.input_tokens + day.output_tokens for day in days),
+        "Calls": calls,
+        "Tokens": tokens,
     }
 
 

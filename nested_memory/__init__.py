@@ -16,9 +16,45 @@ from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
 
 if TYPE_CHECKING:
     from nested_memory.api import NestedMemory
+    from nested_memory.api.types import (
+        AddReply,
+        CompressReply,
+        EntitiesReply,
+        ForgetPreview,
+        ForgetReply,
+        GetReply,
+        JobsReply,
+        ListReply,
+        MemoryJson,
+        MoveReply,
+        SearchReply,
+        StatsReply,
+        StatusReply,
+        UpdateReply,
+    )
 
 __version__ = "1.0.0"
-__all__ = ["InvalidInput", "NestedMemory", "NestedMemoryError", "NotFound", "__version__"]
+__all__ = [
+    "AddReply",
+    "CompressReply",
+    "EntitiesReply",
+    "ForgetPreview",
+    "ForgetReply",
+    "GetReply",
+    "InvalidInput",
+    "JobsReply",
+    "ListReply",
+    "MemoryJson",
+    "MoveReply",
+    "NestedMemory",
+    "NestedMemoryError",
+    "NotFound",
+    "SearchReply",
+    "StatsReply",
+    "StatusReply",
+    "UpdateReply",
+    "__version__",
+]
 
 # In a checkout, tasks/, workers/, deploy/ and integrations/ stand beside this package.
 if not os.path.isdir(os.path.join(__path__[0], "tasks")):
@@ -27,8 +63,8 @@ if not os.path.isdir(os.path.join(__path__[0], "tasks")):
 
 def __getattr__(name: str) -> object:
     # The hooks import this package before every prompt, so the API loads on first use.
-    if name == "NestedMemory":
-        from nested_memory.api import NestedMemory
+    if name in __all__:
+        from nested_memory import api
 
-        return NestedMemory
+        return api.NestedMemory if name == "NestedMemory" else getattr(api.types, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, TypedDict
 
-from nested_memory.model import Json, iso, new_id, utc_now
+from nested_memory.model import iso, new_id, utc_now
 
 Kind = Literal["compress", "capture", "embed", "backup"]
 JobStatus = Literal["queued", "running", "done", "failed"]
@@ -28,11 +28,9 @@ class JobArgs(TypedDict, total=False):
     backfill: list[str]
 
 
-class JobResult(TypedDict, total=False):
-    """What a job has done so far: ids and counts, never a memory's text."""
+class JobCounts(TypedDict, total=False):
+    """What a job has done so far. Each kind uses its own keys."""
 
-    new_memory_ids: list[str]
-    hint: str
     # compress
     compressed: int
     cascaded: int
@@ -43,13 +41,48 @@ class JobResult(TypedDict, total=False):
     promoted: int
     set_aside: int
     asked_again: int
-    cascades: list[list[str | int]]
-    """Each project and layer that the job has begun to cascade into."""
     # capture
     finished: int
     turns: int
     captured: int
     by_rule: int
+
+
+class JobResult(JobCounts, total=False):
+    """All that a job records of its work: ids and counts, never a memory's text."""
+
+    new_memory_ids: list[str]
+    hint: str
+    cascades: list[list[str | int]]
+    """Each project and layer that a compress job has begun to cascade into."""
+
+
+class Progress(TypedDict):
+    done: int
+    total: int
+
+
+class Tokens(TypedDict):
+    input: int
+    output: int
+
+
+class JobJson(TypedDict):
+    """The public form of a job."""
+
+    job_id: str
+    kind: Kind
+    project: str | None
+    args: JobArgs
+    status: JobStatus
+    progress: Progress
+    tokens: Tokens
+    created_at: str
+    due_at: str | None
+    finished_at: str | None
+    waits_for: WaitReason | None
+    error: str | None
+    hint: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +123,7 @@ class Job:
         # A time beyond the longest wait was set by a clock that has since been put right.
         return self.due_at is None or not now < self.due_at <= now + LONGEST_WAIT
 
-    def to_json(self) -> Json:
+    def to_json(self) -> JobJson:
         return {
             "job_id": self.id,
             "kind": self.kind,
@@ -100,8 +133,8 @@ class Job:
             "progress": {"done": self.done, "total": self.total},
             "tokens": {"input": self.input_tokens, "output": self.output_tokens},
             "created_at": iso(self.created_at),
-            "due_at": self.due_at and iso(self.due_at),
-            "finished_at": self.finished_at and iso(self.finished_at),
+            "due_at": iso(self.due_at) if self.due_at else None,
+            "finished_at": iso(self.finished_at) if self.finished_at else None,
             "waits_for": self.wait_reason,
             "error": self.error,
             "hint": self.hint or self.result.get("hint"),

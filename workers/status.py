@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 from nested_memory import tasks
 from nested_memory.context import Context
 from nested_memory.errors import NotFound
-from nested_memory.job import Job
+from nested_memory.job import Job, JobJson
 from nested_memory.model import Json
 from nested_memory.store import jobs
 
@@ -26,7 +27,7 @@ _NO_WORKER = (
 
 
 def state(ctx: Context) -> Json:
-    """`alive`, and of a live worker its `pid`, `mode`, `provider`, `started_at`, `responsive`."""
+    """Return whether a worker is alive and, if so, its WorkerInfo and whether it responds."""
     try:
         info = WorkerLock(ctx.settings.db).worker()
     except OSError:  # Where we may not make a lock, no worker of ours has made one.
@@ -39,7 +40,7 @@ def state(ctx: Context) -> Json:
 
 
 def report(ctx: Context, job_id: str | None = None) -> Json:
-    """A job's status, or the latest job's. Asking revives a worker that died on demand."""
+    """Return a job's status, or the latest's. Asking revives a worker that died on demand."""
     job = _latest(ctx) if job_id is None else jobs.get(ctx.db, job_id.strip())
     if job is None:
         raise NotFound("There has been no job yet. `nmem compress` or memory_compress starts one.")
@@ -55,17 +56,17 @@ def report(ctx: Context, job_id: str | None = None) -> Json:
     }
 
 
-def recent(ctx: Context, limit: int) -> list[Json]:
-    """The ledger, newest first. A job is running only while its worker lives."""
+def recent(ctx: Context, limit: int) -> list[JobJson]:
+    """Return the last jobs, newest first. A job is running only while its worker lives."""
     orphaned = set() if state(ctx)["alive"] else {"running"}
     return [
-        job.to_json() | ({"status": "queued"} if job.status in orphaned else {})
+        (replace(job, status="queued") if job.status in orphaned else job).to_json()
         for job in jobs.recent(ctx.db, limit)
     ]
 
 
 def follow(ctx: Context, job_id: str, *, timeout: float = 30) -> Iterator[Json]:
-    """The job's status, again and again, until it ends or will not move within `timeout`."""
+    """Yield the job's status repeatedly, until it ends or will not move within `timeout`."""
     attended, seen = time.monotonic(), set[object]()
     while len(seen) <= _MOST_WORKERS:
         status = report(ctx, job_id)
@@ -92,7 +93,7 @@ def _seconds_to_wait(ctx: Context, status: Json) -> float:
 
 
 def _prospects(ctx: Context, job: Job) -> Json:
-    """What the worker's state changes in the status of an unfinished job."""
+    """Return what the worker's state changes in the status of an unfinished job."""
     worker = state(ctx)
     if worker.get("responsive"):
         return {}

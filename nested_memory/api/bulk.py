@@ -1,15 +1,19 @@
-"""Read the arguments of the operations on many memories, and build a dry run's reply."""
+"""The operations on many memories at once."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
+from datetime import date
+from typing import Literal, TypedDict, Unpack, get_args, overload
 
 from nested_memory import validate
+from nested_memory.api import replies
+from nested_memory.api.base import Client, Layer, Names
+from nested_memory.api.types import ForgetPreview, ForgetReply, MoveReply
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
-from nested_memory.memories import forgetting
-from nested_memory.model import GLOBAL, Json, Memory, Origin
+from nested_memory.memories import forgetting, moving
+from nested_memory.model import GLOBAL, Memory, Origin
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME, named
 from nested_memory.store import selection
 from nested_memory.store.selection import Selection
@@ -17,7 +21,78 @@ from nested_memory.store.selection import Selection
 SAMPLE_SIZE = 10
 
 
-def read_filters(
+class _Filters(TypedDict, total=False):
+    source: str | None
+    origin: str | None
+    tags: Names | None
+    project: str | None
+    before: str | date | None
+
+
+class BulkOperations(Client):
+    @overload
+    def forget_many(
+        self, ids: Names = (), *, dry_run: Literal[True], **filters: Unpack[_Filters]
+    ) -> ForgetPreview: ...
+    @overload
+    def forget_many(
+        self, ids: Names = (), *, dry_run: Literal[False] = False, **filters: Unpack[_Filters]
+    ) -> ForgetReply: ...
+    def forget_many(
+        self,
+        ids: Names = (),
+        *,
+        source: str | None = None,
+        origin: str | None = None,
+        tags: Names | None = None,
+        project: str | None = None,
+        before: str | date | None = None,
+        dry_run: bool = False,
+    ) -> ForgetReply | ForgetPreview:
+        """Forget the memories that have one of these ids, if any are given, and pass every filter.
+
+        Without `ids` or `project`, filters cover what a search would. A dry run deletes nothing,
+        and returns the `count`, a `sample`, and the ids that were `selected`.
+        """
+        filters = _read_filters(
+            source=source, origin=origin, tags=tags, project=project, before=before
+        )
+        with self.context() as ctx:
+            targets, elsewhere = self._find_all(ctx, ids, "ids"), []
+            if filters:
+                filters = replace(filters, ids=[each.id for each in targets])
+                if not targets and project is None:
+                    filters = replace(filters, scope=ctx.scope(self._project))
+                    elsewhere = _matches_elsewhere(ctx, filters)
+                targets = selection.matching(ctx.db, filters)
+            elif not targets:
+                raise InvalidInput(
+                    "Nothing to forget. Give an id, or a source, origin, tags, project or date."
+                )
+            reply = (
+                _preview(ctx, targets)
+                if validate.boolean(dry_run, "dry_run")
+                else replies.forgotten(ctx, forgetting.forget(ctx, *(each.id for each in targets)))
+            )
+        if elsewhere:
+            reply["other_projects"] = elsewhere
+        return reply
+
+    def move(
+        self, ids: Names, *, project: str | None = None, layer: Layer | None = None
+    ) -> MoveReply:
+        """Move memories to another project, to `global` or to another layer, with their lineage."""
+        to_project = _read_destination(project)
+        to_layer = validate.optional(validate.layer, layer, "layer")
+        if to_project is None and to_layer is None:
+            raise InvalidInput("Nowhere to move to. Give a project, global or a layer.")
+        with self.context() as ctx:
+            found = self._find_all(ctx, ids, "ids")
+            moved = moving.move(ctx.db, found, project=to_project, layer=to_layer)
+        return {"moved": [replies.public(each) for each in moved]}
+
+
+def _read_filters(
     *, source: object, origin: object, tags: object, project: object, before: object
 ) -> Selection | None:
     """Return the selection that the filters make, or None if none is given.
@@ -42,7 +117,7 @@ def read_filters(
     )
 
 
-def read_destination(project: object) -> str | None:
+def _read_destination(project: object) -> str | None:
     """Return the project to move memories to, or None to leave them in theirs."""
     if project is None:
         return None
@@ -52,7 +127,7 @@ def read_destination(project: object) -> str | None:
     return named(name)
 
 
-def preview(ctx: Context, targets: Sequence[Memory]) -> Json:
+def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
     """Describe what forgetting these memories would delete."""
     doomed = forgetting.reach(ctx.db, targets)
     # The last memory of each stretch, so that the sample shows every part of the selection.
@@ -65,15 +140,15 @@ def preview(ctx: Context, targets: Sequence[Memory]) -> Json:
         "derived": [each.id for each in doomed[len(targets) :]],
         "pinned": sum(each.pinned and each.current for each in doomed),
         "projects": dict(Counter(each.project or GLOBAL_NAME for each in doomed)),
-        "sample": [each.to_json() for each in sample],
+        "sample": [replies.public(each) for each in sample],
     }
 
 
-def matches_elsewhere(ctx: Context, filters: Selection) -> Json:
+def _matches_elsewhere(ctx: Context, filters: Selection) -> list[str]:
     """Name the projects outside the selection's scope in which its other filters match."""
     everywhere = selection.matching(ctx.db, replace(filters, scope=None))
     others = {each.project for each in everywhere} - {*(filters.scope or ()), GLOBAL}
-    return {"other_projects": sorted(others)} if others and filters.scope else {}
+    return sorted(others) if filters.scope else []
 
 
 def _origin(value: object, field: str) -> Origin:

@@ -1,6 +1,6 @@
 """Commands that act on many memories at once."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ from nested_memory.cli.output import AsJson, Yes
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json
 from nested_memory.text.display import counted
+
+if TYPE_CHECKING:
+    from nested_memory import ForgetPreview, ForgetReply, MoveReply
 
 commands = typer.Typer()
 
@@ -53,7 +56,15 @@ def forget(
     filters["tags"] = joined(tags) if tags else None
     only_backups = clear_backups and not ids and all(each is None for each in filters.values())
     with open_memory() as memory, memory.context() as ctx:
-        plan: Json = {"dry_run": True, "count": 0}
+        plan: ForgetPreview = {
+            "dry_run": True,
+            "count": 0,
+            "selected": [],
+            "derived": [],
+            "pinned": 0,
+            "projects": {},
+            "sample": [],
+        }
         if not only_backups:
             plan = memory.forget_many(joined(ids), **filters, dry_run=True)
         copies = backups.existing(ctx.settings) if clear_backups else []
@@ -70,7 +81,9 @@ def forget(
             backups.clear(ctx.settings)
             output.note(f"Deleted {counted(len(copies), 'backup')}.")
         # By id, so that nothing is deleted that came to match while the user was reading.
-        reply = memory.forget_many(plan["selected"]) if plan["count"] else {"forgotten": []}
+        reply: ForgetReply = {"forgotten": []}
+        if plan["count"]:
+            reply = memory.forget_many(plan["selected"])
         if yes and plan["count"] and "other_projects" in plan:
             output.note(_elsewhere(plan))
     output.reply(reply, _show_forgotten, as_json)
@@ -92,7 +105,7 @@ def move(
     output.reply(reply, _show_moved, as_json)
 
 
-def _summary(plan: Json) -> list[str]:
+def _summary(plan: "ForgetPreview") -> list[str]:
     """Return the lines that say what a forget would delete."""
     elsewhere = [_elsewhere(plan)] if "other_projects" in plan else []
     if not plan["count"]:
@@ -109,11 +122,11 @@ def _summary(plan: Json) -> list[str]:
     return lines + elsewhere
 
 
-def _elsewhere(plan: Json) -> str:
+def _elsewhere(plan: "ForgetPreview") -> str:
     return f"More match in {_listed(plan['other_projects'])}. Add --project all to include them."
 
 
-def _show_forgotten(reply: Json) -> None:
+def _show_forgotten(reply: "ForgetReply") -> None:
     if reply["forgotten"]:
         how_many = counted(len(reply["forgotten"]), "memory", "memories")
         output.say(f"Forgot {how_many}: {_listed(reply['forgotten'])}")
@@ -123,7 +136,7 @@ def _show_forgotten(reply: Json) -> None:
         output.note(reply["hint"])
 
 
-def _show_moved(reply: Json) -> None:
+def _show_moved(reply: "MoveReply") -> None:
     for memory in reply["moved"]:
         output.say(f"{views.line(memory)} ({memory.get('project', 'global')})")
 

@@ -3,18 +3,21 @@
 import sys
 from contextlib import suppress
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nested_memory import validate
 from nested_memory.cli import output, service
 from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson
 from nested_memory.config import load_settings
 from nested_memory.errors import NotFound
-from nested_memory.model import Json, short_id
+from nested_memory.job import JobJson
+from nested_memory.model import short_id
 from nested_memory.text.display import counted
+
+if TYPE_CHECKING:
+    from nested_memory import JobsReply, StatusReply
 
 commands = typer.Typer()
 enqueue = typer.Typer(no_args_is_help=True, help="Put a job in the queue and return at once.")
@@ -48,14 +51,12 @@ def compress(
     from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
 ) -> None:
     """Distill all that is pending in a layer, and follow the job. Exits 1 unless it is done."""
-    from nested_memory import workers
-
     with open_memory() as memory:
         job_id = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)["job_id"]
         output.note(f"Job {job_id}. Ctrl-C stops watching it; the job goes on.")
-        with memory.context() as ctx, output.progress() as bar:
+        with output.progress() as bar:
             line = bar.add_task("queued", total=None)
-            for report in workers.follow(ctx, job_id):
+            for report in memory.follow(job_id):
                 done, total = report["progress"]["done"], report["progress"]["total"]
                 doing = "waiting" if report["due_at"] else report["status"]
                 bar.update(line, description=doing, completed=done, total=total or None)
@@ -91,11 +92,8 @@ def jobs(
     limit: Annotated[int, typer.Option(help="How many, at most 200.")] = 20, as_json: AsJson = False
 ) -> None:
     """List the recent jobs, newest first."""
-    from nested_memory import workers
-
-    with open_memory() as memory, memory.context() as ctx:
-        listed = workers.recent(ctx, validate.limit(limit))
-    output.reply({"jobs": listed}, _show_jobs, as_json)
+    with open_memory() as memory:
+        output.reply(memory.jobs(limit=limit), _show_jobs, as_json)
 
 
 @commands.command()
@@ -111,7 +109,7 @@ def status(
             if job:
                 raise
             nothing = {"job_id": None, "status": None, "hint": str(error)}
-            output.reply(nothing, lambda reply: output.note(reply["hint"]), as_json)
+            output.reply(nothing, lambda _: output.note(nothing["hint"] or ""), as_json)
 
 
 @commands.command()
@@ -134,7 +132,7 @@ def logs(
         output.note(f"Nothing {'about that job ' if job else ''}in {path}")
 
 
-def _show_jobs(reply: Json) -> None:
+def _show_jobs(reply: "JobsReply") -> None:
     if not reply["jobs"]:
         return output.note("There has been no job yet.")
     rows = [
@@ -143,7 +141,7 @@ def _show_jobs(reply: Json) -> None:
             _title(job),
             job["status"],
             "{done}/{total}".format(**job["progress"]),
-            sum(job["tokens"].values()),
+            _tokens(job),
             job["created_at"],
             job["error"] or {None: "all", "": "global"}.get(job["project"], job["project"]),
         )
@@ -154,7 +152,7 @@ def _show_jobs(reply: Json) -> None:
     )
 
 
-def _show_status(report: Json) -> None:
+def _show_status(report: "StatusReply") -> None:
     from nested_memory.workers import logs as log
 
     _show_outcome(report)
@@ -162,13 +160,13 @@ def _show_status(report: Json) -> None:
         output.say(f"  {log.describe(event)}")
 
 
-def _show_outcome(report: Json) -> None:
+def _show_outcome(report: "StatusReply") -> None:
     facts = ["{done:,} of {total:,} read".format(**report["progress"])]
     if "turns" in report:  # A capture measures its progress in bytes.
         facts = [f"{counted(report['turns'], 'new turn')} read"]
     if made := report.get("created") or report.get("captured"):
         facts.append(counted(made, "new memory", "new memories"))
-    if tokens := sum(report["tokens"].values()):
+    if tokens := _tokens(report):
         facts.append(counted(tokens, "token"))
     if (report["kind"], report["status"], report["progress"]["total"]) == ("compress", "done", 0):
         facts = ["nothing was distilled"]
@@ -180,5 +178,9 @@ def _show_outcome(report: Json) -> None:
         output.note(report["hint"])
 
 
-def _title(job: Json) -> str:
-    return f"compress L{job['args']['layer']}" if job["kind"] == "compress" else str(job["kind"])
+def _tokens(job: JobJson) -> int:
+    return job["tokens"]["input"] + job["tokens"]["output"]
+
+
+def _title(job: JobJson) -> str:
+    return f"compress L{job['args']['layer']}" if job["kind"] == "compress" else job["kind"]

@@ -10,7 +10,6 @@ from nested_memory.cli import output, views
 from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson
 from nested_memory.errors import InvalidInput
-from nested_memory.store import lineage
 
 commands = typer.Typer()
 
@@ -77,7 +76,7 @@ def search(
             limit=limit,
             explain=explain,
         )
-    output.reply(reply, views.results, as_json)
+    output.reply(reply, views.found, as_json)
 
 
 @commands.command("list")
@@ -92,7 +91,7 @@ def list_memories(
     """List memories, newest first."""
     with open_memory(project) as memory:
         reply = memory.list(layer=layer, tags=joined(tags), limit=limit, cursor=cursor)
-    output.reply(reply, views.results, as_json)
+    output.reply(reply, views.listed, as_json)
 
 
 @commands.command()
@@ -114,14 +113,15 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Change a memory; with no option, in your editor. The old text stays as history."""
+    from nested_memory.api.browsing import browse
     from nested_memory.cli.editor import edit_text
 
     with open_memory() as memory:
         if content is not None:
             content = _text(content)
         elif tags is None and importance is None and pinned is None:
-            with memory.context() as ctx:  # An old id leads to what replaced it, as in `update`.
-                current = lineage.latest(ctx.db, memory.get(memory_id)["id"])
+            with browse(memory) as browser:  # An old id leads to its successor, as in `update`.
+                current = browser.latest(memory_id)
             content = edit_text(current.content)
         reply = memory.update(
             memory_id,

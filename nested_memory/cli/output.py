@@ -3,16 +3,17 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from nested_memory.model import Json
 from nested_memory.text.display import visible
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
+
+Reply = TypeVar("Reply")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
@@ -35,8 +36,12 @@ def print_json(value: object) -> None:
     print(text if visible(text) == text else json.dumps(value, separators=(",", ":")))
 
 
-def reply(value: Json, view: Callable[[Json], None], as_json: bool) -> None:
-    (print_json if as_json else view)(value)
+def reply(value: Reply, view: Callable[[Reply], None], as_json: bool) -> None:
+    """Print a reply as JSON, or through `view` for people."""
+    if as_json:
+        print_json(value)
+    else:
+        view(value)
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -62,7 +67,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def progress() -> "Progress":
-    """A progress bar on stderr. It draws only on a terminal."""
+    """Return a progress bar on stderr. It draws only on a terminal."""
     from rich.progress import Progress
 
     return Progress(console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())

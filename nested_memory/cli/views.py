@@ -1,21 +1,28 @@
 """The API's replies as people read them."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal
 
 from nested_memory.cli import output
-from nested_memory.model import LAYER_NAMES, Json, short_id
+from nested_memory.model import LAYER_NAMES, short_id
 from nested_memory.text.display import one_line
 
 if TYPE_CHECKING:
     from rich.tree import Tree
 
+    from nested_memory.api import types
+
 _ROW_CHARACTERS = 400
 _LINE_CHARACTERS = 160
 _BRANCHES = 25
 
+_Link = Literal["sources", "derived"]
+_LINKS: dict[_Link, str] = {"sources": "Distilled from", "derived": "Distilled into"}
 
-def added(reply: Json) -> None:
+
+def added(reply: types.AddReply) -> None:
     output.say(f"Stored {reply['id']} in L{reply['layer']} ({reply['project'] or 'global'})")
     _aside(reply)
     if "similar" in reply:
@@ -24,43 +31,42 @@ def added(reply: Json) -> None:
             output.note(f"  {line(memory)}")
 
 
-def updated(reply: Json) -> None:
+def updated(reply: types.UpdateReply) -> None:
     output.say(line(reply))
     _aside(reply)
 
 
-def results(reply: Json) -> None:
-    memories = reply["results"]
-    if memories:
-        several = len({memory.get("project") for memory in memories}) > 1
-        output.table(
-            ("id", "layer", "date", "memory"),
-            [(*_heading(memory), _summary(memory, with_project=several)) for memory in memories],
-        )
-    elif "other_projects" in reply:
+def found(reply: types.SearchReply) -> None:
+    if "other_projects" in reply and not reply["results"]:
         others = ", ".join(reply["other_projects"])
         output.note(f"No match in this project. Other projects have one: {others}")
         output.note("Add --project all to see it.")
     else:
-        output.note("No memories found.")
-    if reply.get("next_cursor"):
+        _table(reply["results"])
+
+
+def listed(reply: types.ListReply) -> None:
+    _table(reply["results"])
+    if reply["next_cursor"]:
         output.note(f"For more, add: --cursor {reply['next_cursor']}")
 
 
-def detail(memory: Json, get: Callable[[str], Json]) -> None:
+def detail(memory: types.GetReply, get: Callable[[str], types.GetReply]) -> None:
     from rich.tree import Tree
 
     output.say(f"{memory['content']}\n")
-    facts = memory | {
+    facts = {
+        **memory,
         "layer": f"L{memory['layer']} {LAYER_NAMES[memory['layer']]}",
         "project": memory.get("project", "global"),
         "tags": ", ".join(memory.get("tags", ())),
+        "files": ", ".join(memory.get("files", ())),
         "entities": ", ".join(each["name"] for each in memory.get("entities", ())),
     }
     for name, value in facts.items():
         if value != "" and name not in ("content", "sources", "derived", "history"):
             output.say(f"{name.replace('_', ' '):<14}{value}")
-    for title, link in (("Distilled from", "sources"), ("Distilled into", "derived")):
+    for link, title in _LINKS.items():
         if memory[link]:
             output.console().print(
                 "", _grow(Tree(title), memory, link, get, depth=len(LAYER_NAMES))
@@ -71,10 +77,14 @@ def detail(memory: Json, get: Callable[[str], Json]) -> None:
             output.say(f"  {line(version)}")
 
 
-def stats(reply: Json) -> None:
+def stats(reply: types.StatsReply) -> None:
     def pending(layer: str) -> str:
-        waiting = reply["pending"].get(layer)
-        return "" if waiting is None else f"{waiting:,} of {reply['thresholds'][layer]:,}"
+        if layer not in reply["pending"]:
+            return ""
+        most = reply["most_pending"][layer]
+        rest = reply["pending"][layer] - most
+        apart = f", and {rest:,} that count separately" if rest else ""
+        return f"{most:,} of {reply['thresholds'][layer]:,}{apart}"
 
     output.table(
         ("layer", "memories", "pending"),
@@ -92,7 +102,7 @@ def stats(reply: Json) -> None:
         output.say(f"warning   {warning}")
 
 
-def entities(reply: Json) -> None:
+def entities(reply: types.EntitiesReply) -> None:
     if not reply["entities"]:
         output.note("No entities found. A model finds them as it distills notes.")
         return
@@ -102,7 +112,18 @@ def entities(reply: Json) -> None:
     )
 
 
-def _aside(reply: Json) -> None:
+def _table(memories: Sequence[types.MemoryJson]) -> None:
+    if not memories:
+        output.note("No memories found.")
+        return
+    several = len({memory.get("project") for memory in memories}) > 1
+    output.table(
+        ("id", "layer", "date", "memory"),
+        [(*_heading(memory), _summary(memory, with_project=several)) for memory in memories],
+    )
+
+
+def _aside(reply: types.WriteReply) -> None:
     if "redacted" in reply:
         output.note(f"Redacted before storing: {', '.join(reply['redacted'])}.")
     if "job_id" in reply:
@@ -111,22 +132,22 @@ def _aside(reply: Json) -> None:
         output.note(warning)
 
 
-def _heading(memory: Json) -> tuple[str, str, str]:
+def _heading(memory: types.MemoryJson) -> tuple[str, str, str]:
     return short_id(memory["id"]), f"L{memory['layer']}", memory["created_at"][:10]
 
 
-def _marked(memory: Json, characters: int) -> str:
+def _marked(memory: types.MemoryJson, characters: int) -> str:
     marks = [mark for mark in ("pinned", "stale") if memory.get(mark)]
     if memory["status"] != "current":
         marks.append(memory["status"])
     return "".join(f"({mark}) " for mark in marks) + one_line(memory["content"], characters)
 
 
-def line(memory: Json) -> str:
+def line(memory: types.MemoryJson) -> str:
     return "  ".join((*_heading(memory), _marked(memory, _LINE_CHARACTERS)))
 
 
-def _summary(memory: Json, *, with_project: bool) -> str:
+def _summary(memory: types.MemoryJson, *, with_project: bool) -> str:
     text = _marked(memory, _ROW_CHARACTERS) + "".join(f" #{tag}" for tag in memory.get("tags", ()))
     if with_project:
         text += f" ({memory.get('project', 'global')})"
@@ -136,7 +157,13 @@ def _summary(memory: Json, *, with_project: bool) -> str:
     return text
 
 
-def _grow(tree: "Tree", memory: Json, link: str, get: Callable[[str], Json], depth: int) -> "Tree":
+def _grow(
+    tree: Tree,
+    memory: types.GetReply,
+    link: _Link,
+    get: Callable[[str], types.GetReply],
+    depth: int,
+) -> Tree:
     for related in memory[link][:_BRANCHES]:
         branch = tree.add(line(related))
         if depth > 1:

@@ -11,14 +11,14 @@ from nested_memory.model import Json
 
 
 def call(memory: NestedMemory, name: str, given: Mapping[str, object]) -> str:
-    """The reply, as compact JSON."""
+    """Run a tool, and return its reply as compact JSON."""
     if name not in TOOLS:
         raise validate.error("The tool's name", f"one of {', '.join(TOOLS)}", name)
     tool = TOOLS[name]
     arguments = _arguments(tool, given)
     memory = memory.as_agent().in_project(arguments.pop("project", None))
     offset = validate.integer(arguments.pop("offset", 0), "offset", 0, 10**9)
-    reply = tool.run(memory, **arguments)
+    reply: Json = dict(tool.run(memory, **arguments))
     fitted = fitting.fit(fitting.from_offset(reply, offset) if name == "memory_get" else reply)
     if name == "memory_list" and "omitted" in fitted:
         # Ask for a shorter page, so that its cursor leads to what did not fit.

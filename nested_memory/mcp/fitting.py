@@ -19,7 +19,7 @@ def serialise(value: object) -> str:
 
 
 def from_offset(memory: Json, offset: int) -> Json:
-    """One page of the memory's text, with `next_offset` if there is more."""
+    """Return one page of the memory's text, with `next_offset` if there is more."""
     rest = memory["content"][offset:]
     length = _largest(0, len(rest), lambda n: len(serialise(rest[:n])), _PAGE)
     more = {"truncated": True, "next_offset": offset + length} if length < len(rest) else {}
@@ -39,7 +39,7 @@ def fit(reply: Json) -> Json:
 
 
 def _cut(reply: Json, items: int, characters: int) -> Json:
-    """`reply` with at most so many items in each list, and so many characters in each memory."""
+    """Cut each list in `reply` to so many items, and each memory to so many characters."""
     result = dict(reply)
     for name, value in reply.items():
         if isinstance(value, list):
@@ -60,5 +60,5 @@ def _size(reply: Json) -> int:
 
 
 def _largest(low: int, high: int, size: Callable[[int], int], room: int) -> int:
-    """The largest number from `low` to `high` whose size fits, or else `low`."""
+    """Return the largest number from `low` to `high` whose size fits, or else `low`."""
     return low + bisect_right(range(low + 1, high + 1), room, key=size)

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from nested_memory import validate
+from nested_memory import ListReply, SearchReply, validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json, Memory
 from nested_memory.store import browsing, entities, lineage
@@ -21,6 +21,7 @@ def search(visit: PageRequest) -> Response:
         "tags": visit["tags"],
         "limit": visit["limit"] or PAGE_SIZE,
     }
+    found: SearchReply | ListReply
     try:
         if visit["q"].strip():
             found = visit.memory.search(visit["q"], history=bool(visit["history"]), **filters)

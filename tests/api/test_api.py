@@ -11,9 +11,10 @@ def contents(reply):
     return [each["content"] for each in reply["results"]]
 
 
-def test_the_public_names_are_these():
+def test_the_released_names_are_still_public():
     names = ["InvalidInput", "NestedMemory", "NestedMemoryError", "NotFound", "__version__"]
-    assert nested_memory.__all__ == names
+    assert set(names) <= set(nested_memory.__all__)
+    assert all(getattr(nested_memory, name) for name in nested_memory.__all__)
     assert not hasattr(nested_memory, "Memory")
 
 

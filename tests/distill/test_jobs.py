@@ -144,17 +144,16 @@ def test_the_budget_holds_and_the_rest_waits_for_the_local_tomorrow(ctx, model, 
     fill(ctx, 200)
     with pytest.raises(BudgetSpent, match="9,000") as spent:
         compress(daily_tokens=9_000)
-    [today] = usage.by_day(ctx.db, 7)
-    [job] = jobs.recent(ctx.db, 1)
-    assert (today.calls, today.input_tokens) == (len(model.requests), job.input_tokens)
-    assert 0 < usage.spent(ctx.db, today.day) <= 9_000
+    [job], calls = jobs.recent(ctx.db, 1), len(model.requests)
+    assert usage.spent(ctx.db, ctx.today()) == job.input_tokens + job.output_tokens
+    assert 0 < usage.spent(ctx.db, ctx.today()) <= 9_000
     assert counts.pending(ctx.db, None)[1] == 200 - job.done > 0
     assert spent.value.resumes_at == datetime(2026, 3, 2, 15, tzinfo=UTC)
 
     clock.time = spent.value.resumes_at
     with pytest.raises(BudgetSpent):
         compress(daily_tokens=1)
-    assert len(model.requests) == today.calls + 1
+    assert len(model.requests) == calls + 1
 
 
 def test_a_budget_of_nothing_allows_no_call(model, remember, compress):

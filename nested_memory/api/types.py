@@ -1,0 +1,159 @@
+"""The types of the API's replies. A field that was released keeps its name and meaning.
+
+A reply is a plain dict. A field that is not required is left out when it is empty.
+"""
+
+from typing import Any, NotRequired, TypedDict
+
+from nested_memory.job import JobCounts, JobJson
+from nested_memory.model import Origin, Status
+
+
+class MemoryJson(TypedDict):
+    id: str
+    layer: int
+    content: str
+    importance: float
+    created_at: str
+    status: Status
+    origin: Origin
+    tags: NotRequired[list[str]]
+    project: NotRequired[str]
+    source: NotRequired[str]
+    branch: NotRequired[str]
+    files: NotRequired[list[str]]
+    outdated: NotRequired[str]
+    """Why the code that it names is gone from this checkout."""
+    superseded_by: NotRequired[str]
+    pinned: NotRequired[bool]
+    stale: NotRequired[bool]
+    guess: NotRequired[bool]
+    truncated: NotRequired[bool]
+    score: NotRequired[float]
+    explain: NotRequired[dict[str, float]]
+    """The parts of `score`. A search with `explain` gives both."""
+
+
+class EntityJson(TypedDict):
+    name: str
+    type: str
+
+
+class WriteReply(TypedDict, total=False):
+    """What any write may report besides its memory."""
+
+    redacted: list[str]
+    """The kinds of secret that were removed from the text."""
+    job_id: str
+    """The distillation that this write made due."""
+    warnings: list[str]
+
+
+class AddReply(WriteReply):
+    id: str
+    layer: int
+    project: str | None
+    similar: NotRequired[list[MemoryJson]]
+    """The memories that this one may outdate."""
+
+
+class UpdateReply(MemoryJson, WriteReply):
+    pass
+
+
+class SearchReply(TypedDict):
+    results: list[MemoryJson]
+    other_projects: NotRequired[list[str]]
+    hint: NotRequired[str]
+
+
+class ListReply(TypedDict):
+    results: list[MemoryJson]
+    next_cursor: str | None
+
+
+class GetReply(MemoryJson):
+    sources: list[MemoryJson]
+    derived: list[MemoryJson]
+    history: list[MemoryJson]
+    digested_at: NotRequired[str]
+    entities: NotRequired[list[EntityJson]]
+
+
+class ForgetReply(TypedDict):
+    forgotten: list[str]
+    kept: NotRequired[list[str]]
+    other_projects: NotRequired[list[str]]
+    """Where else the filters match."""
+    hint: NotRequired[str]
+
+
+class ForgetPreview(TypedDict):
+    """What a dry run of `forget_many` would delete."""
+
+    dry_run: bool
+    count: int
+    selected: list[str]
+    derived: list[str]
+    pinned: int
+    projects: dict[str, int]
+    sample: list[MemoryJson]
+    other_projects: NotRequired[list[str]]
+
+
+class MoveReply(TypedDict):
+    moved: list[MemoryJson]
+
+
+class CompressReply(TypedDict):
+    job_id: str
+    status: str
+    hint: NotRequired[str]
+
+
+class StatusReply(JobJson, JobCounts):
+    new_memory_id: str | None
+    new_memory_ids: list[str]
+    events: list[dict[str, Any]]
+    """The job's last log lines."""
+
+
+class JobsReply(TypedDict):
+    jobs: list[JobJson]
+
+
+class WorkerJson(TypedDict):
+    alive: bool
+    pid: NotRequired[int]
+    mode: NotRequired[str]
+    provider: NotRequired[str]
+    started_at: NotRequired[str]
+    responsive: NotRequired[bool]
+
+
+class TokensJson(TypedDict):
+    today: int
+    daily_budget: int
+
+
+class StatsReply(TypedDict):
+    """The dicts of counts are keyed by layer, as text."""
+
+    project: str | None
+    layers: dict[str, int]
+    pending: dict[str, int]
+    most_pending: dict[str, int]
+    """The most that one project has pending, which is what a threshold counts."""
+    thresholds: dict[str, int]
+    worker: WorkerJson
+    provider: str
+    tokens: TokensJson
+    warnings: list[str]
+
+
+class CountedEntity(EntityJson):
+    mentions: int
+
+
+class EntitiesReply(TypedDict):
+    entities: list[CountedEntity]

@@ -1,0 +1,87 @@
+"""The operations that add, change and delete a memory."""
+
+from collections.abc import Mapping, Sequence
+
+from nested_memory import tasks, validate, workers
+from nested_memory.api import replies
+from nested_memory.api.base import Client, Layer, Names
+from nested_memory.api.types import AddReply, ForgetReply, UpdateReply, WriteReply
+from nested_memory.context import Context
+from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.memories import forgetting, writing
+from nested_memory.model import Memory
+from nested_memory.search import outdated_by
+from nested_memory.store.connection import explained
+
+
+class WriteOperations(Client):
+    def add(
+        self,
+        content: str,
+        *,
+        layer: Layer = 1,
+        tags: Names = (),
+        importance: float = 0.5,
+        source: str | None = None,
+        replaces: Names = (),
+        entities: Sequence[str | Mapping[str, str]] = (),
+    ) -> AddReply:
+        """Store a memory, in place of those whose ids are in `replaces`."""
+        with self.context() as ctx:
+            memory = Memory(
+                content=validate.content(content),
+                created_at=ctx.now(),
+                layer=validate.layer(layer),
+                project=ctx.project,
+                tags=validate.tags(tags),
+                importance=validate.importance(importance),
+                source=validate.name(source, "source"),
+                origin=self._origin,
+            )
+            written = writing.add(
+                ctx,
+                memory,
+                replaces=[each.id for each in self._find_all(ctx, replaces, "replaces")],
+                mentions=validate.entities(entities),
+            )
+            similar = outdated_by(ctx, written.memory)
+            return {**replies.added(written, similar), **_start_due_work(ctx, written.memory)}
+
+    def update(
+        self,
+        id: str,
+        *,
+        content: str | None = None,
+        tags: Names | None = None,
+        importance: float | None = None,
+        pinned: bool | None = None,
+    ) -> UpdateReply:
+        """Change a memory, and return the one now current. New content supersedes the old."""
+        given = {
+            "tags": None if tags is None else validate.tags(tags),
+            "importance": validate.optional(validate.importance, importance, "importance"),
+            "pinned": validate.optional(validate.boolean, pinned, "pinned"),
+        }
+        changes = {name: value for name, value in given.items() if value is not None}
+        if content is None and not changes:
+            raise InvalidInput("Nothing to change. Give content, tags, importance or pinned.")
+        text = None if content is None else validate.content(content)
+        with self.context() as ctx:
+            written = writing.update(ctx, self._find(ctx, id).id, text, self._origin, **changes)
+            return {**replies.updated(written), **_start_due_work(ctx, written.memory)}
+
+    def forget(self, id: str) -> ForgetReply:
+        """Delete a memory and all that was distilled from it."""
+        with self.context() as ctx:
+            return replies.forgotten(ctx, forgetting.forget(ctx, self._find(ctx, id).id))
+
+
+def _start_due_work(ctx: Context, memory: Memory) -> WriteReply:
+    """Enqueue what a write made due. A failure is only a warning: the memory is stored."""
+    try:
+        with explained(ctx.db.path):
+            job = tasks.enqueue_due(ctx, memory.project)
+            workers.wake(ctx)
+    except (NestedMemoryError, OSError) as error:
+        return {"warnings": [f"Stored, but distillation did not start: {error}"]}
+    return {"job_id": job.id} if job else {}
