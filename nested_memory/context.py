@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from nested_memory.checkout import Checkout
 from nested_memory.config import Settings
 from nested_memory.model import GLOBAL, Scope, utc_now
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME, named
@@ -20,6 +21,8 @@ class Context:
     settings: Settings
     project: str = GLOBAL
     now: Clock = utc_now
+    checkout: Checkout | None = None
+    """The git worktree in which the project is being used. None outside git."""
 
     def today(self) -> date:
         """The local day, by which the token budget and the backups go."""

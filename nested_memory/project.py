@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from nested_memory import checkout
 from nested_memory.model import GLOBAL
 
 EVERY_PROJECT = "all"
@@ -29,9 +30,10 @@ def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
     except (OSError, ValueError):
         return Project(GLOBAL)
     home = Path(os.path.realpath(Path.home()))
-    git = _common_git_folder(folder, home)
-    if git is None:
+    found = checkout.find(folder)
+    if found is None:
         return Project(_label(folder) if named and folder not in (home, folder.parent) else GLOBAL)
+    git = found.common
     local = _label(git.parent if git.name == ".git" else git)
     remote = _remote(git)
     return Project(remote, former=local) if remote else Project(local)
@@ -53,22 +55,10 @@ def normalise_remote(url: str) -> str:
     return re.sub("/+", "/", address).rstrip("/").removesuffix(".git").lower()
 
 
-def _common_git_folder(folder: Path, home: Path) -> Path | None:
-    for root in (folder, *folder.parents):
-        git = root / ".git"
-        # Dotfiles kept in git must not make one project of everything in the home folder.
-        if (root == home and folder != home) or not os.path.exists(git):
-            continue
-        if git.is_file():  # A worktree or a submodule points to its real git folder.
-            git = root / _read(git).removeprefix("gitdir:").strip()
-        return Path(os.path.realpath(git / _read(git / "commondir").strip()))
-    return None
-
-
 def _remote(git: Path) -> str:
     urls: dict[str, str] = {}
     section = ""
-    for line in _read(git / "config").splitlines():
+    for line in checkout.read_file(git / "config").splitlines():
         key, _, value = (part.strip() for part in line.partition("="))
         if key.startswith("["):
             section = key.lower()
@@ -78,13 +68,6 @@ def _remote(git: Path) -> str:
     if url.startswith("."):  # The same relative path means something else in each repository.
         url = os.path.realpath(git.parent / url)
     return normalise_remote(url)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
 
 
 def _label(folder: Path) -> str:

@@ -22,12 +22,13 @@ LEVELS = [
     "capture",
     "distill",
     "inject",
+    "anchors",
     "memories",
     "search",
     "providers",
     "context store",
     "text",
-    "config decoding errors job model paths project validate __version__",
+    "checkout config decoding errors git job model paths project validate __version__",
 ]
 DEPTH = {name: depth for depth, level in enumerate(LEVELS) for name in level.split()}
 SOURCES = [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from nested_memory import project
+from nested_memory import checkout, project
 from nested_memory.config import Settings
 from nested_memory.context import Clock, Context
 from nested_memory.model import utc_now
@@ -42,6 +42,7 @@ def opened(settings: Settings, *, now: Clock = utc_now) -> Iterator[Context]:
 
 def enter_project(ctx: Context, host_folder: str | os.PathLike[str] | None = None) -> Context:
     """`ctx` in the project that the settings name, or else in that of the folder."""
+    ctx = replace(ctx, checkout=checkout.find(host_folder))
     if ctx.settings.project:
         return replace(ctx, project=project.named(ctx.settings.project))
     found = project.detect(host_folder)

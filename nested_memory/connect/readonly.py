@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from nested_memory import project
+from nested_memory import checkout, project
 from nested_memory.config import Settings
 from nested_memory.context import Context
 from nested_memory.store import connection, projects, schema
@@ -24,7 +24,8 @@ def reading(settings: Settings, folder: str) -> Iterator[Context]:
             # This migrates it, waits for whoever is creating it, or says why it cannot be used.
             open_context(settings, timeout=5 * TIMEOUT).db.close()
         name, former = project_of(settings, folder)
-        yield Context(db, settings, former if former and projects.exists(db, former) else name)
+        name = former if former and projects.exists(db, former) else name
+        yield Context(db, settings, name, checkout=checkout.find(folder))
 
 
 def project_of(settings: Settings, folder: str) -> project.Project:

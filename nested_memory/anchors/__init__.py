@@ -1,0 +1,1 @@
+"""Tie memories to the code that they name, check them against git, and read its history."""

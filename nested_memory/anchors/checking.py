@@ -1,0 +1,55 @@
+"""Bring a project's memories up to date with a checkout. This is the worker's `git` job."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from nested_memory.anchors import attaching, branches, drift, history, reading
+from nested_memory.anchors.tree import Tree
+from nested_memory.checkout import Checkout
+from nested_memory.context import Context
+from nested_memory.model import Memory
+from nested_memory.store import anchors, checkouts
+
+_UNCOMMITTED_MEMORIES = 200
+_UNCOMMITTED_FOR = timedelta(days=7)
+"""A memory often names code before it is committed, so the last few are anchored again."""
+
+
+def read_history(ctx: Context, checkout: Checkout, *, again: bool = False) -> history.Report:
+    """Keep the commits made since the last reading or, with `again`, any that is missing."""
+    head = reading.head(checkout)
+    progress = checkouts.enter(ctx.db, checkout.root, ctx.project)
+    if not head or (head == progress.history and not again):
+        return history.Report()
+    report = history.read(ctx, checkout, head, "" if again else progress.history)
+    checkouts.advance(ctx.db, progress.id, history=head)
+    return report
+
+
+def check(ctx: Context, checkout: Checkout) -> None:
+    """Anchor the new memories and check them. If HEAD has moved, check all the others too."""
+    db = ctx.db
+    head = reading.head(checkout)
+    progress = checkouts.enter(db, checkout.root, ctx.project)
+    last = anchors.last_seq(db, ctx.project, progress.seq)
+    moved = (head, checkout.branch) != (progress.head, progress.branch)
+    if head and last and (moved or last > progress.seq):
+        tree = Tree(checkout, head)
+        recent = _recent(ctx, tree, progress.seq) if moved else []
+
+        def unanchored() -> Iterator[list[Memory]]:
+            yield recent
+            yield from anchors.batches(db, ctx.project, progress.seq, last)
+
+        attaching.attach(db, tree, unanchored)
+        branches.check(db, checkout, progress, head)
+        drift.check(ctx, tree, progress.id, 0 if moved else progress.seq, last)
+    checkouts.advance(db, progress.id, branch=checkout.branch, head=head, seq=last)
+
+
+def _recent(ctx: Context, tree: Tree, until: int) -> list[Memory]:
+    seconds = reading.ask(tree.checkout, "rev-list", "-1", "--timestamp", tree.commit, "--").split()
+    earliest = min(int(seconds[0]), ctx.now().timestamp())
+    since = datetime.fromtimestamp(earliest, UTC) - _UNCOMMITTED_FOR
+    latest = anchors.latest(ctx.db, ctx.project, until, _UNCOMMITTED_MEMORIES)
+    return [memory for memory in latest if memory.created_at >= since]

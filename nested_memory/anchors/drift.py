@@ -1,0 +1,129 @@
+"""Check anchors against a commit: follow renames, and mark the memories whose code is gone."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from nested_memory.anchors import names, reading, removals, standing
+from nested_memory.anchors.removals import Removal
+from nested_memory.anchors.tree import Tree
+from nested_memory.context import Context
+from nested_memory.model import Memory
+from nested_memory.store import anchors, drift, review, ties
+from nested_memory.store.anchors import Anchor
+from nested_memory.store.drift import Drift
+
+_MAX_RENAMES = 50
+_NAMES_IN_REASON = 3
+
+
+def check(ctx: Context, tree: Tree, checkout_id: int, after: int, until: int) -> None:
+    """Record the drift of the project's memories between two seqs."""
+    db = ctx.db
+    survey = _Survey(tree, anchors.distinct(db, ctx.project, after))
+    for batch in anchors.batches(db, ctx.project, after, until):
+        seqs = [memory.seq for memory in batch]
+        named, before = anchors.of(db, seqs), drift.of(db, checkout_id, seqs)
+        unmerged = standing.unmerged_branches(db, {each.branch for each in batch}, tree.checkout)
+        changes = []
+        for memory in batch:
+            was = before.get(memory.seq, drift.NONE)
+            now = survey.drift(memory, named[memory.seq], was)
+            if memory.branch in unmerged:  # Its code may just not be here yet.
+                now = now._replace(outdated="")
+            homes = survey.new_homes(named[memory.seq])
+            if now != was or homes:
+                changes.append((memory, was, now, homes))
+        with db.transaction():
+            kept = anchors.existing(db, seqs)
+            for memory, was, now, homes in changes:
+                if memory.seq in kept:
+                    ties.add(db, memory, homes, named=True)
+                    _record(ctx, checkout_id, memory, was, now)
+
+
+def reason(memory: Memory, named: Sequence[Anchor], gone: Sequence[Anchor]) -> str:
+    """Return why the loss of the anchors in `gone` outdates the memory, or nothing."""
+    if not gone or any(names.is_told_as_removed(memory.content, each.name) for each in gone):
+        return ""
+    if not _is_mostly_gone(memory, named, gone):
+        return ""
+    lost = list(dict.fromkeys(each.path if each.kind == "path" else each.name for each in gone))
+    shown, more = lost[:_NAMES_IN_REASON], lost[_NAMES_IN_REASON:]
+    listed = ", ".join(shown) + (f" and {len(more)} more" if more else "")
+    return f"{listed} {'is' if len(lost) == 1 else 'are'} no longer in the code"
+
+
+def _is_mostly_gone(memory: Memory, named: Sequence[Anchor], gone: Sequence[Anchor]) -> bool:
+    """Weigh symbols before paths: a file outlives the function that the memory is about."""
+    symbols = [each for each in named if each.kind == "symbol"]
+    all_symbols = bool(symbols) and all(each in gone for each in symbols)
+    return all_symbols or 2 * len(gone) > len(named)
+
+
+def _record(ctx: Context, checkout_id: int, memory: Memory, was: Drift, now: Drift) -> None:
+    drift.put(ctx.db, checkout_id, memory.seq, now)
+    for old, new in now.moved.items():
+        ties.follow(ctx.db, memory.seq, old, new)
+    if now.outdated != was.outdated:
+        drift.withdraw_review(ctx.db, memory.id)
+        if now.outdated and memory.current and memory.layer in (2, 3) and not memory.guess:
+            review.propose(ctx.db, "outdated", memory.id, ctx.now(), text=now.outdated)
+
+
+class _Survey:
+    """Where a set of anchors stands in one tree."""
+
+    def __init__(self, tree: Tree, wanted: Sequence[Anchor]) -> None:
+        self._tree = tree
+        self._symbols = tree.locate({each.name for each in wanted if each.kind == "symbol"})
+        # An anchor seen in a commit that this repository lacks belongs to some other clone.
+        self._commits = reading.existing(tree.checkout, {each.seen_at for each in wanted})
+
+    def drift(self, memory: Memory, named: Sequence[Anchor], before: Drift) -> Drift:
+        paths = {*memory.files, *(each.path for each in named if each.path)}
+        missing = sorted(path for path in paths if path not in self._tree.paths)
+        moved = {
+            old: new
+            for old in missing
+            if (new := self._renamed(old, before) or self._rewritten(old, named))
+        }
+        gone = [
+            each
+            for each in named
+            if each.seen_at in self._commits
+            and (
+                each.path in missing and each.path not in moved
+                if each.kind == "path"
+                else each.name not in self._symbols
+            )
+        ]
+        return Drift(reason(memory, named, gone), moved)
+
+    def new_homes(self, named: Iterable[Anchor]) -> set[str]:
+        """Return the files to which symbols have moved."""
+        return {home for each in named if (home := self._home(each)) and home != each.path}
+
+    def _home(self, anchor: Anchor) -> str:
+        symbol = self._symbols.get(anchor.name) if anchor.kind == "symbol" else None
+        return symbol.home if symbol and symbol.definers else ""
+
+    def _renamed(self, path: str, before: Drift) -> str:
+        """Follow git's renames, from the last known one if the log no longer reaches the first."""
+        if path not in self._removals:
+            path = before.moved.get(path, "")
+        for _ in range(_MAX_RENAMES):
+            if path in self._tree.paths:
+                return path
+            if path not in self._removals:
+                break
+            path = self._removals[path].renamed_to
+        return ""
+
+    def _rewritten(self, path: str, named: Sequence[Anchor]) -> str:
+        """Return where a file went that changed too much for git: to where its symbols are now."""
+        homes = self.new_homes(each for each in named if each.path == path)
+        return homes.pop() if len(homes) == 1 else ""
+
+    @cached_property
+    def _removals(self) -> dict[str, Removal]:
+        return removals.of_paths(self._tree.checkout, self._tree.commit)

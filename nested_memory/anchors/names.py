@@ -1,0 +1,88 @@
+"""Find what looks like a path or a symbol in a memory's text. git then says which ones are."""
+
+import re
+from typing import NamedTuple
+
+from nested_memory.store.anchors import Kind
+
+MAX_NAMES = 60
+"""A pasted log or listing names more than this, and is about none of them."""
+
+_URL = re.compile(r"://\S+")
+_PATH = re.compile(r"[\w@+./\\-]+", re.ASCII)
+_QUOTED = re.compile(r"`([^`\n]{1,200})`")
+_WORD = re.compile(r"[\w@+./\\-]+")
+_FILE_NAME = re.compile(r".*\.[A-Za-z][A-Za-z0-9]{0,11}|[A-Z][a-z]+file")
+_IDENTIFIER = re.compile(r"\b([A-Za-z_]\w{2,79})\b(\()?", re.ASCII)
+_DISTINCTIVE = re.compile(r"[A-Za-z0-9]_+[A-Za-z0-9]|^_*[a-z][a-z0-9]+[A-Z][a-z]|^_[A-Za-z]")
+_COMPOUND = re.compile(r"[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}")
+
+_REMOVES = (
+    r"remov(?:e|ed|ing|al of)|delet(?:e|ed|ing|ion of)|drop(?:ped|ping)?|replac(?:e|ed|es|ing)"
+    r"|renam(?:e|ed|ing)|deprecat(?:e|ed|ing)|retir(?:e|ed|ing)|rid of|instead of|rather than"
+    r"|no longer|no more|former(?:ly)?|(?:never|not|n't|stop(?:ped)?) (?:us|call|import|re)\w+"
+    r"|bring back"
+)
+_FILLER = r"(?:\s+(?!(?:with|to|by|in|into|from|for|use|as|so|because)\b)[\w./`'\"()-]*[\w`'\")],?)"
+_BEFORE = re.compile(
+    rf"(?:\b(?:{_REMOVES}){_FILLER}{{0,6}}\s+|(?:删除|删掉|移除|废弃|不要用|不再使用)\w{{0,3}}\s*)"
+    r"[`'\"]?[\w./-]*$",
+    re.IGNORECASE,
+)
+_AFTER = re.compile(
+    r"[`'\"()/]*\s*(?:(?:\w+ ){0,2}(?:(?:is|was|are|were|be|been|being|got) (?:\w+ )?"
+    r"(?:removed|deleted|dropped|replaced|renamed|deprecated|retired|gone|obsolete)"
+    r"|no longer exists?)\b|(?:已经?|被)+(?:删除|删掉|移除|废弃))",
+    re.IGNORECASE,
+)
+_WINDOW = 120
+
+
+class Name(NamedTuple):
+    kind: Kind
+    text: str
+
+
+def in_text(text: str) -> list[Name]:
+    """Return the candidate paths and symbols, each once."""
+    text = _URL.sub(" ", text)
+    quoted = _QUOTED.findall(text)
+    words = _PATH.findall(text)
+    if not text.isascii():  # A path may have any letters, but CJK prose puts no space around one.
+        words += _WORD.findall(text)
+    paths = [path for word in (*words, *quoted) if (path := _as_path(word))]
+    code = " ".join(each for each in quoted if " " not in each and not _as_path(each))
+    marked = {name for name, _ in _IDENTIFIER.findall(code)}
+    # The folders of a path are no symbols, but `module.function` holds one.
+    prose = _PATH.sub(lambda word: " " if _is_full_path(word[0]) else word[0], text)
+    symbols = [
+        name
+        for name, call in _IDENTIFIER.findall(prose)
+        if call or name in marked or is_distinctive(name) or _COMPOUND.search(name)
+    ]
+    names = [*(Name("path", each) for each in paths), *(Name("symbol", each) for each in symbols)]
+    return list(dict.fromkeys(names))[:MAX_NAMES]
+
+
+def is_distinctive(symbol: str) -> bool:
+    """Return whether only code is spelt so. `PostgreSQL` and `retry` could be prose."""
+    return bool(_DISTINCTIVE.search(symbol))
+
+
+def is_told_as_removed(text: str, name: str) -> bool:
+    """Return whether the text speaks of the name as removed, replaced or to be avoided."""
+    return any(
+        _BEFORE.search(text[max(0, found.start() - _WINDOW) : found.start()])
+        or _AFTER.match(text, found.end())
+        for found in re.finditer(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.ASCII)
+    )
+
+
+def _as_path(word: str) -> str:
+    path = word.replace("\\", "/").rstrip(".").removeprefix("@").removeprefix("./")
+    is_path = len(path) < 300 and ("/" in path.lstrip("/") or _FILE_NAME.fullmatch(path))
+    return path.rstrip("/") if is_path else ""
+
+
+def _is_full_path(word: str) -> bool:
+    return "/" in word and bool(_FILE_NAME.fullmatch(word.rstrip(".")) or word.endswith("/"))

@@ -1,0 +1,47 @@
+"""Tell which symbols a piece of source code uses and defines, in any programming language."""
+
+import re
+import string
+
+_NOT_CODE = re.compile(
+    r"\.(md|mdx|markdown|rst|adoc|org|tex|lock|sum|svg|map|jsonl|csv|tsv|log|po|snap|patch|diff)$"
+    r"|(?<!CMakeLists)\.txt$|\.min\.\w+$|-lock\.\w+$|(^|/)(vendor|node_modules|third_party)/"
+    r"|(^|/)(CHANGELOG|CHANGES|HISTORY|NEWS|README|LICENSE|NOTICE|AUTHORS)$"
+)
+_TEST = re.compile(r"(^|[/_.-])(tests?|specs?|testdata|fixtures|mocks?)[/_.-]|[a-z]Tests?\.\w+$")
+_COMMENT = re.compile(rb"\n[ \t]*(?://|/\*|\* |# |-- |;;)[^\n]*")
+_WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
+_SPACES = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
+_DEFINITION = re.compile(
+    rb"""\n(?:
+      [ \t]* (?:[\w()#@]+[ ]){0,4}?  # modifiers, then a keyword
+      \(?(?:def|defn|defp|defun|defmodule|\#define|fn|fun|func|function|sub|proc|class|struct|enum
+         |union|trait|interface|protocol|record|object|module|type|TABLE|VIEW)
+      [ ]+ (?:\([^()\n]*\)[ ])? (?:self\.)? (\w+)
+    | (?:(?:export|pub|static|const|let|var|val|final)[ ])* (\w+)  # at the top level
+      (?::[^=\n]{1,80})? [ ]* (?:=|<-|::)[^=]
+    | [ \t]* (?!return\b|else\b|new\b|await\b|if\b|for\b|while\b|switch\b|go\b|defer\b)
+      (?:[\w:<>\[\],*&?]+[ ]){1,6} [*&]? (?:\w+::)? (\w+)  # a C-like function
+      \([^;()\n]*\) [\w ,:<>]* \s*\{
+    )""",
+    re.VERBOSE,
+)
+
+
+def is_code(path: str) -> bool:
+    """Return whether the file is the project's own code. A changelog keeps every old name."""
+    return not _NOT_CODE.search(path)
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def used(code: bytes, symbols: set[bytes]) -> set[bytes]:
+    """Return those of the symbols that occur outside comment lines."""
+    return symbols.intersection(_COMMENT.sub(b"", b"\n" + code).translate(_SPACES).split())
+
+
+def defined(code: bytes) -> set[bytes]:
+    """Return the symbols that the code defines, by the forms that most languages share."""
+    return {b"".join(groups) for groups in _DEFINITION.findall(b"\n" + code)}

@@ -1,0 +1,78 @@
+"""Read a git checkout from git's own files, since a hook has no time to run git."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+_BRANCHES = "refs/heads/"
+_REFTABLE = "refs/heads/.invalid"
+"""What the HEAD file names in a repository that keeps its refs in binary tables."""
+
+
+class Checkout(NamedTuple):
+    root: Path
+    """The top folder of the worktree."""
+    common: Path
+    """The git folder that all worktrees of the repository share."""
+    branch: str
+    """Empty when HEAD is detached."""
+    head: str
+    """HEAD's commit. Empty before the first commit, and where refs are kept in a reftable."""
+
+    def tip(self, branch: str) -> str:
+        """Return the commit of a local branch, which is empty if there is no such branch."""
+        return _resolve(self.common, _BRANCHES + branch)
+
+    def relative(self, path: str | os.PathLike[str]) -> str | None:
+        """Return a path as git spells it, or None if it lies outside the worktree.
+
+        A relative path is taken from the root. The file need not exist.
+        """
+        full = self.root / path
+        for spelling in (os.path.normpath(full), os.path.realpath(full)):
+            if Path(spelling).is_relative_to(self.root):
+                return Path(spelling).relative_to(self.root).as_posix()
+        return None
+
+
+def find(folder: str | os.PathLike[str] | None = None) -> Checkout | None:
+    """Return the checkout that holds the folder, by default the host's or else the working one."""
+    try:
+        start = Path(os.path.realpath(folder or os.environ.get("CLAUDE_PROJECT_DIR") or "."))
+    except (OSError, ValueError):
+        return None
+    home = Path(os.path.realpath(Path.home()))
+    for root in (start, *start.parents):
+        # Dotfiles kept in git must not make one checkout of everything in the home folder.
+        if (root != home or start == home) and os.path.exists(root / ".git"):
+            return _open(root)
+    return None
+
+
+def read_file(path: Path) -> str:
+    """Return the text of one of git's files, which is empty if the file cannot be read."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").strip()
+    except (OSError, ValueError):
+        return ""
+
+
+def _open(root: Path) -> Checkout:
+    git = root / ".git"
+    if git.is_file():  # A worktree or a submodule points to its real git folder.
+        git = root / read_file(git).removeprefix("gitdir:").strip()
+    common = Path(os.path.realpath(git / read_file(git / "commondir")))
+    head = read_file(git / "HEAD")
+    if not head.startswith("ref:"):
+        return Checkout(root, common, "", head)
+    ref = head.removeprefix("ref:").strip()
+    if ref == _REFTABLE:
+        return Checkout(root, common, "", "")
+    return Checkout(root, common, ref.removeprefix(_BRANCHES), _resolve(common, ref))
+
+
+def _resolve(common: Path, ref: str) -> str:
+    if loose := read_file(common / ref):
+        return loose
+    before, found, _ = f"{read_file(common / 'packed-refs')}\n".partition(f" {ref}\n")
+    return before.rpartition("\n")[2] if found else ""

@@ -1,0 +1,22 @@
+from nested_memory.store import memories, ties
+
+
+def test_naming_a_file_is_told_apart_from_changing_it(ctx, remember):
+    fact = remember("It must stay sorted.", files=("a.py",), project="shop")
+    changes = [
+        remember(f"Change {n}", origin="commit", files=("a.py", "b.py"), project="shop")
+        for n in range(3)
+    ]
+    remember("Another project's.", files=("a.py",), project="blog")
+    found = ties.to_path(ctx.db, ("shop", ""), "a.py", limit=2)
+    assert found.ties == [(changes[2], False, 2), (changes[1], False, 2), (fact, True, 0)]
+    assert found.total == 4
+
+
+def test_ties_follow_a_memory_that_is_moved_replaced_or_deleted(ctx, remember):
+    old = remember("Old.", files=("a.py",), project="shop")
+    new = remember("New.", files=("a.py",), project="shop", replaces=[old.id])
+    memories.update(ctx.db, [old.id, new.id], project="store")
+    assert [tie.memory.id for tie in ties.to_path(ctx.db, None, "a.py", 5).ties] == [new.id]
+    memories.delete(ctx.db, [new.id])
+    assert ties.to_path(ctx.db, ("store",), "a.py", 5) == ([], 0)
