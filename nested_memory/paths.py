@@ -20,7 +20,7 @@ def log_folder() -> Path:
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
-    """`path` with `~` expanded, in a form that means the same from any working folder."""
+    """Return `path` with `~` expanded, in a form that means the same from any folder."""
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 

@@ -40,12 +40,12 @@ def error(field: str, takes: str, value: object) -> InvalidInput:
 
 
 def optional(read: Callable[[object, str], T], value: object, field: str) -> T | None:
-    """Models leave a field out by sending null or an empty string."""
+    """Read a field unless it is null or an empty string, which is how models leave one out."""
     return None if value is None or value == "" else read(value, field)
 
 
 def text(value: object, field: str, limit: int = MAX_NAME) -> str:
-    """Text that UTF-8 can hold: a lone surrogate becomes U+FFFD."""
+    """Read text that UTF-8 can hold: a lone surrogate becomes U+FFFD."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise error(field, "text", value)
     result = str(value)
@@ -60,7 +60,7 @@ def text(value: object, field: str, limit: int = MAX_NAME) -> str:
 
 
 def name(value: object, field: str) -> str:
-    """A short text on one line, such as a source or a project. None is empty."""
+    """Read a short text on one line, such as a source or a project. None is empty."""
     return "" if value is None else " ".join(text(value, field).replace("\0", " ").split())
 
 
@@ -112,7 +112,7 @@ def boolean(value: object, field: str) -> bool:
 
 
 def items(value: object, field: str) -> list[object]:
-    """A list, given as one, as JSON text or as text with commas."""
+    """Read a list, given as one, as JSON text or as text with commas."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         try:
             value = json.loads(value)
@@ -130,7 +130,7 @@ def items(value: object, field: str) -> list[object]:
 
 
 def names(value: object, field: str) -> tuple[str, ...]:
-    """A list of short texts, without blanks and repeats."""
+    """Read a list of short texts, without blanks and repeats."""
     return tuple(dict.fromkeys(filter(None, (name(each, field) for each in items(value, field)))))
 
 
@@ -143,7 +143,7 @@ def tags(value: object, field: str = "tags") -> tuple[str, ...]:
 
 
 def entities(value: object) -> tuple[Entity, ...]:
-    """Entities, each given as a name or as an object with `name` and `type`."""
+    """Read entities, each given as a name or as an object with `name` and `type`."""
     given = items(value, "entities")
     if len(given) > MAX_ENTITIES:
         raise InvalidInput(f"entities has {len(given)} items; the limit is {MAX_ENTITIES}.")
@@ -151,7 +151,7 @@ def entities(value: object) -> tuple[Entity, ...]:
 
 
 def parse_datetime(value: object, field: str, *, hour: time = time.min) -> datetime:
-    """An ISO 8601 date or time. One that names no zone is UTC, like every time that we show."""
+    """Parse an ISO 8601 date or time. One that names no zone is UTC."""
     spelling = str(value).strip()
     try:
         if len(spelling) <= len("YYYY-MM-DD"):
@@ -163,7 +163,7 @@ def parse_datetime(value: object, field: str, *, hour: time = time.min) -> datet
 
 
 def parse_end_datetime(value: object, field: str) -> datetime:
-    """The end of a range, in which a date includes its whole day."""
+    """Parse the end of a range, in which a date includes its whole day."""
     return parse_datetime(value, field, hour=time.max)
 
 

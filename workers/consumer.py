@@ -35,8 +35,8 @@ log = structlog.get_logger()
 class Supervisor:
     """Starts the consumer, keeps its queue true to the ledger, and decides when to leave.
 
-    Each thread has its own connection. This one's is impatient, since Python handles no signal
-    while SQLite waits for a lock.
+    Each thread has its own connection. This one's has a short timeout, since Python handles no
+    signal while SQLite waits for a lock.
     """
 
     def __init__(
@@ -82,7 +82,7 @@ class Supervisor:
         return reason
 
     def _run_consumer(self) -> Reason:
-        """Huey's signal handlers act only inside its loop, so ours return after it."""
+        """Run the consumer, then restore our signal handlers: Huey's act only inside its loop."""
         ours = {number: signal.getsignal(number) for number in _SIGNALS}
         self._consumer.start()
         if _HANG_UP and ours[_HANG_UP] == signal.SIG_IGN:  # We run under nohup.

@@ -53,7 +53,7 @@ def write(path: Path, level: str, event: str, **fields: object) -> None:
 
 
 def tail(path: Path, lines: int, *, job: str = "", follow: bool = False) -> Iterator[Json]:
-    """The last events, of one job or of all, and then, if following, each new one."""
+    """Yield the last events, of one job or of all, and then, if following, each new one."""
     offsets: _Offsets = {}
 
     def news() -> Iterator[Json]:
@@ -67,12 +67,12 @@ def tail(path: Path, lines: int, *, job: str = "", follow: bool = False) -> Iter
 
 
 def files(path: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the log's files, oldest first."""
     return [*(path.with_name(f"{path.name}.{n}") for n in range(OLDER_FILES, 0, -1)), path]
 
 
 def describe(event: Json) -> str:
-    """One readable line."""
+    """Format an event as one readable line."""
     rest = dict(event)
     when, level, name = (str(rest.pop(key, "")) for key in ("timestamp", "level", "event"))
     job = short_id(str(rest.pop("job_id", "")))

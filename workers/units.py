@@ -44,7 +44,7 @@ def render(settings: Settings, manager: Manager) -> str:
 
 
 def _environment(settings: Settings) -> dict[str, str]:
-    """What the worker needs of this shell, but for secrets, such as a proxy's password."""
+    """Return what the worker needs of this shell, without secrets such as a proxy's password."""
     carried = {
         name: value
         for name, value in sorted(os.environ.items())

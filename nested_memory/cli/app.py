@@ -66,7 +66,7 @@ def _root(
 
 
 def build() -> Any:
-    """The whole command tree."""
+    """Return the whole command tree."""
     command: Any = typer.main.get_command(app)
     db = next(option for option in command.params if option.name == "db")
     db.expose_value = False  # So that it can follow any command, and none need declare it.
@@ -81,18 +81,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A cp1252 console must not crash us.
     try:
-        build()(
-            _with_text_marked(sys.argv[1:] if arguments is None else arguments), prog_name="nmem"
-        )
+        command = build()
+        given = sys.argv[1:] if arguments is None else arguments
+        command(_with_text_marked(command, given), prog_name="nmem")
     except (NestedMemoryError, OSError) as error:
         output.note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
 
 
-def _with_text_marked(arguments: Sequence[str]) -> list[str]:
-    """A text such as "- a bullet" or "--force is banned" is no option, so it goes behind `--`."""
+def _with_text_marked(command: Any, arguments: Sequence[str]) -> list[str]:
+    """Move a text such as "- a bullet" behind `--`, unless it is the value of an option."""
+    options = (option for each in (command, *_below(command)) for option in each.params)
+    take_values = {
+        name
+        for option in options
+        if option.param_type_name == "option" and not option.is_flag
+        for name in option.opts
+    }
     for at in range(1, 0 if "--" in arguments else len(arguments)):
-        if re.match(r"-[^=\s]*\s", arguments[at]) and not arguments[at - 1].startswith("-"):
+        if re.match(r"-[^=\s]*\s", arguments[at]) and arguments[at - 1] not in take_values:
             return [*arguments[:at], *arguments[at + 1 :], "--", arguments[at]]
     return list(arguments)
 

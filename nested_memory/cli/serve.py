@@ -65,7 +65,7 @@ def tool(
 
 
 def _wake_worker(memory: "NestedMemory") -> None:
-    """Where no service runs, a new conversation is the moment to catch up on the night's work."""
+    """Start a worker for any overdue runs, which is how they happen where no service runs."""
     from nested_memory import workers
 
     with suppress(NestedMemoryError), memory.context() as ctx:  # The first call reports it.

@@ -1,4 +1,4 @@
-"""The command that opens the local page."""
+"""The command that opens the web UI."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ def ui(
         bool, typer.Option("--open/--no-open", help="Open the link in a browser.")
     ] = True,
 ) -> None:
-    """See and correct what is remembered, on a local page."""
+    """See and correct what is remembered, in a web UI."""
     import secrets
 
     from nested_memory.api import NestedMemory
@@ -41,13 +41,13 @@ def ui(
 
 
 def _has_browser() -> bool:
-    """With no desktop, Python would hand the terminal over to a text browser."""
-    signs = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
-    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, signs))
+    """Return whether there is a desktop. With none, Python would start a text browser."""
+    variables = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, variables))
 
 
 def _open(link: str) -> None:
-    """Some browsers do not return until they are closed, so this has a thread of its own."""
+    """Open the link. Some browsers block until they are closed, so run this in a thread."""
     import webbrowser
 
     if not webbrowser.open(link):

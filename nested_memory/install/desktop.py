@@ -12,7 +12,7 @@ NAME = "Claude Desktop"
 
 
 def config_files() -> list[Path]:
-    """The config file of each copy of the app that has made its folder."""
+    """Return the config file of each copy of the app that has made its folder."""
     home = Path.home()
     local = Path(os.environ.get("LOCALAPPDATA") or home / "AppData/Local")
     parents = [

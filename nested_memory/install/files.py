@@ -25,7 +25,7 @@ class Misshapen(ValueError):
 
 
 def member(parent: Json, key: str, kind: type[dict[str, Any] | list[Any]]) -> Any:
-    """The object or list under `key`, which is created if it is missing or null."""
+    """Return the object or list under `key`, which is created if it is missing or null."""
     if parent.get(key) is None:
         parent[key] = kind()
     if not isinstance(parent[key], kind):
@@ -34,7 +34,7 @@ def member(parent: Json, key: str, kind: type[dict[str, Any] | list[Any]]) -> An
 
 
 def lookup(document: object, *keys: str) -> Json:
-    """The object at the end of `keys`, or an empty one. The document is not touched."""
+    """Return the object at the end of `keys`, or an empty one. The document is not touched."""
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document if isinstance(document, dict) else {}
@@ -45,7 +45,7 @@ def read_json(path: Path) -> Json:
 
 
 def json_step(summary: str, path: Path, change: Change, details: Sequence[str] = ()) -> Step | None:
-    """A step that makes `change`, or None if it is made already. A bad file is refused now."""
+    """Return a step that makes `change`, or None if it is made. Refuse a bad file now."""
     if _changed(path, change) is None:
         return None
     ensure_writable(path)
@@ -98,7 +98,7 @@ def _backup_name(path: Path, number: int) -> Path:
 
 
 def _is_of_our_making(path: Path, removal: Change) -> bool:
-    """A file that was there before setup has a first backup with nothing of ours to remove."""
+    """Return whether setup created the file. If not, its first backup holds nothing of ours."""
     first = _backup_name(path, 1)
     was_there = first.is_file() and _changed(first, removal) is None
     return not (was_there or path.is_symlink())

@@ -159,7 +159,7 @@ def _run(*words: str, tolerate: str | None = None) -> str:
         raise NestedMemoryError(f"{shown} did not run to its end: {error}") from error
     if not done.returncode:
         return done.stdout.strip()
-    complaint = done.stderr + done.stdout
-    if tolerate and tolerate in complaint:
+    output = done.stderr + done.stdout
+    if tolerate and tolerate in output:
         return ""
-    raise NestedMemoryError(f"{shown} failed: {one_line(complaint, 600)}")
+    raise NestedMemoryError(f"{shown} failed: {one_line(output, 600)}")

@@ -19,6 +19,6 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
     def add(self, step: Step | None) -> None:
-        """None stands for a step that has nothing left to do."""
+        """Add a step. None means that it has nothing left to do."""
         if step:
             self.steps.append(step)

@@ -28,7 +28,7 @@ _HOSTS: tuple[Host, ...] = (claude_code, desktop, openclaw)
 
 
 def plan_setup(settings: Settings, *, provider_chosen: bool = False) -> Plan:
-    """Every file is read and checked here, so a bad one stops setup before its first change."""
+    """Plan the setup. Every file is checked here, so a bad one stops it before any change."""
     settings = _with_registered_db(settings)
     plan = Plan()
     _wire_database(plan, settings)
@@ -78,7 +78,7 @@ def _wire_database(plan: Plan, settings: Settings) -> None:
 
 
 def _with_registered_db(settings: Settings) -> Settings:
-    """A second setup that names no database must not move the hosts away from their memories."""
+    """Keep the registered database, so a second setup does not part hosts from their memories."""
     if os.environ.get(launcher.DB) or "db" in provider.config_spellings(settings):
         return settings
     configs = (claude_code.servers_file(), *desktop.config_files())

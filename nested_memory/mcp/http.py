@@ -28,7 +28,7 @@ def token_path(settings: Settings) -> Path:
 
 
 def load_token(path: Path) -> str:
-    """The stored token, generated on first use."""
+    """Return the stored token, generated on first use."""
     if not path.exists():
         write_private(path, secrets.token_urlsafe(32) + "\n")
     token = decoding.decode(path.read_bytes(), "replace").strip()
@@ -56,7 +56,7 @@ def build(memory: NestedMemory, token: str, hosts: Collection[str]) -> ASGIApp:
 
 
 def _require_token(app: ASGIApp, token: str) -> ASGIApp:
-    refusal = PlainTextResponse(
+    unauthorized = PlainTextResponse(
         "Send the token as `Authorization: Bearer …`.", 401, {"WWW-Authenticate": "Bearer"}
     )
 
@@ -66,6 +66,6 @@ def _require_token(app: ASGIApp, token: str) -> ASGIApp:
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         allowed = scope["type"] == "lifespan" or is_allowed(scope)
-        await (app if allowed else refusal)(scope, receive, send)
+        await (app if allowed else unauthorized)(scope, receive, send)
 
     return guarded

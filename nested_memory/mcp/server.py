@@ -78,7 +78,7 @@ class _Handlers:
 
 
 def build(memory_for: Callable[[Request], NestedMemory]) -> Server[Any]:
-    """A server that answers each request from the view that `memory_for` picks."""
+    """Return a server that answers each request from the view that `memory_for` picks."""
     handlers = _Handlers(memory_for)
     return Server(
         "nested-memory",

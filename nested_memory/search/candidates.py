@@ -34,7 +34,7 @@ class _Probe(NamedTuple):
 def find(
     postings: Postings, wanted_terms: QueryTerms, wanted: int, budget: float | None = None
 ) -> list[int]:
-    """The most promising memories, and among equals the last stored."""
+    """Return the memories with the best candidate scores, and among equals the last stored."""
     rare, common = _divide(_probes(wanted_terms), postings.size, budget or BUDGET)
     scores: dict[int, float] = {}
     least = NEGLIGIBLE * rare[0].weight if rare else 0
@@ -45,8 +45,8 @@ def find(
     tie_break = [_Probe(0, _NUDGE, [NOTABLE])] if NOTABLE in wanted_terms.counts else []
     if len(scores) > wanted:
         rare_terms = [term for probe in rare if probe.weight >= least for term in probe.terms]
-        telling = [probe for probe in common if probe.weight >= least]
-        for probe in telling[:COMMON_PROBES] + tie_break:
+        weighty = [probe for probe in common if probe.weight >= least]
+        for probe in weighty[:COMMON_PROBES] + tie_break:
             _credit(scores, postings.matching(probe.terms, rare_terms), probe.weight)
     best = _best(scores, wanted)
     if common:
@@ -57,21 +57,25 @@ def find(
 
 
 def _probes(wanted_terms: QueryTerms) -> list[_Probe]:
-    """One for each clue's own terms, and one for its stand-ins."""
+    """Return one probe for each query term's exact forms, and one for its fallback forms."""
     probes = []
-    for clue in wanted_terms.each:
-        # A name multiplies what the other clues earn.
-        weight = clue.weight + (NAMED * wanted_terms.each[0].weight if clue.kind == "name" else 0)
-        own = [form for form, strength in clue.forms.items() if strength == 1]
-        others = [form for form, strength in clue.forms.items() if strength < 1]
+    for query_term in wanted_terms.each:
+        # A name multiplies what the other query terms earn.
+        weight = query_term.weight + (
+            NAMED * wanted_terms.each[0].weight if query_term.kind == "name" else 0
+        )
+        own = [form for form, strength in query_term.forms.items() if strength == 1]
+        others = [form for form, strength in query_term.forms.items() if strength < 1]
         for terms in filter(None, (own, others)):
             cost = sum(wanted_terms.counts[term] for term in terms)
-            probes.append(_Probe(cost, weight * max(clue.forms[term] for term in terms), terms))
+            probes.append(
+                _Probe(cost, weight * max(query_term.forms[term] for term in terms), terms)
+            )
     return probes
 
 
 def _divide(probes: list[_Probe], size: int, budget: float) -> tuple[list[_Probe], list[_Probe]]:
-    """Those to read in full and the rest, each with the weightiest first."""
+    """Split the probes into those to read in full and the rest, each heaviest first."""
     budget *= math.sqrt(max(1, size / 100_000))
     rare, common = [], []
     for probe in sorted(probes, key=lambda probe: probe.weight, reverse=True):
@@ -91,7 +95,7 @@ def _with_common_terms(
     best_scores: list[float],
     wanted: int,
 ) -> dict[int, float]:
-    """Memories that hold all the common terms, then all but the least, and at last any."""
+    """Find memories that hold all the common terms, then all but the least, and at last any."""
     found: dict[int, float] = {}
     for kept in range(min(len(common), _LONGEST_CONJUNCTION), -1, -1):
         groups = [probe.terms for probe in common[:kept]]

@@ -31,18 +31,18 @@ class Model:
         self._knows_cjk = any(self._tells_apart(*words) for words in _CJK_PROBES)
 
     def legible(self, text: str) -> str:
-        """`text` less what the model cannot read. To an English one, all Chinese is much alike."""
+        """Drop from `text` what the model cannot read. To an English one, all Chinese is alike."""
         return text if self._knows_cjk else re.sub(_CJK, " ", text)
 
     def stored_form(self, text: str) -> bytes:
-        """One byte for each dimension. A cosine does not mind the scale."""
+        """Quantise a vector to one byte for each dimension. A cosine ignores the scale."""
         vector = self._embed(text)
         return bytes(np.round(vector * 127 / np.abs(vector).max()).astype(np.int8).tobytes())
 
     def nearest(
         self, text: str, chunks: Iterable[tuple[list[int], bytes]], count: int
     ) -> list[tuple[float, int]]:
-        """Cosines and keys of the stored vectors that are closest to `text`, best first."""
+        """Return the cosines and keys of the stored vectors closest to `text`, best first."""
         wanted = self._embed(text)
         best: list[tuple[float, int]] = []
         for keys, stored in chunks:
@@ -52,7 +52,7 @@ class Model:
         return heapq.nlargest(count, best)
 
     def _tells_apart(self, word: str, other: str) -> bool:
-        """Whether the tokenizer knows the words, without taking their signs to pieces."""
+        """Return whether the tokenizer knows the words, without splitting their characters."""
         ids = self._token_ids(word)
         own = len(ids) - len(self._token_ids(""))
         return ids != self._token_ids(other) and own <= len(word) + 1
@@ -64,7 +64,7 @@ class Model:
         return list(encoding.ids)
 
     def _embed(self, text: str) -> NDArray[np.float32]:
-        """The mean of the token vectors, at unit length."""
+        """Return the mean of the token vectors, at unit length."""
         ids = np.array([self._token_ids(text)], dtype=np.int64)
         inputs = {
             "input_ids": ids,
@@ -77,7 +77,7 @@ class Model:
 
 
 def load(name: str, *, download: bool = False) -> Model:
-    """The model in the folder `name`, or else the one of that name on Hugging Face."""
+    """Load the model in the folder `name`, or else the one of that name on Hugging Face."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if folder.is_absolute() or name.startswith("."):

@@ -49,12 +49,12 @@ class QueryTerms(NamedTuple):
 
 
 def idf(count: int, total: int) -> float:
-    """BM25's inverse document frequency, in the form that stays positive."""
+    """Return BM25's inverse document frequency, in the form that stays positive."""
     return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
 
 
 def emphasis(query: str) -> dict[str, float]:
-    """The query's terms, and how much it means each. Function words count only on their own."""
+    """Return the query's terms with their emphasis. Function words count only on their own."""
     shares: dict[str, float] = {}
     for word in text.words(query):
         for term, share in _shares(word):
@@ -63,7 +63,7 @@ def emphasis(query: str) -> dict[str, float]:
 
 
 def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -> QueryTerms:
-    """Every clue that some memory satisfies, the weightiest first. See `periods` for `days`."""
+    """Return each query term that some memory holds, heaviest first. `periods` explains `days`."""
     shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
     for term in shares.keys() & text.terms(date_words):
         shares[term] *= DATE_WORD
@@ -81,14 +81,14 @@ def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -
     busy = {day: strength for day, strength in days.items() if day in counts}
     if busy and (found or not _has_subject(shares)):  # Else all that happened then is beside it.
         found.append(QueryTerm("date", busy, DATE * idf(sum(counts[day] for day in busy), total)))
-    found.sort(key=lambda clue: clue.weight, reverse=True)
+    found.sort(key=lambda each: each.weight, reverse=True)
     mean_length = counts.get(index.TOTAL_LENGTH, 0) / (total or 1)
     return QueryTerms(found[:_MAX_TERMS], counts, mean_length or 1)
 
 
 def without_names(query: str, found: QueryTerms) -> str:
-    """The query less its names, which would make all that a person said seem close to it."""
-    names = {form for clue in found.each if clue.kind == "name" for form in clue.forms}
+    """Strip names from the query, since they make all that a person said seem close to it."""
+    names = {form for each in found.each if each.kind == "name" for form in each.forms}
     return " ".join(
         word
         for word in query.split()
@@ -111,7 +111,7 @@ def _shares(word: str) -> Iterator[tuple[str, float]]:
 
 
 def _may_be_a_word(sign: str, run: str) -> bool:
-    """A Han sign has a meaning, while kana and Hangul spell sounds that any sentence may hold."""
+    """Return whether the term has a meaning, as Han does. Kana and Hangul only spell sounds."""
     if sign == run:
         return True
     if "가" <= sign <= "힣":
@@ -120,7 +120,7 @@ def _may_be_a_word(sign: str, run: str) -> bool:
 
 
 def _has_subject(shares: Mapping[str, float]) -> bool:
-    """Whether the query asks for more than what happened."""
+    """Return whether the query asks for more than what happened."""
     return any(
         share == 1 and not text.is_function(term) and _is_subject(term)
         for term, share in shares.items()
@@ -140,7 +140,7 @@ def _word_terms(
         return
     total = counts[index.DOCUMENTS]
     own = idf(counts.get(term) or max(counts[form] for form in forms), total)
-    # A stand-in that is commoner than the word itself proves less.
+    # A fallback form that is commoner than the word itself proves less.
     forms = {form: s * min(1, idf(counts[form], total) / own) for form, s in forms.items()}
     weight = share * own
     label = LABEL_MARK + term
@@ -176,7 +176,7 @@ def _is_hash(term: str) -> bool:
 
 
 def _respellings(term: str) -> Iterator[str]:
-    """The usual slips of a typist: a letter swapped, added or dropped, or the wrong vowel."""
+    """Yield the usual typos: a letter swapped, added or dropped, or the wrong vowel."""
     for at in range(1, len(term) - 1):
         head, letter, tail = term[:at], term[at], term[at + 1 :]
         yield head + tail[0] + letter + tail[1:]

@@ -15,8 +15,8 @@ ANSWERED = 0.9
 """And what it is worth to the next one, which probably answers."""
 NEIGHBOURS = {1: 0.55, 2: 0.55, -1: 0.5, -2: 0.3}
 """What a note's word is worth to the note so many places later in the same conversation."""
-WORTH_LENDING = 0.1
-"""A note whose words earn less than this share of the weightiest clue is not asked to lend."""
+NEIGHBOUR_THRESHOLD = 0.1
+"""A note whose words earn less than this share of the heaviest query term boosts no neighbour."""
 ECHO = 0.2
 """The share of each such offer that counts even for a word that the note already has."""
 
@@ -28,7 +28,7 @@ class Evidence:
         self.thread, self.terms = thread, terms
         self.words = self.neighbours = self.date = self.meaning = self.name = 0.0
         self.held: dict[int, float] = {}
-        """For each word clue that the memory itself satisfies, by position: how fully."""
+        """For each word of the query that the memory itself satisfies, by position: how fully."""
         self.asked: tuple[int, ...] = ()
         """Those of them that occur only in its questions."""
 
@@ -50,16 +50,16 @@ def score(
         best = sorted(found, key=lambda seq: found[seq].score(), reverse=True)[:leads]
         around = {seq + step for seq in best if found[seq].thread for step in NEIGHBOURS}
         found |= _match(wanted_terms, index.read(db, around - found.keys()))
-        _lend(found, [clue.weight for clue in wanted_terms.each])
+        _boost_neighbours(found, [term.weight for term in wanted_terms.each])
     return found
 
 
 def _match(wanted_terms: QueryTerms, documents: Iterable[Document]) -> dict[int, Evidence]:
-    """The hot loop of a search. `in` on a string is several times faster than splitting it."""
+    """Score the documents. This is the hot loop: `in` is several times faster than `split`."""
     forms = [
-        (f" {form} ", (position, strength, clue.kind, clue.weight * strength))
-        for position, clue in enumerate(wanted_terms.each)
-        for form, strength in sorted(clue.forms.items(), key=lambda form: -form[1])
+        (f" {form} ", (position, strength, term.kind, term.weight * strength))
+        for position, term in enumerate(wanted_terms.each)
+        for form, strength in sorted(term.forms.items(), key=lambda form: -form[1])
     ]
     fixed, per_term = 1 - LENGTH_PENALTY, LENGTH_PENALTY / wanted_terms.mean_length
     found = {}
@@ -68,15 +68,15 @@ def _match(wanted_terms: QueryTerms, documents: Iterable[Document]) -> dict[int,
         for form, meaning in forms:
             if form not in terms:
                 continue
-            clue, strength, kind, worth = meaning
+            position, strength, kind, worth = meaning
             if kind == "name":
                 evidence.name += worth
             elif kind == "date":
                 evidence.date = max(evidence.date, worth)
-            elif clue not in evidence.held:
-                evidence.held[clue] = strength
+            elif position not in evidence.held:
+                evidence.held[position] = strength
                 if form in questions:
-                    evidence.asked += (clue,)
+                    evidence.asked += (position,)
                     worth *= ONLY_ASKED
                 times = terms.count(form)
                 damping = SATURATION * (fixed + per_term * length)
@@ -84,21 +84,21 @@ def _match(wanted_terms: QueryTerms, documents: Iterable[Document]) -> dict[int,
     return found
 
 
-def _lend(found: dict[int, Evidence], weights: list[float]) -> None:
-    """For each clue, a note takes the best that a neighbour offers beyond what it has."""
-    least = WORTH_LENDING * weights[0] if weights else 0
+def _boost_neighbours(found: dict[int, Evidence], weights: list[float]) -> None:
+    """Boost each note, for each query term, by the best that a neighbour has beyond its own."""
+    least = NEIGHBOUR_THRESHOLD * weights[0] if weights else 0
     reached: dict[int, dict[int, float]] = {}
-    for seq, lender in found.items():
-        if not lender.thread or lender.words < least:
+    for seq, source in found.items():
+        if not source.thread or source.words < least:
             continue
         for step, share in NEIGHBOURS.items():
-            borrower = found.get(seq + step)
-            if borrower is None or borrower.thread != lender.thread:
+            target = found.get(seq + step)
+            if target is None or target.thread != source.thread:
                 continue
-            has = reached.get(seq + step) or reached.setdefault(seq + step, borrower.held.copy())
-            for clue, strength in lender.held.items():
-                offer = strength * (ANSWERED if step == 1 and clue in lender.asked else share)
-                gain = offer - has.get(clue, 0)
+            has = reached.get(seq + step) or reached.setdefault(seq + step, target.held.copy())
+            for position, strength in source.held.items():
+                offer = strength * (ANSWERED if step == 1 and position in source.asked else share)
+                gain = offer - has.get(position, 0)
                 if gain > 0:
-                    has[clue] = offer
-                borrower.neighbours += weights[clue] * max(gain, ECHO * offer)
+                    has[position] = offer
+                target.neighbours += weights[position] * max(gain, ECHO * offer)

@@ -17,7 +17,7 @@ _FAILURE = "semantic_failure"
 
 
 def has_work(ctx: Context) -> bool:
-    """Whether any memory waits for its vector. A model that failed gets a rest first."""
+    """Return whether any memory waits for its vector. A failed model gets a cooldown first."""
     name = ctx.settings.semantic_model
     if not name:
         return meta.get(ctx.db, _FAILURE) is not None  # Its warning is still to be withdrawn.
@@ -55,7 +55,7 @@ def embed_step(ctx: Context) -> bool:
 
 
 def diagnose(ctx: Context) -> str | None:
-    """Why the model that the settings name cannot be used, if it cannot."""
+    """Return why the model that the settings name cannot be used, if it cannot."""
     name = ctx.settings.semantic_model
     if not name:
         return None
@@ -69,7 +69,7 @@ def diagnose(ctx: Context) -> str | None:
 
 
 def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
-    """The memories nearest in meaning, by `seq`: 1 for the nearest, falling towards 0."""
+    """Return the memories nearest in meaning, by `seq`: 1 for the nearest, falling towards 0."""
     name = ctx.settings.semantic_model
     if not name or vectors.model(ctx.db) != name:
         return {}
@@ -83,9 +83,9 @@ def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
         nearest = model.nearest(query, vectors.scan(ctx.db, within), _NEAREST)
     except Exception:  # `diagnose` tells the user.
         return {}
-    floor = max(MIN_COSINE, nearest[-1][0]) if len(nearest) == _NEAREST else MIN_COSINE
+    least = max(MIN_COSINE, nearest[-1][0]) if len(nearest) == _NEAREST else MIN_COSINE
     return {
-        seq: (cosine - floor) / (nearest[0][0] - floor) for cosine, seq in nearest if cosine > floor
+        seq: (cosine - least) / (nearest[0][0] - least) for cosine, seq in nearest if cosine > least
     }
 
 

@@ -1,4 +1,4 @@
-"""The reads behind the web page: a page of a long list, or a total, without loading the rest."""
+"""The reads behind the web UI: a page of a long list, or a total, without loading the rest."""
 
 import json
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Notes(NamedTuple):
 
 
 def linked(db: Database, memory_id: str, side: Side, limit: int, offset: int = 0) -> list[Memory]:
-    """A memory's sources, or what was distilled from it: the current first, then the newest."""
+    """Return a memory's sources, or what was distilled from it: current first, then newest."""
     near, far = _COLUMNS[side]
     return memory_store.select(
         db,
@@ -39,7 +39,7 @@ def count_linked(db: Database, memory_id: str, side: Side) -> int:
 
 
 def notes_behind(db: Database, memory_ids: Sequence[str], limit: int | None) -> Notes:
-    """What these memories come down to: all beneath them that was not itself distilled.
+    """Count what these memories rest on: all beneath them that was not itself distilled.
 
     The walk ends after `limit` memories, and takes the lowest layer first so as to reach notes.
     """
@@ -63,7 +63,7 @@ def notes_behind(db: Database, memory_ids: Sequence[str], limit: int | None) -> 
 
 
 def dated_between(db: Database, scope: Scope, start: datetime, end: datetime) -> dict[int, int]:
-    """How many current memories of each layer date from this period."""
+    """Return how many current memories of each layer date from this period."""
     condition, parameters = in_scope(scope, "c.project")
     found = db.execute(
         f"""SELECT layer, sum((
@@ -77,7 +77,7 @@ def dated_between(db: Database, scope: Scope, start: datetime, end: datetime) ->
 
 
 def mentioning(db: Database, scope: Scope, name: str, limit: int, offset: int) -> list[Memory]:
-    """The current memories that mention an entity, the last stored first."""
+    """Return the current memories that mention an entity, the last stored first."""
     condition, parameters = in_scope(scope, "+project")  # The plus keeps SQLite on `mentions`.
     return memory_store.select(
         db,
@@ -90,7 +90,7 @@ def mentioning(db: Database, scope: Scope, name: str, limit: int, offset: int) -
 
 
 def entity_types(db: Database) -> list[str]:
-    """The commonest types of entity, commonest first."""
+    """Return the commonest types of entity, commonest first."""
     return db.column(
         "SELECT type FROM entities GROUP BY type ORDER BY count(*) DESC, type LIMIT 12"
     )

@@ -20,12 +20,12 @@ def by_project(db: Database, scope: Scope) -> list[Count]:
 
 
 def current(db: Database, scope: Scope) -> dict[int, int]:
-    """How many current memories each layer holds."""
+    """Return how many current memories each layer holds."""
     return _by_layer(db, scope, "current")
 
 
 def pending(db: Database, scope: Scope) -> dict[int, int]:
-    """How many memories of each layer wait for the next."""
+    """Return how many memories of each layer wait for the next."""
     return _by_layer(db, scope, "pending")
 
 

@@ -7,7 +7,7 @@ from nested_memory.store.connection import Database, in_scope
 
 
 def mention(db: Database, seq: int, entities: Iterable[Entity]) -> None:
-    """The first spelling of a name stays. A type replaces only the default one."""
+    """Record mentions. A name's first spelling stays, and a type replaces only the default."""
     for entity in entities:
         key = entity.name.casefold()
         db.execute(
@@ -28,7 +28,7 @@ def of(db: Database, seq: int) -> list[Entity]:
 def most_mentioned(
     db: Database, scope: Scope, *, kind: str = "", limit: int
 ) -> list[tuple[Entity, int]]:
-    """Entities with the number of current memories that mention each."""
+    """Return entities, each with the number of current memories that mention it."""
     condition, parameters = in_scope(scope)
     found = db.execute(
         f"""SELECT name, type, count(*) AS n

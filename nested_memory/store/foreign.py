@@ -40,7 +40,7 @@ def columns(db: Database, table: str) -> set[str]:
 
 
 def rows_of(db: Database, table: str) -> Iterator[tuple[int, Json]]:
-    """Each row with its number, and with whichever columns this version of the table has."""
+    """Yield each row with its number, and whichever columns this version of the table has."""
     if columns(db, table):
         cursor = db.execute(f"SELECT _rowid_, * FROM {table} ORDER BY 1")
         names = [column[0] for column in cursor.description[1:]]
@@ -50,7 +50,7 @@ def rows_of(db: Database, table: str) -> Iterator[tuple[int, Json]]:
 
 
 def json_list(cell: object) -> list[str]:
-    """The items of a cell that should hold a JSON array. Anything else in it is one item."""
+    """Return the items of a cell that should hold a JSON array. Anything else is one item."""
     try:
         value = json.loads(str(cell or "[]"))
     except (ValueError, RecursionError):

@@ -35,7 +35,7 @@ def record(name: str, error: Exception) -> str:
 
 
 def last_error() -> str | None:
-    """The latest failure of any hook, with its time, unless that was days ago."""
+    """Return the latest failure of any hook, with its time, unless that was days ago."""
     try:
         recent = time.time() - _path().stat().st_mtime < _SHOWN_SECONDS
         return _path().read_text(encoding="utf-8", errors="replace") if recent else None
@@ -44,7 +44,7 @@ def last_error() -> str | None:
 
 
 def _describe(error: Exception) -> str:
-    """An error that we did not foresee may quote the prompt, so only its place is told."""
+    """Describe an error. An unforeseen one may quote the prompt, so give only its place."""
     if isinstance(error, NestedMemoryError | OSError | sqlite3.Error | ImportError):
         return str(error)
     import traceback

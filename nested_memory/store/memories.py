@@ -40,7 +40,7 @@ def delete(db: Database, ids: Collection[str]) -> None:
 
 
 def select(db: Database, clauses: str, parameters: Sequence[object] = ()) -> list[Memory]:
-    """For the store's other modules: the memories `m` that the SQL `clauses` pick."""
+    """Return the memories `m` that the SQL `clauses` pick. It is for store/ alone."""
     return list(stream(db, clauses, parameters))
 
 
@@ -72,15 +72,6 @@ def find(db: Database, prefix: str, scope: Scope = None) -> Memory:
     return matches[0]
 
 
-def pending(db: Database, project: str, layer: int, limit: int) -> list[Memory]:
-    """The oldest memories that wait for the next layer."""
-    return select(
-        db,
-        "WHERE pending AND project = ? AND layer = ? ORDER BY created_at, seq LIMIT ?",
-        (project, layer, limit),
-    )
-
-
 def predecessors(db: Database, memory_id: str) -> list[Memory]:
     return select(db, "WHERE superseded_by = ? ORDER BY created_at, seq", (memory_id,))
 
@@ -94,7 +85,7 @@ def newest(
     tags: Sequence[str] = (),
     before: Position | None = None,
 ) -> list[Memory]:
-    """Current memories, newest first.
+    """Return current memories, newest first.
 
     Each project and layer is read in index order and the runs are merged, so that a page costs
     the same in any size of database.

@@ -8,7 +8,7 @@ _TABLES = ("memories_fts", "memories", "compression_log", "entities")
 
 
 def holds(db: Database) -> bool:
-    """Whether this is the original's database, in any of its versions."""
+    """Return whether this is the original's database, in any of its versions."""
     if db.value("PRAGMA application_id") or db.value("PRAGMA user_version"):
         return False
     with db.snapshot():
@@ -17,7 +17,7 @@ def holds(db: Database) -> bool:
 
 
 def drop(db: Database) -> None:
-    """Their indexes and triggers go with them."""
+    """Drop the original's tables, with their indexes and triggers."""
     scrubbing.overwrite_deletions(db)  # The original did not redact.
     for table in _TABLES:
         db.execute(f"DROP TABLE IF EXISTS {table}")

@@ -8,7 +8,7 @@ from nested_memory.store.connection import Database, in_scope, to_db_time
 
 
 def everything(db: Database, scope: Scope, *, grouped: bool) -> Iterator[Memory]:
-    """In the order of storing, which breaks ties in time, or else by project, status and layer."""
+    """Yield every memory, in the order of storing or else by project, status and layer."""
     condition, parameters = in_scope(scope)
     order = "project, status, layer DESC, created_at, seq" if grouped else "seq"
     return memory_store.stream(db, f"WHERE {condition} ORDER BY {order}", parameters)
@@ -19,7 +19,7 @@ def last_seq(db: Database) -> int:
 
 
 def peers(db: Database, memory: Memory, source_id: str, *, until: int) -> list[Memory]:
-    """What was distilled from the source, up to `until`, with the memory's layer, project and date.
+    """Return what the source gave up to `until` with the memory's layer, project and date.
 
     A distilled memory takes its date from its sources, so two machines give it the same one.
     """

@@ -15,7 +15,7 @@ _UNEMBEDDED = "WHERE seq > (SELECT coalesce(max(seq), 0) FROM search_vectors)"
 
 
 def model(db: Database) -> str | None:
-    """The model that made the vectors. With None, there is no table."""
+    """Return the model that made the vectors. With None, there is no table."""
     return meta.get(db, _MODEL)
 
 
@@ -36,7 +36,7 @@ def unembedded(db: Database, limit: int) -> list[Memory]:
 
 
 def put(db: Database, vectors: Iterable[tuple[int, bytes]]) -> None:
-    """A memory that was forgotten while the model ran gets no vector."""
+    """Store vectors. A memory that was forgotten while the model ran gets none."""
     with db.transaction():
         db.executemany(
             "INSERT OR REPLACE INTO search_vectors SELECT seq, ? FROM memories WHERE seq = ?",
@@ -45,7 +45,7 @@ def put(db: Database, vectors: Iterable[tuple[int, bytes]]) -> None:
 
 
 def scan(db: Database, within: Filter) -> Iterator[tuple[list[int], bytes]]:
-    """Chunks of the memories that pass the filter, each with their vectors end to end."""
+    """Yield chunks of the memories that pass the filter, each with its vectors end to end."""
     condition, parameters = within.sql()
     cursor = db.execute(
         f"""SELECT seq, vector FROM search_vectors CROSS JOIN memories m USING (seq)

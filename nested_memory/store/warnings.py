@@ -15,7 +15,7 @@ def clear(db: Database, key: str) -> None:
 
 
 def about(memory_id: str) -> str:
-    """The key of a warning on one memory."""
+    """Return the key of a warning on one memory."""
     return f"memory:{memory_id}"
 
 
@@ -28,7 +28,7 @@ def clear_about(db: Database, memory_id: str) -> None:
 
 
 def by_key(db: Database, scope: Scope) -> dict[str, str]:
-    """The first few, with those on single memories last."""
+    """Return the first few warnings, with those on single memories last."""
     condition, parameters = in_scope(scope)
     sql = f"""SELECT key, message FROM warnings WHERE {condition}
               ORDER BY key LIKE 'memory:%', key LIMIT {_SHOWN}"""

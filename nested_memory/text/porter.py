@@ -8,7 +8,7 @@ _lock = _thread.allocate_lock()  # Importing `threading` would cost the hook a m
 
 
 def stems(words: str) -> list[str]:
-    """The stem of each of these lower-case ASCII words."""
+    """Return the stem of each of these lower-case ASCII words."""
     with _lock:
         db = _scratch()
         db.execute("SAVEPOINT trial")

@@ -24,6 +24,11 @@ def test_a_text_may_start_with_a_dash(home):
     assert (found["content"], found["source"]) == ("--force is banned", "- a list")
 
 
+def test_a_text_that_starts_with_a_dash_may_follow_a_flag(home):
+    stored = home.json("add", "--global", "- a bullet")
+    assert home.json("show", stored["id"])["content"] == "- a bullet"
+
+
 def test_no_match_is_a_success_that_points_to_other_projects(home, remember):
     remember("The limit is 500", project="blog")
     done = home.run("search", "limit", "--project", "shop")
