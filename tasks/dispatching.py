@@ -20,9 +20,13 @@ if TYPE_CHECKING:
     from .runner import Runner
 
 
-def dispatch(ctx: Context) -> None:
-    """Send a message for each job that can run now and has none."""
-    if not (waiting := ready(ctx)):
+def dispatch(ctx: Context, around: Job | None = None) -> None:
+    """Send a message for each job that can run now and has none.
+
+    With `around`, look only at the jobs in line with that one, whatever the length of the queue.
+    """
+    waiting = _next_in_line(ctx, around) if around else ready(ctx)
+    if not waiting:
         return
     app = bind(ctx.db)
     if _unsent(app, waiting):  # Look before taking the write lock, and again under it.
@@ -53,6 +57,14 @@ def ready(ctx: Context) -> list[Job]:
                 chosen.append(job)
             projects.add(job.project)
     return chosen
+
+
+def _next_in_line(ctx: Context, job: Job) -> list[Job]:
+    line = jobs.unfinished_on(ctx.db, job.kind, job.project)
+    due = [each for each in line if each.due(ctx.now())]
+    if job.project is None or (due and due[0].project is None):
+        return ready(ctx)  # A job on every project is in line with them all.
+    return due[:1]
 
 
 def _unsent(app: Huey, waiting: list[Job]) -> list[Task]:

@@ -35,11 +35,12 @@ def enqueue(
         due_at=now + timedelta(seconds=delay_seconds) if delay_seconds else None,
     )
     with ctx.db.transaction():
-        if duplicate := next((old for old in jobs.unfinished(ctx.db) if _absorbs(old, job)), None):
+        in_line = jobs.unfinished_on(ctx.db, kind, project)
+        if duplicate := next((old for old in in_line if _absorbs(old, job)), None):
             job = _merge(ctx, duplicate, job)
         else:
             jobs.insert(ctx.db, job)
-        dispatch(ctx)
+        dispatch(ctx, around=job)
     return job
 
 
@@ -59,7 +60,7 @@ def enqueue_compress(
 
 
 def enqueue_due(ctx: Context, project: str | None) -> Job | None:
-    """Enqueue what a write to `project` has made due. Returns the lowest layer's job, if any."""
+    """Enqueue what a write to `project` has made due. Return the lowest layer's job, if any."""
     enqueue_embedding(ctx)
     started = [
         job
@@ -74,8 +75,7 @@ def enqueue_embedding(ctx: Context) -> None:
     if ctx.settings.semantic_model:
         from nested_memory.search import semantic
 
-        under_way = any(job.kind == "embed" for job in jobs.unfinished(ctx.db))
-        if not under_way and semantic.has_work(ctx):
+        if not jobs.unfinished_on(ctx.db, "embed", None) and semantic.has_work(ctx):
             enqueue(ctx, "embed", project=None, args={}, automatic=True)
 
 
@@ -91,7 +91,7 @@ def _compress_unless_cooling_down(ctx: Context, project: str, layer: int) -> Job
         here = job.kind == "compress" and job.project in (project, None)
         return here and job.args["layer"] == layer
 
-    if under_way := next(filter(covers, jobs.unfinished(ctx.db)), None):
+    if under_way := next(filter(covers, jobs.unfinished_on(ctx.db, "compress", project)), None):
         return under_way
     now = ctx.now()
     last = next(filter(covers, jobs.finished_between(ctx.db, now - COOLDOWN, now)), None)
@@ -101,11 +101,13 @@ def _compress_unless_cooling_down(ctx: Context, project: str, layer: int) -> Job
 
 
 def _absorbs(old: Job, new: Job) -> bool:
-    if (old.status, old.kind, old.project) != ("queued", new.kind, new.project):
+    """Return whether `old` can do the work of `new`, a job of the same kind."""
+    if old.status != "queued":
         return False
-    # What a person asks of a layer replaces what a threshold asked of it.
-    same_layer = old.kind == "compress" and old.args["layer"] == new.args["layer"]
-    return old.args == new.args or (same_layer and old.automatic)
+    # A request replaces a threshold's job on its layer, which would leave it nothing to report.
+    if old.automatic and old.kind == "compress" and old.args["layer"] == new.args["layer"]:
+        return new.project == old.project or (new.project is None and not new.automatic)
+    return (old.project, old.args) == (new.project, new.args)
 
 
 def _merge(ctx: Context, old: Job, new: Job) -> Job:
@@ -113,5 +115,5 @@ def _merge(ctx: Context, old: Job, new: Job) -> Job:
         return old
     # Asking again means "try now", unless it is the provider who said when.
     due_at = old.due_at if old.wait_reason == "rate_limit" else new.due_at
-    jobs.update(ctx.db, old.id, args=new.args, automatic=False, due_at=due_at)
-    return replace(old, args=new.args, automatic=False, due_at=due_at)
+    jobs.update(ctx.db, old.id, project=new.project, args=new.args, automatic=False, due_at=due_at)
+    return replace(old, project=new.project, args=new.args, automatic=False, due_at=due_at)

@@ -78,8 +78,7 @@ def reconsider_budget(ctx: Context) -> None:
 
 def update_waiting_warning(ctx: Context) -> None:
     """Warn of the oldest job that waits to be retried, or withdraw the warning if none does."""
-    held_up = next((job for job in jobs.unfinished(ctx.db) if job.wait_reason), None)
-    if held_up:
+    if held_up := jobs.first_waiting(ctx.db):
         warnings.put(ctx.db, "job.waiting", f"Job {short_id(held_up.id)} waits. {held_up.hint}")
     else:
         warnings.clear(ctx.db, "job.waiting")

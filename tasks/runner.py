@@ -68,7 +68,7 @@ class Runner:
         if not job.finished and job.due(self.ctx.now()):
             with events.about(self.ctx.db, job.id):
                 self._attempt(job, step)
-        dispatch(self.ctx)
+        dispatch(self.ctx, around=job)
 
     def _attempt(self, job: Job, step: Step) -> None:
         if job.status == "queued":

@@ -1,5 +1,6 @@
 """Run one tool call: check the names of its arguments, call the API, and fit the reply."""
 
+import re
 from collections.abc import Mapping
 
 from nested_memory import validate
@@ -33,6 +34,12 @@ def _arguments(tool: Tool, given: Mapping[str, object]) -> Json:
                 f"{tool.name} has no argument {name[:60]!r}. It takes: {', '.join(tool.arguments)}."
             )
     arguments = {name: value for name, value in given.items() if value is not None}
+    for name, value in arguments.items():
+        if isinstance(value, str) and _runs_past_its_end(tool, name, value):
+            raise InvalidInput(
+                f"{name} runs on into the tool call's own markup, so nothing was done. Call again "
+                "with each argument separate. Put markup that is meant as text in backticks."
+            )
     for name in tool.required:
         if name not in arguments:
             raise InvalidInput(f"{tool.name} needs the argument {name}.")
@@ -41,3 +48,12 @@ def _arguments(tool: Tool, given: Mapping[str, object]) -> Json:
         if validate.layer(arguments.setdefault("layer", layer)) != layer:
             raise InvalidInput("layer and from_layer disagree. Give one of them.")
     return arguments
+
+
+def _runs_past_its_end(tool: Tool, name: str, value: str) -> bool:
+    """Return whether a model closed this argument wrongly, and wrote the next ones inside it."""
+    others = "|".join(tool.arguments)
+    closing = rf"</(?:{name}|(?:\w+:)?parameter)>\s*"
+    following = rf"""<(?:\w+:)?parameter name=["'](?:{others})["']>|</(?:\w+:)?invoke>"""
+    prose = "".join(value.split("`")[::2])
+    return bool(re.search(f"{closing}(?:{following})", prose))

@@ -82,6 +82,22 @@ def unfinished(db: Database) -> list[Job]:
     return _select(db, "WHERE finished_at IS NULL ORDER BY seq")
 
 
+def unfinished_on(db: Database, kind: Kind, project: str | None) -> list[Job]:
+    """Return the unfinished jobs of a kind that share memories with `project`, oldest first."""
+    return _select(
+        db,
+        """WHERE finished_at IS NULL AND kind = ?
+               AND (project = ? OR project IS NULL OR ? IS NULL) ORDER BY seq""",
+        (kind, project, project),
+    )
+
+
+def first_waiting(db: Database) -> Job | None:
+    """Return the oldest job that waits to be retried."""
+    clauses = "WHERE finished_at IS NULL AND obstacle IS NOT NULL ORDER BY seq LIMIT 1"
+    return next(iter(_select(db, clauses)), None)
+
+
 def any_unfinished(db: Database) -> bool:
     return bool(db.value("SELECT 1 FROM jobs WHERE finished_at IS NULL"))
 

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -56,6 +56,8 @@ def _endpoint(memory: NestedMemory, view: View) -> Callable[[Request], Awaitable
                     memory, visit.path, {**_form(await request.body()), **visit.given}
                 )
             return await run_in_threadpool(view, visit)
+        except ClientDisconnect:
+            return Response(status_code=408)
         except (NestedMemoryError, OSError) as error:
             return _problem(visit, error)
 

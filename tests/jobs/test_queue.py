@@ -146,6 +146,38 @@ def test_a_request_replaces_the_thresholds_job(ctx, notes):
     assert jobs.get(ctx.db, asked.id).args == {"layer": 1, "auto_l4": False}
 
 
+def test_a_request_for_every_project_reports_the_work_of_waiting_threshold_jobs(ctx, runner, notes):
+    for project in ("", "shop"):
+        notes(50, project=project)
+        assert tasks.enqueue_due(ctx, project)
+    asked = compress(ctx, project=None)
+    runner.drain()
+    assert jobs.get(ctx.db, asked.id).result["compressed"] == 100
+    assert not jobs.any_unfinished(ctx.db)
+
+
+def test_a_job_on_every_project_waits_for_earlier_ones_and_holds_up_later_ones(ctx, runner):
+    asked = [compress(ctx, 2, project=name) for name in ("a", "b", None, "c")]
+    assert [message["id"] for message in messages(ctx)] == [job.id for job in asked[:2]]
+    runner.drain()
+    started = "SELECT job_id FROM job_events WHERE event LIKE '%job.started%' ORDER BY seq"
+    assert ctx.db.column(started) == [job.id for job in asked]
+
+
+def test_a_job_reads_no_more_of_the_ledger_when_many_projects_are_queued(ctx, runner, monkeypatch):
+    read, decode = [], jobs._decode
+    monkeypatch.setattr(jobs, "_decode", lambda row: read.append(row) or decode(row))
+
+    def rows_per_job(projects):
+        read.clear()
+        for number in range(projects):
+            compress(ctx, project=f"p{number}")
+        runner.drain()
+        return len(read) / projects
+
+    assert rows_per_job(30) == rows_per_job(3)
+
+
 def test_with_no_model_a_full_l2_does_not_start_a_job_on_every_write(ctx, runner, notes):
     notes(100, layer=2)
     assert tasks.enqueue_due(ctx, "")

@@ -37,6 +37,21 @@ def test_a_wrong_call_says_what_is_right(call, tool, arguments, message):
         call(tool, **arguments)
 
 
+@pytest.mark.parametrize(
+    "tail",
+    [
+        '</content><parameter name="layer">2',
+        '</parameter>\n<parameter name="tags">["a"]</parameter>',
+        "</content>\n</invoke>",
+    ],
+)
+def test_content_that_swallowed_the_next_arguments_is_refused_unless_quoted(call, tail):
+    with pytest.raises(InvalidInput, match="content runs on into"):
+        call("memory_add", content=f"We chose SQLite.{tail}")
+    assert call("memory_list")["results"] == []
+    assert call("memory_add", content=f"A model may send `{tail}` by mistake.")["id"]
+
+
 def test_from_layer_is_another_name_for_layer(call):
     job = call("memory_compress", from_layer="L2")["job_id"]
     assert call("memory_compress", layer=2)["job_id"] == job
