@@ -26,6 +26,15 @@ def read_history(ctx: Context, checkout: Checkout, *, again: bool = False) -> hi
     return report
 
 
+def limits(checkout: Checkout, report: history.Report) -> list[str]:
+    """Return what kept a reading from reaching the first commit."""
+    if report.read == history.MAX_COMMITS:
+        return [f"Only the newest {history.MAX_COMMITS:,} commits are read."]
+    if (checkout.common / "shallow").exists():
+        return ["This clone is shallow. For older commits, run 'git fetch --unshallow' first."]
+    return [] if report.read else ["This branch has no commits yet."]
+
+
 def check(ctx: Context, checkout: Checkout) -> None:
     """Anchor the new memories and check them. If HEAD has moved, check all the others too."""
     db = ctx.db

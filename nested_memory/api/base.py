@@ -12,7 +12,7 @@ from nested_memory.config import load_settings
 from nested_memory.connect.opening import enter_project
 from nested_memory.connect.pool import Pool
 from nested_memory.context import Context
-from nested_memory.model import Memory, Origin
+from nested_memory.model import GLOBAL, Memory, Origin
 from nested_memory.project import named
 from nested_memory.store import memories as memory_store
 
@@ -59,10 +59,11 @@ class Client:
         The project is detected on each call, since a repository may gain a remote meanwhile.
         """
         with self._pool.borrow() as ctx:
-            if self._project:
-                yield replace(ctx, project=named(self._project))
-            else:
-                yield enter_project(ctx)
+            here = enter_project(ctx)
+            project = named(self._project) if self._project else here.project
+            # The working folder's code says nothing about another project's memories.
+            checkout = here.checkout if project in (here.project, GLOBAL) else None
+            yield replace(here, project=project, checkout=checkout)
 
     def _find(self, ctx: Context, id: object) -> Memory:
         return memory_store.find(ctx.db, validate.name(id, "id"), ctx.scope(self._project))

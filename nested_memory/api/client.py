@@ -1,6 +1,7 @@
 """The public client. Each group of operations has a module of its own in this folder."""
 
 from nested_memory.api.bulk import BulkOperations
+from nested_memory.api.history import HistoryOperations
 from nested_memory.api.jobs import JobOperations
 from nested_memory.api.reading import ReadOperations
 from nested_memory.api.stats import StatsOperations
@@ -11,6 +12,7 @@ class NestedMemory(
     WriteOperations,
     ReadOperations,
     BulkOperations,
+    HistoryOperations,
     JobOperations,
     StatsOperations,
 ):

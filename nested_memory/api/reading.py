@@ -3,6 +3,7 @@
 from datetime import date
 
 from nested_memory import validate
+from nested_memory.anchors import given
 from nested_memory.api import replies
 from nested_memory.api.base import Client, Layer, Names
 from nested_memory.api.types import EntitiesReply, GetReply, ListReply, SearchReply
@@ -26,8 +27,12 @@ class ReadOperations(Client):
         history: bool = False,
         limit: int = 10,
         explain: bool = False,
+        files: Names = (),
     ) -> SearchReply:
-        """Return the memories that answer a plain question, best first."""
+        """Return the memories that answer a plain question, best first.
+
+        `files` keeps to those tied to one of these files or folders. `query` may then be blank.
+        """
         with self.context() as ctx:
             wanted = Query(
                 text=validate.text(query, "query", validate.MAX_QUERY),
@@ -41,10 +46,11 @@ class ReadOperations(Client):
                 until=validate.optional(validate.parse_end_datetime, until, "until"),
                 history=validate.boolean(history, "history"),
                 limit=validate.limit(limit),
+                files=given.paths(files, ctx.checkout),
             )
             if wanted.since and wanted.until and wanted.since > wanted.until:
                 raise InvalidInput("since is later than until, so nothing could match.")
-            return replies.found(search(ctx, wanted), explain=explain)
+            return replies.found(ctx, search(ctx, wanted), explain=explain)
 
     def list(
         self,
@@ -65,12 +71,12 @@ class ReadOperations(Client):
                 tags=validate.tags(tags),
                 before=validate.optional(replies.read_cursor, cursor, "cursor"),
             )
-        return replies.page(memories_and_one_more, limit)
+            return replies.page(ctx, memories_and_one_more, limit)
 
     def get(self, id: str) -> GetReply:
         """Return a memory, with its sources, what was derived from it, and its history."""
         with self.context() as ctx, ctx.db.snapshot():
-            return replies.detail(ctx.db, self._find(ctx, id))
+            return replies.detail(ctx, self._find(ctx, id))
 
     def entities(self, *, type: str | None = None, limit: int = 100) -> EntitiesReply:
         """List the people, tools and other things that memories name, most mentioned first."""

@@ -1,10 +1,11 @@
 """Build the API's replies about memories."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from typing import cast
 
 from nested_memory import validate
+from nested_memory.anchors import standing
 from nested_memory.api.types import (
     AddReply,
     EntityJson,
@@ -23,7 +24,7 @@ from nested_memory.project import GLOBAL_NAME
 from nested_memory.search import Hit, Results
 from nested_memory.store import entities, lineage
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database, to_db_time
+from nested_memory.store.connection import to_db_time
 from nested_memory.transfer import backups
 
 _SIMILAR_CHARACTERS = 300
@@ -38,38 +39,40 @@ def entity(named: Entity) -> EntityJson:
     return {"name": named.name, "type": named.type}
 
 
-def added(written: Written, similar: list[Memory]) -> AddReply:
+def added(ctx: Context, written: Written, similar: list[Memory]) -> AddReply:
     memory = written.memory
     reply = AddReply(id=memory.id, layer=memory.layer, project=memory.project or None)
     if written.redacted:
         reply["redacted"] = list(written.redacted)
     if similar:
-        reply["similar"] = [shortened(public(each), _SIMILAR_CHARACTERS) for each in similar]
+        reply["similar"] = [shortened(each, _SIMILAR_CHARACTERS) for each in _all(ctx, similar)]
     return reply
 
 
-def updated(written: Written) -> UpdateReply:
-    reply = cast(UpdateReply, public(written.memory))
+def updated(ctx: Context, written: Written) -> UpdateReply:
+    reply = cast(UpdateReply, _all(ctx, [written.memory])[0])
     if written.redacted:
         reply["redacted"] = list(written.redacted)
     return reply
 
 
-def found(results: Results, *, explain: bool) -> SearchReply:
-    reply: SearchReply = {"results": [_result(hit, explain=explain) for hit in results.hits]}
+def found(ctx: Context, results: Results, *, explain: bool) -> SearchReply:
+    reply: SearchReply = {"results": _all(ctx, [hit.memory for hit in results.hits])}
+    if explain:
+        reply["results"] = list(map(_explained, reply["results"], results.hits))
     if results.elsewhere:
         reply["other_projects"] = [name or GLOBAL_NAME for name in results.elsewhere]
         reply["hint"] = "Nothing matches in this project, but another has a match. Try project all."
     return reply
 
 
-def page(memories: list[Memory], limit: int) -> ListReply:
+def page(ctx: Context, memories: list[Memory], limit: int) -> ListReply:
     """Return the first `limit` of `memories`, with a cursor if there are more."""
     cursor = None
     if len(memories) > limit:
         created_at, seq = memory_store.position(memories[limit - 1])
         cursor = f"{to_db_time(created_at)}~{seq}"
-    return {"results": _all(memories[:limit]), "next_cursor": cursor}
+    return {"results": _all(ctx, memories[:limit]), "next_cursor": cursor}
 
 
 def read_cursor(value: object, field: str) -> memory_store.Position:
@@ -80,11 +83,12 @@ def read_cursor(value: object, field: str) -> memory_store.Position:
         raise validate.error(field, "the next_cursor of an earlier page", value) from None
 
 
-def detail(db: Database, memory: Memory) -> GetReply:
-    reply = cast(GetReply, public(memory))
-    reply["sources"] = _all(lineage.sources(db, memory.id))
-    reply["derived"] = _all(lineage.derived(db, memory.id))
-    reply["history"] = _all(lineage.versions(db, memory))
+def detail(ctx: Context, memory: Memory) -> GetReply:
+    db = ctx.db
+    reply = cast(GetReply, _all(ctx, [memory])[0])
+    reply["sources"] = _all(ctx, lineage.sources(db, memory.id))
+    reply["derived"] = _all(ctx, lineage.derived(db, memory.id))
+    reply["history"] = _all(ctx, lineage.versions(db, memory))
     if memory.digested_at:
         reply["digested_at"] = iso(memory.digested_at)
     if mentioned := entities.of(db, memory.seq):
@@ -116,13 +120,11 @@ def shortened(memory: MemoryJson, characters: int) -> MemoryJson:
     return {**memory, "content": memory["content"][:characters] + "…", "truncated": True}
 
 
-def _all(memories: Iterable[Memory]) -> list[MemoryJson]:
-    return [public(each) for each in memories]
+def _all(ctx: Context, memories: Sequence[Memory]) -> list[MemoryJson]:
+    """Return the memories as they stand in the context's checkout."""
+    return [public(each) for each in standing.in_checkout(ctx.db, memories, ctx.checkout)]
 
 
-def _result(hit: Hit, *, explain: bool) -> MemoryJson:
-    result = public(hit.memory)
-    if explain:
-        result["score"] = round(hit.score, 3)
-        result["explain"] = {name: round(share, 3) for name, share in hit.reasons.items()}
-    return result
+def _explained(result: MemoryJson, hit: Hit) -> MemoryJson:
+    shares = {name: round(share, 3) for name, share in hit.reasons.items()}
+    return {**result, "score": round(hit.score, 3), "explain": shares}

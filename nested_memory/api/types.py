@@ -157,3 +157,15 @@ class CountedEntity(EntityJson):
 
 class EntitiesReply(TypedDict):
     entities: list[CountedEntity]
+
+
+class ImportGitReply(TypedDict):
+    format: str
+    project: str
+    commits: int
+    """How many were read. Those that give no reason are not kept."""
+    imported: int
+    duplicates: int
+    reverted: int
+    notes: list[str]
+    """Why older commits were out of reach, if any were."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from nested_memory import tasks, validate, workers
+from nested_memory.anchors import given
 from nested_memory.api import replies
 from nested_memory.api.base import Client, Layer, Names
 from nested_memory.api.types import AddReply, ForgetReply, UpdateReply, WriteReply
@@ -25,6 +26,7 @@ class WriteOperations(Client):
         source: str | None = None,
         replaces: Names = (),
         entities: Sequence[str | Mapping[str, str]] = (),
+        files: Names = (),
     ) -> AddReply:
         """Store a memory, in place of those whose ids are in `replaces`."""
         with self.context() as ctx:
@@ -37,6 +39,8 @@ class WriteOperations(Client):
                 importance=validate.importance(importance),
                 source=validate.name(source, "source"),
                 origin=self._origin,
+                branch=ctx.checkout.branch if ctx.checkout and ctx.project else "",
+                files=given.paths(files, ctx.checkout),
             )
             written = writing.add(
                 ctx,
@@ -45,7 +49,7 @@ class WriteOperations(Client):
                 mentions=validate.entities(entities),
             )
             similar = outdated_by(ctx, written.memory)
-            return {**replies.added(written, similar), **_start_due_work(ctx, written.memory)}
+            return {**replies.added(ctx, written, similar), **_start_due_work(ctx, written.memory)}
 
     def update(
         self,
@@ -57,18 +61,18 @@ class WriteOperations(Client):
         pinned: bool | None = None,
     ) -> UpdateReply:
         """Change a memory, and return the one now current. New content supersedes the old."""
-        given = {
+        fields = {
             "tags": None if tags is None else validate.tags(tags),
             "importance": validate.optional(validate.importance, importance, "importance"),
             "pinned": validate.optional(validate.boolean, pinned, "pinned"),
         }
-        changes = {name: value for name, value in given.items() if value is not None}
+        changes = {name: value for name, value in fields.items() if value is not None}
         if content is None and not changes:
             raise InvalidInput("Nothing to change. Give content, tags, importance or pinned.")
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
             written = writing.update(ctx, self._find(ctx, id).id, text, self._origin, **changes)
-            return {**replies.updated(written), **_start_due_work(ctx, written.memory)}
+            return {**replies.updated(ctx, written), **_start_due_work(ctx, written.memory)}
 
     def forget(self, id: str) -> ForgetReply:
         """Delete a memory and all that was distilled from it."""

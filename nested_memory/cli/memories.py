@@ -32,6 +32,9 @@ def add(
     replaces: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="A memory that this one outdates.")
     ] = None,
+    files: Annotated[
+        list[str] | None, typer.Option("--file", metavar="PATH", help="A file that it is about.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Remember something."""
@@ -45,18 +48,25 @@ def add(
             importance=importance,
             source=source,
             replaces=joined(replaces),
+            files=files or (),
         )
     output.reply(reply, views.added, as_json)
 
 
 @commands.command()
 def search(
-    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="A question, or keywords.")],
+    query: Annotated[
+        list[str] | None, typer.Argument(metavar="QUERY", help="A question, or keywords.")
+    ] = None,
     layer: Layer = None,
     tags: Tags = None,
     min_importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     since: Annotated[str | None, typer.Option(metavar="DATE", help="From this day on.")] = None,
     until: Annotated[str | None, typer.Option(metavar="DATE", help="Up to this day.")] = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--file", metavar="PATH", help="Only about this file or folder."),
+    ] = None,
     project: Project = None,
     limit: Limit = 10,
     history: Annotated[bool, typer.Option("--history", help="Include superseded ones.")] = False,
@@ -64,9 +74,11 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find memories, best first."""
+    if not (query or files):
+        raise typer.BadParameter("Give a question, keywords or --file.", param_hint="QUERY")
     with open_memory(project) as memory:
         reply = memory.search(
-            " ".join(query),
+            " ".join(query or ()),
             layer=layer,
             tags=joined(tags),
             min_importance=min_importance,
@@ -75,6 +87,7 @@ def search(
             history=history,
             limit=limit,
             explain=explain,
+            files=files or (),
         )
     output.reply(reply, views.found, as_json)
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nested_memory.cli import output
+from nested_memory.cli import output, views
+from nested_memory.cli.access import open_memory
 from nested_memory.config import load_settings
 from nested_memory.errors import InvalidInput
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
@@ -29,8 +30,12 @@ class Format(StrEnum):
 @commands.command("import")
 def import_(
     file: Annotated[
-        str, typer.Argument(help="A file, a folder of Markdown, or - for stdin.", metavar="FILE")
-    ],
+        str | None,
+        typer.Argument(help="A file, a folder of Markdown, or - for stdin.", metavar="FILE"),
+    ] = None,
+    git: Annotated[
+        bool, typer.Option("--git", help="Read this repository's commit messages instead.")
+    ] = False,
     no_distill: Annotated[
         bool, typer.Option("--no-distill", help="Make the rows searchable; give none to a model.")
     ] = False,
@@ -55,6 +60,16 @@ def import_(
 
     if everywhere and project:
         raise InvalidInput("--global and --project contradict each other. Give one.")
+    if git:
+        if file is not None or dry_run or encoding:
+            raise InvalidInput(
+                "--git reads this repository. It takes no FILE, --dry-run or --encoding."
+            )
+        with open_memory(GLOBAL_NAME if everywhere else project) as memory:
+            output.reply(memory.import_git(), views.imported_commits, as_json)
+        return
+    if file is None:
+        raise typer.BadParameter("Give a file, a folder or --git.", param_hint="FILE")
     if not file.strip():
         raise InvalidInput("FILE is blank. It takes the path of a file or a folder.")
     settings = load_settings(project=GLOBAL_NAME if everywhere else project)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from nested_memory.cli import output
 from nested_memory.model import LAYER_NAMES, short_id
-from nested_memory.text.display import one_line
+from nested_memory.text.display import counted, one_line
 
 if TYPE_CHECKING:
     from rich.tree import Tree
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _ROW_CHARACTERS = 400
 _LINE_CHARACTERS = 160
 _BRANCHES = 25
+_FILES = 2
 
 _Link = Literal["sources", "derived"]
 _LINKS: dict[_Link, str] = {"sources": "Distilled from", "derived": "Distilled into"}
@@ -75,6 +76,16 @@ def detail(memory: types.GetReply, get: Callable[[str], types.GetReply]) -> None
         output.say("\nHistory")
         for version in memory["history"]:
             output.say(f"  {line(version)}")
+
+
+def imported_commits(reply: types.ImportGitReply) -> None:
+    counts = {"already here": reply["duplicates"], "reverted": reply["reverted"]}
+    rest = "".join(f", {n:,} {what}" for what, n in counts.items() if n)
+    kept = counted(reply["imported"], "memory", "memories")
+    read = counted(reply["commits"], "commit", "commits")
+    output.say(f"Imported {kept} from {read}{rest}. Only commits that give a reason are kept.")
+    for note in reply["notes"]:
+        output.note(note)
 
 
 def stats(reply: types.StatsReply) -> None:
@@ -140,6 +151,10 @@ def _marked(memory: types.MemoryJson, characters: int) -> str:
     marks = [mark for mark in ("pinned", "stale") if memory.get(mark)]
     if memory["status"] != "current":
         marks.append(memory["status"])
+    if "outdated" in memory:
+        marks.append(f"outdated: {one_line(memory['outdated'], _LINE_CHARACTERS)}")
+    if "branch" in memory:
+        marks.append(f"on branch {memory['branch']}")
     return "".join(f"({mark}) " for mark in marks) + one_line(memory["content"], characters)
 
 
@@ -149,6 +164,9 @@ def line(memory: types.MemoryJson) -> str:
 
 def _summary(memory: types.MemoryJson, *, with_project: bool) -> str:
     text = _marked(memory, _ROW_CHARACTERS) + "".join(f" #{tag}" for tag in memory.get("tags", ()))
+    if files := memory.get("files"):
+        more = f" and {len(files) - _FILES} more" if len(files) > _FILES else ""
+        text += f" [{one_line(', '.join(files[:_FILES]), _LINE_CHARACTERS)}{more}]"
     if with_project:
         text += f" ({memory.get('project', 'global')})"
     if "explain" in memory:

@@ -75,6 +75,7 @@ _TOOLS = (
             "source": _of("string", "Where it came from"),
             "project": _of("string", "Default: this project. `global` if true everywhere"),
             "replaces": _of("array", "Ids of the memories that this outdates", items=_TEXT),
+            "files": _of("array", "Paths that it is about", items=_TEXT),
             "entities": _of(
                 "array", items=_of("object", properties={"name": _TEXT, "type": _TEXT})
             ),
@@ -94,6 +95,7 @@ _TOOLS = (
             "since": _of("string", "ISO date"),
             "until": _of("string", "ISO date"),
             "project": _PROJECT,
+            "files": _of("array", "Only memories about these paths", items=_TEXT),
             "history": _of("boolean", "Include superseded memories"),
             "limit": _LIMIT,
         },

@@ -64,6 +64,7 @@ def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Ent
         project=memory.project and redactor.text(memory.project),
         tags=redactor.labels(memory.tags),
         cues=redactor.labels(memory.cues),
+        files=redactor.labels(memory.files),
     )
     if not memory.content.strip():
         raise InvalidInput("content lies wholly inside <private>, so nothing was stored.")
@@ -142,6 +143,7 @@ def update(
             importance=old.importance,
             source=old.source,
             origin=origin,
+            branch=old.branch,
             files=old.files,
             pinned=old.pinned,
         )

@@ -20,6 +20,8 @@ class Query:
     history: bool = False
     """Show superseded memories too, and notes beside the facts made from them."""
     limit: int = 10
+    files: Sequence[str] = ()
+    """Only memories tied to one of these paths. With no text, the newest of them."""
 
 
 class Hit(NamedTuple):

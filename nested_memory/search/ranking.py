@@ -8,7 +8,7 @@ from nested_memory.search import candidates, periods, query_terms, scoring, sema
 from nested_memory.search.boosts import Boosts
 from nested_memory.search.query import Hit, Query, Results
 from nested_memory.search.scoring import Evidence
-from nested_memory.store import index, lineage
+from nested_memory.store import index, lineage, ties
 from nested_memory.store import memories as memory_store
 from nested_memory.store.index import Filter, Postings
 from nested_memory.text import english
@@ -27,6 +27,7 @@ _NOTABLE = 0.04  # About what importance and layer will add once the memory is r
 _LONGEST_CJK_WORD = 4
 _WIDENINGS = (1, 5, 25)
 _SPARE_FINALISTS = 5
+_MOST_TIED = 2_000  # A search by file looks at this many of its memories, the newest.
 
 
 def search(ctx: Context, query: Query) -> Results:
@@ -56,6 +57,8 @@ class _Search:
 
     def hits(self) -> list[Hit]:
         """Look further down the candidates while history, or notes of one fact, crowd the top."""
+        if self.query.files:
+            return self._tied_hits()
         limit = self.query.limit
         postings = Postings(self.db, self.within)
         for widening in _WIDENINGS:
@@ -71,6 +74,19 @@ class _Search:
             if len(hits) >= limit or len(best) < finalists:
                 break
         return hits[:limit]
+
+    def _tied_hits(self) -> list[Hit]:
+        """Score the memories that are tied to the query's files, which need no candidates."""
+        seqs = ties.under(self.db, self.within.scope, self.query.files, _MOST_TIED)
+        tied = list(filter(self.within.admits, index.memories(self.db, seqs).values()))
+        if not self.query.text.strip():
+            hits = [Hit(each, 0, {}) for each in tied if each.current or self.query.history]
+            return sorted(hits, key=_order)[: self.query.limit]
+        evidence = scoring.score(self.db, self.terms, set(seqs))
+        self._add_meaning(evidence)
+        matching = [each for each in tied if evidence[each.seq].score()]
+        hits = self._shown((self._hit(each, evidence[each.seq]) for each in matching), evidence)
+        return hits[: self.query.limit]
 
     def _add_meaning(self, evidence: Mapping[int, Evidence]) -> None:
         if self.closeness:

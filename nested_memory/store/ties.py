@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nested_memory.model import Memory, Scope
 from nested_memory.store import memories
-from nested_memory.store.connection import Database, placeholders, to_db_time
+from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
 MAX_COUNT = 200
 """Counting stops here, so that a file that everyone touches costs no more than another."""
@@ -74,3 +74,13 @@ def _newest(db: Database, project: str, path: str, named: bool) -> list[tuple[st
         (path, project, named, MAX_COUNT),
     )
     return [(row[0], row[1]) for row in rows]
+
+
+def under(db: Database, scope: Scope, paths: Iterable[str], limit: int) -> list[int]:
+    """Return the newest memories tied to any of the paths, or to a file in such a folder."""
+    scoped, projects = in_scope(scope, "+project")
+    sql = f"""SELECT created_at, seq FROM ties
+              WHERE path BETWEEN ?1 AND ?1 || '0' AND substr(path, length(?1) + 1, 1) IN ('', '/')
+                  AND {scoped} ORDER BY created_at DESC LIMIT ?"""
+    rows = {tuple(row) for path in paths for row in db.execute(sql, (path, *projects, limit))}
+    return [seq for _, seq in sorted(rows, reverse=True)[:limit]]
