@@ -25,7 +25,7 @@ def dispatch(ctx: Context, around: Job | None = None) -> None:
 
     With `around`, look only at the jobs in line with that one, whatever the length of the queue.
     """
-    waiting = _next_in_line(ctx, around) if around else ready(ctx)
+    waiting = next_in_line(ctx, around) if around else ready(ctx)
     if not waiting:
         return
     app = bind(ctx.db)
@@ -59,7 +59,8 @@ def ready(ctx: Context) -> list[Job]:
     return chosen
 
 
-def _next_in_line(ctx: Context, job: Job) -> list[Job]:
+def next_in_line(ctx: Context, job: Job) -> list[Job]:
+    """Return the jobs that can run now among those of this one's kind and memories."""
     line = jobs.unfinished_on(ctx.db, job.kind, job.project)
     due = [each for each in line if each.due(ctx.now())]
     if job.project is None or (due and due[0].project is None):

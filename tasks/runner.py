@@ -17,7 +17,7 @@ from nested_memory.model import GLOBAL
 from nested_memory.store import connection, jobs, warnings
 
 from . import app, events, periodic, retry  # noqa: F401 (periodic registers its tasks)
-from .dispatching import dispatch
+from .dispatching import dispatch, next_in_line
 from .kinds import KINDS, Step
 
 _TOP_OF_THE_HOUR = datetime(2024, 1, 1)
@@ -60,12 +60,12 @@ class Runner:
             task.execute()
 
     def run_step(self, job_id: str, step: Step) -> None:
-        """Run one step of the job if it is due, and send the message for whatever is next."""
+        """Run one step of the job if it is its turn, and send the message for whatever is next."""
         try:
             job = jobs.get(self.ctx.db, job_id)
         except NotFound:
             return
-        if not job.finished and job.due(self.ctx.now()):
+        if job.id in (each.id for each in next_in_line(self.ctx, job)):
             with events.about(self.ctx.db, job.id):
                 self._attempt(job, step)
         dispatch(self.ctx, around=job)
