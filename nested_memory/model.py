@@ -78,7 +78,7 @@ class Memory:
     superseded_by: str | None = None
     pinned: bool = False
     stale: bool = False
-    """Derived from something since superseded: out of the briefing until it is rebuilt."""
+    """Holds a value that was corrected or forgotten, so it is not told."""
     reconciled: bool = True
     """False for a fact written straight to L2 that no model has compared with the others yet."""
     digested_at: datetime | None = None

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from nested_memory.distill.batch import Batch
-from nested_memory.memories import superseding
-from nested_memory.model import TOP_LAYER, Memory, short_id
-from nested_memory.store import backlog, lineage, warnings
+from nested_memory.distill.verification import IMPORTANT
+from nested_memory.memories import notices, staleness, superseding
+from nested_memory.model import GLOBAL, TOP_LAYER, Memory
+from nested_memory.store import lineage, repeats, warnings
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text import terms as text
@@ -21,31 +23,36 @@ class Claim(NamedTuple):
     replaces: Sequence[Memory]
 
 
-def settle(db: Database, batch: Batch, claims: Sequence[Claim]) -> Counter[str]:
-    """Call it once all of the batch's memories and evidence are stored."""
+def settle(
+    db: Database, batch: Batch, claims: Sequence[Claim], now: datetime | None = None
+) -> Counter[str]:
+    """Resolve the batch's conflicts, once all of its memories and evidence are stored."""
     counts: Counter[str] = Counter()
-    for memory, replaces in sorted(claims, key=lambda claim: lineage.as_of(db, claim.memory)):
+    for memory, replaces in sorted(claims, key=lambda claim: lineage.as_of(db, claim.memory, now)):
         for named in replaces:
-            counts.update(_contest(db, memory, other) for other in _conflicting(db, memory, named))
+            for other in _conflicting(db, memory, named):
+                counts.update(_resolve(db, memory, other, now))
+            if named.layer == 1 < memory.layer:
+                _outdate_note(db, named, memory, now)
     if batch.to_layer == TOP_LAYER and claims:
-        counts["superseded"] += _trim_profile(db, claims[-1].memory.project)
-    del counts["settled"]
+        counts["superseded"] += _trim_profile(db, claims[-1].memory.project, now)
     return counts
 
 
 def retire_rebuilt(db: Database, project: str) -> None:
-    """A stale memory becomes history once its remaining sources have been distilled again."""
-    for each in backlog.stale(db, project):
+    """Make history of each stale memory whose remaining sources have been distilled again."""
+    for each in staleness.awaiting_rebuild(db, project):
         memory = memory_store.find(db, each.id)
         sources = lineage.sources(db, memory.id)
-        if memory.current and not any(s.pending or (s.stale and s.current) for s in sources):
+        waiting = any(s.pending or staleness.awaits_rebuild(db, s) for s in sources)
+        if memory.current and not waiting:
             superseding.retire(db, memory, _successor(db, memory, sources))
 
 
 def _conflicting(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
-    """The memories that are meant when a reply says that `memory` replaces `named`.
+    """Yield the memories that are meant when a reply says that `memory` replaces `named`.
 
-    This is lazy, since each contest bears on who is left for the next.
+    This is lazy, since each conflict that is resolved bears on what is left for the next.
     """
     if named.layer == memory.layer:
         yield named
@@ -60,40 +67,45 @@ def _conflicting(db: Database, memory: Memory, named: Memory) -> Iterator[Memory
             yield named
 
 
-def _contest(db: Database, memory: Memory, other: Memory) -> str:
-    """The older of the two becomes history, unless it is pinned. Returns what to count."""
-    newer = lineage.as_of(db, memory) >= lineage.as_of(db, other)
+def _resolve(db: Database, memory: Memory, other: Memory, now: datetime | None) -> list[str]:
+    """Make history of the older of the two, unless it is pinned. Return what to count."""
+    newer = lineage.as_of(db, memory, now) >= lineage.as_of(db, other, now)
     winner, loser = (memory, other) if newer else (other, memory)
     winner, loser = lineage.latest(db, winner.id), memory_store.find(db, loser.id)
     if not loser.current or winner.id == loser.id:
-        return "settled"
+        return []
     if loser.pinned:
-        _warn(db, loser, winner)
-        return "pin_conflicts"
+        notices.pin_conflicts(db, loser, winner)
+        return ["pin_conflicts"]
+    disputed = warnings.pin_conflicts(db, loser.id)
     superseding.supersede(db, loser, winner)
-    for note in lineage.sources(db, loser.id):
-        if note.layer == 1 and note.pinned and note.current and _restates(loser, note, winner):
-            _warn(db, note, winner)  # It outlives its fact, at the top of the briefing.
-    return "superseded"
+    for pinned_id, _ in disputed:  # A third value does not make the pinned one right.
+        if pinned_id != winner.id:
+            notices.pin_conflicts(db, memory_store.find(db, pinned_id), winner)
+    overridden = loser.project == GLOBAL != winner.project
+    if loser.layer == 2 and loser.importance >= IMPORTANT and not overridden:
+        notices.retired(db, loser, winner)
+    return ["superseded"]
 
 
-def _warn(db: Database, pinned: Memory, newer: Memory) -> None:
-    message = (
-        f"The pinned memory {short_id(pinned.id)} conflicts with the newer "
-        f"{short_id(newer.id)}. Compare them with 'nmem show', then edit or forget one."
-    )
-    warnings.put(db, warnings.about(pinned.id), message, pinned.project)
+def _outdate_note(db: Database, note: Memory, fact: Memory, now: datetime | None) -> None:
+    """Mark a note that is outdated in part, and stays current for the sake of its other facts."""
+    older = lineage.as_of(db, note, now) < lineage.as_of(db, fact, now)
+    reported = warnings.exists(db, "conflict", note.id)
+    if older and not reported and note.id not in lineage.source_ids(db, fact.id):
+        repeats.add(db, [note.id], None, lineage.latest(db, fact.id))
+        staleness.refresh(db, [note.id])
 
 
 def _restates(fact: Memory, note: Memory, successor: Memory) -> bool:
-    """Whether `fact` is the part of `note` that `successor` outdates. A note may say two things."""
+    """Return whether `fact` is the part of `note` that `successor` outdates."""
     said, kept = _terms(note), _terms(fact)
     disputed = said & _terms(successor)
     return bool(disputed and disputed <= kept) or len(said & kept) >= 0.8 * len(said)
 
 
 def _is_another_value(db: Database, one: Memory, other: Memory) -> bool:
-    """Whether two facts from different times are about the same thing."""
+    """Return whether two facts from different times are about the same thing."""
     ours, theirs = ({term for term in _terms(each) if not term.isdigit()} for each in (one, other))
     alike = len(ours & theirs) >= 0.6 * len(ours | theirs)
     return alike and lineage.as_of(db, one) != lineage.as_of(db, other)
@@ -104,7 +116,7 @@ def _terms(memory: Memory) -> set[str]:
 
 
 def _successor(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory | None:
-    """What was rebuilt from the same sources, or else the change that made the memory stale."""
+    """Return what was rebuilt from the same sources, or else the change that made it stale."""
     now_standing = [lineage.latest(db, each.id) for each in sources]
     rebuilt = Counter(
         above
@@ -118,15 +130,15 @@ def _successor(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory
     )
 
 
-def _trim_profile(db: Database, project: str) -> int:
-    """L4 stays small even if a model only ever adds to it. What a person wrote or pinned stays."""
+def _trim_profile(db: Database, project: str, now: datetime | None) -> int:
+    """Keep L4 small even if a model only ever adds to it. What a person wrote or pinned stays."""
     distilled = [
         each
         for each in memory_store.newest(db, (project,), layer=TOP_LAYER, limit=1_000)
         if not (each.pinned or each.stale or lineage.is_firsthand(db, each.id))
         if lineage.newest_source(db, each.id)
     ]
-    distilled.sort(key=lambda each: lineage.as_of(db, each), reverse=True)
+    distilled.sort(key=lambda each: lineage.as_of(db, each, now), reverse=True)
     for each in distilled[MAX_PROFILE:]:
         superseding.retire(db, each, distilled[0])
     return len(distilled[MAX_PROFILE:])

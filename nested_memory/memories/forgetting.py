@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.memories import superseding
+from nested_memory.memories import repeating, staleness, superseding
 from nested_memory.model import Memory, new_id
 from nested_memory.search import indexing
-from nested_memory.store import entities, lineage, meta, scrubbing, warnings
+from nested_memory.store import entities, lineage, meta, repeats, scrubbing, warnings
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
@@ -23,7 +23,7 @@ _UNSCRUBBED_WARNING = (
 class Forgotten(NamedTuple):
     memories: list[Memory]
     kept: list[Memory]
-    """The sources and other versions of what was deleted, which may say the same."""
+    """What may say the same: sources, other versions, and exchanges that repeated it."""
     scrubbed: bool
     """False if the text may linger in the file's unused space, until `finish` succeeds."""
 
@@ -36,23 +36,30 @@ def reach(db: Database, targets: Sequence[Memory]) -> list[Memory]:
 
 def forget(ctx: Context, *ids: str) -> Forgotten:
     """Delete these memories and all that was distilled from them, and rewrite the file once."""
-    db = ctx.db
+    with ctx.db.transaction():
+        deleted, kept = delete(ctx, [memory_store.find(ctx.db, each) for each in ids])
+    return Forgotten(deleted, kept, finish(ctx.db))
+
+
+def delete(ctx: Context, memories: Sequence[Memory]) -> tuple[list[Memory], list[Memory]]:
+    """Delete within the caller's transaction, which `finish` must follow.
+
+    Every deletion passes through here. It returns what was deleted, and what was kept though it
+    may say the same.
+    """
+    db, targets = ctx.db, list(dict.fromkeys(memories))
     scrubbing.overwrite_deletions(db)
-    with db.transaction():
-        targets = list(dict.fromkeys(memory_store.find(db, each) for each in ids))
-        doomed = reach(db, targets)
-        related = _related(db, targets, doomed)
-        for derived in doomed[len(targets) :]:
-            superseding.reopen(db, lineage.sources(db, derived.id))
-        for target in targets:
-            # Distilling these again would bring back what the user has just removed.
-            below = [
-                each.id for each in lineage.sources(db, target.id) if each.layer < target.layer
-            ]
-            memory_store.update(db, below, digested_at=ctx.now(), digested_by="excluded")
-        _delete(db, doomed)
-    kept = filter(None, (memory_store.get(db, each) for each in related))
-    return Forgotten(doomed, list(kept), finish(db))
+    doomed = reach(db, targets)
+    related = _related(db, targets, doomed)
+    for derived in doomed[len(targets) :]:
+        staleness.reopen(db, lineage.sources(db, derived.id))
+    repeated = {target: _withdraw(ctx, target) for target in targets}
+    changed = _remove(db, doomed)
+    for target, ids in repeated.items():
+        related += ids
+        changed += ids + superseding.retire_spent(db, _existing(db, ids), target, None)
+    staleness.refresh(db, changed)
+    return doomed, _existing(db, related)
 
 
 def finish(db: Database) -> bool:
@@ -60,7 +67,13 @@ def finish(db: Database) -> bool:
     marker = meta.get(db, _UNSCRUBBED)
     if marker is None:
         return True
-    scrubbed = scrubbing.scrub(db)
+    purged = False
+    scrubbing.overwrite_deletions(db)
+    with suppress(sqlite3.OperationalError):
+        with db.transaction():
+            indexing.purge(db)
+        purged = True
+    scrubbed = scrubbing.scrub(db) and purged
     # What stopped the scrub may stop this too. The scrub is then tried again, which is safe.
     with suppress(sqlite3.OperationalError), db.transaction():
         if not scrubbed:
@@ -69,6 +82,17 @@ def finish(db: Database) -> bool:
             meta.drop(db, _UNSCRUBBED)
             warnings.clear(db, _UNSCRUBBED)
     return scrubbed
+
+
+def _withdraw(ctx: Context, target: Memory) -> list[str]:
+    """Keep the target's value from coming back, and return the ids of what repeats it."""
+    db = ctx.db
+    below = [each.id for each in lineage.sources(db, target.id) if each.layer < target.layer]
+    memory_store.update(db, below, digested_at=ctx.now(), digested_by="excluded")
+    # What repeats an earlier version was recorded when that was corrected.
+    ids = [each.id for each in repeating.find(db, target, None)] if target.current else []
+    repeats.add(db, ids, None, None)
+    return ids
 
 
 def _related(db: Database, targets: Sequence[Memory], doomed: Sequence[Memory]) -> list[str]:
@@ -83,17 +107,25 @@ def _related(db: Database, targets: Sequence[Memory], doomed: Sequence[Memory]) 
     return list(related | versions)
 
 
-def _delete(db: Database, memories: Sequence[Memory]) -> None:
-    """Delete memories. What they replaced stays history, so that no old decision comes back."""
+def _existing(db: Database, ids: Sequence[str]) -> list[Memory]:
+    return [memory for each in dict.fromkeys(ids) if (memory := memory_store.get(db, each))]
+
+
+def _remove(db: Database, memories: Sequence[Memory]) -> list[str]:
+    """Delete rows, and return the ids of the memories whose warnings named them.
+
+    What they replaced stays history, so that no old decision comes back.
+    """
     if not memories:
-        return
+        return []
+    warned = []
     for memory in memories:
         successor = memory_store.find(db, memory.id).superseded_by
         earlier = [each.id for each in memory_store.predecessors(db, memory.id)]
         memory_store.update(db, earlier, superseded_by=successor)
-        warnings.clear_about(db, memory.id)
+        warned += warnings.clear_about(db, memory.id)
     indexing.remove(db, memories)
     memory_store.delete(db, [each.id for each in memories])
     entities.drop_unmentioned(db)
-    indexing.purge(db)
     meta.put(db, _UNSCRUBBED, new_id())  # If we are killed after the commit, the worker finishes.
+    return warned

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from nested_memory.errors import InvalidInput
-from nested_memory.model import Memory, short_id
+from nested_memory.memories import staleness, superseding
+from nested_memory.model import GLOBAL, Memory, short_id
 from nested_memory.search import indexing
-from nested_memory.store import lineage
+from nested_memory.store import lineage, overrides
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.redaction import redact
@@ -38,4 +39,8 @@ def _move(db: Database, memory: Memory, project: str | None, layer: int | None) 
         memory_store.update(db, [memory.id], digested_at=None, digested_by=None)
     indexing.remove(db, [memory])
     indexing.add(db, [moved])
+    if moved.project == GLOBAL:
+        for each in overrides.overridden_by(db, memory.id):
+            superseding.supersede(db, each, moved)
+    staleness.refresh(db, [memory.id])
     return memory_store.find(db, memory.id)

@@ -1,65 +1,81 @@
-"""The current decision wins: supersede a memory and follow the consequences."""
+"""Make a memory history, and record what else held its value."""
 
 from collections.abc import Iterable
 
-from nested_memory.model import TOP_LAYER, Memory
-from nested_memory.store import lineage, warnings
+from nested_memory.memories import repeating, staleness
+from nested_memory.model import GLOBAL, Memory
+from nested_memory.store import lineage, overrides, repeats, warnings
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text import terms as text
-
-PROFILE_REBUILT_FROM = 20
-"""A profile comes to rest on every procedure, and goes stale whenever one changes. Rebuilding it
-from all of them would cost more each month, so only the newest are sent again."""
+from nested_memory.text.changes import Change, says_more
 
 
 def supersede(db: Database, old: Memory, new: Memory) -> None:
-    """Make `old` history, with the notes that said no more. `new` has its sources linked."""
+    """Correct `old` with `new`, whose sources are linked already.
+
+    A project's memory corrects a global one only in that project.
+    """
     with db.transaction():
-        retire(db, old, new)
-        for note in lineage.sources(db, old.id):
-            if _is_spent(db, note) and note.id != new.id:
-                retire(db, note, new)
+        if old.current and old.project == GLOBAL != new.project:
+            _override(db, old, new)
+            return
+        change = Change(old.content, new.content)
+        if old.layer == new.layer == 1:
+            facts = lineage.derived(db, old.id)
+            spared = [f.id for f in facts if f.current and change.spares(f.content, new.content)]
+            lineage.relink(db, spared, old.id, new.id)
+        repeated = repeating.find(db, old, new)
+        repeats.add(db, [each.id for each in repeated], old, new)
+        changed = _make_history(db, old, new)
+        notes = [
+            each
+            for each in lineage.sources(db, old.id)
+            # A summary may cite a note of which it says nothing.
+            if each.id != new.id and change.touches(each.content)
+        ]
+        changed += retire_spent(db, notes, old, new)
+        staleness.refresh(db, [*changed, *(each.id for each in repeated)])
 
 
 def retire(db: Database, old: Memory, new: Memory | None) -> None:
-    """Make `old` history, and queue what rested on it for rebuilding."""
-    memory_store.update(
-        db, [old.id], status="superseded", superseded_by=new and new.id, stale=False
-    )
-    warnings.clear_about(db, old.id)
-    _undermine_derived(db, old, new)
+    """Make `old` history without saying that it was wrong, as when it has been rebuilt."""
+    with db.transaction():
+        staleness.refresh(db, _make_history(db, old, new))
 
 
-def reopen(db: Database, memories: Iterable[Memory]) -> None:
-    """Make memories pending again, so that what rested on them is rebuilt."""
-    ids = [each.id for each in memories if each.current and each.digested_by != "excluded"]
-    memory_store.update(db, ids, digested_at=None, digested_by=None)
+def retire_spent(
+    db: Database, notes: Iterable[Memory], old: Memory, new: Memory | None
+) -> list[str]:
+    """Make history of the notes that said no more than `old`. Return the ids to refresh."""
+    spent = [each for each in notes if _is_spent(db, each, old)]
+    return [changed for note in spent for changed in _make_history(db, note, new)]
 
 
-def _is_spent(db: Database, note: Memory) -> bool:
-    """Whether this is a note all of whose facts are superseded.
+def _make_history(db: Database, old: Memory, new: Memory | None) -> list[str]:
+    """Set the memory's status, and return the ids of the memories to refresh."""
+    successor = new.id if new else None
+    memory_store.update(db, [old.id], status="superseded", superseded_by=successor)
+    if new:
+        overrides.inherit(db, old.id, new.id)
+    return [
+        old.id,
+        *warnings.clear_about(db, old.id),
+        *repeats.redirect(db, old.id, successor),
+    ]
 
-    A summary may cite a note of which it says nothing, and then the note is not outdated with it.
-    """
+
+def _override(db: Database, old: Memory, new: Memory) -> None:
+    overrides.add(db, new.id, old.id)
+    found = repeating.exchanges(db, old, new, (new.project,))
+    ids = [each.id for each in found if each.project == new.project and each.id != new.id]
+    repeats.add(db, ids, None, new)
+    staleness.refresh(db, ids)
+
+
+def _is_spent(db: Database, note: Memory, old: Memory) -> bool:
     if note.layer != 1 or note.pinned or not note.current:
         return False
-    facts = lineage.derived(db, note.id)
-    covered = any(text.key_terms(note.content) & text.key_terms(fact.content) for fact in facts)
-    return covered and not any(fact.current for fact in facts)
-
-
-def _undermine_derived(db: Database, outdated: Memory, cause: Memory | None) -> None:
-    """What rests on `outdated` is rebuilt from the sources that still stand, if there are any."""
-    for each in lineage.derived(db, outdated.id):
-        above = memory_store.find(db, each.id)  # An earlier turn of this loop may have reached it.
-        exempt = above.pinned or lineage.is_firsthand(db, above.id)
-        if exempt or not above.current or (cause and above.id == cause.id):
-            continue
-        standing = [source for source in lineage.sources(db, above.id) if source.current]
-        if not standing:
-            retire(db, above, cause)
-        elif not above.stale:
-            memory_store.update(db, [above.id], stale=True)
-            reopen(db, standing[-PROFILE_REBUILT_FROM:] if above.layer == TOP_LAYER else standing)
-            _undermine_derived(db, above, cause)
+    others = [each for each in lineage.derived(db, note.id) if each.id != old.id]
+    if any(each.current for each in others):
+        return False
+    return not says_more(note.content, [each.content for each in (old, *others)])

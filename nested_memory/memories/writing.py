@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
-from nested_memory.memories import superseding
+from nested_memory.memories import repeating, staleness, superseding
 from nested_memory.model import Entity, Memory, Origin
 from nested_memory.search import indexing
 from nested_memory.store import entities, lineage, warnings
@@ -36,7 +36,7 @@ class Draft(NamedTuple):
 
 
 class _Redactor:
-    """Cleans the parts of one memory, and keeps count of what it removed."""
+    """Redacts the parts of one memory, and records the kinds of secret that it removed."""
 
     def __init__(self) -> None:
         self.kinds: dict[str, None] = {}
@@ -47,7 +47,7 @@ class _Redactor:
         return cleaned.text
 
     def labels(self, labels: Iterable[str]) -> tuple[str, ...]:
-        """A label that held a secret has nothing left to say."""
+        """Return the labels that hold no secret."""
         return tuple(dict.fromkeys(label for label in labels if self.text(label) == label))
 
     def entities(self, given: Iterable[Entity]) -> tuple[Entity, ...]:
@@ -79,6 +79,7 @@ def store(db: Database, drafts: Sequence[Draft]) -> list[Memory]:
             lineage.link(db, memory.id, draft.sources)
             entities.mention(db, memory.seq, draft.mentions)
         indexing.add(db, stored)
+        staleness.refresh(db, repeating.record_arrivals(db, stored))
     return stored
 
 
@@ -103,6 +104,9 @@ def annotate(
             indexing.remove(db, [memory])
             memory_store.update(db, [memory.id], **changes)
             indexing.add(db, [changed])
+        if changed.pinned != memory.pinned:
+            staleness.refresh(db, [memory.id])
+            changed = memory_store.find(db, memory.id)
         entities.mention(db, memory.seq, redactor.entities(mentions))
     return Written(changed, tuple(redactor.kinds))
 
@@ -127,16 +131,16 @@ def update(
     """Change a memory. New content makes a new memory, and the old one becomes its history."""
     with ctx.db.transaction():
         old = lineage.latest(ctx.db, memory_store.find(ctx.db, prefix).id)
-        warnings.clear_about(ctx.db, old.id)
         if content is None or content == old.content:
-            if changes.get("pinned"):  # The user vouches for it, whatever became of its sources.
-                changes["stale"] = False
-            elif "pinned" in changes and old.pinned and old.layer == 2:
-                changes["reconciled"] = False  # The pin may have kept a newer fact from winning.
-            return annotate(ctx.db, old, **changes)
+            if changes.get("pinned"):
+                changes["guess"] = False
+            written = annotate(ctx.db, old, **changes)
+            if old.pinned and not written.memory.pinned:
+                _lose_conflicts(ctx.db, written.memory)
+            return Written(memory_store.find(ctx.db, old.id), written.redacted)
         successor = Memory(
             content=content,
-            created_at=max(ctx.now(), lineage.as_of(ctx.db, old)[0]),
+            created_at=ctx.now(),
             layer=old.layer,
             project=old.project,
             tags=old.tags,
@@ -153,3 +157,12 @@ def update(
             if entity.name.casefold() in content.casefold()
         ]
         return add(ctx, replace(successor, **changes), replaces=[old.id], mentions=still_named)
+
+
+def _lose_conflicts(db: Database, unpinned: Memory) -> None:
+    """Let the newer memories win that only the pin had held back."""
+    if unpinned.layer == 2:
+        memory_store.update(db, [unpinned.id], reconciled=False)
+    for pinned_id, newer_id in warnings.pin_conflicts(db, unpinned.id):
+        if pinned_id == unpinned.id:
+            superseding.supersede(db, unpinned, memory_store.find(db, newer_id))

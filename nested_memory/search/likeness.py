@@ -9,7 +9,7 @@ from nested_memory.search import candidates, query_terms, scoring
 from nested_memory.search.query_terms import QueryTerm, QueryTerms
 from nested_memory.store import index
 from nested_memory.store.index import Filter, Postings
-from nested_memory.text import english
+from nested_memory.text import changes, english
 from nested_memory.text import terms as text
 
 OUTDATES_FROM = 0.55
@@ -23,7 +23,7 @@ _MAX_OUTDATED = 3
 
 
 def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) -> list[Memory]:
-    """The current memories of this project and layer that are most like `text`, best first."""
+    """Return this project's and layer's current memories that are most like `text`, best first."""
     with ctx.db.snapshot():
         postings = Postings(ctx.db, Filter((project,), layer, current=True))
         if not postings.size:
@@ -36,7 +36,7 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
             for term, share in shares.items()
             if counts.get(term, 0) and postings.matching([term], limit=1)
         ]
-        each.sort(key=lambda clue: clue.weight, reverse=True)
+        each.sort(key=lambda term: term.weight, reverse=True)
         wanted = QueryTerms(
             each[:_MAX_TERMS], counts, counts.get(index.TOTAL_LENGTH, 0) / total or 1
         )
@@ -48,7 +48,29 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
 
 
 def outdated_by(ctx: Context, memory: Memory) -> list[Memory]:
-    """Current memories of the same project that say nearly what this one does, closest first.
+    """Return the current memories of the same project that this one may outdate, closest first."""
+    found = dict.fromkeys([*_near_copies(ctx, memory), *_naming_what_it_drops(ctx, memory)])
+    return list(found)[:_MAX_OUTDATED]
+
+
+def _naming_what_it_drops(ctx: Context, memory: Memory) -> list[Memory]:
+    """Return the facts about what the memory says was given up, unless they say so too."""
+    dropped = changes.abandoned(memory.content)
+    if not dropped:
+        return []
+    with ctx.db.snapshot():
+        postings = Postings(ctx.db, Filter((memory.project,), layer=2, current=True))
+        facts = index.memories(ctx.db, postings.matching(dropped, limit=_POSTINGS_EACH)).values()
+    own = _subject(text.terms(memory.content))
+    return sorted(
+        (each for each in facts if not dropped & changes.abandoned(each.content)),
+        key=lambda each: (_overlap(own, _subject(text.terms(each.content))), each.seq),
+        reverse=True,
+    )
+
+
+def _near_copies(ctx: Context, memory: Memory) -> list[Memory]:
+    """Return the memories that say nearly the same.
 
     It runs on every add, so it reads a fixed number of postings: the latest of the rarest terms.
     """
@@ -57,7 +79,7 @@ def outdated_by(ctx: Context, memory: Memory) -> list[Memory]:
         counts = index.document_counts(ctx.db, own)
         shared = [term for term in counts if counts[term] > bool(memory.seq)]
         rarest = sorted(shared, key=counts.__getitem__)[:_RAREST_TERMS]
-        postings = Postings(ctx.db, Filter((memory.project,)))
+        postings = Postings(ctx.db, Filter((memory.project,), current=True))
         votes = Counter(
             seq for term in rarest for seq in postings.matching([term], limit=_POSTINGS_EACH)
         )
@@ -66,14 +88,14 @@ def outdated_by(ctx: Context, memory: Memory) -> list[Memory]:
     overlaps = {
         seq: _overlap(own, _subject(text.terms(other.content)))
         for seq, other in likely.items()
-        if other.current and 1 / 4 < len(other.content) / len(memory.content) < 4
+        if 1 / 4 < len(other.content) / len(memory.content) < 4
     }
     closest = sorted(overlaps, key=lambda seq: (overlaps[seq], seq), reverse=True)
-    return [likely[seq] for seq in closest[:_MAX_OUTDATED] if overlaps[seq] >= OUTDATES_FROM]
+    return [likely[seq] for seq in closest if overlaps[seq] >= OUTDATES_FROM]
 
 
 def _subject(terms: Iterable[str]) -> set[str]:
-    """The terms that say what a memory is about. Its numbers are what an update changes."""
+    """Return the terms that say what a memory is about, without the numbers that may change."""
     return {
         term
         for term in terms

@@ -1,17 +1,16 @@
-"""A search from end to end: terms, candidates, scores, boosts, and what to show for each."""
+"""Run a search from end to end: terms, candidates, scores, boosts, and what to show for each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from nested_memory.context import Context
 from nested_memory.model import Memory
 from nested_memory.search import candidates, periods, query_terms, scoring, semantic
 from nested_memory.search.boosts import Boosts
 from nested_memory.search.query import Hit, Query, Results
+from nested_memory.search.resolving import Resolver, best_first
 from nested_memory.search.scoring import Evidence
-from nested_memory.store import index, lineage, ties
-from nested_memory.store import memories as memory_store
+from nested_memory.store import index, ties
 from nested_memory.store.index import Filter, Postings
-from nested_memory.text import english
 from nested_memory.text import terms as text
 
 SEEDS = 30
@@ -20,7 +19,6 @@ LEADS = 10
 """And how many of those bring their neighbours along."""
 MEANING = 0.3
 """What the closest memory by embedding gains, as a share of the best score by words."""
-SUPERSEDED = -0.3
 
 _FAINT = 0.1  # Below this share of the best score, a hit must have a word of the query.
 _NOTABLE = 0.04  # About what importance and layer will add once the memory is read.
@@ -31,7 +29,7 @@ _MOST_TIED = 2_000  # A search by file looks at this many of its memories, the n
 
 
 def search(ctx: Context, query: Query) -> Results:
-    """The memories that best answer the query, best first."""
+    """Return the memories that best answer the query, best first."""
     within = Filter(
         query.scope, query.layer, query.tags, query.min_importance, query.since, query.until
     )
@@ -56,37 +54,48 @@ class _Search:
             self.closeness = semantic.closest(ctx, subject, within)
 
     def hits(self) -> list[Hit]:
-        """Look further down the candidates while history, or notes of one fact, crowd the top."""
+        """Return the best hits, looking further down the candidates while too few are left."""
+        resolver = Resolver(self.db, self.query, self.within, self.terms)
         if self.query.files:
-            return self._tied_hits()
-        limit = self.query.limit
+            return self._tied_hits(resolver)
         postings = Postings(self.db, self.within)
-        for widening in _WIDENINGS:
-            wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
-            seeds = {*candidates.find(postings, self.terms, wanted), *self.closeness}
-            leads = 0 if _is_one_word(self.query.text) else (limit + LEADS) * widening
-            evidence = scoring.score(self.db, self.terms, seeds, leads)
-            self._add_meaning(evidence)
-            best = self._finalists(evidence, finalists)
-            memories = index.memories(self.db, best).values()
-            admitted = filter(self.within.admits, memories)  # A neighbour has passed no filter yet.
-            hits = self._shown((self._hit(each, evidence[each.seq]) for each in admitted), evidence)
-            if len(hits) >= limit or len(best) < finalists:
+        widenings = list(_WIDENINGS)
+        while widenings:
+            hits, exhausted = self._round(postings, resolver, widenings[0])
+            if len(hits) >= self.query.limit or exhausted:
                 break
-        return hits[:limit]
+            if not resolver.skip_crowds():
+                del widenings[0]
+        return hits[: self.query.limit]
 
-    def _tied_hits(self) -> list[Hit]:
+    def _round(
+        self, postings: Postings, resolver: Resolver, widening: int
+    ) -> tuple[list[Hit], bool]:
+        """Return the hits among the first candidates, and whether there are no more to read."""
+        limit, skipped = self.query.limit, resolver.skipped
+        wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
+        seeds = {*candidates.find(postings, self.terms, wanted + len(skipped)), *self.closeness}
+        leads = 0 if _is_one_word(self.query.text) else (limit + LEADS) * widening
+        scored = scoring.score(self.db, self.terms, seeds - skipped, leads)
+        evidence = {seq: each for seq, each in scored.items() if seq not in skipped}
+        self._add_meaning(evidence)
+        best = self._finalists(evidence, finalists)
+        memories = index.memories(self.db, best).values()
+        admitted = filter(self.within.admits, memories)  # A neighbour has passed no filter yet.
+        hits = [self._hit(each, evidence[each.seq]) for each in admitted]
+        return resolver.resolve(hits, evidence), len(best) < finalists
+
+    def _tied_hits(self, resolver: Resolver) -> list[Hit]:
         """Score the memories that are tied to the query's files, which need no candidates."""
         seqs = ties.under(self.db, self.within.scope, self.query.files, _MOST_TIED)
         tied = list(filter(self.within.admits, index.memories(self.db, seqs).values()))
         if not self.query.text.strip():
             hits = [Hit(each, 0, {}) for each in tied if each.current or self.query.history]
-            return sorted(hits, key=_order)[: self.query.limit]
+            return sorted(hits, key=best_first)[: self.query.limit]
         evidence = scoring.score(self.db, self.terms, set(seqs))
         self._add_meaning(evidence)
-        matching = [each for each in tied if evidence[each.seq].score()]
-        hits = self._shown((self._hit(each, evidence[each.seq]) for each in matching), evidence)
-        return hits[: self.query.limit]
+        hits = [self._hit(each, evidence[each.seq]) for each in tied if evidence[each.seq].score()]
+        return resolver.resolve(hits, evidence)[: self.query.limit]
 
     def _add_meaning(self, evidence: Mapping[int, Evidence]) -> None:
         if self.closeness:
@@ -95,7 +104,7 @@ class _Search:
                 evidence[seq].meaning = MEANING * best * self.closeness[seq]
 
     def _finalists(self, evidence: Mapping[int, Evidence], count: int) -> list[int]:
-        """The memories worth reading whole, by all that the index can tell."""
+        """Return the memories worth reading whole, by all that the index can tell."""
         notable = f" {index.NOTABLE} "
         scores = [
             (score * (1 + _NOTABLE * (notable in each.terms)), seq)
@@ -119,53 +128,8 @@ class _Search:
         reasons = {reason: part for reason, part in reasons.items() if part}
         return Hit(memory, sum(reasons.values()), reasons)
 
-    def _shown(self, hits: Iterable[Hit], evidence: Mapping[int, Evidence]) -> list[Hit]:
-        """Each memory once, at the best place that it or what it stands in for has earned."""
-        shown: dict[int, Hit] = {}
-        for hit in sorted(filter(None, (self._resolved(h, evidence) for h in hits)), key=_order):
-            shown.setdefault(hit.memory.seq, hit)
-        return list(shown.values())
-
-    def _resolved(self, hit: Hit, evidence: Mapping[int, Evidence]) -> Hit | None:
-        memory = hit.memory
-        if not memory.current:
-            loss = SUPERSEDED * hit.score
-            if self.query.history:
-                return Hit(memory, hit.score + loss, {**hit.reasons, "superseded": loss})
-            latest = lineage.latest(self.db, memory.id)
-            if not (latest.current and self.within.admits(latest)):
-                return None
-            return Hit(latest, hit.score + loss, {"replaces a match": hit.score + loss})
-        if memory.layer == 1 and memory.digested_at and not self.query.history:
-            fact = self._fact_for(memory, evidence[memory.seq])
-            if fact:
-                return Hit(fact, hit.score, {"distils a match": hit.score})
-        return hit
-
-    def _fact_for(self, note: Memory, evidence: Evidence) -> Memory | None:
-        """The fact made from this note, unless the query is after words that only the note has."""
-        facts = {
-            fact.seq: fact
-            for fact in lineage.derived(self.db, note.id)
-            if fact.current and self.within.admits(fact)
-        }
-        if not facts:
-            return None
-        matching = scoring.score(self.db, self.terms, facts.keys())
-        for seq, fact in sorted(matching.items(), key=lambda item: -item[1].score()):
-            lacking = [self.terms.each[clue] for clue in evidence.held.keys() - fact.held.keys()]
-            everyday = all(english.common_stems().intersection(clue.forms) for clue in lacking)
-            if fact.score() and everyday and len(lacking) <= len(fact.held):
-                return facts[seq]
-        return None
-
 
 def _is_one_word(query: str) -> bool:
-    """Who asks for one word wants the memories that hold it, and not their neighbours."""
+    """Return whether the query is one word, for which a memory's neighbours are not wanted."""
     first, *others = text.words(query) or ["-"]
     return not others and not (text.is_cjk(first) and len(first) > _LONGEST_CJK_WORD)
-
-
-def _order(hit: Hit) -> tuple[float, float, int]:
-    created_at, seq = memory_store.position(hit.memory)
-    return -hit.score, -created_at.timestamp(), -seq

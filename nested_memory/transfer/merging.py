@@ -80,7 +80,7 @@ class Merger:
 
     def _built_on(self, memory_id: str) -> bool:
         """Return whether this import brought something that rests on the memory."""
-        above = lineage.descendants(self._db, memory_id)
+        above = lineage.descendants(self._db, [memory_id])
         return any(each.seq > self._last_old_seq for each in above)
 
     def _transaction(self) -> AbstractContextManager[None]:

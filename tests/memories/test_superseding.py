@@ -1,6 +1,6 @@
 import pytest
 
-from nested_memory.memories import superseding, writing
+from nested_memory.memories import staleness, superseding, writing
 from nested_memory.store import counts, lineage
 from nested_memory.store import memories as memory_store
 from tests.support.model_server import Answer, document
@@ -19,7 +19,7 @@ def test_a_stale_profile_is_rebuilt_from_its_newest_procedures_only(ctx, remembe
     procedures = [remember(f"Procedure {n}", **done) for n in range(30)]
     lineage.link(ctx.db, remember("Careful", layer=4).id, [each.id for each in procedures])
     superseding.retire(ctx.db, procedures[0], None)
-    assert counts.pending(ctx.db, None)[3] == superseding.PROFILE_REBUILT_FROM
+    assert counts.pending(ctx.db, None)[3] == staleness.PROFILE_REBUILT_FROM
     assert memory_store.find(ctx.db, procedures[-1].id).pending
 
 

@@ -33,6 +33,21 @@ def test_a_new_memory_points_at_the_one_it_may_outdate(ctx, remember, old, new):
     assert outdated_by(ctx, remember(new)) == [earlier]
 
 
+@pytest.mark.parametrize(
+    "new",
+    [
+        "Uses Drizzle; Prisma was dropped",
+        "We switched from Prisma to Drizzle",
+        "Queries go through Drizzle instead of `prisma`",
+        "Wir nehmen Drizzle statt Prisma",
+    ],
+)
+def test_a_fact_that_gives_something_up_points_at_the_facts_about_it(ctx, remember, new):
+    earlier = remember("The ORM for database access is Prisma, chosen for its migrations", layer=2)
+    remember("Drizzle Studio runs on the laptop", layer=2)
+    assert outdated_by(ctx, remember(new, layer=2)) == [earlier]
+
+
 def test_history_and_other_projects_are_not_outdated(ctx, remember):
     remember("The limit is 1/min", project="other")
     old = remember("The limit is 100/min")

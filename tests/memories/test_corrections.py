@@ -1,0 +1,240 @@
+"""A corrected or forgotten value is not told again, and nothing else is hidden."""
+
+from datetime import timedelta
+
+import pytest
+
+from nested_memory.memories import forgetting, moving, writing
+from nested_memory.search import Query, search
+from nested_memory.store import lineage, overrides, warnings
+from nested_memory.store import memories as memory_store
+from tests.distill.playing import found, fresh
+
+OLD, NEW = "The staging API listens on port 8080.", "The staging API listens on port 9090."
+
+
+@pytest.fixture
+def distill(ctx, remember):
+    """Store a memory as distillation would, a layer above its sources."""
+
+    def add(content, *sources):
+        made = remember(content, layer=sources[0].layer + 1, origin="model")
+        lineage.link(ctx.db, made.id, [each.id for each in sources])
+        done = [each.id for each in sources]
+        memory_store.update(ctx.db, done, digested_at=ctx.now(), digested_by="model")
+        return made
+
+    return add
+
+
+@pytest.fixture
+def exchange(remember):
+    def add(asked, answered, **fields):
+        content = f"{asked}\n{answered}"
+        return remember(content, origin="conversation", reply_start=len(asked) + 1, **fields)
+
+    return add
+
+
+def told(ctx):
+    standing = memory_store.select(ctx.db, "WHERE status = 'current' AND NOT stale ORDER BY seq")
+    return [each.content for each in standing]
+
+
+def edit(ctx, memory, content=None, **changes):
+    return writing.update(ctx, memory.id, content, **changes).memory
+
+
+def review_items(ctx):
+    return [tuple(row) for row in ctx.db.execute("SELECT kind, memory_id, other_id FROM review")]
+
+
+@pytest.mark.parametrize("pin_first", [False, True])
+def test_a_pin_shows_an_outdated_procedure_only_while_it_lasts(ctx, remember, distill, pin_first):
+    fact, other = remember(OLD, layer=2), remember("Deploy with make", layer=2)
+    procedure = distill("Run make, then check port 8080", fact, other)
+    if pin_first:
+        edit(ctx, procedure, pinned=True)
+    new = edit(ctx, fact, NEW)
+    pinned = edit(ctx, procedure, pinned=True)
+    assert not pinned.stale and not pinned.pending
+    [warning] = warnings.messages(ctx.db, None)
+    assert procedure.id[:8] in warning and new.id[:8] in warning
+    assert review_items(ctx) == [("conflict", procedure.id, new.id)]
+
+    assert edit(ctx, procedure, pinned=False).stale
+    assert told(ctx) == [other.content, NEW] and fresh(ctx, other).pending
+    assert warnings.messages(ctx.db, None) == []
+
+
+def test_a_pin_does_not_shield_the_profile_above_it(ctx, remember, distill):
+    fact = remember(OLD, layer=2)
+    procedure = edit(ctx, distill("Check port 8080", fact), pinned=True)
+    distill("Always checks 8080", procedure)
+    edit(ctx, fact, NEW)
+    assert told(ctx) == [procedure.content, NEW]
+
+
+@pytest.mark.parametrize("rest", ["", " Maria owns the billing service."])
+def test_forgetting_a_note_lists_its_edited_fact_as_kept(ctx, remember, distill, rest):
+    note = remember(OLD + rest)
+    edited = edit(ctx, distill(OLD, note), NEW)
+    assert edited in forgetting.forget(ctx, note.id).kept
+
+
+def test_one_of_two_facts_from_a_note_is_corrected(ctx, remember, distill):
+    note = remember("staging API is on port 8080, and sessions live in Redis")
+    port, sessions = distill(OLD, note), distill("Sessions live in Redis.", note)
+    edit(ctx, port, NEW)
+    assert told(ctx) == [sessions.content, NEW]
+    assert found(ctx, "staging port") == found(ctx, "8080") == [NEW]
+    assert set(found(ctx, "port and Redis sessions")) == {NEW, sessions.content}
+
+
+def test_editing_one_part_of_a_note_leaves_its_other_fact(ctx, remember, distill):
+    note = remember("staging API is on port 8080, and sessions live in Redis")
+    distill(OLD, note)
+    sessions = distill("Sessions live in Redis.", note)
+    edited = edit(ctx, note, note.content.replace("8080", "9090"))
+    assert told(ctx) == [sessions.content, edited.content]
+    assert lineage.sources(ctx.db, sessions.id) == [edited]
+    assert [each.id for each in lineage.versions(ctx.db, edited)] == [note.id]
+
+
+def test_the_rest_of_a_note_is_found_after_its_only_fact_is_corrected(ctx, remember, distill):
+    note = remember(f"{OLD} Maria owns billing.")
+    edit(ctx, distill(OLD, note), NEW)
+    assert told(ctx) == found(ctx, "staging port") == [NEW]
+    assert found(ctx, "who owns billing?") == [note.content]
+
+
+def test_going_back_to_a_value_restores_its_note(ctx, remember, distill):
+    note = remember(f"{OLD} Maria owns billing.")
+    edit(ctx, edit(ctx, distill(OLD, note), NEW), OLD)
+    assert told(ctx) == [note.content, OLD]
+
+
+@pytest.mark.parametrize("pinned", [0, 1])
+def test_a_note_and_its_fact_disagree_only_with_a_warning(ctx, remember, distill, pinned):
+    note = remember(OLD)
+    pair = note, distill(OLD, note)
+    edit(ctx, pair[pinned], pinned=True)
+    new = edit(ctx, pair[1 - pinned], NEW)
+    edit(ctx, pair[pinned], tags=("ports",))
+    newest = edit(ctx, new, NEW.replace("9090", "7070"))
+    [warning] = warnings.messages(ctx.db, None)
+    assert pair[pinned].id[:8] in warning and newest.id[:8] in warning
+
+    forgetting.forget(ctx, newest.id)
+    [warning] = warnings.messages(ctx.db, None)
+    assert newest.id[:8] not in warning
+
+
+def test_an_edit_reaches_relatives_that_have_the_value_and_no_link_to_it(ctx, remember, distill):
+    note, other = remember(OLD), remember("Deploy with make", layer=2)
+    procedure = distill("Run make, then curl localhost:8080", distill(OLD, note), other)
+    reworded = edit(ctx, procedure, "First make, next curl localhost:8080")
+    assert len(told(ctx)) == 4
+    corrected = edit(ctx, reworded, "First make, next curl localhost:9090")
+    assert told(ctx) == [other.content, corrected.content]
+
+
+@pytest.mark.parametrize("new", [NEW, None])
+def test_what_the_assistant_repeated_follows_the_fact(ctx, remember, exchange, new):
+    fact = remember(OLD, layer=2)
+    repeats = [
+        exchange("Which port does the staging API listen on?", "8080."),
+        exchange("Fix the proxy", "Done. The staging API listens on 8080, so nginx points there."),
+    ]
+    others = [
+        exchange("Why is staging slow?", "The API listens on one port and has a single worker."),
+        exchange("Start Jenkins", "Jenkins is up on port 8080."),
+    ]
+    if new:
+        edit(ctx, fact, new)
+    else:
+        assert {each.id for each in forgetting.forget(ctx, fact.id).kept} == {r.id for r in repeats}
+    assert told(ctx) == [each.content for each in others] + [NEW] * bool(new)
+    assert repeats[0].content not in found(ctx, "staging API port")
+    assert repeats[1].content in found(ctx, "nginx proxy")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said", "stale"),
+    [
+        ("Deploys go out with Kamal", "Deploys go out with Nomad", "Kamal deploys are out.", True),
+        ("Deploy on Fridays", "Don't deploy on Fridays", "We deploy on Fridays.", True),
+        ("Deploy on Fridays", "Don't deploy on Fridays", "Never deploy on Fridays.", False),
+        ("Never squash merges", "Squash merges", "I did not squash the merges.", True),
+        ("接口限流是每分钟100次", "接口限流是每分钟500次", "接口限流是每分钟100次。", True),
+        (OLD, NEW, "The staging API moved from port 8080 to 9090.", False),
+        (OLD, f"{OLD} See the wiki.", OLD, False),
+    ],
+)
+def test_a_repeat_is_known_by_its_words(ctx, remember, exchange, old, new, said, stale):
+    fact, captured = remember(old, layer=2), exchange("Status?", said)
+    edit(ctx, fact, new)
+    assert fresh(ctx, captured).stale == stale
+
+
+def test_an_exchange_that_is_captured_after_the_edit_is_checked_too(ctx, remember, exchange):
+    edit(ctx, remember(OLD, layer=2), NEW)
+    late = exchange("Where is it?", OLD)
+    reverted = exchange("Put the staging API back on port 8080", OLD)
+    assert [fresh(ctx, each).stale for each in (late, reverted)] == [True, False]
+
+
+def test_a_forgotten_fact_is_not_told_through_its_note(ctx, remember, distill):
+    note = remember(OLD)
+    assert forgetting.forget(ctx, distill(OLD, note).id).kept == [fresh(ctx, note)]
+    assert told(ctx) == found(ctx, "staging") == []
+
+
+def test_forgetting_a_duplicate_leaves_the_other(ctx, remember):
+    remember(OLD, layer=2)
+    forgetting.forget(ctx, remember(OLD, layer=2).id)
+    assert told(ctx) == [OLD]
+
+
+def test_an_edit_does_not_inherit_a_future_date(ctx, clock, remember):
+    misdated = remember(OLD, layer=2, created_at=clock() + timedelta(days=13_000))
+    assert edit(ctx, misdated, NEW).created_at == clock()
+
+
+def test_a_project_replaces_a_global_memory_only_for_itself(ctx, remember, distill):
+    def seen(project):
+        return [h.memory.content for h in search(ctx, Query("indent", ctx.scope(project))).hits]
+
+    everywhere = distill("Indent with spaces", remember("I indent with spaces"))
+    ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
+    assert (seen("shop"), seen("blog")) == (["Indent with tabs"], ["Indent with spaces"])
+
+    everywhere, ours = edit(ctx, everywhere, "Indent by two"), edit(ctx, ours, "Indent by tabs")
+    assert overrides.hidden(ctx.db, ctx.scope("shop")) == {everywhere.id: ours.id}
+    assert overrides.hidden(ctx.db, ctx.scope("blog")) == {}
+
+    forgetting.forget(ctx, ours.id)
+    assert seen("shop") == ["Indent by two"]
+
+
+def test_moving_a_replacement_to_global_supersedes_what_it_replaced(ctx, remember):
+    everywhere = remember("Indent with spaces", layer=2)
+    ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
+    moving.move(ctx.db, [ours], project="", layer=None)
+    assert told(ctx) == ["Indent with tabs"]
+
+
+@pytest.mark.parametrize("crowd", ["versions", "notes"])
+def test_a_crowd_behind_one_fact_neither_hides_others_nor_is_read(ctx, remember, distill, crowd):
+    other = remember("The limit on uploads is set by the proxy, per file, for each customer")
+    with ctx.db.transaction():
+        if crowd == "notes":
+            fact = distill("The limit is 7", *(remember("The limit is 7") for _ in range(200)))
+        else:
+            fact = remember("The limit is 0", layer=2)
+            for n in range(200):
+                fact = edit(ctx, fact, f"The limit is {n + 1}")
+    statements = []
+    ctx.db.set_trace_callback(statements.append)
+    assert found(ctx, "limit") == [fact.content, other.content]
+    assert len([each for each in statements if not each.startswith("--")]) < 100
