@@ -60,6 +60,17 @@ def config_path() -> Path:
     return paths.absolute(chosen) if chosen else paths.config_folder() / "config.toml"
 
 
+def is_off() -> bool:
+    """Tell whether the hooks are to tell and capture nothing in this run."""
+    return os.environ.get(f"{ENV_PREFIX}OFF", "").strip().lower() not in (
+        "",
+        "0",
+        "false",
+        "no",
+        "off",
+    )
+
+
 def load_settings(**flags: object) -> Settings:
     """The settings in force. A flag whose value is None was not given."""
     path = config_path()

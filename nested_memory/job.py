@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 
 from nested_memory.model import iso, new_id, utc_now
 
-Kind = Literal["compress", "capture", "embed", "backup"]
+Kind = Literal["compress", "capture", "learn", "embed", "backup"]
 JobStatus = Literal["queued", "running", "done", "failed"]
 
 WaitReason = Literal["outage", "rate_limit", "budget", "storage"]
@@ -26,6 +26,13 @@ class JobArgs(TypedDict, total=False):
     transcript: str
     conversation: str
     backfill: list[str]
+    session: str
+    folder: str
+    branch: str
+    head: str
+    """The commit that was checked out."""
+    ended: bool
+    # learn takes `conversation`
 
 
 class JobCounts(TypedDict, total=False):
@@ -46,6 +53,8 @@ class JobCounts(TypedDict, total=False):
     turns: int
     captured: int
     by_rule: int
+    conversation: str
+    """The conversation, if any of it waits to be distilled."""
 
 
 class JobResult(JobCounts, total=False):

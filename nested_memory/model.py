@@ -12,6 +12,10 @@ SHORT_ID_LENGTH = 8
 GLOBAL = ""
 """The project of a memory that applies everywhere."""
 
+USER_LABEL = "User: "
+REPLY_LABEL = "Assistant: "
+"""How the sides of a captured exchange open. `Memory.reply_start` tells them apart."""
+
 Scope = tuple[str, ...] | None
 """The projects that a read covers. None covers all of them."""
 
@@ -93,6 +97,25 @@ class Memory:
         """Whether the next layer has yet to consider it."""
         waiting = self.digested_at is None and self.layer < TOP_LAYER
         return waiting and self.current and not self.stale
+
+    @property
+    def is_exchange(self) -> bool:
+        return self.layer == 1 and bool(self.origin == "conversation" or self.conversation)
+
+    @property
+    def is_narrative(self) -> bool:
+        """Whether it is an account of what happened, and no statement that stands alone."""
+        return self.is_exchange or self.origin == "commit"
+
+    @property
+    def prompt(self) -> str:
+        """The user's side of an exchange, with its labels."""
+        return self.content[: self.reply_start].rstrip()
+
+    @property
+    def reply(self) -> str:
+        """The assistant's side of an exchange."""
+        return self.content[self.reply_start :].removeprefix(REPLY_LABEL)
 
     def to_json(self) -> Json:
         """The public form. Empty fields are left out, since an agent pays for each."""

@@ -70,6 +70,24 @@ def enqueue_due(ctx: Context, project: str | None) -> Job | None:
     return started[0] if started else None
 
 
+def enqueue_learning(ctx: Context, capture: Job) -> None:
+    """Enqueue the distilling of what a capture job has stored.
+
+    A model is paid by the call, so it waits for the conversation to end or pause. Rules are free.
+    """
+    from nested_memory import providers
+
+    if "backfill" in capture.args:
+        enqueue_compress(ctx, project=capture.project, layer=1, automatic=True)
+        return
+    at_once = capture.args.get("ended") or providers.provider_name(ctx.settings) == "offline"
+    delay = 0 if at_once else ctx.settings.capture_pause_seconds
+    if conversation := capture.result.get("conversation"):
+        args: JobArgs = {"conversation": conversation}
+        enqueue(ctx, "learn", project=capture.project, args=args, delay_seconds=delay)
+    enqueue_embedding(ctx)
+
+
 def enqueue_embedding(ctx: Context) -> None:
     """Enqueue an embed job if a memory lacks a vector and no such job is under way."""
     if ctx.settings.semantic_model:

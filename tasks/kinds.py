@@ -18,7 +18,7 @@ from nested_memory.providers import Provider
 from nested_memory.store import counts, jobs
 
 from .app import huey
-from .enqueueing import enqueue_due, enqueue_embedding
+from .enqueueing import enqueue_due, enqueue_embedding, enqueue_learning
 
 if TYPE_CHECKING:
     from .runner import Runner
@@ -52,11 +52,20 @@ def compress(ctx: Context, provider: Provider, job: Job) -> bool:
 
 @huey.task()
 @job_step
-def capture(ctx: Context, provider: Provider, job: Job) -> bool:
-    """Store one batch of a conversation's new turns."""
-    from nested_memory.capture import step
+def capture(ctx: Context, _provider: Provider, job: Job) -> bool:
+    """Store one batch of a conversation's new exchanges."""
+    from nested_memory.capture import steps
 
-    return step(ctx, provider, job)
+    return steps.step(ctx, job)
+
+
+@huey.task()
+@job_step
+def learn(ctx: Context, provider: Provider, job: Job) -> bool:
+    """Distill the facts of a conversation that has ended or paused."""
+    from nested_memory import distill
+
+    return distill.conversation_step(ctx, provider, job)
 
 
 @huey.task()
@@ -109,7 +118,10 @@ KINDS: dict[Kind, Behaviour] = {
         capture,
         "Capture a conversation",
         housekeeping=False,
-        then=lambda ctx, job: enqueue_due(ctx, job.project),
+        then=enqueue_learning,
+    ),
+    "learn": Behaviour(
+        learn, "Learn from a conversation", then=lambda ctx, job: enqueue_due(ctx, job.project)
     ),
     "embed": Behaviour(embed, "Embed memories"),
     "backup": Behaviour(backup, "Back up", counts_progress=False),

@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 from nested_memory import distill, paths, project
 from nested_memory.capture import claude_code, inbox
+from nested_memory.capture.events import Turn
 from nested_memory.capture.sources import Transcript, open_transcript
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.store import captured
+
+_READ_OF_A_TURN = 700
+"""About what the model is shown of a long prompt or reply."""
 
 
 class Survey(NamedTuple):
@@ -24,13 +28,13 @@ class Survey(NamedTuple):
 
 
 def named(ctx: Context, given: Iterable[Path]) -> list[Survey]:
-    """These transcripts, and those in these folders, oldest first."""
+    """Survey these transcripts, and those in these folders, oldest first."""
     files = dict.fromkeys(file for path in given for file in _files(paths.absolute(path)))
     return _oldest_first(_survey(ctx, file, ctx.settings.project) for file in files)
 
 
 def history(ctx: Context) -> tuple[list[Survey], list[str]]:
-    """All of Claude Code's transcripts, oldest first, and why any file was passed over."""
+    """Survey Claude Code's transcripts, oldest first, and say why any file was passed over."""
     folder = claude_code.history_folder()
     if not (files := sorted(folder.glob("*/*.jsonl"))):
         return [], [f"{folder} holds no transcript. CLAUDE_CONFIG_DIR names another place."]
@@ -48,7 +52,7 @@ def estimate_tokens(surveys: Iterable[Survey]) -> int:
 
 
 def by_project(surveys: Iterable[Survey]) -> dict[str, list[str]]:
-    """The paths of the transcripts that hold something new: one job's work for each project."""
+    """Group the transcripts that hold something new: one job's work for each project."""
     paths: dict[str, list[str]] = {}
     for survey in surveys:
         if survey.turns:
@@ -80,9 +84,9 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
     if inbox.is_excluded(ctx.settings, name, folder):
         return Survey(path, name, excluded=True)
     sizes = [
-        len(turn.text)
+        min(len(turn.text), _READ_OF_A_TURN)
         for turn, _ in Transcript(ctx, path).unread()
-        if turn and not captured.any_known(ctx.db, turn.digests)
+        if isinstance(turn, Turn) and not captured.any_known(ctx.db, turn.digests)
     ]
     return Survey(path, name, str(first.get("timestamp")), turns=len(sizes), characters=sum(sizes))
 

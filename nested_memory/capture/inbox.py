@@ -1,19 +1,26 @@
 """Ask for a capture. The request is noted beside the database first, so no lock can lose it."""
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
-from nested_memory import paths, providers
+from nested_memory import paths
 from nested_memory.config import Settings
 from nested_memory.context import Context
-from nested_memory.model import GLOBAL, Json
+from nested_memory.job import JobArgs
+from nested_memory.model import GLOBAL
 from nested_memory.project import GLOBAL_NAME
 from nested_memory.store import hookstate
+from nested_memory.store.connection import Database
+
+
+def is_wanted(settings: Settings, project: str, folder: str) -> bool:
+    return settings.capture and not is_excluded(settings, project, folder)
 
 
 def is_excluded(settings: Settings, project: str, folder: str | None) -> bool:
-    """Whether `capture_exclude` names the project, or a folder that holds the conversation's."""
+    """Tell whether `capture_exclude` names the project, or a folder above the conversation's."""
     name = (GLOBAL_NAME if project == GLOBAL else project).replace("\\", "/").lower()
     for entry in settings.capture_exclude:
         if f"/{name}".endswith("/" + entry.replace("\\", "/").strip("/").lower()):
@@ -23,25 +30,42 @@ def is_excluded(settings: Settings, project: str, folder: str | None) -> bool:
     return False
 
 
-def pause(settings: Settings) -> int:
-    """Seconds to wait for the next turn. A model is paid by the call; the offline rule is free."""
-    offline = providers.provider_name(settings) == "offline"
-    return 0 if offline else settings.capture_pause_seconds
-
-
-def request(settings: Settings, project: str, args: Json, delay_seconds: int) -> None:
+def request(settings: Settings, project: str, args: JobArgs) -> None:
     with hookstate.opened(settings.db) as state:
-        hookstate.add_request(state, hookstate.Request(project, args, delay_seconds))
+        hookstate.add_request(state, hookstate.Request(project, args))
 
 
-def hand_over(ctx: Context, submit: Callable[..., object]) -> None:
-    """Turn the waiting requests into jobs, through `submit`."""
+def hand_over(ctx: Context, enqueue: Callable[..., object]) -> None:
+    """Turn the waiting requests into jobs, through `enqueue`."""
     if not hookstate.path_for(ctx.settings.db).exists():
         return
     with hookstate.opened(ctx.settings.db) as state:
-        for key, (project, args, delay) in hookstate.requests(state).items():
-            submit(ctx, "capture", project=project, args=args, delay_seconds=delay)
+        _request_abandoned(ctx, state)
+        for key, (project, args) in hookstate.requests(state).items():
+            enqueue(ctx, "capture", project=project, args=args)
             hookstate.drop_request(state, key)
+            if "transcript" in args and "head" in args:
+                hookstate.note_size(state, args["transcript"], _stat(args["transcript"])[0])
+
+
+def _request_abandoned(ctx: Context, state: Database) -> None:
+    """Catch up on conversations whose last hook never came, as after a crash or on a full disk."""
+    quiet_since = time.time() - ctx.settings.capture_pause_seconds
+    for path, project, folder, captured_size in hookstate.watched(state):
+        size, changed_at = _stat(path)
+        if size > captured_size and changed_at < quiet_since:
+            if is_wanted(ctx.settings, project, folder):
+                args: JobArgs = {"transcript": path, "folder": folder, "ended": True}
+                hookstate.add_request(state, hookstate.Request(project, args))
+            hookstate.note_size(state, path, size)
+
+
+def _stat(path: str) -> tuple[int, float]:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return 0, 0
+    return found.st_size, found.st_mtime
 
 
 def _holds(outer: str, inner: str) -> bool:

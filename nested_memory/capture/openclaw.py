@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from nested_memory.capture import turns
+from nested_memory.capture import messages
 from nested_memory.capture.echoes import Echoes
-from nested_memory.capture.turns import Turn
+from nested_memory.capture.events import Turn, digest
 from nested_memory.inject import frame
 from nested_memory.model import Json
 
@@ -29,51 +29,58 @@ _HOST_TEXT = re.compile(
 
 
 def read(session_id: str, history: Sequence[object]) -> Iterator[Turn]:
-    """The host changes a prompt's time and shape once it is history, and gives it no id.
+    """Yield the turns of a history.
 
+    The host changes a prompt's time and shape once it is history, and gives it no id.
     So a turn is known by how often its words have occurred in the session, and by the time of the
     assistant's message at or after it, which stays the same when the session is renamed.
     """
-    messages = list(_without_heartbeats(history))
+    kept = list(_without_heartbeats(history))
     source = frame.source("openclaw", session_id)
     occurrences: Counter[tuple[str, str]] = Counter()
     echoes = Echoes()
-    for message, answered_at in zip(messages, _answer_times(messages), strict=True):
+    for message, answered_at in zip(kept, _answer_times(kept), strict=True):
         if not _is_prompt_or_reply(message):
             continue
         role, said = message["role"], _said(message)
         echoes.hear(role, said)
-        if (text := turns.own_words(said)) and not text.startswith(_HOST_OPENINGS):
+        if (text := messages.own_words(said)) and not text.startswith(_HOST_OPENINGS):
             occurrences[role, text] += 1
-            digests = [turns.digest(role, text, session_id, occurrences[role, text])]
-            digests += [turns.digest(role, text, answered_at)] if answered_at else []
+            digests = [
+                digest(role, messages.identifying(text), session_id, occurrences[role, text])
+            ]
+            digests += (
+                [digest(role, messages.identifying(text), answered_at)] if answered_at else []
+            )
             yield Turn(role, echoes.masked(text), _time(message), source, tuple(digests))
 
 
 def _without_heartbeats(history: Sequence[object]) -> Iterator[Json]:
-    """The plugin skips a heartbeat's turn, but the next turn's history holds it."""
+    """Leave out heartbeats, which the plugin skips but the next turn's history holds."""
     in_heartbeat = False
     for message in (each for each in history if isinstance(each, dict)):
         if message.get("role") == "user":
-            in_heartbeat = turns.without_host_text(_said(message)).lstrip().startswith(_HEARTBEAT)
+            in_heartbeat = (
+                messages.without_host_text(_said(message)).lstrip().startswith(_HEARTBEAT)
+            )
         if not in_heartbeat:
             yield message
 
 
 def _is_prompt_or_reply(message: Json) -> bool:
-    content = turns.blocks(message.get("content"))
+    content = messages.blocks(message.get("content"))
     unfinished = message.get("stopReason") in ("toolUse", "error", "aborted")
     calls_tool = any(block.get("type") == "toolCall" for block in content)
     return message.get("role") in ("user", "assistant") and not (unfinished or calls_tool)
 
 
 def _said(message: Json) -> str:
-    return _HOST_TEXT.sub("", turns.text_of(turns.blocks(message.get("content"))))
+    return _HOST_TEXT.sub("", messages.text_of(message.get("content")))
 
 
-def _answer_times(messages: list[Json]) -> list[datetime | None]:
+def _answer_times(kept: list[Json]) -> list[datetime | None]:
     times: list[datetime | None] = [None]
-    for message in reversed(messages):
+    for message in reversed(kept):
         times.append(_time(message) if message.get("role") == "assistant" else times[-1])
     return times[:0:-1]
 
@@ -81,7 +88,7 @@ def _answer_times(messages: list[Json]) -> list[datetime | None]:
 def _time(message: Json) -> datetime | None:
     timestamp = message.get("timestamp")
     if not isinstance(timestamp, int | float):
-        return turns.moment(timestamp)
+        return messages.parse_time(timestamp)
     try:
         return datetime.fromtimestamp(timestamp / 1000, UTC)
     except (ValueError, OverflowError, OSError):

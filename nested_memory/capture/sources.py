@@ -1,13 +1,14 @@
-"""Where a job's turns come from: a transcript on disk, or those that a host handed us."""
+"""Where a job's events come from: a transcript on disk, or the turns that a host handed us."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from nested_memory.capture import claude_code, turns
-from nested_memory.capture.turns import Turn
+from nested_memory.capture import claude_code, messages
+from nested_memory.capture.events import Event, Turn, digest
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
+from nested_memory.model import Json
 from nested_memory.store import captured, hookstate
 from nested_memory.store.captured import Bookmark
 
@@ -16,12 +17,13 @@ _FINGERPRINT_BYTES = 4_096
 
 class Source(Protocol):
     def size(self) -> int:
-        """The last position, or 0 if that is not known."""
+        """Return the last position, or 0 if that is not known."""
 
-    def unread(self) -> Iterator[tuple[Turn | None, int]]:
-        """Turns with the position after each. An item without a turn only moves the position."""
+    def unread(self) -> Iterator[tuple[Event, int]]:
+        """Yield the events that are not marked as read, with the position after each."""
 
-    def mark_read(self, position: int) -> None: ...
+    def mark_read(self, position: int, *, answered: int) -> None:
+        """Note how far it has been read, and where its last reply ended."""
 
 
 class Transcript:
@@ -32,8 +34,8 @@ class Transcript:
     def size(self) -> int:
         return self._path.stat().st_size if self._path.is_file() else 0
 
-    def unread(self) -> Iterator[tuple[Turn | None, int]]:
-        """A file that was rewritten is read again from its start. A missing one has no turns."""
+    def unread(self) -> Iterator[tuple[Event, int]]:
+        """Yield from the bookmark on, or from the start if the file was rewritten."""
         if not self._path.is_file():
             return
         with open_transcript(self._path) as file:
@@ -41,10 +43,11 @@ class Transcript:
             file.seek(mark.position if mark == _bookmark(file, mark.position) else 0)
             yield from claude_code.read(file)
 
-    def mark_read(self, position: int) -> None:
-        if self._path.is_file():
+    def mark_read(self, position: int, *, answered: int) -> None:
+        """Set the bookmark before any unanswered prompt, whose reply may yet come."""
+        if answered and self._path.is_file():
             with open_transcript(self._path) as file:
-                captured.set_bookmark(self._db, self._path, _bookmark(file, position))
+                captured.set_bookmark(self._db, self._path, _bookmark(file, answered))
 
 
 class Spool:
@@ -61,16 +64,16 @@ class Spool:
         """Keep the turns that are not yet captured, and tell whether there were any."""
         new = [turn for turn in history if not captured.any_known(self._ctx.db, turn.digests)]
         with hookstate.opened(self._ctx.settings.db) as state:
-            saved = [(turn.digests[0], turn.to_json()) for turn in new]
+            saved = [(turn.digests[0], _to_json(turn)) for turn in new]
             hookstate.add_turns(state, self._session_id, saved)
         return bool(new)
 
-    def unread(self) -> Iterator[tuple[Turn | None, int]]:
+    def unread(self) -> Iterator[tuple[Event, int]]:
         with hookstate.opened(self._ctx.settings.db) as state:
             waiting = hookstate.turns(state, self._session_id)
-        return ((Turn.from_json(saved), position) for position, saved in waiting)
+        return ((_from_json(saved), position) for position, saved in waiting)
 
-    def mark_read(self, position: int) -> None:
+    def mark_read(self, position: int, *, answered: int) -> None:
         with hookstate.opened(self._ctx.settings.db) as state:
             hookstate.drop_turns(state, self._session_id, position)
 
@@ -84,4 +87,14 @@ def open_transcript(path: Path) -> BinaryIO:
 
 def _bookmark(file: BinaryIO, position: int) -> Bookmark:
     start = file.seek(max(0, position - _FINGERPRINT_BYTES))
-    return Bookmark(position, turns.digest(file.read(position - start)))
+    return Bookmark(position, digest(file.read(position - start)))
+
+
+def _to_json(turn: Turn) -> Json:
+    digests = [each.hex() for each in turn.digests]
+    return turn._asdict() | {"at": turn.at and turn.at.isoformat(), "digests": digests}
+
+
+def _from_json(saved: Json) -> Turn:
+    digests = tuple(map(bytes.fromhex, saved["digests"]))
+    return Turn(**saved)._replace(at=messages.parse_time(saved["at"]), digests=digests)

@@ -7,7 +7,17 @@ reply, and `applying` stores what passed, with `conflicts` deciding what is now 
 from nested_memory.distill.asking import ask
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.batching import estimate_tokens
-from nested_memory.distill.steps import has_work, step
+from nested_memory.distill.steps import conversation_step, has_work, step
 from nested_memory.distill.verification import Item, Verdict, check
 
-__all__ = ["Batch", "Item", "Verdict", "ask", "check", "estimate_tokens", "has_work", "step"]
+__all__ = [
+    "Batch",
+    "Item",
+    "Verdict",
+    "ask",
+    "check",
+    "conversation_step",
+    "estimate_tokens",
+    "has_work",
+    "step",
+]

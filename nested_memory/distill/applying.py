@@ -10,7 +10,7 @@ from nested_memory.distill.batch import Batch
 from nested_memory.distill.batching import fallback_facts
 from nested_memory.distill.verification import IMPORTANT, Item, Verdict
 from nested_memory.memories import superseding, writing
-from nested_memory.model import Distiller, Memory
+from nested_memory.model import GLOBAL, Distiller, Memory
 from nested_memory.providers.base import CUT_OFF
 from nested_memory.store import backlog, lineage
 from nested_memory.store import memories as memory_store
@@ -50,7 +50,11 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
         memory_store.update(ctx.db, [each.id for each in (*passed, *given_up)], reconciled=True)
         outcome.counts.update(reconciled=len(passed), set_aside=len(given_up))
     else:
-        verbatim = [_word_for_word(batch, each) for each in given_up if batch.to_layer == 2]
+        verbatim = [
+            _word_for_word(batch, each)
+            for each in given_up
+            if each.layer == 1 and not each.is_exchange
+        ]
         claims = _store(ctx.db, batch, replace(verdict, items=verdict.items + verbatim), outcome)
         now, fate = ctx.now(), "promoted" if verbatim else "set_aside"
         memory_store.update(
@@ -125,14 +129,17 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
     weightiest = max(each.importance for each in item.sources)
     importance = weightiest if item.importance is None else item.importance
     inherited = [tag for each in item.sources for tag in each.tags] if batch.to_layer == 2 else []
+    everywhere = item.scope == "global" and batch.is_conversation
+    verbatim = (each.origin for each in item.sources if each.content == item.text)
     memory = Memory(
         content=item.text,
         created_at=item.sources[-1].created_at,
         layer=batch.to_layer,
-        project=item.sources[-1].project,
+        project=GLOBAL if everywhere else item.sources[-1].project,
+        branch="" if everywhere or item.origin or batch.to_layer > 2 else item.sources[-1].branch,
         tags=tuple(dict.fromkeys([*item.tags, *inherited]))[:_MAX_TAGS],
         cues=item.cues,
-        origin=next((each.origin for each in item.sources if each.content == item.text), "model"),
+        origin=item.origin or next(verbatim, "model"),
         importance=max(importance, weightiest) if weightiest >= IMPORTANT else importance,
     )
     sources = [each.id for each in links]
@@ -143,6 +150,8 @@ def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> 
     if lineage.newest_source(db, memory.id) is None:
         lineage.mark_firsthand(db, memory.id)
     lineage.link(db, memory.id, [each.id for each in sources])
+    if memory.guess:
+        memory_store.update(db, [memory.id], guess=False, digested_at=None, digested_by=None)
     weightiest = max(each.importance for each in sources)
     if weightiest >= IMPORTANT and weightiest > memory_store.find(db, memory.id).importance:
         memory_store.update(db, [memory.id], importance=weightiest)

@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from nested_memory.config import WEEKDAYS
-from nested_memory.model import Json, Memory, iso
+from nested_memory.model import REPLY_LABEL, USER_LABEL, Json, Memory, iso
 from nested_memory.providers import Request
-from nested_memory.text.display import shorten
+from nested_memory.text.display import shorten, trimmed
 
 KNOWN_LENGTH = 2_000
 """A known memory is there to be recognised, and its opening is enough for that."""
 
+_PROMPT_LENGTH, _REPLY_LENGTH, _PROMPTS_READ = 1_200, 600, 20
 _PROMPTS = Path(__file__).with_name("prompts")
 _WEEKDAY = re.compile("|".join((*WEEKDAYS, "周", "星期", "曜")), re.IGNORECASE)
 _TASKS = {(1, 2): "facts", (2, 2): "reconcile", (2, 3): "procedures", (3, 4): "profile"}
@@ -36,6 +37,10 @@ class Batch:
     def reconciles(self) -> bool:
         return self.from_layer == self.to_layer
 
+    @property
+    def is_conversation(self) -> bool:
+        return any(each.is_exchange for each in self.inputs[:1])
+
     @cached_property
     def labelled_inputs(self) -> dict[str, Memory]:
         return {f"i{n}": memory for n, memory in enumerate(self.inputs, 1)}
@@ -46,7 +51,9 @@ class Batch:
 
     @cached_property
     def prompt(self) -> str:
-        task = _TASKS.get((self.from_layer, self.to_layer))
+        task = (
+            "conversation" if self.is_conversation else _TASKS.get((self.from_layer, self.to_layer))
+        )
         parts = [task, "reply", "repair" if self.problems else None]
         return "\n".join((_PROMPTS / f"{name}.txt").read_text("utf-8") for name in parts if name)
 
@@ -56,6 +63,7 @@ class Batch:
         document = {
             "from_layer": self.from_layer,
             "to_layer": self.to_layer,
+            **({"project": self.inputs[0].project or "none"} if self.is_conversation else {}),
             "inputs": [self._input(*each) for each in self.labelled_inputs.items()],
             "known": [self._known(*each) for each in self.labelled_known.items()],
         }
@@ -69,9 +77,20 @@ class Batch:
             "tags": list(memory.tags),
             "problem": self.problems.get(memory.id),
         }
-        shown = {"id": label, "at": iso(memory.created_at), "text": memory.content}
+        shown = {"id": label, "at": iso(memory.created_at), "text": abridged(memory)}
         return shown | {name: value for name, value in optional.items() if value}
 
     def _known(self, label: str, memory: Memory) -> Json:
         at = self.confirmed_at.get(memory.id, memory.created_at)
         return {"id": label, "at": iso(at), "text": shorten(memory.content, KNOWN_LENGTH)}
+
+
+def abridged(memory: Memory) -> str:
+    """Return an input as the model sees it. What lasts is mostly in the user's words."""
+    if not memory.is_exchange or len(memory.content) <= _PROMPT_LENGTH:
+        return memory.content
+    prompts = re.split(f"\n(?={USER_LABEL})", memory.prompt) if memory.prompt else []
+    reply = [REPLY_LABEL + trimmed(memory.reply, _REPLY_LENGTH)] if memory.reply else []
+    return "\n".join(
+        [*(trimmed(each, _PROMPT_LENGTH) for each in prompts[-_PROMPTS_READ:]), *reply]
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
 from nested_memory.context import Context
+from nested_memory.distill import conversations
 from nested_memory.distill.asking import BYTES_PER_TOKEN
 from nested_memory.distill.batch import KNOWN_LENGTH, Batch
 from nested_memory.model import Memory
@@ -30,26 +31,40 @@ _TOKENS_PER_NOTE = 70
 """The JSON around a note, in the request and in the reply."""
 
 
-def next_batch(ctx: Context, project: str, queue: Queue) -> Batch | None:
-    """The inputs that wait for a second request, or else the oldest. None if there are neither."""
+def next_batch(
+    ctx: Context, project: str, queue: Queue, first: Memory | None = None
+) -> Batch | None:
+    """Return the inputs that wait for a second request, or else the next, if there are any.
+
+    A batch is one conversation, by default the next in turn, or else holds no exchange.
+    """
     with ctx.db.snapshot():
         repairs = backlog.repairs(ctx.db, project, queue)
         if repairs:
             waiting = [each.memory for each in repairs[: repairs[0].batch_size]]
         else:
-            waiting = backlog.oldest(ctx.db, project, queue, MAX_INPUTS[queue.to_layer - 1])
+            limit = MAX_INPUTS[queue.to_layer - 1]
+            waiting = [first] if first else backlog.first(ctx.db, project, queue, limit)
         if not waiting:
             return None
-        inputs = _fitting(waiting, MAX_INPUT_CHARS)
+        inputs = [each for each in waiting if _thread(each) == _thread(waiting[0])]
+        if not inputs[0].is_exchange:
+            inputs = _fitting(inputs, MAX_INPUT_CHARS)
+        elif not repairs:
+            inputs = conversations.waiting_with(ctx, inputs[0], queue)
         known = _known(ctx, inputs, queue)
         return Batch(
             queue.from_layer,
             queue.to_layer,
             inputs,
             known,
-            problems={each.memory.id: each.problem for each in repairs[: len(inputs)]},
+            problems={each.memory.id: each.problem for each in repairs if each.memory in inputs},
             confirmed_at={each.id: lineage.as_of(ctx.db, each)[0] for each in known},
         )
+
+
+def _thread(memory: Memory) -> str | None:
+    return memory.conversation if memory.is_exchange else None
 
 
 def fallback_facts(db: Database, note: Memory) -> list[Memory]:
@@ -60,7 +75,7 @@ def fallback_facts(db: Database, note: Memory) -> list[Memory]:
         fact
         for fact in lineage.derived(db, note.id)
         if fact.current and not fact.pinned and not lineage.is_firsthand(db, fact.id)
-        if wording(fact.content) == wording(note.content)
+        if fact.origin == "conversation" or wording(fact.content) == wording(note.content)
     ]
 
 
@@ -75,9 +90,15 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
     # A model that saw a stale memory or a fallback fact would confirm it, and not write it anew.
     hidden = {each.id for each in inputs}
     hidden |= {fact.id for note in inputs for fact in fallback_facts(ctx.db, note)}
-    candidates = _candidates(ctx, inputs, queue.to_layer)
-    shown = {each.id: each for each in candidates if each.id not in hidden and not each.stale}
-    best = _fitting(list(shown.values())[:MAX_KNOWN], MAX_KNOWN_CHARS, counted=KNOWN_LENGTH)
+    candidates, room = _candidates(ctx, inputs, queue.to_layer), MAX_KNOWN_CHARS
+    if inputs[0].is_exchange:
+        candidates, room = conversations.related_facts(ctx, inputs), conversations.MAX_KNOWN_CHARS
+    shown = {
+        each.id: each
+        for each in candidates
+        if each.id not in hidden and not (each.stale or each.guess)
+    }
+    best = _fitting(list(shown.values())[:MAX_KNOWN], room, counted=KNOWN_LENGTH)
     return sorted(best, key=memory_store.position)
 
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import structlog
 
 from nested_memory.context import Context
-from nested_memory.distill import applying, batching, conflicts
+from nested_memory.distill import applying, batching, conflicts, rules
 from nested_memory.distill.applying import Outcome
 from nested_memory.distill.asking import ask
 from nested_memory.distill.batch import Batch
-from nested_memory.distill.verification import check
+from nested_memory.distill.verification import Verdict, check
 from nested_memory.job import Job
 from nested_memory.memories import forgetting
 from nested_memory.model import Json
 from nested_memory.providers import Provider
-from nested_memory.store import backlog, counts, jobs, projects
+from nested_memory.store import backlog, conversations, counts, jobs, projects
 from nested_memory.store.backlog import Queue
 
 NO_MODEL_HINT = (
@@ -25,7 +25,7 @@ NO_MODEL_HINT = (
 MAX_LISTED_IDS = 1_000
 
 _QUEUES = {
-    1: (Queue.OFFLINE_NOTES, Queue.NOTES, Queue.DIRECT_FACTS),
+    1: (Queue.OFFLINE_NOTES, Queue.NOTES, Queue.DIRECT_FACTS, Queue.OFFLINE_EXCHANGES),
     2: (Queue.FACTS,),
     3: (Queue.PROCEDURES,),
 }
@@ -50,13 +50,11 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
     if work and not job.total:  # The first reply may be minutes away.
         _advance(ctx, job, result, work)
     batch = batching.next_batch(ctx, work[0].project, work[0].queue) if work else None
-    verdict = batch and check(batch, ask(ctx, provider, job, batch.request()))
+    verdict = batch and _judge(ctx, provider, job, batch)
     outcome = None
     with ctx.db.transaction():
         if batch and verdict and applying.still_stands(ctx.db, batch):
-            outcome = applying.apply(
-                ctx, batch, verdict, "model" if provider.is_model else "offline"
-            )
+            outcome = _apply(ctx, provider, batch, verdict)
             _record(result, outcome, cascading=batch.from_layer != job.args.get("layer", 1))
         for project in _projects(ctx, job.project):
             conflicts.retire_rebuilt(ctx.db, project)
@@ -69,6 +67,37 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
     if not work:
         forgetting.finish(ctx.db)
     return bool(work)
+
+
+def conversation_step(ctx: Context, provider: Provider, job: Job) -> bool:
+    """Distill one batch of the job's conversation. True while more of it is pending."""
+    conversation = job.args["conversation"]
+    first = conversations.first_pending(ctx.db, conversation)
+    if not (batch := first and batching.next_batch(ctx, first.project, Queue.NOTES, first)):
+        return False
+    verdict = _judge(ctx, provider, job, batch)
+    result: Json = {"compressed": 0, "new_memory_ids": [], **job.result}
+    outcome = None
+    with ctx.db.transaction():
+        if applying.still_stands(ctx.db, batch):
+            outcome = _apply(ctx, provider, batch, verdict)
+            _record(result, outcome, cascading=False)
+        done, total = _advance(ctx, job, result, [])
+    _log(batch, outcome, done=done, total=total, problems=Counter(verdict.failed.values()))
+    return conversations.first_pending(ctx.db, conversation) is not None
+
+
+def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch) -> Verdict:
+    if batch.is_conversation and not provider.is_model:
+        return rules.judge(ctx, batch)
+    return check(batch, ask(ctx, provider, job, batch.request()))
+
+
+def _apply(ctx: Context, provider: Provider, batch: Batch, verdict: Verdict) -> Outcome:
+    outcome = applying.apply(ctx, batch, verdict, "model" if provider.is_model else "offline")
+    if batch.is_conversation and not provider.is_model:
+        rules.follow_up(ctx, batch)
+    return outcome
 
 
 def _projects(ctx: Context, project: str | None) -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from nested_memory.distill import grounding
 from nested_memory.distill.batch import Batch
-from nested_memory.model import Entity, Memory
+from nested_memory.model import Entity, Memory, Origin
 from nested_memory.providers import Reply
 from nested_memory.providers.base import NOT_JSON
 from nested_memory.text.comparing import contradicts
@@ -48,6 +48,8 @@ class Item:
     entities: tuple[Entity, ...] = ()
     scope: Literal["project", "global"] = "project"
     """Global is for a personal preference that holds in every repository."""
+    origin: Origin | None = None
+    """Set where a rule, and no model, took the text from its source."""
 
 
 @dataclass
@@ -83,6 +85,8 @@ def check(batch: Batch, reply: Reply) -> Verdict:
         list(passing(answer.memories, _item)), list(passing(answer.confirmed, _confirmation))
     )
     skipped = _inputs(batch, answer.skipped)
+    if batch.is_conversation:  # Most exchanges give nothing, and listing them would cost tokens.
+        skipped = tuple(each for each in batch.inputs if problems[each.id] == "left_out")
     while True:
         for memory in batch.inputs:
             if problem := _problem(batch, memory, verdict, memory in skipped, problems[memory.id]):

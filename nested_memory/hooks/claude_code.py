@@ -2,96 +2,170 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from nested_memory import paths
-from nested_memory.config import Settings, load_settings
+from nested_memory.config import Settings, is_off, load_settings
 from nested_memory.connect import readonly
+from nested_memory.context import Context
 from nested_memory.hooks.payload import text
-from nested_memory.inject import recall
+from nested_memory.inject import log
+from nested_memory.inject.audience import Audience
+from nested_memory.inject.frame import Telling
+from nested_memory.inject.host_files import ClaudeFiles
+from nested_memory.job import JobArgs
 from nested_memory.model import Json, utc_now
-from nested_memory.store import hook_errors, hookstate
+from nested_memory.store import hook_errors, hookstate, told
+from nested_memory.store.connection import Database
 from nested_memory.text.display import one_line
 
 _NOTICE_CHARS = 600
+_FILE_TOOLS = ("Read", "Edit", "MultiEdit", "Write", "NotebookEdit")
+
+
+class _Call(NamedTuple):
+    """One event, with the databases open."""
+
+    ctx: Context
+    state: Database
+    payload: Json
+
+    def tell(
+        self,
+        kind: told.Kind,
+        compose: Callable[[Context, Audience], Telling],
+        *,
+        fresh: bool = False,
+    ) -> Json:
+        """Return the hook's output for what `compose` has to say, and log it."""
+        ctx, payload = self.ctx, self.payload
+        session, agent = text(payload, "session_id"), text(payload, "agent_id")
+        # A subagent has not seen the conversation's turns.
+        audience = Audience(
+            "" if agent else session, loads=ClaudeFiles(Path(_folder(payload))).hold
+        )
+        event = told.Event(kind, session, agent, ctx.project, ctx.now())
+        said = log.tell(self.state, event, audience, partial(compose, ctx), fresh=fresh).text
+        output = {"hookEventName": payload["hook_event_name"], "additionalContext": said}
+        return {"hookSpecificOutput": output} if said else {}
 
 
 def answer(payload: Json) -> Json:
-    """The hook's output, which is empty if it has nothing to say."""
-    event = text(payload, "hook_event_name")
-    if event not in _HANDLERS:
+    """Return the hook's output, which is empty if it has nothing to say."""
+    name = text(payload, "hook_event_name")
+    if name not in EVENTS or is_off():
         return {}
     try:
-        return _HANDLERS[event](load_settings(), payload)
+        return EVENTS[name](load_settings(), payload)
     except Exception as error:
-        problem = hook_errors.record(event, error)
+        problem = hook_errors.record(name, error)
+        if name == "Stop":
+            return _notice(f"This conversation could not be captured. {problem}")
         # Said once in a conversation, and not with every prompt.
-        return _notice(problem) if event == "SessionStart" else {}
+        return _notice(problem) if name == "SessionStart" else {}
 
 
-def _brief(settings: Settings, payload: Json) -> Json:
+Handler = Callable[[Settings, Json], Json]
+
+
+def _reading(respond: Callable[[_Call], Json]) -> Handler:
+    def handle(settings: Settings, payload: Json) -> Json:
+        if not settings.db.exists():
+            return {}
+        with (
+            readonly.reading(settings, _folder(payload)) as ctx,
+            hookstate.opened(settings.db) as state,
+        ):
+            call = _Call(ctx, state, payload)
+            return respond(call) if _is_ours_to_answer(call) else {}
+
+    return handle
+
+
+def _brief(call: _Call) -> Json:
+    from nested_memory.inject import briefing, notices
+
+    if path := text(call.payload, "transcript_path"):
+        hookstate.watch(
+            call.state, str(paths.absolute(path)), call.ctx.project, _folder(call.payload)
+        )
+    fresh = text(call.payload, "source") != "resume"
+    output = call.tell("start", briefing.at_start, fresh=fresh)
+    return output | _notice(" ".join(notices.at_start(call.ctx, call.state)))
+
+
+def _brief_subagent(call: _Call) -> Json:
     from nested_memory.inject import briefing
 
-    if not settings.db.exists():
-        return {}
-    with readonly.reading(settings, _folder(payload)) as ctx:
-        if not _is_ours_to_answer(settings, payload):
-            return {}
-        told = briefing.compose(ctx)
-        fresh = text(payload, "source") != "resume"
-        recall.note_briefing(ctx, text(payload, "session_id"), told.memory_ids, fresh=fresh)
-    return _injected(payload, told.text) | _notice(" ".join(told.warnings))
+    agent = {"agent_id": text(call.payload, "agent_id") or os.urandom(8).hex()}
+    return call._replace(payload=call.payload | agent).tell("subagent", briefing.for_subagent)
 
 
-def _recall(settings: Settings, payload: Json) -> Json:
-    if not settings.db.exists():
+def _recall(call: _Call) -> Json:
+    from nested_memory.inject import recall
+
+    return call.tell("prompt", partial(recall.for_prompt, prompt=text(call.payload, "prompt")))
+
+
+def _recall_file(call: _Call) -> Json:
+    from nested_memory.inject import files
+
+    given = call.payload.get("tool_input")
+    if text(call.payload, "tool_name") not in _FILE_TOOLS or not isinstance(given, dict):
         return {}
-    with readonly.reading(settings, _folder(payload)) as ctx:
-        if not _is_ours_to_answer(settings, payload):
-            return {}
-        found = recall.for_prompt(ctx, text(payload, "session_id"), text(payload, "prompt"))
-    return _injected(payload, found)
+    path = Path(text(call.payload, "cwd"), text(given, "file_path") or text(given, "notebook_path"))
+    return call.tell("file", partial(files.for_file, path=path, folder=_folder(call.payload)))
 
 
 def _capture(settings: Settings, payload: Json) -> Json:
-    """Twin hooks need no claim here: equal jobs merge, and no turn is captured twice."""
+    """Queue a capture. It needs no claim: equal jobs merge, and no turn is kept twice."""
+    from nested_memory import checkout
     from nested_memory.hooks import enqueueing
 
     path, folder = text(payload, "transcript_path"), _folder(payload)
     if path and enqueueing.is_wanted(settings, folder):
-        args = {"transcript": str(paths.absolute(path))}
-        enqueueing.enqueue(settings, folder, args, at_once=payload["hook_event_name"] != "Stop")
+        here = checkout.find(folder)
+        args: JobArgs = {
+            "transcript": str(paths.absolute(path)),
+            "session": text(payload, "session_id"),
+            "folder": folder,
+            "branch": here.branch if here else "",
+            "head": here.head if here else "",
+            "ended": payload["hook_event_name"] == "SessionEnd",
+        }
+        enqueueing.enqueue(settings, folder, args)
     return {}
 
 
-def _is_ours_to_answer(settings: Settings, payload: Json) -> bool:
-    """The plugin and the user's settings may both run this hook. The first to get here answers."""
+def _is_ours_to_answer(call: _Call) -> bool:
+    """Tell whether we are first. The plugin and the user's settings may both run this hook."""
     origin = "plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings"
-    event = " ".join(text(payload, key) for key in ("session_id", "hook_event_name", "prompt_id"))
-    with hookstate.opened(settings.db) as state:
-        return hookstate.claim(state, event, origin, utc_now())
+    keys = ("session_id", "hook_event_name", "prompt_id", "agent_id", "tool_use_id")
+    event = " ".join(text(call.payload, key) for key in keys)
+    return hookstate.claim(call.state, event, origin, utc_now())
 
 
 def _folder(payload: Json) -> str:
-    """The folder in which the host was launched, as the MCP server sees it: `cwd` follows `cd`."""
+    """Return the folder in which the host was launched, as the MCP server sees it."""
     return os.environ.get("CLAUDE_PROJECT_DIR") or text(payload, "cwd")
 
 
-def _injected(payload: Json, context: str) -> Json:
-    output = {"hookEventName": payload["hook_event_name"], "additionalContext": context}
-    return {"hookSpecificOutput": output} if context else {}
-
-
 def _notice(message: str) -> Json:
-    """What the host shows to the user."""
-    return (
-        {"systemMessage": f"nested-memory: {one_line(message, _NOTICE_CHARS)}"} if message else {}
-    )
+    """Return the output that the host shows to the user."""
+    shown = f"nested-memory: {one_line(message, _NOTICE_CHARS)}"
+    return {"systemMessage": shown} if message else {}
 
 
-_HANDLERS: dict[str, Callable[[Settings, Json], Json]] = {
-    "SessionStart": _brief,
-    "UserPromptSubmit": _recall,
+EVENTS: dict[str, Handler] = {
+    "SessionStart": _reading(_brief),
+    "SubagentStart": _reading(_brief_subagent),
+    "UserPromptSubmit": _reading(_recall),
+    "PostToolUse": _reading(_recall_file),
     "Stop": _capture,
+    "StopFailure": _capture,
+    "Interrupt": _capture,
     "PreCompact": _capture,
     "SessionEnd": _capture,
 }

@@ -9,19 +9,17 @@ from nested_memory.config import Settings
 from nested_memory.connect import readonly
 from nested_memory.connect.opening import enter_project, open_context
 from nested_memory.errors import DatabaseUnusable
-from nested_memory.model import Json
+from nested_memory.job import JobArgs
 from nested_memory.store import connection
 
 
 def is_wanted(settings: Settings, folder: str) -> bool:
-    project = readonly.project_of(settings, folder).name
-    return settings.capture and not inbox.is_excluded(settings, project, folder)
+    return inbox.is_wanted(settings, readonly.project_of(settings, folder).name, folder)
 
 
-def enqueue(settings: Settings, folder: str, args: Json, *, at_once: bool) -> None:
-    """If the database is locked, the request waits for the worker or for the next hook."""
-    delay = 0 if at_once else inbox.pause(settings)
-    inbox.request(settings, readonly.project_of(settings, folder).name, args, delay)
+def enqueue(settings: Settings, folder: str, args: JobArgs) -> None:
+    """Queue a capture. If the database is locked, it waits for the worker or for the next hook."""
+    inbox.request(settings, readonly.project_of(settings, folder).name, args)
     try:
         ctx = open_context(settings, timeout=readonly.TIMEOUT)
         with closing(ctx.db), connection.explained(settings.db):

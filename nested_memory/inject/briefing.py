@@ -1,30 +1,35 @@
-"""What an agent is told before the user types: the essentials of every layer, within a budget."""
+"""What an agent is told before the user types: rules, procedures, facts and the handoff."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.inject import frame
-from nested_memory.inject.frame import cost
+from nested_memory.inject import frame, handoff
+from nested_memory.inject.audience import Audience, believed, describe
+from nested_memory.inject.frame import Line, Section, Telling, cost
 from nested_memory.model import Memory
-from nested_memory.store import counts, highlights
-from nested_memory.store import memories as memory_store
+from nested_memory.store import highlights
 from nested_memory.store import warnings as warning_store
+from nested_memory.text.decisions import is_lasting
 
 MAX_CHARS = 9_500
 """Past 10,000 characters, Claude Code gives the model a file's path in place of the text."""
+SUBAGENT_CHARS = 1_900
+OVERVIEW_TAG = "overview"
+"""Marks the fact that says what the project is."""
 
+_IMPORTANT = 0.7
+_MINOR_FACTS = 15
+"""Lesser facts beyond these are left to recall, which tells each when it is needed."""
 _RECENT_NOTES = 50
 _LABEL_CHARS = len("- [12345678 2026-03-02] \n")
 _SHORTEST_CUT = 60
 _WARNING_CHARS = 300
-_CLOSING_CHARS = 200
-_TOPIC_CHARS = 30
-_TOPIC_SAMPLE = 80
-_NAME = r"(?<=[a-z,] )[A-Z]\w{2,}"  # A capital inside a sentence
+_CLOSING = "More is stored than fits here. memory_search finds it."
+_PINS_LEFT_OUT = "Not every pinned memory fits here. memory_search finds the rest."
+_OVERVIEW = r"(?i)(?:this|the|our) (?:project|repo|repository|codebase|product) is (?:an?|the) "
 
 
 class Briefing(NamedTuple):
@@ -37,146 +42,182 @@ class Briefing(NamedTuple):
 
 class _Kind(NamedTuple):
     heading: str
+    reason: str
     share: float
     """The part of the budget that no other kind can take from it."""
     longest: int
     """The characters of one memory past which it is cut."""
-    by_time: bool = False
-    """Notes may contradict each other, and a date does not tell which of one day's came last."""
+    standing: bool = False
 
 
-_PINNED = _Kind("## Pinned", 0.20, 1_000)
-_PROFILE = _Kind("## How this user and project work (L4)", 0.12, 800)
-_PROCEDURES = _Kind("## Procedures (L3)", 0.12, 500)
-_FACTS = _Kind("## Facts and decisions (L2)", 0.26, 300)
-_NOTES = _Kind("## Recent notes (L1), newest first", 0.12, 240, by_time=True)
+_PINNED = _Kind("## Pinned", "pinned", 0.2, 1_000, standing=True)
+_RULES = _Kind("## From the user", "the user's own rule", 0.15, 400, standing=True)
+_ABOUT = _Kind("## The project", "says what the project is", 0.08, 400)
+_PROFILE = _Kind("## How this user works", "part of the profile", 0.1, 800)
+_PROCEDURES = _Kind("## Procedures", "a procedure", 0.15, 500)
+_FACTS = _Kind("## Facts and decisions", "an important or recent fact", 0.22, 400)
 
 
-class _Section:
+def compose(ctx: Context) -> Briefing:
+    """Return what any agent would be told at the start of a new conversation here."""
+    told = at_start(ctx, Audience())
+    return Briefing(told.text, tuple(each.memory.id for each in told.lines), warnings(ctx))
+
+
+def warnings(ctx: Context) -> tuple[str, ...]:
+    return tuple(warning_store.messages(ctx.db, ctx.scope()))
+
+
+def at_start(ctx: Context, audience: Audience) -> Telling:
+    """Return the briefing, less what the audience has been told before."""
+    room = min(ctx.settings.briefing_chars, MAX_CHARS) - frame.OVERHEAD - cost(_PINS_LEFT_OUT)
+    with ctx.db.snapshot():
+        opening = _warning_lines(warnings(ctx), room // 4)
+        room -= sum(map(cost, opening))
+        resumed = audience.prompts or audience.told
+        last = None if resumed else handoff.compose(ctx, audience)
+        if last and (needed := cost(last.heading) + cost(last.lines[0].text)) <= room * 0.6:
+            room -= needed
+        else:
+            last = None
+        columns = _filled(ctx, _candidates(ctx), room)
+    sections = [column.section(audience) for column in columns]
+    closing = [_PINS_LEFT_OUT if columns[0].has_more else _CLOSING]
+    is_cut = any(column.has_more for column in columns) and not resumed
+    return frame.telling(
+        [*sections, *filter(None, [last])], opening=opening, closing=closing if is_cut else ()
+    )
+
+
+def for_subagent(ctx: Context, audience: Audience) -> Telling:
+    """Return the pins and the rules. A subagent has its task, and needs no history."""
+    room = min(ctx.settings.briefing_chars, SUBAGENT_CHARS) - frame.OVERHEAD
+    with ctx.db.snapshot():
+        found = _candidates(ctx)
+        facts = (each for each in found[_FACTS] if each.importance >= _IMPORTANT)
+        lessons = (each for each in found[_PROCEDURES] if each.origin == "commands")
+        rules = {
+            _PINNED: found[_PINNED],
+            _RULES: found[_RULES],
+            _FACTS: facts,
+            _PROCEDURES: lessons,
+        }
+        columns = _filled(ctx, rules, room)
+    return frame.telling(column.section(audience) for column in columns)
+
+
+class _Column:
     """The memories of one kind, best first, and the lines of those that have found room."""
 
-    def __init__(
-        self, kind: _Kind, ranked: Iterator[Memory], room: int, with_project: bool
-    ) -> None:
+    def __init__(self, ctx: Context, kind: _Kind, ranked: Iterator[Memory], room: int) -> None:
         self.reserved = int(room * kind.share)
-        self.shown: list[tuple[Memory, str]] = []
-        self._kind = kind
-        self._ranked = ranked
-        self._next = next(ranked, None)
-        self._with_project = with_project
+        self._ctx, self._kind, self._ranked = ctx, kind, ranked
         fits = self.reserved - cost(kind.heading) - _LABEL_CHARS
-        self._longest = max(_SHORTEST_CUT, min(kind.longest, fits))
+        self._longest = max(_SHORTEST_CUT, min(kind.longest, max(fits, room // 4)))
+        self._lines: list[Line] = []
+        self._next = self._take()
+
+    @property
+    def has_more(self) -> bool:
+        return self._next is not None
 
     def grow(self, room: int) -> int:
         """Show the next memory if it fits, and return the room that it took."""
         if self._next is None:
             return 0
-        line = frame.line(self._next, self._longest, with_project=self._with_project)
-        needed = cost(line) + (0 if self.shown else cost(self._kind.heading))
+        needed = cost(self._next.text) + (0 if self._lines else cost(self._kind.heading))
         if needed > room:
             return 0
-        self.shown.append((self._next, line))
-        self._next = next(self._ranked, None)
+        self._lines.append(self._next)
+        self._next = self._take()
         return needed
 
-    def lines(self) -> list[str]:
-        shown = self.shown
-        if self._kind.by_time:
-            shown = sorted(shown, key=lambda each: memory_store.position(each[0]), reverse=True)
-        return [self._kind.heading, *(line for _, line in shown)] if shown else []
+    def section(self, audience: Audience) -> Section:
+        """Leave out what is known only now, or each resume would bring the next best."""
+        news = [
+            each
+            for each in self._lines
+            if each.memory.id not in audience.told and not audience.knows(each.memory)
+        ]
+        return Section(self._kind.heading, news, self._kind.standing)
+
+    def _take(self) -> Line | None:
+        memory = next(self._ranked, None)
+        return describe(self._ctx, memory, self._longest, self._kind.reason) if memory else None
 
 
-def compose(ctx: Context) -> Briefing:
-    room = min(ctx.settings.briefing_chars, MAX_CHARS) - cost(frame.framed([]))
-    with ctx.db.snapshot():
-        warnings = tuple(warning_store.messages(ctx.db, ctx.scope()))
-        lines = _warning_lines(warnings, room // 4)
-        closing_room = min(_CLOSING_CHARS, room // 4)
-        sections = _filled(ctx, room - sum(map(cost, lines)) - closing_room)
-        shown = tuple(memory.id for section in sections for memory, _ in section.shown)
-        lines += [line for section in sections for line in section.lines()]
-        lines += _closing(ctx, shown, closing_room)
-    return Briefing(frame.framed(lines) if lines else "", shown, warnings)
+def _filled(ctx: Context, found: dict[_Kind, Iterator[Memory]], room: int) -> list[_Column]:
+    """Let each kind fill its share. What is left goes to the pins, and then round the rest."""
+    said: set[str] = set()
+    columns = [_Column(ctx, kind, _unsaid(ctx, each, said), room) for kind, each in found.items()]
+    for column in columns:
+        room -= _fill([column], column.reserved)
+    room -= _fill(columns[:1], room)
+    _fill(columns[1:], room)
+    return columns
 
 
-def _filled(ctx: Context, room: int) -> list[_Section]:
-    """Each section fills its share. What is left goes to the pins, and then round the rest."""
-    sections = [_Section(*each, room, ctx.scope() is None) for each in _candidates(ctx)]
-    pinned, profile, procedures, facts, notes = sections
-    for section in sections:
-        room -= _fill([section], section.reserved)
-    room -= _fill([pinned], room)
-    _fill([profile, facts, procedures, notes], room)
-    return sections
-
-
-def _fill(sections: Sequence[_Section], room: int) -> int:
-    """Let the sections take turns to grow until none can, and return the room that they took."""
+def _fill(columns: Sequence[_Column], room: int) -> int:
+    """Let the columns take turns to grow until none can, and return the room that they took."""
     taken = 0
     while True:
         before = taken
-        for section in sections:
-            taken += section.grow(room - taken)
+        for column in columns:
+            taken += column.grow(room - taken)
         if taken == before:
             return taken
 
 
-def _candidates(ctx: Context) -> list[tuple[_Kind, Iterator[Memory]]]:
-    db, scope = ctx.db, ctx.scope()
-
-    def of_layer(layer: int) -> Iterator[Memory]:
-        important = highlights.most_important(db, scope, layer)
-        return _ranked(important, highlights.newest(db, scope, layer))
-
-    notes = list(islice(highlights.pending_notes(db, scope), _RECENT_NOTES))
-    return [
-        (_PINNED, highlights.pinned(db, scope)),
-        (_PROFILE, of_layer(4)),
-        (_PROCEDURES, of_layer(3)),
-        (_FACTS, of_layer(2)),
-        (_NOTES, _ranked(iter(sorted(notes, key=lambda note: -note.importance)), iter(notes))),
-    ]
-
-
-def _ranked(important: Iterator[Memory], newest: Iterator[Memory]) -> Iterator[Memory]:
-    """Two for their importance, then one for being new, so that yesterday's decision is told."""
-    told = set()
-    for memory in chain.from_iterable(zip_longest(important, important, newest)):
-        if memory and memory.content not in told:
-            told.add(memory.content)
+def _unsaid(ctx: Context, memories: Iterable[Memory], said: set[str]) -> Iterator[Memory]:
+    for memory in believed(ctx, memories):
+        words = " ".join(re.findall(r"\w+", memory.content[:2_000].casefold()))
+        if words not in said:
+            said.add(words)
             yield memory
 
 
-def _warning_lines(warnings: Sequence[str], room: int) -> list[str]:
+def _candidates(ctx: Context) -> dict[_Kind, Iterator[Memory]]:
+    db, scope = ctx.db, ctx.scope()
+    profile, procedures, facts = (_ranked(ctx, layer) for layer in (4, 3, 2))
+    # A decision that was just written as a note must not wait for the night to be told.
+    notes = islice(highlights.pending_notes(db, scope), _RECENT_NOTES)
+    decisions = [each for each in notes if is_lasting(each.content, each.importance, each.tags)]
+    facts = [*facts[:3], *decisions, *facts[3:]]
+    about = [each for each in facts if _is_overview(each)][:1]
+    rest = [each for each in facts if not frame.is_standing(each) and each not in about]
+    minor = {each.id for each in [e for e in rest if e.importance < _IMPORTANT][_MINOR_FACTS:]}
+    return {
+        _PINNED: highlights.pinned(db, scope),
+        _ABOUT: iter(about),
+        _RULES: filter(frame.is_standing, chain(profile, _in_turns(procedures, facts))),
+        _PROFILE: (each for each in profile if not frame.is_standing(each)),
+        _PROCEDURES: (each for each in procedures if not frame.is_standing(each)),
+        _FACTS: (each for each in rest if each.id not in minor),
+    }
+
+
+def _ranked(ctx: Context, layer: int) -> list[Memory]:
+    """Take two for their importance, then one for being new, so that yesterday's choice is told."""
+    important = highlights.most_important(ctx.db, ctx.scope(), layer)
+    newest = highlights.newest(ctx.db, ctx.scope(), layer)
+    depth = min(ctx.settings.briefing_chars, MAX_CHARS) // (30 if layer == 2 else 100)
+    found = islice(_in_turns(important, important, newest), depth)
+    return list({each.id: each for each in found}.values())
+
+
+def _in_turns(*runs: Iterable[Memory]) -> Iterator[Memory]:
+    return filter(None, chain.from_iterable(zip_longest(*runs)))
+
+
+def _is_overview(memory: Memory) -> bool:
+    return OVERVIEW_TAG in memory.tags or bool(re.match(_OVERVIEW, memory.content))
+
+
+def _warning_lines(messages: Sequence[str], room: int) -> list[str]:
     lines = []
-    for warning in warnings:
+    for warning in messages:
         line = frame.inert(f"Warning: {warning}", _WARNING_CHARS)
         room -= cost(line)
         if room >= 0:
             lines.append(line)
     return lines
-
-
-def _closing(ctx: Context, shown: Sequence[str], room: int) -> list[str]:
-    """A line on what was left out, so that the agent knows what it can search for."""
-    left_out = sum(counts.current(ctx.db, ctx.scope()).values()) - len(shown)
-    line = f"Not shown: {left_out:,} more, which memory_search finds."
-    if not left_out or cost(line) > room:
-        return []
-    joint = " Topics: "
-    for topic, _ in Counter(_topics(ctx, set(shown))).most_common():
-        longer = line + joint + frame.inert(topic, _TOPIC_CHARS)
-        if cost(longer) > room:
-            break
-        line, joint = longer, ", "
-    return [line]
-
-
-def _topics(ctx: Context, shown: set[str]) -> list[str]:
-    """The tags and entities of recent memories that are not shown, or else the names in them."""
-    labels = highlights.topics(ctx.db, ctx.scope(), _TOPIC_SAMPLE)
-    if topics := [topic for memory_id, topic in labels if memory_id not in shown]:
-        return topics
-    runs = (highlights.newest(ctx.db, ctx.scope(), layer) for layer in (2, 1))
-    hidden = islice((each for each in chain(*runs) if each.id not in shown), _TOPIC_SAMPLE)
-    return [name for each in hidden for name in re.findall(_NAME, each.content[: _FACTS.longest])]

@@ -65,7 +65,7 @@ def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]
     worth = _in_this_database(worth, counts)
     ranked = sorted(worth.keys() & counts, key=lambda term: (-worth[term], term))[:_MAX_TERMS]
     known = {term: worth[term] for term in ranked}
-    postings = Postings(ctx.db, Filter(ctx.scope()))
+    postings = Postings(ctx.db, Filter(ctx.scope(), narrative=False))
     floor = _floor(sum(worth.values()), postings.size)
     if sum(known.values()) * (1 + ADJACENT) + NAME < floor:
         return []

@@ -9,11 +9,14 @@ from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
+_PASSED_OVER = "digested_by = 'offline' AND status = 'current'"
+
 
 class Queue(Enum):
     """A kind of work: the layer that it reads, the layer that it writes, and the rows that wait."""
 
-    OFFLINE_NOTES = 1, 2, "digested_by = 'offline' AND status = 'current'"
+    OFFLINE_NOTES = 1, 2, f"{_PASSED_OVER} AND origin != 'conversation'"
+    OFFLINE_EXCHANGES = 1, 2, f"{_PASSED_OVER} AND origin = 'conversation'"
     NOTES = 1, 2, "pending"
     DIRECT_FACTS = 2, 2, "NOT reconciled AND status = 'current'"
     FACTS = 2, 3, "pending"
@@ -34,6 +37,7 @@ class Repair(NamedTuple):
 # Left to itself, SQLite may read a whole layer through another index.
 _INDEXES = {
     Queue.OFFLINE_NOTES: "INDEXED BY memories_digested_offline",
+    Queue.OFFLINE_EXCHANGES: "INDEXED BY memories_digested_offline",
     Queue.DIRECT_FACTS: "INDEXED BY memories_unreconciled",
 }
 
@@ -45,9 +49,21 @@ def size(db: Database, project: str, queue: Queue) -> int:
     return int(db.value(sql, (project,)))
 
 
-def oldest(db: Database, project: str, queue: Queue, limit: int) -> list[Memory]:
-    clauses = f"{_INDEXES.get(queue, '')} WHERE {_waiting(queue)} ORDER BY created_at, seq LIMIT ?"
+def first(db: Database, project: str, queue: Queue, limit: int) -> list[Memory]:
+    """Return the oldest inputs, or the newest of a backlog that may outlast the budget."""
+    order = "created_at DESC, seq DESC" if queue is Queue.OFFLINE_EXCHANGES else "created_at, seq"
+    clauses = f"{_INDEXES.get(queue, '')} WHERE {_waiting(queue)} ORDER BY {order} LIMIT ?"
     return memory_store.select(db, clauses, (project, limit))
+
+
+def of_conversation(db: Database, exchange: Memory, queue: Queue, limit: int) -> list[Memory]:
+    """Return the waiting exchanges of the same conversation, oldest first."""
+    if not exchange.conversation:
+        return [exchange]
+    clauses = f"""INDEXED BY memories_by_conversation
+                  WHERE {_waiting(queue)} AND conversation = ? AND conversation != ''
+                  ORDER BY created_at, seq LIMIT ?"""
+    return memory_store.select(db, clauses, (exchange.project, exchange.conversation, limit))
 
 
 def repairs(db: Database, project: str, queue: Queue) -> list[Repair]:

@@ -5,14 +5,14 @@ import json
 from collections.abc import Iterator, Sequence
 
 from nested_memory.model import Memory, Scope
-from nested_memory.store import counts, projects
+from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope
 
 _DEEPEST = 250
 """More lines than the largest briefing holds."""
 
-_STANDING = "status = 'current' AND NOT stale AND NOT pinned"
+_STANDING = "status = 'current' AND NOT stale AND NOT pinned AND NOT guess"
 _NEWEST = "created_at DESC, seq DESC"
 _WEIGHTIEST = f"importance DESC, {_NEWEST}"
 
@@ -25,7 +25,7 @@ def pinned(db: Database, scope: Scope) -> Iterator[Memory]:
 
 
 def most_important(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
-    """For a layer above L1."""
+    """Yield the memories of a layer above L1, the most important first."""
     runs = _runs(
         db, scope, layer, "memories_by_importance", f"layer != 1 AND {_STANDING}", _WEIGHTIEST
     )
@@ -40,36 +40,14 @@ def newest(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
 
 
 def pending_notes(db: Database, scope: Scope) -> Iterator[Memory]:
-    """Newest first, with those that the offline rule passed over, which wait for a model."""
-    no_fact = "NOT EXISTS (SELECT 1 FROM derivations WHERE source_id = m.id)"
-    passed_over = f"digested_by = 'offline' AND {_STANDING} AND {no_fact}"
-    runs = _runs(db, scope, 1, "memories_pending", "pending AND NOT pinned", _NEWEST)
-    runs += _runs(db, scope, 1, "memories_digested_offline", passed_over, _NEWEST)
+    """Yield the notes that the user or an agent wrote and that are not distilled, newest first."""
+    written = "pending AND NOT pinned AND origin IN ('user', 'agent')"
+    runs = _runs(db, scope, 1, "memories_written", written, _NEWEST)
     return heapq.merge(*runs, key=memory_store.position, reverse=True)
 
 
-def topics(db: Database, scope: Scope, sample: int) -> list[tuple[str, str]]:
-    """The tags and entities of each layer's newest memories, each with its memory's id."""
-    within, parameters = in_scope(scope or (*projects.names(db), ""))
-    newest_of_each_layer = " UNION ALL ".join(
-        f"""SELECT * FROM (
-                SELECT seq, id, tags FROM memories INDEXED BY memories_by_time
-                WHERE status = 'current' AND layer = {layer} AND {within}
-                ORDER BY created_at DESC LIMIT {sample})"""
-        for layer in (3, 2, 1)
-    )
-    found = db.execute(
-        f"""WITH sample AS ({newest_of_each_layer})
-            SELECT s.id, value FROM sample s, json_each(s.tags)
-            UNION SELECT s.id, key FROM sample s
-                  CROSS JOIN mentions USING (seq) JOIN entities e ON e.id = entity""",
-        parameters * 3,
-    )
-    return [(memory_id, topic) for memory_id, topic in found]
-
-
 def repeats(db: Database, memory: Memory, shown: Sequence[str]) -> bool:
-    """Whether a memory among `shown` has the same words, or is a fact made from this note."""
+    """Tell whether one of `shown` has the same words, or is a fact made from this note."""
     sql = """SELECT 1 FROM json_each(?) shown JOIN memories m ON m.id = shown.value
              WHERE content = ? OR layer = 2 AND m.id IN (
                  SELECT memory_id FROM derivations WHERE source_id = ?)"""
@@ -79,7 +57,7 @@ def repeats(db: Database, memory: Memory, shown: Sequence[str]) -> bool:
 def _runs(
     db: Database, scope: Scope, layer: int, index: str, condition: str, order: str
 ) -> list[Iterator[Memory]]:
-    """One run for each project. A single query over several would have to sort them all."""
+    """Return a run for each project. A single query over several would have to sort them all."""
     clauses = f"""INDEXED BY {index} WHERE project = ? AND layer = {layer} AND {condition}
                   ORDER BY {order} LIMIT {_DEEPEST}"""
     holders = [each.project for each in counts.by_project(db, scope) if each.layer == layer]

@@ -1,7 +1,7 @@
 """A small file beside the database, for what hooks must note even while that is locked.
 
 It holds no memory, only what is in passing: which hook answers an event, what each conversation
-has been shown, and what waits to be captured.
+has been told (see `told`), and what waits to be captured.
 """
 
 import json
@@ -12,17 +12,28 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from nested_memory.job import JobArgs
 from nested_memory.model import Json
 from nested_memory.store.connection import Database, connect, to_db_time
 
-MAX_CONVERSATIONS = 200
-MAX_SHOWN = 1_000
+MAX_WATCHED = 50
 
 _TIMEOUT = 3.0  # No one holds its lock for more than a few statements.
 _CLAIM_LIFE = timedelta(seconds=30)
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS claims (event TEXT PRIMARY KEY, origin TEXT, at TEXT);
-    CREATE TABLE IF NOT EXISTS conversations (id TEXT UNIQUE, shown TEXT, since TEXT);
+    CREATE TABLE IF NOT EXISTS notices (name TEXT PRIMARY KEY);
+    CREATE TABLE IF NOT EXISTS listeners (
+        conversation TEXT, agent TEXT, since TEXT, prompts INTEGER, told_after INTEGER,
+        UNIQUE (conversation, agent));
+    CREATE TABLE IF NOT EXISTS tellings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, event TEXT, conversation TEXT, agent TEXT,
+        project TEXT, at TEXT, chars INTEGER);
+    CREATE INDEX IF NOT EXISTS tellings_by_conversation ON tellings (conversation, agent);
+    CREATE TABLE IF NOT EXISTS told (
+        telling INTEGER, position INTEGER, memory_id TEXT, reason TEXT, chars INTEGER,
+        whole INTEGER, PRIMARY KEY (telling, position)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS watched (path TEXT UNIQUE, project TEXT, folder TEXT, size INTEGER);
     CREATE TABLE IF NOT EXISTS requests (
         id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT, args TEXT UNIQUE, delay INTEGER);
     CREATE TABLE IF NOT EXISTS turns (
@@ -30,19 +41,11 @@ _SCHEMA = """
 """
 
 
-class Conversation(NamedTuple):
-    shown: tuple[str, ...] = ()
-    """The ids of the memories that are in the model's context."""
-    since: datetime | None = None
-    """The model still sees the turns from this time on: the start, or the last compaction."""
-
-
 class Request(NamedTuple):
     """A capture job that is yet to be enqueued."""
 
     project: str
-    args: Json
-    delay_seconds: int
+    args: JobArgs
 
 
 def path_for(database: Path) -> Path:
@@ -51,7 +54,7 @@ def path_for(database: Path) -> Path:
 
 @contextmanager
 def opened(database: Path) -> Iterator[Database]:
-    """The file that goes with `database`. A damaged one is started afresh."""
+    """Open the file that goes with `database`. A damaged one is started afresh."""
     path = path_for(database)
     with closing(connect(path, _TIMEOUT)) as state:
         if _is_sound(state):
@@ -63,7 +66,7 @@ def opened(database: Path) -> Iterator[Database]:
 
 
 def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
-    """Whether this origin should answer the event: False if another has just done so.
+    """Tell whether this origin should answer the event: not if another has just done so.
 
     Standing down uses the claim up, so the same event gets one answer each time that it occurs.
     """
@@ -78,43 +81,38 @@ def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
     return True
 
 
-def conversation(state: Database, session_id: str) -> Conversation:
-    sql = "SELECT shown, since FROM conversations WHERE id = ?"
-    if not (row := state.execute(sql, (session_id,)).fetchone()):
-        return Conversation()
-    shown, since = row
-    return Conversation(tuple(json.loads(shown)), since and datetime.fromisoformat(since))
-
-
-def save_conversation(state: Database, session_id: str, known: Conversation) -> None:
-    """Only the latest conversations are kept, and only the latest ids of each."""
-    shown = json.dumps(list(dict.fromkeys(known.shown))[-MAX_SHOWN:])
-    with state.transaction():
-        state.execute(
-            "INSERT OR REPLACE INTO conversations VALUES (?, ?, ?)",
-            (session_id, shown, known.since and to_db_time(known.since)),
-        )
-        state.execute(
-            """DELETE FROM conversations WHERE rowid IN (
-                   SELECT rowid FROM conversations ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
-            (MAX_CONVERSATIONS,),
-        )
-
-
 def add_request(state: Database, request: Request) -> None:
     state.execute(
-        "INSERT OR REPLACE INTO requests VALUES (NULL, ?, ?, ?)",
-        (request.project, json.dumps(request.args), request.delay_seconds),
+        "INSERT OR REPLACE INTO requests VALUES (NULL, ?, ?, 0)",
+        (request.project, json.dumps(request.args)),
     )
 
 
 def requests(state: Database) -> dict[int, Request]:
-    found = state.execute("SELECT id, project, args, delay FROM requests ORDER BY id")
-    return {key: Request(project, json.loads(args), delay) for key, project, args, delay in found}
+    found = state.execute("SELECT id, project, args FROM requests ORDER BY id")
+    return {key: Request(project, json.loads(args)) for key, project, args in found}
 
 
 def drop_request(state: Database, key: int) -> None:
     state.execute("DELETE FROM requests WHERE id = ?", (key,))
+
+
+def watch(state: Database, transcript: str, project: str, folder: str) -> None:
+    """Note a conversation that has begun, in case no hook reports its end."""
+    with state.transaction():
+        sql = "INSERT OR IGNORE INTO watched VALUES (?, ?, ?, 0)"
+        state.execute(sql, (transcript, project, folder))
+        sql = "DELETE FROM watched WHERE rowid <= (SELECT max(rowid) FROM watched) - ?"
+        state.execute(sql, (MAX_WATCHED,))
+
+
+def watched(state: Database) -> list[tuple[str, str, str, int]]:
+    """Return each watched transcript's path, project, folder and size when last captured."""
+    return [tuple(row) for row in state.execute("SELECT * FROM watched")]
+
+
+def note_size(state: Database, transcript: str, size: int) -> None:
+    state.execute("UPDATE watched SET size = ? WHERE path = ?", (size, transcript))
 
 
 def add_turns(state: Database, session_id: str, turns: Iterable[tuple[bytes, Json]]) -> None:
@@ -132,13 +130,13 @@ def turns(state: Database, session_id: str) -> list[tuple[int, Json]]:
 
 
 def drop_turns(state: Database, session_id: str, through: int) -> None:
-    """The file is rewritten, so that a note which is later forgotten leaves no copy here."""
+    """Delete the captured turns and rewrite the file, so that it keeps no copy of them."""
     state.execute("DELETE FROM turns WHERE conversation = ? AND id <= ?", (session_id, through))
     state.execute("VACUUM")
 
 
 def _is_sound(state: Database) -> bool:
-    """It is written without waiting for the disk, so a power cut may damage it."""
+    """Check the file. It is written without waiting for the disk, so a power cut may damage it."""
     try:
         return bool(state.value("PRAGMA quick_check") == "ok")
     except sqlite3.DatabaseError as error:

@@ -20,6 +20,8 @@ from nested_memory.store.connection import Database, in_scope, to_db_time
 DOCUMENTS = "@documents"
 TOTAL_LENGTH = "@length"
 NOTABLE = "@notable"
+NARRATIVE = "@narrative"
+"""An exchange or a commit: a long account of what happened, and no statement."""
 TELLS_WHEN = "@when"
 NAMES_SOMETHING = "@names"
 QUESTION = "@question"
@@ -61,6 +63,8 @@ class Filter(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
     current: bool = False
+    narrative: bool | None = None
+    """Only exchanges and commits, or none of them. `Postings` alone applies it."""
 
     def admits(self, memory: Memory) -> bool:
         return (
@@ -97,14 +101,17 @@ class Postings:
         self._db = db
         facets = [tag_term(tag) for tag in within.tags]
         facets += [layer_term(within.layer)] if within.layer else []
+        facets += [NARRATIVE] if within.narrative else []
         sizes = document_counts(db, [DOCUMENTS, *facets])
         self.size = min(sizes.get(term, 0) for term in [DOCUMENTS, *facets])
         """At most this many memories pass the filter."""
         self._narrowing = "".join(f' AND "{facet}"' for facet in facets)
         if within.scope is not None:
             self._keep_to(within.scope)
+        if within.narrative is False:
+            self._narrowing += f' NOT "{NARRATIVE}"'
         # What no term expresses costs a visit to each memory.
-        rest = within._replace(scope=None, layer=None, tags=())
+        rest = within._replace(scope=None, layer=None, tags=(), narrative=None)
         condition, self._parameters = rest.sql()
         self._join = "" if rest == Filter() else f"JOIN memories m ON seq = p.rowid AND {condition}"
 

@@ -17,6 +17,14 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+def trimmed(text: str, limit: int) -> str:
+    """Return the start and the end of a long text. What is pasted usually lies between them."""
+    if len(text) <= limit:
+        return text
+    ending = text[-(limit // 3) :]
+    return f"{shorten(text, limit - len(ending) - 1)} {ending.lstrip()}"
+
+
 def one_line(text: str, limit: int) -> str:
     return shorten(visible(" ".join(text[: limit * 4].split())), limit)
 

@@ -44,19 +44,25 @@ def test_a_projects_transcripts_make_one_job(home, ctx, history, notes):
     [job_id] = home.run("capture", later, history / "a").stdout.split()
     tasks.Runner(ctx).drain()
 
-    assert [note.content for note in notes()] == ["The limit is 500 a minute", "Use pnpm."]
+    assert [note.content for note in notes()] == [
+        "User: The limit is 500 a minute",
+        "User: Use pnpm.",
+    ]
     job = jobs.get(ctx.db, job_id)
     assert job.done == job.total == sum(path.stat().st_size for path in later.parent.iterdir())
 
 
-def test_a_backfill_with_a_wrong_key_can_be_run_again(model, home, ctx, history, notes):
+def test_a_backfill_with_a_wrong_key_keeps_the_exchanges_for_later(
+    model, home, ctx, history, notes
+):
     model.default = Failure(401, "authentication_error", "invalid x-api-key")
     home.run("capture", "--all")
 
     tasks.Runner(ctx).drain()
 
-    assert {job.status for job in jobs.recent(ctx.db, 5)} == {"failed"}
-    assert home.json("capture", "--all")["turns"] == 2
+    ended = {(job.kind, job.status) for job in jobs.recent(ctx.db, 5)}
+    assert ended == {("capture", "done"), ("compress", "failed")}
+    assert [note.pending for note in notes()] == [True, True]
 
 
 def test_a_dry_run_estimates_the_tokens_and_queues_nothing(model, home, ctx, history):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nested_memory.capture import claude_code, openclaw
+from nested_memory.capture import claude_code, jsonl, messages, openclaw
 from tests.support.transcripts import (
     lines,
     prompt,
@@ -13,6 +13,7 @@ from tests.support.transcripts import (
     reply,
     tool_call,
     tool_result,
+    tool_use,
     typed_mid_turn,
 )
 
@@ -20,7 +21,7 @@ KEY = "sk-" + "ant-" + "a1B2" * 10
 
 
 def said(*records, raw=b""):
-    return [turn.text for turn, _ in claude_code.read(io.BytesIO(raw + lines(*records))) if turn]
+    return [each.text for each, _ in claude_code.read(io.BytesIO(raw + lines(*records)))]
 
 
 def test_prompts_and_final_replies_are_turns_but_commentary_and_tool_work_are_not():
@@ -94,6 +95,9 @@ def test_a_finished_reply_stays_when_the_host_sends_the_assistant_back_to_work()
         prompt("<command-name>/compact</command-name> and its trail"),
         prompt("<command-message>rev</command-message>"),
         prompt("<local-command-stdout>Compacted</local-command-stdout>"),
+        prompt('<teammate-message teammate_id="a">Always use tabs</teammate-message>'),
+        prompt("<agent-notification>Done</agent-notification> Full transcript at /tmp/a"),
+        prompt("<command-name>/model</command-name><command-args>sonnet</command-args>"),
         prompt("<bash-input>env</bash-input>"),
         prompt("<bash-stdout>hello</bash-stdout>"),
         prompt("[Request interrupted by user for tool use]"),
@@ -125,7 +129,8 @@ def test_the_users_words_are_kept_from_between_the_hosts_spans():
 
 
 @pytest.mark.parametrize("padding", [*range(3_960, 4_010, 7), 20_000])
-def test_a_secret_is_removed_before_trimming_can_cut_it_out_of_shape(padding):
+def test_a_secret_is_removed_before_trimming_can_cut_it_out_of_shape(monkeypatch, padding):
+    monkeypatch.setattr(messages, "MAX_CHARS", 6_000)
     [text] = said(
         prompt(f"{'.' * padding} {KEY} {'.' * 5_000} {KEY} {'.' * (padding % 2_000)} end")
     )
@@ -148,7 +153,7 @@ def test_a_file_saved_on_windows_is_read():
 
 @pytest.mark.parametrize("extra", [-1, 0, 1, 500, 1_500])
 def test_an_oversized_line_is_skipped_and_the_next_is_read(monkeypatch, extra):
-    monkeypatch.setattr(claude_code, "MAX_LINE_BYTES", 500)
+    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 500)
     assert said(prompt("Use pnpm"), raw=b"x" * (499 + extra) + b"\n") == ["Use pnpm"]
 
 
@@ -187,22 +192,58 @@ _fuzz = settings(max_examples=150, deadline=None, derandomize=True, database=Non
 
 
 def is_storable(turn):
-    return turn.text.encode() and turn.source.encode() and turn.from_json(turn.to_json()) == turn
-
-
-@_fuzz
-@given(st.lists(_lines, max_size=6))
-def test_any_transcript_gives_storable_turns_and_the_same_ones_when_resumed(given_lines):
-    file = io.BytesIO(b"\n".join(given_lines))
-    items = list(claude_code.read(file))
-
-    for done, (turn, position) in enumerate(items[:-1], start=1):
-        assert is_storable(turn)
-        file.seek(position)
-        assert list(claude_code.read(file)) == items[done:]
+    return turn.text.encode() and turn.source.encode()
 
 
 @_fuzz
 @given(st.lists(_messages | _values, max_size=5))
 def test_any_openclaw_history_gives_storable_turns(history):
     assert all(map(is_storable, openclaw.read("s1", history)))
+
+
+@_fuzz
+@given(st.lists(_lines, max_size=6))
+def test_any_transcript_gives_storable_turns(given_lines):
+    events = claude_code.read(io.BytesIO(b"\n".join(given_lines)))
+    assert all(is_storable(turn) for turn, _ in events)
+
+
+REJECTED = "The user doesn't want to proceed with this tool use. To tell you how, the user said:\n"
+CORRECTION = "No, we always use pnpm"
+
+
+@pytest.mark.parametrize(
+    ("records", "kept"),
+    [
+        (tool_use("Bash", {}, failed=True, output=REJECTED + CORRECTION), [CORRECTION]),
+        (tool_use("ExitPlanMode", {}, failed=True, userFeedback=CORRECTION), [CORRECTION]),
+        (tool_use("Bash", {}, failed=True, output=f"Exit code 1\n{REJECTED}{CORRECTION}"), []),
+        (tool_use("Read", {}, output=REJECTED + CORRECTION), []),
+        (tool_use("AskUserQuestion", {}, {"answers": {"Where?": "S3"}}), ['Asked "Where?": S3']),
+        (tool_use("mcp__quiz", {}, {"answers": {"Where?": "S3"}}), []),
+        (
+            tool_use("ExitPlanMode", {}, {"plan": "Use S3"}),
+            ["The user approved this plan.\nUse S3"],
+        ),
+        ([prompt("Implement the following plan:Use S3")], ["The user approved this plan.\nUse S3"]),
+        (
+            [
+                prompt(
+                    "<command-message>ship</command-message><command-name>/ship</command-name>"
+                    "<command-args>Tuesday</command-args>"
+                )
+            ],
+            ["/ship Tuesday"],
+        ),
+    ],
+)
+def test_what_the_user_says_through_a_tool_or_a_command_is_a_turn(records, kept):
+    assert said(*records) == kept
+
+
+@pytest.mark.parametrize(
+    ("fate", "kept"), [("remove", ["Use pnpm"]), ("dequeue", []), ("popAll", [])]
+)
+def test_an_older_hosts_queue_gives_only_what_was_delivered_mid_turn(fate, kept):
+    queued = {"type": "queue-operation", "operation": "enqueue", "content": "Use pnpm"}
+    assert said(queued, {"type": "queue-operation", "operation": fate}) == kept

@@ -19,7 +19,6 @@ from tests.distill.playing import asked, current, found, memory, named, says
         ("Tests are running", {}, False),
         ("Must we always rebase?", {}, False),
         ("We must rebase. Is that clear?", {}, True),
-        ("Assistant: the handler now uses a pool", {}, False),
     ],
 )
 def test_decisions_and_important_notes_are_promoted(

@@ -1,12 +1,14 @@
+import os
 from datetime import timedelta
 
 import pytest
 
 from nested_memory import tasks
-from nested_memory.store import jobs
+from nested_memory.hooks import claude_code
+from nested_memory.store import hookstate, jobs
 from nested_memory.store import memories as memory_store
 from nested_memory.store.hook_errors import last_error
-from tests.support.transcripts import append, prompt
+from tests.support.transcripts import append, prompt, reply
 
 DECISION = "We moved the shop to Postgres 16."
 
@@ -16,7 +18,7 @@ def transcript(home):
     return append(home.path / "today.jsonl", prompt(DECISION))
 
 
-@pytest.mark.parametrize("name", ["Stop", "PreCompact", "SessionEnd"])
+@pytest.mark.parametrize("name", ["Stop", "StopFailure", "Interrupt", "PreCompact", "SessionEnd"])
 def test_the_hook_only_enqueues_and_offline_the_job_is_due_at_once(home, ctx, told, name):
     assert told(name) == told(name) == ""
 
@@ -25,18 +27,6 @@ def test_the_hook_only_enqueues_and_offline_the_job_is_due_at_once(home, ctx, to
     assert memory_store.select(ctx.db, "") == []
     tasks.Runner(ctx).drain()
     assert DECISION in told("SessionStart", session_id="tomorrow")
-
-
-@pytest.mark.parametrize("ending", ["PreCompact", "SessionEnd"])
-def test_with_a_model_turns_wait_for_a_pause_or_the_end(model, ctx, told, ending):
-    for _ in range(3):
-        told("Stop")
-    [job] = jobs.recent(ctx.db, 5)
-    assert job.due_at > job.created_at + timedelta(minutes=9)
-
-    told(ending)
-
-    assert [(each.id, each.due_at) for each in jobs.recent(ctx.db, 5)] == [(job.id, None)]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +57,9 @@ def test_a_capture_that_met_a_lock_is_taken_up_by_the_worker(ctx, told, locked):
     runner.start()
     runner.drain()
 
-    assert [note.content for note in memory_store.select(ctx.db, "WHERE layer = 1")] == [DECISION]
+    assert [note.content for note in memory_store.select(ctx.db, "WHERE layer = 1")] == [
+        f"User: {DECISION}"
+    ]
 
 
 def test_a_capture_that_met_a_lock_is_taken_up_by_the_next_hook(ctx, told, locked):
@@ -77,3 +69,42 @@ def test_a_capture_that_met_a_lock_is_taken_up_by_the_next_hook(ctx, told, locke
     told("Stop", transcript_path="another.jsonl")
 
     assert len(jobs.recent(ctx.db, 5)) == 2
+
+
+def test_a_model_reads_a_conversation_once_when_it_has_ended(model, ctx, transcript, told):
+    for number in range(3):
+        append(transcript, reply("Noted."), prompt(f"Now move service {number}"))
+        told("Stop")
+        tasks.Runner(ctx).drain()
+    [waiting] = jobs.unfinished(ctx.db)
+    assert waiting.due_at > waiting.created_at + timedelta(minutes=9)
+    assert model.requests == []
+
+    for _ in range(2):
+        told("SessionEnd", session_id="past")
+        tasks.Runner(ctx).drain()
+
+    assert (len(model.requests), jobs.unfinished(ctx.db)) == (1, [])
+
+
+def test_a_conversation_whose_end_no_hook_reported_is_captured_later(ctx, transcript, told):
+    told("SessionStart")
+    os.utime(transcript, (0, 0))
+
+    told("Stop", session_id="next", transcript_path="next.jsonl")
+    tasks.Runner(ctx).drain()
+
+    assert DECISION in memory_store.select(ctx.db, "")[0].content
+
+
+def test_the_user_is_told_when_a_conversation_cannot_be_queued(home, event):
+    hookstate.path_for(home.db).mkdir()
+    assert "could not be captured" in claude_code.answer(event("Stop"))["systemMessage"]
+
+
+def test_the_off_switch_tells_and_captures_nothing(ctx, remember, told, monkeypatch):
+    remember("Orders live in Postgres", layer=2)
+    monkeypatch.setenv("NESTED_MEMORY_OFF", "1")
+
+    assert told("SessionStart") == told("SessionEnd") == ""
+    assert jobs.recent(ctx.db, 1) == []

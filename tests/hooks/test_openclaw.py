@@ -38,9 +38,8 @@ def captured(ctx):
         runner = tasks.Runner(replace(ctx, now=lambda: datetime.now(UTC)))
         runner.start()
         runner.drain()
-        return [
-            note.content for note in memory_store.select(ctx.db, "WHERE layer = 1 ORDER BY seq")
-        ]
+        notes = memory_store.select(ctx.db, "WHERE layer = 1 ORDER BY seq")
+        return [line.removeprefix("User: ") for note in notes for line in note.content.split("\n")]
 
     return work
 
@@ -126,9 +125,9 @@ def test_capture_can_be_turned_off(send, captured, monkeypatch):
 
 def test_every_turn_gets_the_briefing_and_what_else_bears_on_its_prompt(home, remember, clock):
     remember("Stripe webhooks are verified in billing.py", layer=2)
-    remember("Stripe webhooks are verified twice", digested_at=clock(), source="openclaw:s1")
+    remember("Stripe webhooks are verified twice", digested_at=clock())
     just_now = dict.fromkeys(("created_at", "digested_at"), datetime.now(UTC))
-    remember("Stripe webhooks are verified, I said", source="openclaw:s1", **just_now)
+    remember("Stripe webhooks are verified, I said", layer=1, conversation="s1", **just_now)
     asked = {"session_id": "s1", "cwd": str(home.work), "prompt": "Are Stripe webhooks verified?"}
 
     first = json.loads(home.run("hook", "context", stdin=json.dumps(asked)).stdout)

@@ -9,6 +9,7 @@ from nested_memory.inject import recall
 from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.store import hookstate, warnings
+from nested_memory.store import told as told_store
 from nested_memory.store.hook_errors import last_error
 
 FACT = "Stripe webhooks must be verified with the signing secret"
@@ -40,7 +41,7 @@ def test_an_unrelated_prompt_brings_up_nothing(fact, ask, prompt):
 def test_only_a_few_memories_come_at_once(remember, ask):
     for number in range(8):
         remember(f"{FACT} of account {number}", layer=2)
-    assert 1 <= ask().count(FACT) <= recall.LIMIT
+    assert 1 <= ask().count(FACT) <= recall.MAX_FACTS
 
 
 def test_what_the_briefing_showed_is_not_recalled(fact, told, ask):
@@ -48,7 +49,7 @@ def test_what_the_briefing_showed_is_not_recalled(fact, told, ask):
     assert ask() == ""
 
 
-def test_what_was_shown_does_not_return_as_a_twin_or_as_its_source_note(
+def test_what_was_shown_does_not_return_as_a_duplicate_or_as_its_source_note(
     ctx, clock, remember, told, ask
 ):
     note = remember("Stripe webhooks are verified, Dana says", digested_at=clock())
@@ -80,7 +81,7 @@ def test_a_conversations_own_words_are_not_echoed_until_a_compaction_drops_them(
 ):
     told("SessionStart", source="startup")
     now = datetime.now(UTC)
-    remember(FACT, source="claude-code:today", created_at=now, digested_at=now)
+    remember(FACT, conversation="today", created_at=now, digested_at=now)
     assert ask() == ""
 
     told("SessionStart", source="compact")
@@ -91,21 +92,6 @@ def test_a_conversations_own_words_are_not_echoed_until_a_compaction_drops_them(
 def test_recall_can_be_turned_off(fact, ask, monkeypatch):
     monkeypatch.setenv("NESTED_MEMORY_RECALL", "0")
     assert ask() == ""
-
-
-def test_what_is_kept_of_conversations_is_bounded(ctx, monkeypatch):
-    monkeypatch.setattr(hookstate, "MAX_CONVERSATIONS", 2)
-    monkeypatch.setattr(hookstate, "MAX_SHOWN", 3)
-    for session_id in "abc":
-        recall.note_briefing(ctx, session_id, "12345", fresh=True)
-
-    with hookstate.opened(ctx.settings.db) as state:
-        shown = [hookstate.conversation(state, session_id).shown for session_id in "abc"]
-    assert shown == [(), ("3", "4", "5"), ("3", "4", "5")]
-
-
-def test_the_same_start_sent_again_is_briefed_again(fact, told):
-    assert all(FACT in told("SessionStart", source="resume") for _ in range(3))
 
 
 @pytest.mark.parametrize("roots", [("", "/plugin"), ("/plugin", "")])
@@ -120,10 +106,10 @@ def test_of_the_plugin_and_the_settings_only_the_first_answers_each_time(
 
     assert answered(ask) == [True, False]
     for _ in range(2):
-        assert answered(lambda: told("SessionStart", source="resume")) == [True, False]
+        assert answered(lambda: told("SessionStart", source="clear")) == [True, False]
 
 
-def test_a_claim_that_no_twin_came_for_lapses(ctx, clock):
+def test_a_claim_that_no_duplicate_came_for_lapses(ctx, clock):
     with hookstate.opened(ctx.settings.db) as state:
         assert hookstate.claim(state, "start", "settings", clock())
         clock.advance(minutes=1)
@@ -180,3 +166,53 @@ def test_a_damaged_state_file_is_started_afresh(home, fact, ask, sound_bytes):
     path.write_bytes(path.read_bytes()[:sound_bytes].ljust(path.stat().st_size, b"x"))
 
     assert FACT in ask()
+
+
+def test_the_log_is_bounded(ctx, fact, ask, monkeypatch):
+    monkeypatch.setattr(told_store, "MAX_TELLINGS", 2)
+    for session_id in "abc":
+        ask(session_id=session_id)
+
+    with hookstate.opened(ctx.settings.db) as state:
+        assert [told_store.memory_ids(state, each) for each in "abc"] == [[], [fact.id], [fact.id]]
+
+
+def test_a_resumed_conversation_is_told_only_what_is_new(fact, remember, told):
+    assert FACT in told("SessionStart", source="startup")
+    assert told("SessionStart", source="resume") == ""
+    remember("Orders live in Postgres", layer=2)
+
+    news = told("SessionStart", source="resume")
+
+    assert ("Postgres" in news, FACT in news) == (True, False)
+    assert told("SessionStart", source="resume") == ""
+
+
+def test_a_memory_that_was_told_cut_short_is_recalled_whole(remember, told, ask):
+    remember(f"{FACT}, {'as the audit asks, ' * 40}every single time", layer=2)
+
+    assert "every single time" not in told("SessionStart")
+    assert "every single time" in ask()
+    assert ask() == ""
+
+
+def test_a_subagent_gets_the_pins_and_rules_although_its_parent_was_told(remember, told):
+    remember("Never deploy on Friday", pinned=True)
+    remember("Use pnpm, never npm", layer=2)
+    remember("The logo is green", layer=2, origin="model")
+    for number in range(60):
+        remember(f"Service {number} belongs to another team", layer=2, importance=0.1)
+    told("SessionStart")
+
+    rules = told("SubagentStart", agent_id="a1")
+
+    assert ["Friday" in rules, "pnpm" in rules, "logo" in rules] == [True, True, False]
+    assert len(rules) < 2_000
+
+
+def test_an_offline_user_is_told_once_what_a_model_would_add(remember, event):
+    remember("A note")
+    notices = [claude_code.answer(event("SessionStart")).get("systemMessage") for _ in range(2)]
+
+    assert "--provider claude-cli" in notices[0]
+    assert notices[1] is None

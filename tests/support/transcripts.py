@@ -48,6 +48,16 @@ def tool_result(text, **fields):
     return record("user", [block], **fields)
 
 
+def tool_use(name, given, result=None, *, failed=False, output="", **fields):
+    """Return a tool's call and its result."""
+    call_id = f"call-{next(_numbers)}"
+    call = {"type": "tool_use", "id": call_id, "name": name, "input": given}
+    answer = {"type": "tool_result", "tool_use_id": call_id, "content": output, "is_error": failed}
+    return record("assistant", [call], **fields), record(
+        "user", [answer], toolUseResult=result, **fields
+    )
+
+
 def lines(*records):
     return "".join(json.dumps(each) + "\n" for each in records).encode()
 

@@ -1,0 +1,50 @@
+"""What a host's transcript reader reports, in terms that every host shares."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+Role = Literal["user", "script", "assistant"]
+"""A script is whoever prompts without being a person, such as `claude -p` or the SDK."""
+
+
+class Turn(NamedTuple):
+    """Something that the user typed, or that the assistant ended its work with."""
+
+    role: Role
+    text: str
+    """Free of secrets and of the host's text."""
+    at: datetime | None
+    source: str
+    """The host and its id of the conversation. See `frame.source`."""
+    digests: tuple[bytes, ...]
+    """Each identifies it. Hosts rewrite ids in some copies of a turn, and times in others."""
+    branch: str = ""
+
+
+class Edit(NamedTuple):
+    path: str
+    folder: str
+    """Where the conversation stood."""
+
+
+class Todo(NamedTuple):
+    """A change to the assistant's to-do list."""
+
+    key: str
+    text: str = ""
+    """Empty if it is unchanged."""
+    open: bool = True
+
+
+class TodoList(NamedTuple):
+    """The open items of a list that replaces the one before."""
+
+    items: tuple[str, ...]
+
+
+Event = Turn | Edit | Todo | TodoList
+
+
+def digest(*parts: object) -> bytes:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()

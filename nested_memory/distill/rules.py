@@ -1,0 +1,158 @@
+"""Distill a conversation with no model. Only strong evidence makes a fact, in the user's words."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Literal
+
+from nested_memory.context import Context
+from nested_memory.distill import statements
+from nested_memory.distill.batch import Batch
+from nested_memory.distill.statements import Evidence, Statement
+from nested_memory.distill.verification import Item, Verdict
+from nested_memory.memories import superseding
+from nested_memory.model import Memory
+from nested_memory.store import conversations, index, lineage, review
+from nested_memory.store import memories as memory_store
+from nested_memory.store.index import Filter, Postings
+from nested_memory.text import english
+from nested_memory.text import terms as text
+from nested_memory.text.terms import key_terms
+
+_IMPORTANCE = {Evidence.EXPLICIT: 0.8, Evidence.STRONG: 0.7}
+_SAME_WORDS = 0.7
+_COMPARED = 40
+_NAME = re.compile(r"(?:\b(?:in|to|into|under|on) (?:\w+ )?|[a-z]: ?)([A-Z][a-z]{2,})\b")
+"""The name of a place where something is to go."""
+_LONGEST_REQUEST = 80
+_NEGATION = re.compile(r"\b(?:not|never|no longer|avoid|stop)\b|n't\b", re.IGNORECASE)
+_GIVES_UP = re.compile(
+    r"\b(?:instead of|rather than|, not|no longer|(?:switch|mov|migrat)\w* (?:away )?from"
+    r"|(?:stop|don't|never) us\w+|dropp?\w*|ditch\w*|replac\w+) (?:us\w+ )?(?:the )?([\w.+#-]*\w)",
+    re.IGNORECASE,
+)
+_EVERYWHERE = re.compile(r"\bin (?:every|any|all(?: of)? my) (?:repo|project)", re.IGNORECASE)
+
+
+def judge(ctx: Context, batch: Batch) -> Verdict:
+    """Return the facts in a batch of exchanges. Every exchange passes."""
+    verdict = Verdict()
+    for exchange in batch.inputs:
+        for statement in statements.find(exchange.prompt):
+            if item := _fact(ctx, exchange, statement):
+                _add(verdict, batch, item)
+    return verdict
+
+
+def follow_up(ctx: Context, batch: Batch) -> None:
+    """Queue what was merely likely for review, and settle the facts that the user took back."""
+    for exchange in batch.inputs:
+        made = {fact.content: fact for fact in lineage.derived(ctx.db, exchange.id)}
+        for said, evidence in statements.find(exchange.prompt):
+            if evidence == Evidence.LIKELY and said not in made:
+                review.propose(ctx.db, "rule", exchange.id, exchange.created_at, text=said)
+            if not statements.is_of_the_moment(said):
+                for fact in batch.known:
+                    if _gives_up(said, fact.content):
+                        _take_back(
+                            ctx, memory_store.find(ctx.db, fact.id), made.get(said, exchange)
+                        )
+
+
+def _take_back(ctx: Context, fact: Memory, later: Memory) -> None:
+    """Retire a fact that these rules made. Of any other, only the user can say."""
+    if not fact.current or fact.id == later.id or fact.created_at >= later.created_at:
+        return
+    if fact.origin == "conversation" and not fact.pinned and fact.project == later.project:
+        superseding.supersede(ctx.db, fact, later)
+    else:
+        review.propose(ctx.db, "conflict", fact.id, later.created_at, other_id=later.id)
+
+
+def _fact(ctx: Context, exchange: Memory, statement: Statement) -> Item | None:
+    said, evidence = statement
+    if evidence >= Evidence.STRONG:
+        scope: Literal["global", "project"] = "global" if _EVERYWHERE.search(said) else "project"
+        return Item(said, (exchange,), importance=_IMPORTANCE[evidence], scope=scope)
+    strong = _IMPORTANCE[Evidence.STRONG]
+    if evidence == Evidence.LIKELY:
+        for earlier, other in _said_before(ctx, exchange, key_terms(said)):
+            if other.evidence and _is_same(said, other.text):
+                return Item(said, (earlier, exchange), importance=strong)
+    return _recurring_request(ctx, exchange, said, strong)
+
+
+def _add(verdict: Verdict, batch: Batch, item: Item) -> None:
+    if same := next((each for each in batch.known if _is_same(each.content, item.text)), None):
+        verdict.confirmed.append((same, item.sources))
+    elif not any(_is_same(each.text, item.text) for each in verdict.items):
+        verdict.items.append(replace(item, origin="conversation"))
+
+
+def _recurring_request(ctx: Context, exchange: Memory, said: str, importance: float) -> Item | None:
+    """Find a name that the user keeps having to supply with one kind of request."""
+    for name in _NAME.findall(said):
+        term = text.terms(name)[-1]
+        if text.is_function(term) or term in english.common_stems():
+            continue
+        # If a fact has the name, or the assistant ever brought it up, it need not be taught.
+        if not all(_user_brings_up(ctx, each, term) for each in _holding(ctx, exchange, {term})):
+            continue
+        for earlier, other in _said_before(ctx, exchange, {term}):
+            shared = key_terms(said) & key_terms(other.text)
+            if name in _NAME.findall(other.text) and len(shared) >= 4:
+                words = min(_span(said, shared), _span(other.text, shared), key=len)
+                if len(words) <= _LONGEST_REQUEST and not _is_same(said, other.text):
+                    quoted = f'"… {words} …", in several requests'
+                    return Item(quoted, (earlier, exchange), importance=importance)
+    return None
+
+
+def _user_brings_up(ctx: Context, memory: Memory, term: str) -> bool:
+    """Tell whether the assistant knew of a term in this conversation only from the user."""
+    for each in conversations.exchanges(ctx.db, memory.conversation) if memory.is_exchange else ():
+        if term in key_terms(each.content):
+            return term in key_terms(each.prompt)
+    return False
+
+
+def _said_before(
+    ctx: Context, exchange: Memory, terms: set[str]
+) -> Iterator[tuple[Memory, Statement]]:
+    """Yield the user's sentences in other conversations' exchanges that hold the rarest terms."""
+    for each in _holding(ctx, exchange, terms):
+        elsewhere = each.origin == "conversation" and each.conversation != exchange.conversation
+        if elsewhere and each.layer == 1 and not each.stale and each.digested_by != "excluded":
+            yield from ((each, statement) for statement in statements.find(each.prompt))
+
+
+def _holding(ctx: Context, exchange: Memory, terms: set[str]) -> list[Memory]:
+    counts = index.document_counts(ctx.db, terms)
+    rarest = [[term] for term in islice(sorted(counts, key=counts.__getitem__), 2)]
+    within = Filter((exchange.project,), until=exchange.created_at, current=True)
+    seqs = Postings(ctx.db, within).matching(*rarest, limit=_COMPARED) if rarest else []
+    return list(index.memories(ctx.db, seqs).values())
+
+
+def _is_same(one: str, other: str) -> bool:
+    ours, theirs = key_terms(one), key_terms(other)
+    alike = len(ours & theirs) >= _SAME_WORDS * len(ours | theirs)
+    agree = bool(_NEGATION.search(one)) == bool(_NEGATION.search(other))
+    numbers = re.findall(r"\d+", one) == re.findall(r"\d+", other)
+    return alike and agree and numbers and not _gives_up(one, other)
+
+
+def _gives_up(sentence: str, fact: str) -> bool:
+    def dropped(words: str) -> set[str]:
+        return key_terms(" ".join(_GIVES_UP.findall(words))) - english.common_stems()
+
+    chosen = key_terms(_NEGATION.split(fact)[0]) - dropped(fact)
+    return bool(dropped(sentence) & chosen)
+
+
+def _span(sentence: str, terms: set[str]) -> str:
+    """Return the part of a sentence from the first of the terms to the last."""
+    words = sentence.split()
+    holding = [at for at, word in enumerate(words) if key_terms(word) & terms]
+    return " ".join(words[holding[0] : holding[-1] + 1]).rstrip(".,;)?")

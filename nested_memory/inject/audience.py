@@ -1,0 +1,73 @@
+"""Who is being told, what they already know, and so what may be told to them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+
+from nested_memory.anchors.standing import Standing, in_checkout
+from nested_memory.context import Context
+from nested_memory.inject import frame
+from nested_memory.model import Memory
+from nested_memory.store import followed
+
+_CHUNK = 20
+
+
+@dataclass(frozen=True)
+class Audience:
+    """One agent in one conversation. The default is any agent at the start of a new one."""
+
+    conversation: str = ""
+    told: Mapping[str, bool] = field(default_factory=dict)
+    """The ids of the memories in its context, and whether each was told whole."""
+    since: datetime | None = None
+    """It still sees the turns from this time on: the start, or the last compaction."""
+    prompts: int = 0
+    """How many prompts came before this event."""
+    spent: int = 0
+    """The characters that it has been told."""
+    loads: Callable[[Memory], bool] = lambda _: False
+    """Whether its host has a memory in files of its own."""
+
+    def knows(self, memory: Memory) -> bool:
+        """Tell whether it has the whole memory before it: as told, as said or from a file."""
+        own = bool(self.conversation) and memory.conversation == self.conversation
+        in_view = own and (self.since is None or memory.created_at >= self.since)
+        return self.told.get(memory.id, False) or in_view or self.loads(memory)
+
+
+def holds(memory: Memory) -> bool:
+    """Tell whether a memory may be told at all."""
+    return memory.current and not (memory.stale or memory.guess)
+
+
+def believed(ctx: Context, memories: Iterable[Memory]) -> Iterator[Memory]:
+    """Yield the memories that hold, as they stand in this checkout, unless their code is gone."""
+    held = filter(holds, memories)
+    while chunk := list(islice(held, _CHUNK)):
+        here = in_checkout(ctx.db, chunk, ctx.checkout)
+        yield from (each for each in here if each.pinned or not each.outdated)
+
+
+def describe(ctx: Context, memory: Memory, limit: int, reason: str) -> frame.Line:
+    """Return a memory's line, with what an agent must know of where it comes from."""
+    text = memory.content
+    if memory.origin == "commit":
+        text = f"A commit: {text}"
+    elif memory.origin == "conversation" and memory.layer > 1 and not frame.is_standing(memory):
+        text = f"The user said: {text}"
+    if caveats := "; ".join(_caveats(ctx, memory)):
+        text = f"({caveats}) {text}"
+    return frame.line(memory, limit, reason, text=text, with_project=ctx.scope() is None)
+
+
+def _caveats(ctx: Context, memory: Memory) -> Iterator[str]:
+    if isinstance(memory, Standing):
+        yield from (f"{old} is now {new}" for old, new in memory.moved[:3])
+        if memory.branch:
+            yield f"from branch {memory.branch}"
+        if memory.outdated:
+            yield f"outdated: {memory.outdated}"
+    if memory.layer > 1 and (path := followed.overruled_by(ctx.db, memory.id)):
+        yield f"newer than what {path} says"

@@ -1,0 +1,64 @@
+"""What an agent is told when it reads or edits a file: what is tied to it and worth knowing."""
+
+import re
+from pathlib import Path
+
+from nested_memory.context import Context
+from nested_memory.inject import frame, outcomes
+from nested_memory.inject.audience import Audience, believed, describe
+from nested_memory.inject.frame import Section, Telling
+from nested_memory.model import Memory
+from nested_memory.store import ties
+from nested_memory.store.ties import Tie
+
+MAX_FACTS = 3
+
+_LOOKED_AT = 12
+_LONGEST_FACT = 1_000
+_FEW_OCCASIONS = 2
+"""Of a file with a longer past, no single conversation or commit says what matters."""
+_FEW_FILES = 2
+_MOST_TOLD = 24
+"""Past so many memories in one conversation, only facts are worth the room."""
+_CONSTRAINT = (
+    r"(?i)\b(?:must|never|invariant|deliberate(?:ly)?|on purpose|intentional(?:ly)?|do not|don't"
+    r"|cannot|the only|otherwise|because|work-?around|reverted|rolled back|always)\b"
+)
+
+
+def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Telling:
+    root = ctx.checkout.root if ctx.checkout else Path(folder)
+    outside_git = path.relative_to(root).as_posix() if path.is_relative_to(root) else None
+    name = ctx.checkout.relative(path) if ctx.checkout else outside_git
+    if not (name and ctx.settings.recall):
+        return Telling()
+    with ctx.db.snapshot():
+        tied = ties.to_path(ctx.db, ctx.scope(), name, _LOOKED_AT).ties
+        stated = believed(ctx, (tie.memory for tie in tied if not tie.memory.is_narrative))
+        # The best come first even if they were told, or each read would bring the next best.
+        best = sorted(stated, key=lambda each: (each.pinned, each.importance), reverse=True)
+        facts = [
+            describe(ctx, each, _LONGEST_FACT, f"tied to {name}")
+            for each in best[:MAX_FACTS]
+            if each.id not in audience.told and not audience.knows(each)
+        ]
+        past = [] if best else _past(ctx, audience, [t for t in tied if t.memory.is_narrative])
+        lines = outcomes.lines(ctx, past, {}, 0, f"the past of {name}")
+    heading = f"## On {frame.inert(name, 200)}"
+    standing = [each for each in facts if frame.is_standing(each.memory)]
+    background = [each for each in facts if each not in standing] + lines
+    return frame.telling([Section(heading, standing, standing=True), Section(heading, background)])
+
+
+def _past(ctx: Context, audience: Audience, tied: list[Tie]) -> list[Memory]:
+    """Return the last word on a file with a short past, if it states a constraint."""
+    occasions = {tie.memory.conversation or tie.memory.id for tie in tied}
+    if not 0 < len(occasions) <= _FEW_OCCASIONS or len(audience.told) > _MOST_TOLD:
+        return []
+    if any(tie.memory.id in audience.told or audience.knows(tie.memory) for tie in tied):
+        return []
+    for memory, _, changed in tied:
+        reasoned = re.search(_CONSTRAINT, memory.content)
+        if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= outcomes.LONGEST // 2:
+            return outcomes.with_sequel(ctx, memory)
+    return []

@@ -1,0 +1,83 @@
+"""What Claude Code loads by itself, which we must not tell it again."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from nested_memory import checkout, decoding, paths
+from nested_memory.model import Memory
+
+AUTO_MEMORY = "claude-code-memory"
+"""Opens the `source` of what is followed from Claude Code's own memory folder."""
+
+_INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
+_INDEX_LINES = 200
+_MAX_BYTES = 100_000
+_MAX_RULES = 50
+
+
+def auto_memory_folder(folder: Path) -> Path:
+    """Return where Claude Code keeps its own memory of the project in `folder`."""
+    for settings in (folder / ".claude/settings.local.json", _config_folder() / "settings.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return paths.absolute(json.loads(settings.read_bytes())["autoMemoryDirectory"])
+    here = checkout.find(folder)  # Worktrees share the main one's memory.
+    root = (here.common.parent if here.common.name == ".git" else here.root) if here else folder
+    dashed = re.sub("[^A-Za-z0-9]", "-", str(root))
+    return _config_folder() / "projects" / dashed / "memory"
+
+
+class ClaudeFiles:
+    """The instruction files of one folder. They are read only if there is something to tell."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def hold(self, memory: Memory) -> bool:
+        """Tell whether the host has this memory in a file of its own."""
+        if memory.origin == "file":
+            kind, _, _ = memory.source.partition(":")
+            if kind == AUTO_MEMORY or (memory.source in _INSTRUCTIONS and self._has(memory.source)):
+                return True
+        return not memory.is_exchange and _words(memory.content) in self._sentences
+
+    def _has(self, name: str) -> bool:
+        return any(path.name == name for path in self._instructions)
+
+    @cached_property
+    def _instructions(self) -> list[Path]:
+        above = [
+            each / name for each in (self._folder, *self._folder.parents) for name in _INSTRUCTIONS
+        ]
+        return [path for path in (*above, _config_folder() / "CLAUDE.md") if os.path.isfile(path)]
+
+    @cached_property
+    def _sentences(self) -> set[str]:
+        """The words of each line and sentence. "Never use X" must not pass for "use X"."""
+        rules = sorted((self._folder / ".claude/rules").rglob("*.md"))[:_MAX_RULES]
+        index = _read(auto_memory_folder(self._folder) / "MEMORY.md")
+        lines = index.splitlines()[:_INDEX_LINES]
+        lines += [
+            line for path in (*self._instructions, *rules) for line in _read(path).splitlines()
+        ]
+        parts = (part for line in lines for part in (line, *re.split(r"(?<=[.!]) | [—–] ", line)))
+        return set(map(_words, parts)) - {""}
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
+def _config_folder() -> Path:
+    return paths.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decoding.decode(file.read(_MAX_BYTES), "replace")
+    except OSError:
+        return ""

@@ -1,0 +1,87 @@
+"""The log of what each conversation was told. It lives in the hooks' file, and holds no text."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from nested_memory.store.connection import Database, to_db_time
+
+MAX_TELLINGS = 5_000
+
+Kind = Literal["start", "subagent", "prompt", "file", "failure"]
+
+
+class Event(NamedTuple):
+    kind: Kind
+    conversation: str
+    agent: str
+    """A subagent's id. Each has a context of its own."""
+    project: str
+    at: datetime
+
+
+class Entry(NamedTuple):
+    memory_id: str
+    reason: str
+    chars: int
+    whole: bool
+
+
+class Listener(NamedTuple):
+    told: dict[str, bool]
+    since: datetime | None
+    prompts: int
+    spent: int
+
+
+def listener(state: Database, event: Event, *, fresh: bool) -> Listener:
+    """Return what an agent has in its context, and count the event if it is a prompt."""
+    key = event.conversation, event.agent
+    sql = "SELECT since, prompts, told_after FROM listeners WHERE conversation = ? AND agent = ?"
+    since, prompts, after = state.execute(sql, key).fetchone() or (None, 0, 0)
+    if fresh:
+        since, after = to_db_time(event.at), state.value("SELECT max(id) FROM tellings") or 0
+    if fresh or event.kind == "prompt":
+        with state.transaction():
+            values = (*key, since, prompts + (event.kind == "prompt"), after)
+            state.execute("INSERT OR REPLACE INTO listeners VALUES (?, ?, ?, ?, ?)", values)
+            state.execute(
+                "DELETE FROM listeners WHERE rowid <= last_insert_rowid() - ?", (MAX_TELLINGS,)
+            )
+    found = state.execute(
+        """SELECT memory_id, max(whole) FROM tellings JOIN told ON telling = id
+           WHERE conversation = ? AND agent = ? AND id > ? GROUP BY memory_id""",
+        (*key, after),
+    )
+    told = {memory_id: bool(whole) for memory_id, whole in found}
+    sql = "SELECT total(chars) FROM tellings WHERE conversation = ? AND agent = ? AND id > ?"
+    spent = int(state.value(sql, (*key, after)))
+    return Listener(told, since and datetime.fromisoformat(since), prompts, spent)
+
+
+def record(state: Database, event: Event, entries: Sequence[Entry], chars: int) -> None:
+    """Log one injection, and drop the oldest beyond the bound."""
+    if not entries:
+        return
+    with state.transaction():
+        telling = state.execute(
+            "INSERT INTO tellings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            (*event[:-1], to_db_time(event.at), chars),
+        ).lastrowid
+        state.executemany(
+            "INSERT OR REPLACE INTO told VALUES (?, ?, ?, ?, ?, ?)",
+            [(telling, position, *entry) for position, entry in enumerate(entries)],
+        )
+        oldest = (telling or 0) - MAX_TELLINGS
+        state.execute("DELETE FROM tellings WHERE id <= ?", (oldest,))
+        state.execute("DELETE FROM told WHERE telling <= ?", (oldest,))
+
+
+def memory_ids(state: Database, conversation: str) -> list[str]:
+    sql = "SELECT DISTINCT memory_id FROM tellings JOIN told ON telling = id WHERE conversation = ?"
+    return state.column(sql, (conversation,))
+
+
+def first_time(state: Database, notice: str) -> bool:
+    """Tell whether the user has yet to see a notice, and note that they now have."""
+    return bool(state.execute("INSERT OR IGNORE INTO notices VALUES (?)", (notice,)).rowcount)
