@@ -15,3 +15,11 @@ class NotFound(NestedMemoryError, LookupError):
 
 class DatabaseUnusable(NestedMemoryError):
     """The file cannot be opened, read or written as our database."""
+
+
+class DatabaseDamaged(DatabaseUnusable):
+    """SQLite cannot make sense of some of the file's bytes."""
+
+
+class DatabaseReplaced(DatabaseUnusable):
+    """The file that a connection has open is no longer the one at its path."""

@@ -47,7 +47,6 @@ class Supervisor:
         self._mode = mode
         self._info = info
         path = runner.ctx.db.path
-        self._file = os.stat(path)
         self._ctx = replace(runner.ctx, db=connection.connect(path, timeout=1))
         self._errors = _HueyErrors()
         self._consumer = runner.huey(connection.connect(path)).create_consumer(
@@ -76,7 +75,7 @@ class Supervisor:
         finally:
             self._consumer.stop_flag.set()
             # If this fails, the next worker recovers them.
-            with closing(self._ctx.db), suppress(sqlite3.Error):
+            with closing(self._ctx.db), suppress(sqlite3.Error, NestedMemoryError):
                 tasks.release(self._ctx)
         log.info("worker.stopped", pid=os.getpid(), reason=reason)
         return reason
@@ -127,10 +126,9 @@ class Supervisor:
         return "idle" if idle >= self._runner.ctx.settings.idle_seconds else None
 
     def _check_file(self) -> None:
-        path = self._ctx.db.path
-        same = path.exists() and os.path.samestat(self._file, os.stat(path))
-        if not (same and self._worker_lock.folder.exists()):
-            raise NestedMemoryError(f"{path} or its worker's lock was removed or replaced.")
+        self._ctx.db.verify()
+        if not self._worker_lock.folder.exists():
+            raise NestedMemoryError(f"{self._worker_lock.folder} was removed or replaced.")
 
     def _beat(self) -> None:
         if time.monotonic() >= self._next_beat:

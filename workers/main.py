@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sqlite3
 import sys
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import TextIO
 from nested_memory import tasks
 from nested_memory.config import Settings
 from nested_memory.context import Clock, Context
-from nested_memory.errors import NestedMemoryError
+from nested_memory.errors import DatabaseReplaced, NestedMemoryError
 from nested_memory.model import Json, iso, utc_now
 from nested_memory.store import connection
 
@@ -34,9 +35,16 @@ def run(
     settings = load()
     logs.configure(settings.log, echo)
     try:
-        with connection.explained(settings.db):
-            ctx = open_context(settings, now=now)
-            _work(ctx, lambda: replace(load(), db=settings.db, log=settings.log), mode)
+        while True:
+            try:
+                with connection.explained(settings.db):
+                    ctx = open_context(settings, now=now)
+                    _work(ctx, lambda: replace(load(), db=settings.db, log=settings.log), mode)
+                return
+            except DatabaseReplaced:
+                if not settings.db.exists():
+                    raise
+                logs.write(settings.log, "info", "worker.reopening")
     except (NestedMemoryError, OSError) as error:  # In the background, nobody sees stderr.
         if not isinstance(error, AlreadyRunning):
             logs.write(settings.log, "error", "worker.failed", cause=str(error))
@@ -55,7 +63,13 @@ def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
         **config_fingerprint(ctx.settings),
     }
     _take_place(worker_lock, mode, info)
-    reason = Supervisor(tasks.Runner(ctx, reload), worker_lock, mode, info).consume()
+    try:
+        reason = Supervisor(tasks.Runner(ctx, reload), worker_lock, mode, info).consume()
+    except (DatabaseReplaced, sqlite3.Error) as error:
+        if isinstance(error, DatabaseReplaced) or ctx.db.is_replaced():
+            worker_lock.release()  # A step that is under way can no longer write.
+            raise DatabaseReplaced(f"{ctx.db.path} was removed or replaced.") from error
+        raise
     if reason == "signal":
         return  # A step may still be under way in its thread, so the lock goes with the process.
     worker_lock.release()

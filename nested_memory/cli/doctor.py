@@ -13,16 +13,16 @@ commands = typer.Typer()
 @commands.command()
 def doctor(
     repair: Annotated[
-        bool, typer.Option("--repair", help="First rebuild the index and compact the file.")
+        bool, typer.Option("--repair", help="First salvage a damaged file, or rebuild the index.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the database, index, worker, provider, budget and hosts, and say how to fix each."""
-    from nested_memory.install.doctor import examine, rebuild
+    from nested_memory.install import doctor
 
-    if repair:
-        rebuild()
-    checks = examine()
+    if repair and (report := doctor.repair()):
+        (output.note if as_json else output.say)(report)
+    checks = doctor.examine()
     healthy = all(check.state != "fail" for check in checks)
     if as_json:
         output.print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})

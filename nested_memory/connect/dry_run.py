@@ -26,7 +26,7 @@ def opened(settings: Settings) -> Iterator[Context]:
 
 
 def _preview(path: Path) -> Database | None:
-    """In memory, what opening the file would make of it. None if that would not change it."""
+    """Return in memory what opening the file would make of it, or None if it would not change."""
     if not path.exists():
         db = copies.in_memory(path, None)
         schema.migrate(db, 0)

@@ -10,7 +10,7 @@ from nested_memory.config import Settings
 from nested_memory.context import Clock, Context
 from nested_memory.model import utc_now
 from nested_memory.search import indexing
-from nested_memory.store import connection, original, projects, schema
+from nested_memory.store import connection, files, original, projects, schema
 
 
 def open_context(
@@ -24,7 +24,10 @@ def open_context(
                 from nested_memory.transfer import migration  # Once in a database's life.
 
                 migration.run(db, now())
-            schema.prepare(db)
+            if schema.prepare(db) and files.has_backups(settings.db):
+                from nested_memory.transfer import backups
+
+                backups.review(db, force=True)  # The file may have been emptied by accident.
             indexing.ensure_current(db)
         except BaseException:
             db.close()
@@ -34,14 +37,14 @@ def open_context(
 
 @contextmanager
 def opened(settings: Settings, *, now: Clock = utc_now) -> Iterator[Context]:
-    """A context in the working folder's project, for one command."""
+    """Yield a context in the working folder's project, for one command."""
     ctx = open_context(settings, now=now)
     with closing(ctx.db), connection.explained(settings.db):
         yield enter_project(ctx)
 
 
 def enter_project(ctx: Context, host_folder: str | os.PathLike[str] | None = None) -> Context:
-    """`ctx` in the project that the settings name, or else in that of the folder."""
+    """Return `ctx` in the project that the settings name, or else in that of the folder."""
     ctx = replace(ctx, checkout=checkout.find(host_folder))
     if ctx.settings.project:
         return replace(ctx, project=project.named(ctx.settings.project))

@@ -1,31 +1,42 @@
 """Open contexts that threads borrow one at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from nested_memory.config import Settings
 from nested_memory.connect.opening import open_context
 from nested_memory.context import Context
+from nested_memory.errors import DatabaseReplaced
 from nested_memory.store.connection import explained
 
 
 class Pool:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._idle: list[Context] = []  # `pop` and `append` are atomic.
 
     @contextmanager
     def borrow(self) -> Iterator[Context]:
-        try:
-            ctx = self._idle.pop()
-        except IndexError:
-            ctx = open_context(self._settings)
-        try:
-            with explained(self._settings.db):
+        """Yield a context on the file that is now at the database's path."""
+        with explained(self.settings.db):
+            ctx = self._take()
+            try:
+                ctx.db.verify()
                 yield ctx
-        finally:
-            self._idle.append(ctx)
+            finally:
+                self._idle.append(ctx)
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().db.close()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().db.close()
+
+    def _take(self) -> Context:
+        with suppress(IndexError):
+            while (ctx := self._idle.pop()).db.is_replaced():
+                ctx.db.close()
+            return ctx
+        try:
+            return open_context(self.settings)
+        except DatabaseReplaced:  # A restore began as it was being opened.
+            return open_context(self.settings)

@@ -3,12 +3,14 @@
 import stat
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from nested_memory import install, workers
 from nested_memory.config import Settings, load_settings
+from nested_memory.connect import recovery
 from nested_memory.connect.opening import opened
 from nested_memory.context import Context
-from nested_memory.errors import NestedMemoryError
+from nested_memory.errors import DatabaseDamaged, NestedMemoryError
 from nested_memory.install.check import Check
 from nested_memory.memories import forgetting
 from nested_memory.providers import claude_cli, credentials, provider_name
@@ -30,11 +32,22 @@ def examine() -> list[Check]:
             found = [check for examiner in _EXAMINERS if (check := examiner(ctx))]
             found += _warnings(ctx, said={check.detail for check in found})
     except NestedMemoryError as error:
-        found = [Check("database", "fail", str(error), _restoring(settings))]
+        remedy = _recovering(settings) if isinstance(error, DatabaseDamaged) else ""
+        found = [Check("database", "fail", str(error), remedy)]
     return [*found, _hooks(), *install.checks(settings)]
 
 
-def rebuild() -> None:
+def repair() -> str:
+    """Salvage a damaged file and say what came of it, or else rebuild a sound one's index."""
+    settings = load_settings()
+    if not recovery.is_damaged(settings):
+        with suppress(DatabaseDamaged):  # The integrity check does not look into the index.
+            _rebuild()
+            return ""
+    return recovery.repair(settings)
+
+
+def _rebuild() -> None:
     """Rebuild what can be derived from the memories, and clear out deleted text."""
     with opened(load_settings()) as ctx:
         indexing.rebuild(ctx.db)
@@ -48,21 +61,16 @@ def rebuild() -> None:
 def _database(ctx: Context) -> Check:
     path = ctx.db.path
     if not copies.is_sound(ctx.db):
-        return Check(
-            "database", "fail", f"{path} fails its integrity check.", _restoring(ctx.settings)
-        )
+        raise DatabaseDamaged(f"{path} fails its integrity check.")
+    backups.review(ctx.db)
     if sys.platform != "win32" and path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         return Check("database", "warn", f"Other users can open {path}.", f"chmod 600 {path}")
     memories = counted(sum(counts.current(ctx.db, None).values()), "memory", "memories")
     return Check("database", "ok", f"{path}: {memories}, {path.stat().st_size / 1e6:.1f} MB")
 
 
-def _restoring(settings: Settings) -> str:
-    kept = backups.existing(settings)
-    if not kept:
-        return "If it is damaged, move it aside and put a backup of yours in its place."
-    newest = max(kept, key=lambda copy: copy.stat().st_mtime)
-    return f"If it is damaged, stop the worker, move it aside and copy {newest} to its place."
+def _recovering(settings: Settings) -> str:
+    return f"`nmem doctor --repair` salvages what it still holds. {recovery.advice(settings)}"
 
 
 def _index(ctx: Context) -> Check:

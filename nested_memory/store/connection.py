@@ -8,19 +8,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from nested_memory.errors import DatabaseUnusable
+from nested_memory.errors import DatabaseDamaged, DatabaseReplaced, DatabaseUnusable
 from nested_memory.model import Scope
+from nested_memory.store import files
 
 TIMEOUT = 60.0
 """Seconds to wait for another process's write lock."""
 
+FORMAT = 2
+"""The version of the tables that this release reads and writes."""
+
+UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)
+"""What reading a damaged file raises. SQLite's message may itself quote garbled bytes."""
+
 _ADVICE = {
     "SQLITE_BUSY": "Another process is holding its write lock. Try again.",
     "SQLITE_CANTOPEN": "Check that you may read and write it and its folder.",
-    "SQLITE_CORRUPT": "Restore a backup; `nmem doctor` says more.",
+    "SQLITE_CORRUPT": "It is damaged. Run `nmem doctor --repair`.",
     "SQLITE_FULL": "Free some disk space and try again. What was stored is safe.",
     "SQLITE_IOERR": "Check that its disk has space. What was stored is safe.",
-    "SQLITE_NOTADB": "Name another file with --db or NESTED_MEMORY_DB.",
+    "SQLITE_NOTADB": "Name another file with --db or NESTED_MEMORY_DB, or run `nmem doctor`.",
     "SQLITE_READONLY": "Check that you may write to it and its folder.",
 }
 
@@ -29,12 +36,39 @@ class Database(sqlite3.Connection):
     """A connection in autocommit mode. One thread uses it at a time."""
 
     path: Path
+    file: files.OpenFile | None = None
+
+    def close(self) -> None:
+        file, self.file = self.file, None
+        if file:
+            file.guard_against_checkpoint(TIMEOUT)
+        super().close()
+        if file:
+            file.close()
+
+    def __del__(self) -> None:
+        if self.file:
+            self.close()
+
+    def is_replaced(self) -> bool:
+        return bool(self.file and self.file.is_replaced())
+
+    def verify(self) -> None:
+        """Raise unless this is still the file at `path`, and in a format that we know."""
+        self._verify_file()
+        self._verify_format()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Hold the write lock and commit at the end. Inside another transaction, join it."""
-        with self._begin("BEGIN IMMEDIATE"):
+        if self.in_transaction:
             yield
+            return
+        self._verify_file()
+        with self._begin("BEGIN IMMEDIATE"):
+            self._verify_format()
+            yield
+        self._verify_file()  # A restore that began meanwhile may not have seen this commit.
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -43,12 +77,27 @@ class Database(sqlite3.Connection):
             yield
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
-        """The first column of the first row, or None."""
+        """Return the first column of the first row, or None."""
         row = self.execute(sql, parameters).fetchone()
         return row[0] if row else None
 
     def column(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return [row[0] for row in self.execute(sql, parameters)]
+
+    def _verify_file(self) -> None:
+        if self.is_replaced():
+            raise DatabaseReplaced(
+                f"{self.path} was removed or replaced, so this may not have been stored. Try again."
+            )
+
+    def _verify_format(self) -> None:
+        if (found := self.value("PRAGMA user_version")) > FORMAT:
+            raise DatabaseUnusable(
+                f"{self.path} now has format {found}, which is newer than this process knows "
+                f"({FORMAT}), so it has stopped writing. Upgrade nested-memory and restart it."
+            )
+        if self.file:
+            self.file.watch_wal()  # SQLite opens it with the first read.
 
     @contextmanager
     def _begin(self, statement: str) -> Iterator[None]:
@@ -64,48 +113,79 @@ def connect(path: Path, timeout: float = TIMEOUT) -> Database:
     """Open the file, creating it for its owner alone. An existing file is not changed."""
     if path.is_dir():
         raise DatabaseUnusable(f"{path} is a folder. Name a file, such as {path / 'memory.db'}.")
-    if not path.exists():
-        _create(path)
-    elif path.stat().st_size == 1:  # SQLite would take it for empty, and write over it.
-        raise DatabaseUnusable(f"{path} is not a database. {_ADVICE['SQLITE_NOTADB']}")
-    db = sqlite3.connect(
-        path, timeout=timeout, isolation_level=None, check_same_thread=False, factory=Database
-    )
-    db.path = path
+    try:
+        file = _open_file(path, timeout)
+    except OSError as error:
+        verb = "use" if path.exists() else "create"
+        raise DatabaseUnusable(
+            f"Cannot {verb} {path}: {error.strerror}. {_ADVICE['SQLITE_CANTOPEN']}"
+        ) from error
+    try:
+        db = sqlite3.connect(
+            path, timeout=timeout, isolation_level=None, check_same_thread=False, factory=Database
+        )
+    except sqlite3.Error:
+        file.close()
+        raise
+    db.path, db.file = path, file
     db.row_factory = sqlite3.Row
     return db
 
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turn SQLite's complaints about the file into errors that say what to do."""
+    """Turn SQLite's errors about the file into ones that say what to do."""
     try:
         yield
     except sqlite3.Error as error:
-        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-        if code not in _ADVICE:
+        damage = is_damage(error)
+        advice = _ADVICE.get(_code(error), _ADVICE["SQLITE_CORRUPT"] if damage else "")
+        if not advice:
             raise
-        raise DatabaseUnusable(f"Cannot use {path}: {error}. {_ADVICE[code]}") from error
+        kind = DatabaseDamaged if damage else DatabaseUnusable
+        raise kind(f"Cannot use {path}: {error}. {advice}") from error
 
 
-def to_db_time(moment: datetime) -> str:
-    """The form in which times are stored. It has one width, so that text order is time order."""
-    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+def is_damage(error: Exception) -> bool:
+    """Tell whether an error of `UNREADABLE` comes from the file's bytes."""
+    # SQLite and Python have no code of their own for the last two.
+    return (
+        isinstance(error, UnicodeDecodeError)
+        or _code(error) in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+        or str(error).startswith(("unsupported file format", "Could not decode to UTF-8"))
+    )
+
+
+def to_db_time(time: datetime) -> str:
+    """Return the stored form of a time. It has one width, so that text order is time order."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def placeholders(values: Collection[object]) -> str:
-    """Placeholders for an `IN (…)` list."""
+    """Return placeholders for an `IN (…)` list."""
     return ", ".join("?" * len(values))
 
 
 def in_scope(scope: Scope, column: str = "project") -> tuple[str, tuple[str, ...]]:
-    """A condition that keeps to `scope`, and its parameters."""
+    """Return a condition that keeps to `scope`, and its parameters."""
     return ("1", ()) if scope is None else (f"{column} IN ({placeholders(scope)})", scope)
 
 
-def _create(path: Path) -> None:
-    try:
+def _code(error: Exception) -> str:
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+
+
+def _open_file(path: Path, timeout: float) -> files.OpenFile:
+    files.settle(path, timeout)
+    if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    except OSError as error:
-        raise DatabaseUnusable(f"Cannot create {path}: {error.strerror}.") from error
+    found = path.stat()
+    if found.st_size == 1:  # SQLite would take it for empty, and write over it.
+        raise DatabaseDamaged(f"{path} is not a database. {_ADVICE['SQLITE_NOTADB']}")
+    if found.st_nlink > 1:  # Each name would have its own WAL.
+        raise DatabaseUnusable(
+            f"{path} has {found.st_nlink} names (hard links), and writing through more than one "
+            "loses memories. Delete the others, or make them symbolic links."
+        )
+    return files.OpenFile(path)

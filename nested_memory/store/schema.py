@@ -10,44 +10,51 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nested_memory.errors import DatabaseUnusable
-from nested_memory.store.connection import Database
+from nested_memory.store import files
+from nested_memory.store.connection import FORMAT, Database
 
-VERSION = 2
-APPLICATION_ID = int.from_bytes(b"nmem")
+VERSION = FORMAT
+APPLICATION_ID = int.from_bytes(files.APPLICATION_ID)
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-def prepare(db: Database) -> None:
-    """Create or migrate the tables. A file that is not ours is refused untouched."""
-    outdated = _version(db) < VERSION
+def prepare(db: Database) -> bool:
+    """Create or migrate the tables, and tell whether the file was blank.
+
+    A file that is not ours is refused untouched.
+    """
+    found = version(db)
     _use_wal(db)
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA foreign_keys = ON")
-    if outdated:
+    if found < VERSION:
         with db.transaction():
-            migrate(db, _version(db))  # Another process may have held the lock to do the same.
+            migrate(db, version(db))  # Another process may have held the lock to do the same.
+    db.verify()
+    return not found
 
 
-def migrate(db: Database, from_version: int) -> None:
-    for version in range(from_version + 1, VERSION + 1):
-        for script in sorted(_MIGRATIONS.glob(f"{version:04}_*.sql")):
+def migrate(db: Database, from_version: int, to_version: int = VERSION) -> None:
+    for number in range(from_version + 1, to_version + 1):
+        for script in sorted(_MIGRATIONS.glob(f"{number:04}_*.sql")):
             for statement in _statements(script.read_text(encoding="utf-8")):
                 db.execute(statement)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {version}")
+        db.execute(f"PRAGMA user_version = {number}")
 
 
 def is_readable(db: Database) -> bool:
-    """Whether the file is ours, in the format that needs no migration."""
+    """Tell whether the file is ours, in the format that needs no migration."""
     found = db.value("PRAGMA application_id"), db.value("PRAGMA user_version")
     return found == (APPLICATION_ID, VERSION)
 
 
-def _version(db: Database) -> int:
+def version(db: Database) -> int:
+    """Return the file's format, or 0 if it is blank. Raise if we cannot read it."""
     with db.snapshot():
-        owner, version = db.value("PRAGMA application_id"), db.value("PRAGMA user_version")
-        blank = not (owner or version or db.value("SELECT 1 FROM sqlite_master"))
+        owner, found = db.value("PRAGMA application_id"), db.value("PRAGMA user_version")
+        blank = not (owner or found or db.value("SELECT 1 FROM sqlite_master"))
     if blank:
         return 0
     if owner != APPLICATION_ID:
@@ -55,16 +62,16 @@ def _version(db: Database) -> int:
             f"{db.path} is another program's database, and was left untouched. "
             "Name another file with --db or NESTED_MEMORY_DB."
         )
-    if version > VERSION:
+    if found > VERSION:
         raise DatabaseUnusable(
-            f"{db.path} has format {version}, which is newer than this release reads "
+            f"{db.path} has format {found}, which is newer than this release reads "
             f"({VERSION}). It was left untouched. Upgrade nested-memory."
         )
-    return int(version)
+    return int(found)
 
 
 def _use_wal(db: Database) -> None:
-    """SQLite does not wait for the lock that changing the journal mode needs, so we do."""
+    """Switch to WAL mode, and wait for the lock that this needs, since SQLite does not."""
     deadline = time.monotonic() + db.value("PRAGMA busy_timeout") / 1000
     while True:
         try:
@@ -77,7 +84,7 @@ def _use_wal(db: Database) -> None:
 
 
 def _statements(script: str) -> Iterator[str]:
-    """`executescript` would commit first, and a migration must stay in one transaction."""
+    """Split a script. `executescript` would commit, and a migration is one transaction."""
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line

@@ -1,0 +1,192 @@
+"""Put a backup, or what a damaged file still holds, in the database's place while others use it."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from shlex import quote
+from typing import NamedTuple
+
+from nested_memory.config import Settings
+from nested_memory.connect.opening import open_context
+from nested_memory.errors import DatabaseDamaged, DatabaseUnusable, InvalidInput
+from nested_memory.model import utc_now
+from nested_memory.store import (
+    connection,
+    copies,
+    files,
+    foreign,
+    original,
+    salvage,
+    schema,
+    tombstones,
+    warnings,
+)
+from nested_memory.text.display import counted
+from nested_memory.transfer import backups
+
+_PLAIN_NAMES = {
+    "derivations": "which memories were distilled from which",
+    "tombstones": "the record of what was forgotten",
+    "entities": "entities",
+    "mentions": "entities",
+    "jobs": "jobs",
+}
+"""What a user would miss of each table."""
+
+
+class Restored(NamedTuple):
+    memories: int
+    kept: Path | None
+    """Where the database that was replaced now is, if there was one."""
+    dropped: int | None
+    """How many of its memories the backup lacks, or None if it is too damaged to say."""
+    revived: int
+    """How many of the backup's memories had been forgotten since."""
+
+
+def check_backup(settings: Settings, backup: Path) -> None:
+    """Raise if the file cannot be restored."""
+    if not backup.is_file():
+        raise InvalidInput(f"There is no backup at {backup}.")
+    if settings.db.exists() and backup.samefile(settings.db):
+        raise InvalidInput(f"{backup} is the database itself. Name a backup of it.")
+    if not copies.is_sound_backup(backup):
+        raise InvalidInput(
+            f"{backup} is damaged or is no backup, so nothing was changed. "
+            "An export is read by `nmem import`."
+        )
+    with closing(foreign.open_read_only(backup)) as source:
+        if not original.holds(source):
+            schema.version(source)
+
+
+def restore(settings: Settings, backup: Path) -> Restored:
+    """Replace the database with a backup, and keep what is replaced."""
+    check_backup(settings, backup)
+    path = settings.db
+    with connection.explained(path), files.draft_for(files.backup_path(path, "new")) as draft:
+        with closing(foreign.open_read_only(backup)) as source:
+            copies.write(source, draft)
+        try:
+            _make_ready(settings, draft)
+        finally:
+            backups.clear(replace(settings, db=draft))  # Migrating the original's makes one.
+        with _frozen(path):
+            kept = _set_aside(path)
+            restored = _carry_over(kept, draft)
+            copies.fold_in_wal(draft)
+            files.swap_in(draft, path)
+    return restored
+
+
+def is_damaged(settings: Settings) -> bool:
+    try:
+        with closing(open_context(settings).db) as db, connection.explained(settings.db):
+            return not copies.is_sound(db)
+    except DatabaseDamaged:
+        return True
+
+
+def repair(settings: Settings) -> str:
+    """Replace a damaged database with what can be read of it, and say what could not be."""
+    path = settings.db
+    with (
+        connection.explained(path),
+        files.draft_for(files.backup_path(path, "new")) as draft,
+        files.draft_for(files.backup_path(path, "old")) as damaged,
+        _frozen(path),
+    ):
+        files.copy_bytes(path, damaged)
+        with closing(connection.connect(draft)) as db:
+            found = salvage.copy(damaged, db)
+        if not found.saved and found.lost != 0:
+            raise DatabaseUnusable(
+                f"No memory can be read from {path}, which was left untouched. {advice(settings)}"
+            )
+        kept = _unused(path, backups.DAMAGED)
+        files.copy_bytes(path, kept)
+        report = _describe(found, kept, backups.newest_sound(settings))
+        _make_ready(settings, draft, report if found.lost != 0 else "")
+        copies.fold_in_wal(draft)
+        files.swap_in(draft, path)
+    return report
+
+
+def advice(settings: Settings) -> str:
+    """Return a sentence that names the backup to restore."""
+    if backup := backups.newest_sound(settings):
+        return f"`nmem restore {quote(str(backup))}` goes back to the latest backup."
+    return "`nmem restore FILE` goes back to a backup of yours."
+
+
+@contextmanager
+def _frozen(path: Path) -> Iterator[None]:
+    """Stop writes to the database, and keep a connection to it open if it can be read.
+
+    The last connection to close deletes the WAL by name, which might by then be the new file's.
+    Windows needs no such care, and replaces no file that is open.
+    """
+    with ExitStack() as stack:
+        with suppress(DatabaseUnusable, *connection.UNREADABLE):
+            if path.exists() and sys.platform != "win32":
+                schema.is_readable(stack.enter_context(closing(connection.connect(path))))
+        with files.exclusive(path, connection.TIMEOUT):
+            yield
+
+
+def _make_ready(settings: Settings, draft: Path, warning: str = "") -> None:
+    """Migrate and index the new database, so that a failure comes before anything is replaced."""
+    with closing(open_context(replace(settings, db=draft)).db) as db:
+        if warning:
+            warnings.put(db, backups.REPAIR_WARNING, warning)
+
+
+def _set_aside(path: Path) -> Path | None:
+    """Copy the database, as a backup that can be restored if it is sound and else as it is."""
+    if not path.exists() or not path.stat().st_size:
+        return None
+    with files.draft_for(files.backup_path(path, "old")) as copy:
+        files.copy_bytes(path, copy)
+        with suppress(*connection.UNREADABLE):
+            copies.fold_in_wal(copy)
+        if copies.is_sound_backup(copy) and not files.companion(copy, "wal").exists():
+            kept = _unused(path, backups.REPLACED)
+            os.replace(copy, kept)
+            return kept
+    kept = _unused(path, backups.DAMAGED)
+    files.copy_bytes(path, kept)
+    return kept
+
+
+def _carry_over(kept: Path | None, draft: Path) -> Restored:
+    """Compare the two databases, and keep forgotten what the backup does not hold."""
+    had: set[str] | None = None if kept else set()
+    forgotten: set[str] = set()
+    if kept and copies.is_sound_backup(kept):
+        with closing(foreign.open_read_only(kept)) as old:
+            had, forgotten = copies.keys(old), copies.forgotten_keys(old)
+    with closing(connection.connect(draft)) as db, db.transaction():
+        has = copies.keys(db)
+        tombstones.add(db, forgotten - has)
+    return Restored(len(has), kept, None if had is None else len(had - has), len(forgotten & has))
+
+
+def _unused(path: Path, label: str) -> Path:
+    return files.unused_backup_path(path, f"{label}-{utc_now().astimezone().date()}")
+
+
+def _describe(found: salvage.Salvage, kept: Path, backup: Path | None) -> str:
+    said = [f"The database was damaged. Salvaged {counted(found.saved, 'memory', 'memories')}"]
+    if found.lost is None:
+        said[0] += "; the file no longer says how many it had."
+    else:
+        said[0] += f"; {found.lost:,} could not be read." if found.lost else ", and lost none."
+    if found.incomplete:
+        parts = dict.fromkeys(_PLAIN_NAMES.get(each, "bookkeeping") for each in found.incomplete)
+        said.append(f"Not read whole: {'; '.join(parts)}.")
+    if backup and (found.lost != 0 or found.incomplete):
+        said.append(f"`nmem import {quote(str(backup))}` brings back what that backup holds.")
+    return " ".join([*said, f"The damaged file is kept as {kept}."])
