@@ -1,36 +1,13 @@
 """The rules of docs/architecture.md."""
 
-import ast
 import re
 import sys
 
 import pytest
 
+from scripts import lint_imports
 from tests.support import REPO
 
-LEVELS = [
-    "__init__ __main__",
-    "cli",
-    "mcp",
-    "web hooks",
-    "install",
-    "api",
-    "workers",
-    "tasks",
-    "connect",
-    "transfer",
-    "capture",
-    "distill",
-    "inject",
-    "anchors",
-    "memories",
-    "search",
-    "providers",
-    "context store",
-    "text",
-    "checkout config decoding errors git job model paths project validate __version__",
-]
-DEPTH = {name: depth for depth, level in enumerate(LEVELS) for name in level.split()}
 SOURCES = [
     path for top in ("nested_memory", "tasks", "workers") for path in (REPO / top).rglob("*.py")
 ]
@@ -41,20 +18,14 @@ def part_of(path):
     return parts[1] if parts[0] == "nested_memory" else parts[0]
 
 
-def parts_imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("nested_memory"):
-            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
-
-
-def test_imports_point_down():
-    upward = [
-        (str(path.relative_to(REPO)), imported)
-        for path in SOURCES
-        for imported in parts_imported_by(path)
-        if DEPTH[imported] < DEPTH[part_of(path)]
-    ]
-    assert upward == []
+def test_the_import_linter_sees_into_tasks_and_workers(tmp_path, capfd):
+    lint_imports.lay_out(tmp_path)
+    (tmp_path / "nested_memory/tasks/upward.py").write_text("from nested_memory import workers")
+    (tmp_path / "nested_memory/web/direct.py").write_text("from nested_memory.store import jobs")
+    assert lint_imports.lint(tmp_path) == 1
+    report = " ".join(capfd.readouterr().out.split())
+    assert "nested_memory.tasks.upward -> nested_memory.workers" in report
+    assert "nested_memory.web.direct -> nested_memory.store.jobs" in report
 
 
 def test_all_sql_is_in_the_store():

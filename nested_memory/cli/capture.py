@@ -82,10 +82,9 @@ def capture(
 @hook_commands.command()
 def context() -> None:
     """Print the briefing, and the memories that bear on a prompt."""
-    from nested_memory.hooks import openclaw, payload
-    from nested_memory.store import hook_errors
+    from nested_memory.hooks import guarded, openclaw, payload
 
-    reply = hook_errors.guarded(
+    reply = guarded(
         "OpenClaw recall", lambda: openclaw.context(payload.parse(sys.stdin.buffer.read()))
     )
     output.print_json(reply or {"context": ""})
@@ -94,12 +93,9 @@ def context() -> None:
 @hook_commands.command()
 def turn() -> None:
     """Queue the new turns of a conversation for capture."""
-    from nested_memory.hooks import openclaw, payload
-    from nested_memory.store import hook_errors
+    from nested_memory.hooks import guarded, openclaw, payload
 
-    hook_errors.guarded(
-        "OpenClaw capture", lambda: openclaw.turn(payload.parse(sys.stdin.buffer.read()))
-    )
+    guarded("OpenClaw capture", lambda: openclaw.turn(payload.parse(sys.stdin.buffer.read())))
     output.print_json({})
 
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from nested_memory.store.hook_errors import guarded
 
-__all__ = ["main"]
+__all__ = ["guarded", "main"]
 
 _USAGE = "nmem-hook answers Claude Code's hooks, which send it JSON. `nmem setup` registers it."
 
