@@ -23,6 +23,8 @@ class Context:
     now: Clock = utc_now
     checkout: Checkout | None = None
     """The git worktree in which the project is being used. None outside git."""
+    only_global: bool = False
+    """With no project, whether reads cover the global memories alone, and not every project."""
 
     def today(self) -> date:
         """The local day, by which the token budget and the backups go."""
@@ -30,7 +32,7 @@ class Context:
 
     def scope(self, project: str = "") -> Scope:
         """What a read covers: the named project, or else this one, with the global memories."""
-        name = project or self.project or EVERY_PROJECT
+        name = project or self.project or (GLOBAL_NAME if self.only_global else EVERY_PROJECT)
         if name.lower() == EVERY_PROJECT:
             return None
         return (GLOBAL,) if name.lower() == GLOBAL_NAME else (named(name), GLOBAL)

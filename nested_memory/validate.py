@@ -142,6 +142,12 @@ def tags(value: object, field: str = "tags") -> tuple[str, ...]:
     return result
 
 
+def without_hashes(tag: str) -> list[str]:
+    """Return the tags in one that was typed as they are shown, such as `#api #infra`."""
+    parts = re.split(r"(?:^|\s+)#(?=\S)", tag)
+    return parts[1:] if tag.startswith("#") and parts[1:] else [tag]
+
+
 def entities(value: object) -> tuple[Entity, ...]:
     """Read entities, each given as a name or as an object with `name` and `type`."""
     given = items(value, "entities")

@@ -1,22 +1,41 @@
 """The reads behind our own screens, which need more than the public replies hold. Not public."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 
 from nested_memory import validate, workers
+from nested_memory.anchors import standing
 from nested_memory.api.base import Client
+from nested_memory.api.reading import read_tags
 from nested_memory.context import Context
-from nested_memory.job import JobJson
-from nested_memory.model import Entity, Memory, Scope
-from nested_memory.store import browsing, counts, entities, jobs, lineage, projects, usage
+from nested_memory.errors import InvalidInput, NotFound
+from nested_memory.inject import briefing
+from nested_memory.inject.briefing import Briefing
+from nested_memory.job import JobCounts, JobJson
+from nested_memory.model import SHORT_ID_LENGTH, Entity, Memory, Scope
+from nested_memory.project import GLOBAL_NAME
+from nested_memory.search import Query, search
+from nested_memory.store import (
+    browsing,
+    counts,
+    entities,
+    jobs,
+    lineage,
+    projects,
+    tombstones,
+    usage,
+)
 from nested_memory.store import memories as memory_store
 from nested_memory.store.browsing import Notes, Side
 from nested_memory.store.counts import Count
 from nested_memory.store.memories import position
 
-__all__ = ["Browser", "Count", "Notes", "Side", "browse", "position"]
+__all__ = ["MOST_RANKED", "Briefing", "Browser", "Count", "Notes", "Side", "browse", "position"]
+
+MOST_RANKED = 500
+"""A search always ranks up to so many, so that its pages are cut from one order."""
 
 
 @contextmanager
@@ -33,7 +52,58 @@ class Browser:
 
     def find(self, memory_id: str) -> Memory:
         """Return the memory whose id starts so."""
-        return memory_store.find(self.ctx.db, validate.name(memory_id, "id"), self.scope)
+        found = memory_store.find(self.ctx.db, validate.name(memory_id, "id"), self.scope)
+        return self.standing([found])[0]
+
+    def is_forgotten(self, memory_id: str) -> bool:
+        db = self.ctx.db
+        return tombstones.has(db, memory_id) and not memory_store.get(db, memory_id)
+
+    def standing(self, memories: Sequence[Memory]) -> list[Memory]:
+        """Return the memories with their files, branch and outdated mark in this checkout."""
+        return [*standing.in_checkout(self.ctx.db, memories, self.ctx.checkout)]
+
+    def rank(
+        self, text: str, layer: str, tags: str, *, history: bool
+    ) -> tuple[list[Memory], list[str]]:
+        """Return the matches, best first, and if there are none the other projects that have one.
+
+        A text that is a memory's id puts that memory first.
+        """
+        query = Query(
+            text=validate.text(text, "query", validate.MAX_QUERY),
+            scope=self.scope,
+            layer=validate.optional(validate.layer, layer, "layer"),
+            tags=read_tags(self.ctx, tags),
+            history=history,
+            limit=MOST_RANKED,
+        )
+        results = search(self.ctx, query)
+        named, word = [], text.strip().strip("[]")
+        if len(word) >= SHORT_ID_LENGTH:
+            with suppress(InvalidInput, NotFound):
+                named = [memory_store.find(self.ctx.db, word)]
+        ranked = {each.id: each for each in [*named, *(hit.memory for hit in results.hits)]}
+        return list(ranked.values()), [name or GLOBAL_NAME for name in results.elsewhere]
+
+    def newest_with_history(self, layer: str, tags: str, limit: int, offset: int) -> list[Memory]:
+        found = browsing.newest_with_history(
+            self.ctx.db,
+            self.scope,
+            layer=validate.optional(validate.layer, layer, "layer"),
+            tags=read_tags(self.ctx, tags),
+            limit=limit,
+            offset=offset,
+        )
+        return self.standing(found)
+
+    def briefing(self) -> Briefing:
+        return briefing.compose(self.ctx)
+
+    def pins_not_in(self, told: Briefing) -> list[Memory]:
+        """Return the pinned memories that the briefing leaves out."""
+        pinned = browsing.pinned(self.ctx.db, self.scope)
+        return self.standing([each for each in pinned if each.id not in told.memory_ids])
 
     def latest(self, memory_id: str) -> Memory:
         """Return that memory's last successor, or the memory itself if it is current."""
@@ -41,7 +111,8 @@ class Browser:
 
     def existing(self, memory_ids: Sequence[str]) -> list[Memory]:
         """Return those of these memories that have not been forgotten."""
-        return [found for each in memory_ids if (found := memory_store.get(self.ctx.db, each))]
+        found = (memory_store.get(self.ctx.db, each) for each in memory_ids)
+        return self.standing([each for each in found if each])
 
     def versions(self, memory: Memory) -> list[Memory]:
         return lineage.versions(self.ctx.db, memory)
@@ -58,11 +129,17 @@ class Browser:
     def entities_of(self, memory: Memory) -> list[Entity]:
         return entities.of(self.ctx.db, memory.seq)
 
+    def entities(self, kind: str, limit: int, offset: int) -> list[tuple[Entity, int]]:
+        kind = validate.name(kind, "type").lower()
+        return entities.most_mentioned(
+            self.ctx.db, self.scope, kind=kind, limit=limit, offset=offset
+        )
+
     def entity_types(self) -> list[str]:
         return browsing.entity_types(self.ctx.db)
 
     def mentioning(self, name: str, limit: int, offset: int) -> list[Memory]:
-        return browsing.mentioning(self.ctx.db, self.scope, name, limit, offset)
+        return self.standing(browsing.mentioning(self.ctx.db, self.scope, name, limit, offset))
 
     def projects(self) -> list[str]:
         return projects.names(self.ctx.db)
@@ -79,3 +156,6 @@ class Browser:
     def ledger(self) -> list[JobJson]:
         """Return every job that is kept, newest first."""
         return workers.recent(self.ctx, jobs.KEPT_JOBS)
+
+    def job_counts(self, job: JobJson) -> JobCounts:
+        return jobs.get(self.ctx.db, job["job_id"]).result

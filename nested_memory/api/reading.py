@@ -7,9 +7,11 @@ from nested_memory.anchors import given
 from nested_memory.api import replies
 from nested_memory.api.base import Client, Layer, Names
 from nested_memory.api.types import EntitiesReply, GetReply, ListReply, SearchReply
+from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.inject import briefing
 from nested_memory.search import Query, search
+from nested_memory.store import browsing
 from nested_memory.store import entities as entity_store
 from nested_memory.store import memories as memory_store
 
@@ -38,7 +40,7 @@ class ReadOperations(Client):
                 text=validate.text(query, "query", validate.MAX_QUERY),
                 scope=ctx.scope(self._project),
                 layer=validate.optional(validate.layer, layer, "layer"),
-                tags=validate.tags(tags),
+                tags=read_tags(ctx, tags),
                 min_importance=validate.optional(
                     validate.importance, min_importance, "min_importance"
                 ),
@@ -68,7 +70,7 @@ class ReadOperations(Client):
                 ctx.scope(self._project),
                 limit=limit + 1,
                 layer=validate.optional(validate.layer, layer, "layer"),
-                tags=validate.tags(tags),
+                tags=read_tags(ctx, tags),
                 before=validate.optional(replies.read_cursor, cursor, "cursor"),
             )
             return replies.page(ctx, memories_and_one_more, limit)
@@ -91,3 +93,12 @@ class ReadOperations(Client):
         """Return what an agent is told at the start of a conversation."""
         with self.context() as ctx:
             return briefing.compose(ctx).text
+
+
+def read_tags(ctx: Context, given: Names) -> list[str]:
+    """Read a filter's tags. A leading # is dropped, unless a memory's tag really has one."""
+    return [
+        plain
+        for tag in validate.tags(given)
+        for plain in ([tag] if browsing.has_tag(ctx.db, tag) else validate.without_hashes(tag))
+    ]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
 from nested_memory.cli import output
 from nested_memory.model import LAYER_NAMES, short_id
+from nested_memory.text.days import shown_day
 from nested_memory.text.display import counted, one_line
 
 if TYPE_CHECKING:
@@ -144,7 +146,8 @@ def _aside(reply: types.WriteReply) -> None:
 
 
 def _heading(memory: types.MemoryJson) -> tuple[str, str, str]:
-    return short_id(memory["id"]), f"L{memory['layer']}", memory["created_at"][:10]
+    day = shown_day(datetime.fromisoformat(memory["created_at"]))
+    return short_id(memory["id"]), f"L{memory['layer']}", day.isoformat()
 
 
 def _marked(memory: types.MemoryJson, characters: int) -> str:

@@ -94,3 +94,28 @@ def entity_types(db: Database) -> list[str]:
     return db.column(
         "SELECT type FROM entities GROUP BY type ORDER BY count(*) DESC, type LIMIT 12"
     )
+
+
+def has_tag(db: Database, tag: str) -> bool:
+    return bool(db.value("SELECT 1 FROM tags WHERE tag = ?", (tag,)))
+
+
+def pinned(db: Database, scope: Scope) -> list[Memory]:
+    """Return every current pinned memory."""
+    condition, parameters = in_scope(scope)
+    clauses = f"INDEXED BY memories_pinned WHERE pinned AND status = 'current' AND {condition}"
+    return memory_store.select(db, clauses, parameters)
+
+
+def newest_with_history(
+    db: Database, scope: Scope, *, layer: int | None, tags: Sequence[str], limit: int, offset: int
+) -> list[Memory]:
+    """Return current and superseded memories alike, newest first."""
+    condition, parameters = in_scope(scope)
+    tagged = "".join(" AND seq IN (SELECT seq FROM tags WHERE tag = ?)" for _ in tags)
+    return memory_store.select(
+        db,
+        f"""WHERE {condition} AND layer = coalesce(?, layer) {tagged}
+            ORDER BY created_at DESC, seq DESC LIMIT ? OFFSET ?""",
+        (*parameters, layer, *tags, limit, offset),
+    )

@@ -26,7 +26,7 @@ def of(db: Database, seq: int) -> list[Entity]:
 
 
 def most_mentioned(
-    db: Database, scope: Scope, *, kind: str = "", limit: int
+    db: Database, scope: Scope, *, kind: str = "", limit: int, offset: int = 0
 ) -> list[tuple[Entity, int]]:
     """Return entities, each with the number of current memories that mention it."""
     condition, parameters = in_scope(scope)
@@ -34,8 +34,8 @@ def most_mentioned(
         f"""SELECT name, type, count(*) AS n
             FROM entities e JOIN mentions ON entity = e.id JOIN memories USING (seq)
             WHERE status = 'current' AND {condition} AND ? IN ('', type)
-            GROUP BY e.id ORDER BY n DESC, key LIMIT ?""",
-        (*parameters, kind, limit),
+            GROUP BY e.id ORDER BY n DESC, key LIMIT ? OFFSET ?""",
+        (*parameters, kind, limit, offset),
     )
     return [(Entity(name, entity_type), n) for name, entity_type, n in found]
 

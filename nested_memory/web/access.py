@@ -1,4 +1,4 @@
-"""Who may see the page, and what a browser may do with it.
+"""Who may see the web UI, and what a browser may do with it.
 
 The token travels in every link and never in a cookie. A browser sends a cookie to every port of
 127.0.0.1, whoever listens there, and adds it to requests that other sites provoke.
@@ -22,7 +22,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",  # With no-referrer, our own forms would send `Origin: null`.
     "X-Content-Type-Options": "nosniff",
 }
-_REFUSAL = "Open the whole link that `nmem ui` printed. Each run makes a new token.\n"
+_NO_TOKEN = "Open the whole link that `nmem ui` printed. Each run makes a new token.\n"
 
 
 class TokenGate:
@@ -41,7 +41,7 @@ class TokenGate:
         if scope["type"] == "lifespan" or self._admits(scope):
             await self._app(scope, receive, send_with_headers)
         else:
-            await PlainTextResponse(_REFUSAL, 403)(scope, receive, send_with_headers)
+            await PlainTextResponse(_NO_TOKEN, 403)(scope, receive, send_with_headers)
 
     def _admits(self, scope: Scope) -> bool:
         return same_token(QueryParams(scope["query_string"]).get("token", ""), self._token)

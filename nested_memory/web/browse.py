@@ -1,83 +1,109 @@
 """Find memories, by words or by entity, and look at one."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from starlette.responses import Response
 
-from nested_memory import ListReply, SearchReply, validate
+from nested_memory import validate
+from nested_memory.api.browsing import MOST_RANKED, Browser, Side, position
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json, Memory
-from nested_memory.store import browsing, entities, lineage
-from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database
 from nested_memory.web import graph
 from nested_memory.web.page_request import PAGE_SIZE, PageRequest
 
+T = TypeVar("T")
 
-def search(visit: PageRequest) -> Response:
-    """The best matches for a query, or with none the newest memories."""
-    filters: dict[str, Any] = {
-        "layer": visit["layer"] or None,
-        "tags": visit["tags"],
-        "limit": visit["limit"] or PAGE_SIZE,
-    }
-    found: SearchReply | ListReply
+
+@dataclass(frozen=True)
+class Part(Generic[T]):
+    """One page of a longer list."""
+
+    items: Sequence[T]
+    offset: int
+    total: int
+    """The length of the list, or of as much of it as was read."""
+    size: int = PAGE_SIZE
+
+    @property
+    def previous(self) -> int | None:
+        return max(self.offset - self.size, 0) if self.offset else None
+
+    @property
+    def next(self) -> int | None:
+        return self.offset + self.size if self.offset + self.size < self.total else None
+
+
+def search(request: PageRequest) -> Response:
+    """Show the best matches for a query, or with none the newest memories."""
     try:
-        if visit["q"].strip():
-            found = visit.memory.search(visit["q"], history=bool(visit["history"]), **filters)
-        else:
-            found = visit.memory.list(cursor=visit["cursor"], **filters)
+        size = validate.limit(request["limit"] or PAGE_SIZE)
+        found = _matches(request, size) if request["q"].strip() else _newest(request, size)
     except InvalidInput as error:
-        return visit.page("memories.html", 400, problem=str(error))
-    full = len(found["results"]) == validate.limit(filters["limit"]) < validate.MAX_LIMIT
-    return visit.page("memories.html", longer=full and validate.MAX_LIMIT, **found)
+        return request.page("memories.html", 400, problem=str(error))
+    return request.page("memories.html", **found)
 
 
-def show_memory(visit: PageRequest) -> Response:
-    with visit.memory.context() as ctx, ctx.db.snapshot():
-        db = ctx.db
-        memory = memory_store.find(db, validate.name(visit["id"], "id"))
-        versions = lineage.versions(db, memory)
-        timeline = sorted([memory, *versions], key=memory_store.position, reverse=True)
-        offset = visit.offset("history")
+def show_memory(request: PageRequest) -> Response:
+    with request.browse() as browser:
+        memory = browser.find(request["id"])
+        versions = browser.versions(memory)
+        timeline = sorted([memory, *versions], key=position, reverse=True)
+        offset = request.offset("history")
         values: Json = {
-            "successor": lineage.latest(db, memory.id),
-            "entities": entities.of(db, memory.seq),
-            "graph": graph.draw(db, memory, versions),
-            "sources": _links(db, memory, "sources", visit.offset("sources")),
-            "derived": _links(db, memory, "derived", visit.offset("derived")),
-            "history": _part(timeline[offset : offset + PAGE_SIZE], offset, len(timeline)),
+            "successor": browser.latest(memory.id),
+            "entities": browser.entities_of(memory),
+            "graph": graph.draw(browser, memory, versions),
+            "sources": _links(browser, memory, "sources", request.offset("sources")),
+            "derived": _links(browser, memory, "derived", request.offset("derived")),
+            "history": Part(timeline[offset : offset + PAGE_SIZE], offset, len(timeline)),
         }
-    return visit.page("memory.html", memory=memory, **values)
+    return request.page("memory.html", memory=memory, **values)
 
 
-def list_entities(visit: PageRequest) -> Response:
-    found = visit.memory.entities(type=visit["type"], limit=validate.MAX_LIMIT)["entities"]
-    with visit.memory.context() as ctx:
-        types = browsing.entity_types(ctx.db)
-    return visit.page(
-        "entities.html", entities=found, types=types, cut=len(found) == validate.MAX_LIMIT
-    )
+def list_entities(request: PageRequest) -> Response:
+    offset, size = request.offset(), validate.MAX_LIMIT
+    with request.browse() as browser:
+        found = browser.entities(request["type"], size + 1, offset)
+        types = browser.entity_types()
+    part = Part(found[:size], offset, offset + len(found), size)
+    return request.page("entities.html", part=part, types=types)
 
 
-def show_entity(visit: PageRequest) -> Response:
-    name, offset = validate.name(visit["name"], "name"), visit.offset()
-    with visit.memory.context() as ctx:
-        found = browsing.mentioning(ctx.db, visit.scope(ctx), name, PAGE_SIZE + 1, offset)
-    part = _part(found[:PAGE_SIZE], offset, offset + len(found))
-    return visit.page("entity.html", name=name, part=part)
+def show_entity(request: PageRequest) -> Response:
+    name, offset = validate.name(request["name"], "name"), request.offset()
+    with request.browse() as browser:
+        found = browser.mentioning(name, PAGE_SIZE + 1, offset)
+    part = Part(found[:PAGE_SIZE], offset, offset + len(found))
+    return request.page("entity.html", name=name, part=part)
 
 
-def _links(db: Database, memory: Memory, side: browsing.Side, offset: int) -> Json:
-    linked = browsing.linked(db, memory.id, side, PAGE_SIZE, offset)
-    return _part(linked, offset, browsing.count_linked(db, memory.id, side))
-
-
-def _part(memories: list[Memory], offset: int, total: int) -> Json:
-    """A page of a longer list, with the offsets of its neighbours."""
+def _matches(request: PageRequest, size: int) -> Json:
+    offset = request.offset()
+    with request.browse() as browser:
+        ranked, elsewhere = browser.rank(
+            request["q"], request["layer"], request["tags"], history=bool(request["history"])
+        )
+        shown = browser.standing(ranked[offset : offset + size])
     return {
-        "memories": memories,
-        "total": total,
-        "previous": max(offset - PAGE_SIZE, 0) if offset else None,
-        "next": offset + PAGE_SIZE if offset + PAGE_SIZE < total else None,
+        "results": shown,
+        "part": Part(shown, offset, len(ranked), size),
+        "cut": len(ranked) >= MOST_RANKED,
+        "other_projects": elsewhere,
     }
+
+
+def _newest(request: PageRequest, size: int) -> Json:
+    if not request["history"]:
+        filters: Json = {"layer": request["layer"], "tags": request["tags"], "limit": size}
+        return {**request.memory.list(cursor=request["cursor"], **filters)}
+    offset = request.offset()
+    with request.browse() as browser:
+        found = browser.newest_with_history(request["layer"], request["tags"], size + 1, offset)
+    return {"results": found[:size], "part": Part(found[:size], offset, offset + len(found), size)}
+
+
+def _links(browser: Browser, memory: Memory, side: Side, offset: int) -> Part[Memory]:
+    linked = browser.standing(browser.linked(memory, side, PAGE_SIZE, offset))
+    return Part(linked, offset, browser.count_linked(memory, side))

@@ -1,4 +1,4 @@
-"""Edit, pin and forget."""
+"""Add, edit and pin one memory."""
 
 import re
 
@@ -6,69 +6,84 @@ from starlette.responses import Response
 
 from nested_memory import validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
-from nested_memory.memories import forgetting
 from nested_memory.model import Json, Memory
-from nested_memory.store import lineage
-from nested_memory.store import memories as memory_store
-from nested_memory.transfer import backups
-from nested_memory.web.page_request import PAGE_SIZE, PageRequest
+from nested_memory.web.page_request import PageRequest
+
+_NEW = {"content": "", "tags": "", "importance": "0.5", "layer": "2", "into": ""}
 
 
-def offer_edit(visit: PageRequest) -> Response:
-    with visit.memory.context() as ctx:
-        memory = lineage.latest(ctx.db, validate.name(visit["id"], "id"))
-    return visit.page("edit.html", memory=memory, form=_as_form(memory))
+def offer_add(request: PageRequest) -> Response:
+    return request.page("add.html", form=_NEW)
 
 
-def edit(visit: PageRequest) -> Response:
-    """Apply only what was changed: a form cannot carry every text back exactly as it was."""
-    with visit.memory.context() as ctx:
-        memory = memory_store.find(ctx.db, validate.name(visit["id"], "id"))
-    before = _as_form(memory)
-    form = {name: _as_typed(visit.given.get(name, value)) for name, value in before.items()}
-    changes: Json = {name: value for name, value in form.items() if value != before[name]}
-    if not changes:
-        return visit.redirect("/memory", id=memory.id)
+def add(request: PageRequest) -> Response:
+    form = {name: _as_typed(request.given.get(name, value)) for name, value in _NEW.items()}
     try:
-        saved = visit.memory.update(memory.id, **changes)
-    except NestedMemoryError as error:  # The form comes back, so that nothing typed is lost.
-        status = 400 if isinstance(error, InvalidInput) else 503
-        return visit.bare_page("edit.html", status, memory=memory, form=form, problem=str(error))
-    return visit.redirect(
-        "/memory", id=saved["id"], did="redact" if "redacted" in saved else "save"
-    )
-
-
-def pin(visit: PageRequest) -> Response:
-    pinned = validate.boolean(visit["pinned"], "pinned")
-    saved = visit.memory.update(visit["id"], pinned=pinned)
-    return visit.redirect("/memory", id=saved["id"], did="pin" if pinned else "unpin")
-
-
-def offer_forget(visit: PageRequest, status: int = 200) -> Response:
-    doomed = _reach(visit)
-    with visit.memory.context() as ctx:
-        copies = backups.existing(ctx.settings)
-    return visit.page("forget.html", status, doomed=doomed, backups=copies, grew=status == 409)
-
-
-def forget(visit: PageRequest) -> Response:
-    if len(_reach(visit)) > validate.integer(visit["shown"], "shown", 1, 10**9):
-        return offer_forget(visit, 409)  # The worker has built on it since the user was asked.
-    if visit["clear_backups"]:
-        with visit.memory.context() as ctx:
-            backups.clear(ctx.settings)
-    reply = visit.memory.forget(visit["id"])
-    with visit.memory.context() as ctx:
-        kept = [memory_store.get(ctx.db, each) for each in reply.get("kept", [])[:PAGE_SIZE]]
-    return visit.page("forgotten.html", reply=reply, kept=list(filter(None, kept)))
-
-
-def _reach(visit: PageRequest) -> list[Memory]:
-    with visit.memory.context() as ctx:
-        return forgetting.reach(
-            ctx.db, [memory_store.find(ctx.db, validate.name(visit["id"], "id"))]
+        saved = request.memory.in_project(form["into"]).add(
+            form["content"],
+            layer=form["layer"],
+            tags=_tags(form["tags"]),
+            importance=validate.importance(form["importance"]),
         )
+    except NestedMemoryError as error:  # The form comes back, so that nothing typed is lost.
+        render = request.page if isinstance(error, InvalidInput) else request.bare_page
+        return render("add.html", _status(error), form=form, problem=str(error))
+    did = "redact" if "redacted" in saved else "save"
+    return request.redirect("/memory", id=saved["id"], did=did)
+
+
+def offer_edit(request: PageRequest) -> Response:
+    with request.browse() as browser:
+        memory = browser.latest(request["id"])
+    return request.page("edit.html", memory=memory, form=_as_form(memory), was=_as_form(memory))
+
+
+def edit(request: PageRequest) -> Response:
+    """Apply only what was changed: a form cannot carry every text back exactly as it was."""
+    with request.browse() as browser:
+        opened, latest = browser.find(request["id"]), browser.latest(request["id"])
+    now = _as_form(latest)
+    # Tags and importance change in place, so only the form knows what it first showed.
+    was = _typed(request, _as_form(opened), prefix="was_")
+    changes: Json = {
+        name: value for name, value in _typed(request, was).items() if value != was[name]
+    }
+    if not changes:
+        return request.redirect("/memory", id=latest.id)
+    again = {"memory": latest, "form": now | changes, "was": now}
+    if latest.id != opened.id or any(was[name] != now[name] for name in changes):
+        return request.bare_page("edit.html", 409, conflict=True, **again)
+    try:
+        if "tags" in changes:
+            changes["tags"] = _tags(changes["tags"], kept=latest.tags)
+        saved = request.memory.update(latest.id, **changes)
+    except NestedMemoryError as error:  # The form comes back, so that nothing typed is lost.
+        return request.bare_page("edit.html", _status(error), problem=str(error), **again)
+    did = "redact" if "redacted" in saved else "save"
+    return request.redirect("/memory", id=saved["id"], did=did)
+
+
+def pin(request: PageRequest) -> Response:
+    pinned = validate.boolean(request["pinned"], "pinned")
+    with request.browse() as browser:
+        opened, latest = browser.find(request["id"]), browser.latest(request["id"])
+    if latest.id != opened.id:
+        return request.page("overtaken.html", 409, memory=latest, pinned=pinned)
+    request.memory.update(latest.id, pinned=pinned)
+    return request.redirect("/memory", id=latest.id, did="pin" if pinned else "unpin")
+
+
+def _status(error: NestedMemoryError) -> int:
+    return 400 if isinstance(error, InvalidInput) else 503
+
+
+def _tags(typed: str, kept: tuple[str, ...] = ()) -> list[str]:
+    """Read tags, without the # that they are shown with. Those `kept` stay as they are."""
+    return [
+        plain
+        for tag in validate.tags(typed)
+        for plain in ([tag] if tag in kept else validate.without_hashes(tag))
+    ]
 
 
 def _as_form(memory: Memory) -> dict[str, str]:
@@ -79,6 +94,12 @@ def _as_form(memory: Memory) -> dict[str, str]:
     }
 
 
+def _typed(request: PageRequest, defaults: dict[str, str], prefix: str = "") -> dict[str, str]:
+    return {
+        name: _as_typed(request.given.get(prefix + name, value)) for name, value in defaults.items()
+    }
+
+
 def _as_typed(text: str) -> str:
-    """A browser rewrites line ends, and cannot hold a NUL."""
+    """Return `text` as a browser would send it back, with its line ends and no NUL."""
     return re.sub("\r\n?", "\n", text).replace("\0", "\ufffd")

@@ -8,11 +8,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
+from nested_memory.api.browsing import Browser, Side, position
 from nested_memory.model import TOP_LAYER, Memory
-from nested_memory.store import browsing
-from nested_memory.store import memories as memory_store
-from nested_memory.store.browsing import Side
-from nested_memory.store.connection import Database
 
 _PAGE_WIDTH = 1_048
 _NARROWEST, _WIDEST = 220, 320
@@ -59,7 +56,7 @@ class Graph:
         return round((box.row - self._top) * _ROW)
 
     def curve(self, edge: Edge) -> str:
-        """An SVG path between the facing sides of two boxes."""
+        """Return an SVG path between the facing sides of two boxes."""
         left, right = sorted((edge.start, edge.end), key=self.x)
         x1, x2 = self.x(left) + self.box_width, self.x(right)
         y1, y2 = (self.y(box) + self.box_height // 2 for box in (left, right))
@@ -71,7 +68,7 @@ class Graph:
 class _Tree:
     """One side of the graph. Each end takes the next row, and a box sits level with its links."""
 
-    db: Database
+    browser: Browser
     side: Side
     fanout: int
     boxes: list[Box] = field(default_factory=list)
@@ -100,10 +97,10 @@ class _Tree:
     def _children(self, box: Box) -> list[Box]:
         if box.more or self.crowded or abs(box.column) >= TOP_LAYER:
             return []
-        total = browsing.count_linked(self.db, box.memory.id, self.side)
+        total = self.browser.count_linked(box.memory, self.side)
         shown = total if total <= self.fanout + 1 else self.fanout
         column = box.column + _STEP[self.side]
-        linked = browsing.linked(self.db, box.memory.id, self.side, shown)
+        linked = self.browser.linked(box.memory, self.side, shown)
         rest = [Box(box.memory, column, side=self.side, more=total - shown)] * (total > shown)
         return [Box(memory, column, side=self.side) for memory in linked] + rest
 
@@ -112,25 +109,25 @@ class _Tree:
         return None if child.more else next(same, None)
 
 
-def draw(db: Database, memory: Memory, versions: list[Memory]) -> Graph:
-    """The graph around `memory`, whose own box comes first."""
+def draw(browser: Browser, memory: Memory, versions: list[Memory]) -> Graph:
+    """Lay out the graph around `memory`, whose own box comes first."""
     focus = Box(memory)
     boxes, edges = [focus], []
-    earlier = _version_with_sources(db, memory, versions)
+    earlier = _version_with_sources(browser, memory, versions)
     origin = Box(earlier, column=1) if earlier else focus
     if earlier:
         boxes.append(origin)
         edges.append(Edge(focus, origin, replaces=True))
-    for tree in (_fit(db, origin, "sources"), _fit(db, focus, "derived")):
+    for tree in (_fit(browser, origin, "sources"), _fit(browser, focus, "derived")):
         boxes += tree.boxes[1:]
         edges += tree.edges
     return Graph(boxes, edges)
 
 
-def _fit(db: Database, root: Box, side: Side) -> _Tree:
-    """The fullest tree that is not crowded, with its root on row 0."""
+def _fit(browser: Browser, root: Box, side: Side) -> _Tree:
+    """Return the fullest tree that is not crowded, with its root on row 0."""
     for fanout in _FANOUTS:
-        tree = _Tree(db, side, fanout)
+        tree = _Tree(browser, side, fanout)
         tree.grow(root)
         if not tree.crowded:
             break
@@ -140,11 +137,11 @@ def _fit(db: Database, root: Box, side: Side) -> _Tree:
     return tree
 
 
-def _version_with_sources(db: Database, memory: Memory, versions: list[Memory]) -> Memory | None:
-    """An edit has no sources of its own, so its lineage goes on through what it replaced."""
-    if browsing.count_linked(db, memory.id, "sources"):
+def _version_with_sources(
+    browser: Browser, memory: Memory, versions: list[Memory]
+) -> Memory | None:
+    """Return the earlier version through which an edit, having no sources, is traced."""
+    if browser.count_linked(memory, "sources"):
         return None
-    earlier = (
-        each for each in versions if memory_store.position(each) < memory_store.position(memory)
-    )
-    return next((each for each in earlier if browsing.count_linked(db, each.id, "sources")), None)
+    earlier = (each for each in versions if position(each) < position(memory))
+    return next((each for each in earlier if browser.count_linked(each, "sources")), None)

@@ -9,14 +9,23 @@ from markupsafe import Markup, escape
 
 from nested_memory import model, tasks
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
-from nested_memory.text import display
+from nested_memory.text import days, display
 
 _NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "profile line"}
-_SCOPES = {EVERY_PROJECT: "All projects", GLOBAL_NAME: "Global only"}
+_ORIGINS: dict[model.Origin, str] = {
+    "user": "written by you",
+    "agent": "written by an agent",
+    "conversation": "from a conversation",
+    "commands": "from commands",
+    "commit": "from a commit",
+    "file": "from a file",
+    "model": "distilled",
+}
+SCOPES = {EVERY_PROJECT: "All projects", GLOBAL_NAME: "Global only"}
 
 
 def compact(number: float) -> str:
-    """A number for a chart's scale: 950, 2.5k, 1M."""
+    """Format a number for a chart's scale: 950, 2.5k, 1M."""
     for unit, size in (("M", 10**6), ("k", 10**3)):
         if number >= size:
             return f"{number / size:g}{unit}"
@@ -27,22 +36,24 @@ def day(when: date) -> str:
     return f"{when.day} {when:%b} {when.year}"
 
 
-def local(moment: datetime | str, clock: str = "") -> str:
-    """The day, and the time in the form `clock`, on this machine, which is the reader's."""
-    if isinstance(moment, str):
-        moment = datetime.fromisoformat(moment)
-    with suppress(OverflowError, OSError, ValueError):  # An imported date may have no local time.
-        moment = moment.astimezone()
-    return f"{day(moment)}, {moment:{clock}}" if clock else day(moment)
+def local(when: datetime | str, clock: str = "") -> str:
+    """Format the day, and the time in the form `clock`, in this machine's zone."""
+    if isinstance(when, str):
+        when = datetime.fromisoformat(when)
+    shown = day(days.shown_day(when))
+    if clock and not days.is_date_only(when):
+        with suppress(OverflowError, OSError, ValueError):  # An import may have no local time.
+            shown += f", {when.astimezone():{clock}}"
+    return shown
 
 
 def project_label(name: str) -> str:
-    """A project is a remote or a folder, whose last two parts are enough to recognise it."""
+    """Shorten a project's remote or folder to its last two parts."""
     return "/".join(name.replace("\\", "/").split("/")[-2:]) or GLOBAL_NAME
 
 
 def prose(message: str) -> Markup:
-    """One of our own messages, with its `commands` set as code."""
+    """Format one of our own messages, with its `commands` set as code."""
     escaped = str(escape(display.visible(message)))
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escaped))
 
@@ -74,5 +85,6 @@ templates.globals |= {
     "JOB_KINDS": tasks.KINDS,
     "LAYER_NAMES": model.LAYER_NAMES,
     "NOUNS": _NOUNS,
-    "SCOPES": _SCOPES,
+    "ORIGINS": _ORIGINS,
+    "SCOPES": SCOPES,
 }

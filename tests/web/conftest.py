@@ -14,7 +14,7 @@ from tests.web.support import TOKEN, Reader
 
 @pytest.fixture
 def clock():
-    """The page reads the real clock, so memories are dated from just before now."""
+    """The web UI reads the real clock, so memories are dated from just before now."""
     return Clock(utc_now() - timedelta(minutes=30))
 
 

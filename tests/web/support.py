@@ -1,4 +1,4 @@
-"""Read the page over HTTP, start the real `nmem ui`, and a Chromium that calls nobody."""
+"""Read the web UI over HTTP, start the real `nmem ui`, and a Chromium that calls nobody."""
 
 import os
 import subprocess

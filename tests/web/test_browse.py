@@ -1,7 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
+from nested_memory.anchors import standing
+from nested_memory.api import browsing
 from nested_memory.memories import writing
 from nested_memory.model import Entity, Memory
+from nested_memory.web import browse
 
 
 @pytest.fixture
@@ -76,7 +81,7 @@ def test_long_lists_come_in_pages(reader, ctx):
         second = reader.follow(first, words)
         assert first.listed() + second.listed() == texts[::-1]
         assert second.link(words) is None
-    assert len(reader.follow(reader.get("/memories", q="redis"), "Show up to").listed()) == 30
+    assert len(reader.get("/memories", q="redis", limit=200).listed()) == 30
 
 
 def test_entities_lead_to_the_memories_that_mention_them(reader, shop):
@@ -99,3 +104,71 @@ def test_a_memory_shows_its_history_and_an_old_one_points_to_the_current(reader,
 def test_the_longest_memory_is_shown_whole(reader, remember):
     memory = remember("订单 " * 33_332 + "end")
     assert reader.get("/memory", id=memory.id).all("p", "content")[0].text == memory.content
+
+
+def test_the_pages_of_a_search_are_cut_from_one_ranking(reader, ctx, monkeypatch):
+    texts = [f"Redis shard {n} is {'very ' * (n % 7)}full" for n in range(260)]
+    with ctx.db.transaction():
+        for text in texts:
+            writing.write(ctx.db, Memory(content=text, created_at=ctx.now()))
+    page = reader.get("/memories", q="redis", limit=100)
+    seen = page.listed()
+    while page.link("Next"):
+        page = reader.follow(page, "Next")
+        seen += page.listed()
+    assert sorted(seen) == sorted(texts)
+    assert "260 matches, best first 201 to 260" in page.text
+
+    for module in (browsing, browse):
+        monkeypatch.setattr(module, "MOST_RANKED", 30)
+    assert "The best 30 matches" in reader.get("/memories", q="redis").text
+
+
+@pytest.mark.parametrize("query", ["", "terraform"])
+def test_a_tag_may_be_typed_as_it_is_shown(reader, remember, query):
+    remember("Terraform runs in CI", tags=("infra", "ci"))
+    remember("Terraform bug", tags=("#12",))
+    for tags in ("#infra", "#infra #ci"):
+        assert reader.get("/memories", q=query, tags=tags).listed() == ["Terraform runs in CI"]
+    assert reader.get("/memories", q=query, tags="#12").listed() == ["Terraform bug"]
+
+
+def test_a_short_id_in_the_search_box_finds_its_memory(reader, remember):
+    memory = remember("We chose SQLite")
+    assert reader.get("/memories", q=f" {memory.id[:8]}").listed() == [memory.content]
+
+
+def test_history_is_listed_with_no_query(reader, remember):
+    old = remember("The limit is 100", tags=("api",))
+    new = remember("The limit is 500", tags=("api",), replaces=[old.id])
+    remember("Untagged")
+    first = reader.get("/memories", history=1, tags="api", layer=1, limit=1)
+    assert first.listed() + reader.follow(first, "Next").listed() == [new.content, old.content]
+
+
+def test_the_201st_entity_is_on_the_next_page(reader, ctx):
+    for start in range(0, 201, 3):
+        mentions = [Entity(f"tool-{n:03}") for n in range(start, start + 3)]
+        writing.write(ctx.db, Memory(content="Tools", created_at=ctx.now()), mentions=mentions)
+    first = reader.get("/entities")
+    assert "tool-200" not in first.text
+    assert "tool-200" in reader.follow(first, "Next").text
+
+
+def test_a_project_with_no_memory_stays_in_the_menu(reader, home):
+    (home.work / ".git").mkdir()
+    assert reader.get("/", project="all").link(home.work.name)
+
+
+def test_origin_files_and_the_outdated_mark_are_shown(reader, remember, monkeypatch):
+    memory = remember("Prices are cached", origin="commit", files=("src/cache.py",))
+    in_checkout = standing.in_checkout
+    monkeypatch.setattr(
+        standing,
+        "in_checkout",
+        lambda *given: [replace(e, outdated="it was deleted") for e in in_checkout(*given)],
+    )
+    detail = reader.get("/memory", id=memory.id)
+    for page in (reader.get("/memories"), reader.get("/memories", q="prices"), detail):
+        assert all(each in page.text for each in ("from a commit", "src/cache.py", "outdated"))
+    assert "it was deleted" in detail.text

@@ -150,6 +150,45 @@ def test_the_project_menu_opens_closes_and_chooses_by_keyboard(page, shop):
 def test_no_page_is_wider_than_a_phone(page, shop, remember):
     remember("x" * 500, project="p" * 200, tags=("t" * 200,), pinned=True)
     page.set_viewport_size({"width": 340, "height": 700})
-    for path in ("", "memories", "memory", "edit", "forget", "entities", "briefing", "jobs"):
+    for path in (
+        "",
+        "memories",
+        "memory",
+        "add",
+        "edit",
+        "move",
+        "forget",
+        "entities",
+        "briefing",
+        "jobs",
+    ):
         go(page, f"/{path}", id=shop["careful"].id, project="p" * 200)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
+
+
+def test_select_all_and_forget_then_reload(page, memory, remember):
+    for n in range(3):
+        remember(f"junk {n}")
+    go(page, "/memories")
+    assert page.is_hidden(".actions")
+    page.check("#select-all")
+    for key in "jx":
+        page.keyboard.press(key)
+    assert page.inner_text("#selected") == "2 selected"
+    page.click("text=Forget…")
+    page.click("button:has-text('Forget 2 memories')")
+    page.wait_for_selector("text=Forgot 2 memories")
+    assert page.reload().request.method == "GET"
+    assert page.locator("a.text").all_inner_texts() == ["junk 2"]
+
+
+def test_on_a_phone_the_graph_opens_on_its_memory_and_cuts_no_label(page, shop):
+    page.set_viewport_size({"width": 340, "height": 700})
+    for memory in shop.values():
+        go(page, "/memory", id=memory.id)
+        if page.locator(".graph").count():
+            box, frame = (page.locator(each).bounding_box() for each in (".box.focus", ".graph"))
+            for start, size in (("x", "width"), ("y", "height")):
+                assert 0 <= box[start] - frame[start] <= frame[size] - box[size]
+            cut = "labels => labels.filter(each => each.scrollWidth > each.clientWidth).length"
+            assert page.locator(".box small").evaluate_all(cut) == 0

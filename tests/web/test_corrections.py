@@ -88,3 +88,75 @@ def test_backups_are_deleted_only_on_request(reader, ctx, remember):
     page = reader.post("/forget", second, shown=1, clear_backups=1)
     assert "may still hold the text" not in page.text
     assert not backup.exists()
+
+
+def test_an_edit_of_a_replaced_version_is_a_conflict_and_keeps_what_was_typed(
+    reader, ctx, remember
+):
+    old = remember("The limit is 100")
+    newer = remember("The limit is 500", replaces=[old.id])
+    page = reader.post("/edit", old, content="The limit is 100 a minute")
+    assert page.status == 409 and newer.content in page.text
+    assert page.all("textarea")[0].text == "\nThe limit is 100 a minute"
+    assert newer.id in page.all("form", "card")[0].attributes["action"]
+    assert lineage.latest(ctx.db, old.id).id == newer.id
+
+
+def test_an_old_form_does_not_undo_a_change_of_tags(reader, ctx, remember):
+    memory = remember("The limit is 100", tags=("since",))
+    assert reader.post("/edit", memory, was_tags="old", tags="mine").status == 409
+    reader.post("/edit", memory, was_tags="old", tags="old", importance="0.9")
+    saved = memory_store.get(ctx.db, memory.id)
+    assert (saved.tags, saved.importance) == (("since",), 0.9)
+
+
+def test_a_pin_of_a_replaced_version_pins_nothing(reader, ctx, remember):
+    old = remember("The limit is 100")
+    newer = remember("The limit is 500", replaces=[old.id])
+    page = reader.post("/pin", old, pinned="True")
+    assert page.status == 409 and newer.content in page.text
+    assert not memory_store.get(ctx.db, newer.id).pinned
+
+
+def test_a_memory_is_added_as_the_users_own(reader, memory):
+    assert reader.follow(reader.get("/memories"), "Add a memory").all("textarea")
+    page = reader.post("/add", content="Deploy on Tuesday", into="shop", tags="#ops #ci")
+    [stored] = memory.list()["results"]
+    assert (stored["layer"], stored["project"], stored["origin"]) == (2, "shop", "user")
+    assert stored["tags"] == ["ops", "ci"]
+    assert "Saved." in page.text
+
+
+def test_a_refused_addition_keeps_what_was_typed(reader):
+    page = reader.post("/add", content="A long thought", importance="7")
+    assert (page.status, page.all("textarea")[0].text) == (400, "\nA long thought")
+
+
+def test_sending_a_forget_again_is_no_error(reader, remember):
+    memory = remember("note")
+    reader.post("/forget", memory, shown=1)
+    for page in (reader.post("/forget", memory, shown=1), reader.get("/forget", id=memory.id)):
+        assert (page.status, page.all("h1")[0].text) == (200, "Already forgotten")
+
+
+def test_many_are_forgotten_at_once(reader, memory, remember, distill):
+    junk = [remember(f"junk {n}") for n in range(42)]
+    distill("derived", junk[:2])
+    remember("kept")
+    ids = [each.id for each in junk]
+    assert "Forget 43 memories?" in reader.get("/forget", id=ids).text
+    assert "Forgot 43 memories" in reader.post("/forget", id=ids, shown=43).text
+    assert [each["content"] for each in memory.list()["results"]] == ["kept"]
+
+
+def test_many_are_moved_at_once(reader, memory, remember):
+    ids = [remember(f"rule {n}", project="shop").id for n in range(3)]
+    assert len(reader.get("/move", id=ids[:2]).listed()) == 2
+    assert "Nowhere to move to" in reader.post("/move", id=ids[:2]).text
+    assert "Moved 2 memories" in reader.post("/move", id=ids[:2], into="global", layer=2).text
+    places = [(each["layer"], each.get("project")) for each in map(memory.get, ids)]
+    assert places == [(2, None), (2, None), (1, "shop")]
+
+
+def test_an_empty_selection_says_so(reader):
+    assert "No memory is selected" in reader.get("/forget").text

@@ -1,5 +1,6 @@
 from itertools import combinations
 
+from nested_memory.api.browsing import Browser
 from nested_memory.memories import writing
 from nested_memory.store import lineage
 from nested_memory.web import graph as drawing
@@ -7,7 +8,7 @@ from nested_memory.web import graph as drawing
 
 def draw(ctx, memory):
     """The graph, in which no box may cover another or leave the picture."""
-    graph = drawing.draw(ctx.db, memory, lineage.versions(ctx.db, memory))
+    graph = drawing.draw(Browser(ctx, None), memory, lineage.versions(ctx.db, memory))
     for a, b in combinations(graph.boxes, 2):
         assert a.column != b.column or abs(graph.y(a) - graph.y(b)) >= graph.box_height
     assert min(map(graph.x, graph.boxes)) == min(map(graph.y, graph.boxes)) == 0

@@ -1,3 +1,4 @@
+from nested_memory import tasks
 from nested_memory.job import Job
 from nested_memory.store import jobs
 from tests.support.model_server import Failure
@@ -34,3 +35,19 @@ def test_a_waiting_job_is_not_pushed_off_the_list(reader, ctx):
     page = reader.get("/jobs")
     assert [name.strip() for name in page.listed()[:2]] == ["Distill L2 into L3", "Back up"]
     assert "30 of 120" in page.text
+
+
+def test_a_global_note_is_distilled_from_within_a_project(reader, ctx, remember):
+    remember("We decided to answer in English.")
+    assert "Distill 1 pending note" in reader.get("/jobs", project="shop").text
+    job_id = reader.post("/compress", project="shop").all("code", "soft")[0].text
+    tasks.Runner(ctx).drain()
+    assert reader.get("/job", id=job_id).listed() == ["We decided to answer in English."]
+
+
+def test_the_list_says_why_a_job_made_nothing(reader, ctx, remember):
+    remember("We chose SQLite", layer=2)
+    reader.post("/compress", layer=2)
+    tasks.Runner(ctx).drain()
+    text = reader.get("/jobs").text
+    assert "No new memory" in text and "No model" in text

@@ -1,9 +1,12 @@
 import os
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from nested_memory.api.browsing import Browser
+from nested_memory.cli import main
 from nested_memory.inject import briefing
 from nested_memory.store import usage, warnings
 from nested_memory.web import charts, overview
@@ -51,9 +54,9 @@ def test_warnings_are_shown(reader, ctx):
 
 def test_activity_and_tokens_cover_a_month_or_a_year(reader, ctx, remember):
     for days_ago in (1, 2, 100, 400):
-        moment = ctx.now() - timedelta(days_ago)
-        remember("A note", created_at=moment)
-        usage.add(ctx.db, moment.date(), 1_000, 200)
+        when = ctx.now() - timedelta(days_ago)
+        remember("A note", created_at=when)
+        usage.add(ctx.db, when.date(), 1_000, 200)
     month = reader.get("/")
     assert "2 current memories from the last month" in month.text
     assert "2,400 in all projects" in month.text
@@ -68,7 +71,7 @@ def test_activity_is_counted_by_local_day(ctx, remember):
     evening = datetime(2026, 3, 1, 16, tzinfo=UTC)
     remember("Already 2 March in Tokyo", created_at=evening)
     periods = charts.periods(evening.date() + timedelta(1), "month")
-    assert [bar.total for bar in charts.activity(ctx, None, periods).bars[-2:]] == [0, 1]
+    assert [bar.total for bar in charts.activity(Browser(ctx, None), periods).bars[-2:]] == [0, 1]
 
 
 def test_a_date_with_no_local_time_is_still_shown(reader, remember):
@@ -97,3 +100,44 @@ def test_the_briefing_is_measured_against_each_note_behind_it_once(
     quick = reader.get("/")
     assert "At least" in quick.text
     assert measured in reader.follow(quick, "Count them all").text
+
+
+def test_global_only_holds_no_projects_memory(reader, ctx, remember):
+    remember("Answer in English", layer=2)
+    remember("The shop uses Redis", layer=2, project="shop", pinned=True)
+    warnings.put(ctx.db, "theirs", "A warning about Redis.", "shop")
+    for path in ("/", "/briefing"):
+        text = reader.get(path, project="global").text
+        assert "Answer in English" in text and "Redis" not in text
+
+
+def test_pins_that_the_briefing_cannot_hold_are_counted_and_listed(reader, ctx, remember):
+    for n in range(30):
+        remember(f"Rule {n}: " + "word " * 100, layer=2, pinned=True)
+    left_out = 30 - len(briefing.compose(ctx).memory_ids)
+    assert f"leaves out {left_out} pinned memories" in reader.get("/").text
+    assert len(reader.get("/briefing").listed()) == left_out > 0
+
+
+def test_a_date_with_no_time_is_the_same_day_west_of_utc(reader, ctx, remember, capsys):
+    os.environ["TZ"] = "PST8"
+    time.tzset()
+    imported = remember("Imported", created_at=datetime(2026, 3, 20, tzinfo=UTC))
+    remember("Said in the evening", created_at=datetime(2026, 3, 19, 3, tzinfo=UTC))
+    assert "Date20 Mar 2026 Project" in reader.get("/memory", id=imported.id).text
+    assert "18 Mar 2026" in reader.get("/memories").text
+    periods = charts.periods(imported.created_at.date(), "month")
+    bars = charts.activity(Browser(ctx, None), periods).bars
+    assert [bar.total for bar in bars[-3:]] == [1, 0, 1]
+    with pytest.raises(SystemExit):
+        main(["list"])
+    assert re.findall(r"2026-03-\d\d", capsys.readouterr().out) == ["2026-03-20", "2026-03-18"]
+
+
+def test_the_command_gives_the_same_progress_as_the_web_ui(reader, remember, capsys):
+    for project in ("shop", "shop", "shop", "", ""):
+        remember("A note", project=project)
+    assert "3 of 50" in reader.get("/", project="shop").text
+    with pytest.raises(SystemExit):
+        main(["stats", "--project", "shop"])
+    assert "3 of 50, and 2 that count separately" in capsys.readouterr().out

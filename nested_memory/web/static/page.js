@@ -1,4 +1,5 @@
-// Every page works without this file. It adds the theme switch, a few keys and live updates.
+// Every page works without this file. It adds the theme switch, a few keys, "select all" and
+// live updates.
 
 const root = document.documentElement;
 const POLL_MS = 1000;
@@ -19,12 +20,14 @@ function closeMenu() {
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.closest("input, textarea, select")) return;
+  if (event.target.closest("input:not([type=checkbox]), textarea, select")) return;
   if (event.key === "Escape") {
     closeMenu()?.querySelector("summary").focus();
   } else if (event.key === "/") {
     event.preventDefault();
     document.getElementById("query")?.select();
+  } else if (event.key === "x") {
+    event.target.closest("li")?.querySelector("[name=id]")?.click();
   } else if (event.key === "j" || event.key === "k") {
     const items = [...document.querySelectorAll("[data-item]")];
     const here = items.indexOf(document.activeElement);
@@ -39,7 +42,7 @@ function onSubmit(event) {
   else if (form.method === "post") form.ariaBusy = "true";
 }
 
-// Replace the region with its twin in a fresh copy of the page, and keep the keyboard's place.
+// Replace the region with the same one from a fresh copy of the page, and keep the keyboard's place.
 async function follow(region) {
   const lost = document.getElementById("lost");
   while (region.hasAttribute("data-live")) {
@@ -64,6 +67,32 @@ async function fetchRegion(id) {
   }
 }
 
+function watchSelection(form) {
+  if (!form) return;
+  const all = document.getElementById("select-all");
+  const boxes = [...form.querySelectorAll("[name=id]")];
+  const count = (event) => {
+    if (event.target === all) boxes.forEach((box) => (box.checked = all.checked));
+    const ticked = boxes.filter((box) => box.checked).length;
+    all.checked = ticked === boxes.length;
+    document.getElementById("selected").textContent = `${ticked} selected`;
+  };
+  all.parentElement.hidden = false;
+  form.addEventListener("change", count);
+  addEventListener("pageshow", count);
+}
+
+// Scroll the lineage graph, and not the window, to the memory that it is about.
+function centre(focus) {
+  if (!focus) return;
+  const graph = focus.closest(".graph");
+  const [box, frame] = [focus, graph].map((each) => each.getBoundingClientRect());
+  graph.scrollBy(
+    box.left - frame.left - (frame.width - box.width) / 2,
+    box.top - frame.top - (frame.height - box.height) / 2,
+  );
+}
+
 addEventListener("keydown", onKey);
 addEventListener("click", (event) => event.target.closest(".projects") || closeMenu());
 addEventListener("submit", onSubmit);
@@ -73,11 +102,10 @@ addEventListener("DOMContentLoaded", () => {
   button.hidden = false;
   button.addEventListener("click", switchTheme);
   document.querySelectorAll("[data-live]").forEach(follow);
+  watchSelection(document.querySelector(".selection"));
 
-  const focus = document.querySelector(".graph .focus");
-  const graph = focus?.closest(".graph");
-  if (graph) {
-    const [box, frame] = [focus, graph].map((each) => each.getBoundingClientRect());
-    if (box.right > frame.right) graph.scrollLeft = box.left - frame.left - 48;
-  }
+  // A reload must not send a form again, so it goes to this link instead.
+  const next = document.querySelector("[data-on-reload]");
+  if (next) history.replaceState(null, "", next.href);
 });
+addEventListener("load", () => centre(document.querySelector(".graph .focus")));
