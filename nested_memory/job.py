@@ -48,6 +48,7 @@ class JobCounts(TypedDict, total=False):
     promoted: int
     set_aside: int
     asked_again: int
+    refused: int
     # capture
     finished: int
     turns: int

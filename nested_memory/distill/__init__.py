@@ -1,7 +1,7 @@
 """Distillation: turn what is pending in one layer into memories of the next.
 
-One step is one batch: `batching` picks it, `asking` makes the metered call, `checks` judges the
-reply, and `applying` stores what passed, with `conflicts` deciding what is now history.
+One step is one batch: `batching` picks it, `asking` makes the metered call, `verification` judges
+the reply, and `applying` stores what passed, with `conflicts` deciding what is now history.
 """
 
 from nested_memory.distill.asking import ask

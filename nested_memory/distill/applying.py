@@ -5,19 +5,23 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from nested_memory.context import Context
-from nested_memory.distill import conflicts
+from nested_memory.distill import conflicts, related
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.batching import fallback_facts
 from nested_memory.distill.verification import IMPORTANT, Item, Verdict
 from nested_memory.memories import superseding, writing
 from nested_memory.model import GLOBAL, Distiller, Memory
-from nested_memory.providers.base import CUT_OFF
-from nested_memory.store import backlog, lineage
+from nested_memory.providers.base import CUT_OFF, NOT_JSON
+from nested_memory.store import backlog, lineage, review, warnings
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.comparing import contradicts, wording
 
 _MAX_TAGS = 24
+_UNREADABLE = (
+    "The model's replies are not the JSON that was asked for, so nothing is being distilled. "
+    "A gateway or a login page may be answering in its place. Check the provider and its base URL."
+)
 
 
 @dataclass
@@ -27,45 +31,72 @@ class Outcome:
 
 
 def still_stands(db: Database, batch: Batch) -> bool:
-    """Whether all that the model was shown is as it was. If not, its reply may be out of date, or
-    hold words that the user has since asked us to forget."""
+    """Return whether all that the model was shown is unchanged. If not, its reply may be out of
+    date, or hold words that the user has since asked us to forget."""
 
     def state(memory: Memory | None) -> object:
         return memory and (memory.project, memory.status, memory.stale, memory.digested_by)
 
     return all(
         state(memory_store.get(db, each.id)) == state(each)
-        for each in (*batch.inputs, *batch.known)
+        for each in (*batch.inputs, *batch.known, *batch.preferences)
     )
 
 
 def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) -> Outcome:
-    """Inside the caller's transaction, after `still_stands`."""
+    """Store the verdict, inside the caller's transaction, after `still_stands`."""
     outcome = Outcome()
     passed = [each for each in batch.inputs if each.id not in verdict.failed]
     given_up = _plan_repairs(ctx.db, batch, verdict)
     outcome.counts["asked_again"] = len(verdict.failed) - len(given_up)
+    outcome.counts["refused"] = len(verdict.refused)
+    _warn_if_unreadable(ctx.db, batch, verdict)
     if batch.reconciles:
         claims = [_annotate(ctx.db, item) for item in verdict.items]
         memory_store.update(ctx.db, [each.id for each in (*passed, *given_up)], reconciled=True)
         outcome.counts.update(reconciled=len(passed), set_aside=len(given_up))
     else:
-        verbatim = [
-            _word_for_word(batch, each)
-            for each in given_up
-            if each.layer == 1 and not each.is_exchange
-        ]
+        notes = [each for each in given_up if each.layer == 1 and not each.is_exchange]
+        notes = [each for each in notes if each not in verdict.orders]
+        verbatim = [_word_for_word(batch, each) for each in notes]
         claims = _store(ctx.db, batch, replace(verdict, items=verdict.items + verbatim), outcome)
-        now, fate = ctx.now(), "promoted" if verbatim else "set_aside"
+        now = ctx.now()
         memory_store.update(
             ctx.db, [each.id for each in passed], digested_at=now, digested_by=distiller
         )
         memory_store.update(
             ctx.db, [each.id for each in given_up], digested_at=now, digested_by="set_aside"
         )
-        outcome.counts.update({"compressed": len(passed) + len(verbatim), fate: len(given_up)})
+        outcome.counts.update(
+            compressed=len(passed) + len(notes),
+            promoted=len(notes),
+            set_aside=len(given_up) - len(notes),
+        )
     outcome.counts += conflicts.settle(ctx.db, batch, claims)
+    for item, claim in zip(verdict.items, claims, strict=False):
+        for other in item.doubted:
+            review.propose(ctx.db, "conflict", other.id, ctx.now(), other_id=claim.memory.id)
+    if batch.to_layer == 2 and distiller == "model":
+        _reconcile_later(ctx, batch, outcome.new_ids)
     return outcome
+
+
+def _warn_if_unreadable(db: Database, batch: Batch, verdict: Verdict) -> None:
+    """Raise a warning when a second reply is no answer either, and clear it at the next answer."""
+    if NOT_JSON not in verdict.failed.values():
+        warnings.clear(db, "replies")
+    elif batch.problems:
+        warnings.put(db, "replies", _UNREADABLE)
+
+
+def _reconcile_later(ctx: Context, batch: Batch, new_ids: list[str]) -> None:
+    """Queue each new fact whose closest match the model did not see, to be compared with it."""
+    seen = {each.id for each in batch.known}
+    facts = [memory_store.find(ctx.db, each) for each in new_ids]
+    unchecked = [
+        f.id for f in facts if f.current and related.has_unseen_match(ctx, f, seen, new_ids)
+    ]
+    memory_store.update(ctx.db, unchecked, reconciled=False)
 
 
 def _plan_repairs(db: Database, batch: Batch, verdict: Verdict) -> list[Memory]:
@@ -75,7 +106,15 @@ def _plan_repairs(db: Database, batch: Batch, verdict: Verdict) -> list[Memory]:
     if batch.problems:
         return failed
     size = math.ceil(len(failed) / 2) if CUT_OFF in verdict.failed.values() else len(failed)
-    planned = [backlog.Repair(each, verdict.failed[each.id], size) for each in failed]
+    planned = [
+        backlog.Repair(
+            each,
+            verdict.failed[each.id],
+            size,
+            tuple(refused for refused, inputs in verdict.refused if each in inputs),
+        )
+        for each in failed
+    ]
     backlog.plan_repairs(db, batch.to_layer, planned)
     return []
 
@@ -87,7 +126,7 @@ def _word_for_word(batch: Batch, note: Memory) -> Item:
 
 
 def _annotate(db: Database, item: Item) -> conflicts.Claim:
-    """Reconciling leaves the text as written. Of several sources, the item is about the last."""
+    """Add the item's cues and entities to the last of its sources, whose text stays as written."""
     subject = [each for each in item.sources if each not in item.replaces][-1]
     fact = memory_store.find(db, subject.id)
     cues = tuple(dict.fromkeys(fact.cues + item.cues))
@@ -97,7 +136,7 @@ def _annotate(db: Database, item: Item) -> conflicts.Claim:
 
 def _store(db: Database, batch: Batch, verdict: Verdict, outcome: Outcome) -> list[conflicts.Claim]:
     provisional = {fact.id: fact for note in batch.inputs for fact in fallback_facts(db, note)}
-    # A fact that is already there in the same words gains evidence, and no twin.
+    # A fact that is already there in the same words gains evidence, and no duplicate.
     facts = {wording(each.content): each for each in (*provisional.values(), *batch.known)}
     supported = list(verdict.confirmed)
     claims = []
@@ -160,7 +199,7 @@ def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> 
 def _hand_over(
     db: Database, fallback: Memory, supported: list[tuple[Memory, tuple[Memory, ...]]]
 ) -> None:
-    """A word-for-word fact gives way to what a model has now made of its notes."""
+    """Retire a word-for-word fact in favour of what a model has now made of its notes."""
     notes = lineage.source_ids(db, fallback.id)
     for memory, sources in supported:
         if any(each.id in notes for each in sources):

@@ -10,6 +10,7 @@ from pathlib import Path
 from nested_memory.config import WEEKDAYS
 from nested_memory.model import REPLY_LABEL, USER_LABEL, Json, Memory, iso
 from nested_memory.providers import Request
+from nested_memory.store.backlog import Refused
 from nested_memory.text.display import shorten, trimmed
 
 KNOWN_LENGTH = 2_000
@@ -32,6 +33,12 @@ class Batch:
     """In a second request: what was wrong with the first reply, by the input's id."""
     confirmed_at: Mapping[str, datetime] = field(default_factory=dict)
     """The time of each known memory's newest evidence, by its id."""
+    refused: Mapping[str, Sequence[Refused]] = field(default_factory=dict)
+    """In a second request: the memories of the first reply that failed, by the input's id."""
+    stored: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """In a second request: the texts of those that passed."""
+    preferences: Sequence[Memory] = ()
+    """For a profile: the facts that say what the user wants."""
 
     @property
     def reconciles(self) -> bool:
@@ -48,6 +55,10 @@ class Batch:
     @cached_property
     def labelled_known(self) -> dict[str, Memory]:
         return {f"k{n}": memory for n, memory in enumerate(self.known, 1)}
+
+    @cached_property
+    def labelled_preferences(self) -> dict[str, Memory]:
+        return {f"p{n}": memory for n, memory in enumerate(self.preferences, 1)}
 
     @cached_property
     def prompt(self) -> str:
@@ -67,6 +78,8 @@ class Batch:
             "inputs": [self._input(*each) for each in self.labelled_inputs.items()],
             "known": [self._known(*each) for each in self.labelled_known.items()],
         }
+        if shown := [self._known(*each) for each in self.labelled_preferences.items()]:
+            document["preferences"] = shown
         return Request(self.prompt, document, schema(), strong=self.to_layer > 2)
 
     def _input(self, label: str, memory: Memory) -> Json:
@@ -76,6 +89,8 @@ class Batch:
             "importance": memory.importance > 0.5 and memory.importance,
             "tags": list(memory.tags),
             "problem": self.problems.get(memory.id),
+            "refused": [each._asdict() for each in self.refused.get(memory.id, ())],
+            "stored": list(self.stored.get(memory.id, ())),
         }
         shown = {"id": label, "at": iso(memory.created_at), "text": abridged(memory)}
         return shown | {name: value for name, value in optional.items() if value}

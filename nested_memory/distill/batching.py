@@ -1,15 +1,13 @@
 """Pick the next batch: its inputs, and the known memories to show beside them."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Iterable, Sequence
 
 from nested_memory.context import Context
-from nested_memory.distill import conversations
+from nested_memory.distill import conversations, related
 from nested_memory.distill.asking import BYTES_PER_TOKEN
 from nested_memory.distill.batch import KNOWN_LENGTH, Batch
-from nested_memory.model import Memory
-from nested_memory.search import similar
+from nested_memory.model import TOP_LAYER, Memory
 from nested_memory.store import backlog, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.store.backlog import Queue
@@ -20,11 +18,10 @@ MAX_INPUTS = {1: 50, 2: 100, 3: 50}
 """By the layer that a job reads. A procedure needs many facts in view at once."""
 MAX_INPUT_CHARS = 24_000
 """A longer memory goes alone."""
-MAX_KNOWN = 60
-MAX_KNOWN_CHARS = 16_000
+MAX_KNOWN = 150
+"""Three for each note of a full batch."""
+MAX_KNOWN_CHARS = 24_000
 
-_ALIKE_PER_INPUT = 5
-_RECENT_KNOWN = 20
 _TOKENS_PER_BATCH = 3_000
 """The prompt and the known memories."""
 _TOKENS_PER_NOTE = 70
@@ -53,13 +50,17 @@ def next_batch(
         elif not repairs:
             inputs = conversations.waiting_with(ctx, inputs[0], queue)
         known = _known(ctx, inputs, queue)
+        repairs = [each for each in repairs if each.memory in inputs]
         return Batch(
             queue.from_layer,
             queue.to_layer,
             inputs,
             known,
-            problems={each.memory.id: each.problem for each in repairs if each.memory in inputs},
+            problems={each.memory.id: each.problem for each in repairs},
             confirmed_at={each.id: lineage.as_of(ctx.db, each)[0] for each in known},
+            refused={each.memory.id: each.refused for each in repairs},
+            stored={each.memory.id: _stored(ctx.db, each.memory, queue) for each in repairs},
+            preferences=related.preferences(ctx, project) if queue.to_layer == TOP_LAYER else (),
         )
 
 
@@ -68,7 +69,7 @@ def _thread(memory: Memory) -> str | None:
 
 
 def fallback_facts(db: Database, note: Memory) -> list[Memory]:
-    """The word-for-word facts that were made of a note while there was no model."""
+    """Return the word-for-word facts that were made of a note while there was no model."""
     if note.digested_by != "offline":
         return []
     return [
@@ -80,7 +81,7 @@ def fallback_facts(db: Database, note: Memory) -> list[Memory]:
 
 
 def estimate_tokens(characters: int, notes: int) -> int:
-    """A rough cost of distilling notes into L2, if the reply repeats half of their text."""
+    """Estimate the cost of distilling notes into L2, if the reply repeats half of their text."""
     batches = math.ceil(max(notes / MAX_INPUTS[1], characters / MAX_INPUT_CHARS))
     text = round(1.5 * characters / BYTES_PER_TOKEN)
     return text + notes * _TOKENS_PER_NOTE + batches * _TOKENS_PER_BATCH
@@ -90,7 +91,7 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
     # A model that saw a stale memory or a fallback fact would confirm it, and not write it anew.
     hidden = {each.id for each in inputs}
     hidden |= {fact.id for note in inputs for fact in fallback_facts(ctx.db, note)}
-    candidates, room = _candidates(ctx, inputs, queue.to_layer), MAX_KNOWN_CHARS
+    candidates, room = related.candidates(ctx, inputs, queue.to_layer), MAX_KNOWN_CHARS
     if inputs[0].is_exchange:
         candidates, room = conversations.related_facts(ctx, inputs), conversations.MAX_KNOWN_CHARS
     shown = {
@@ -102,20 +103,18 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
     return sorted(best, key=memory_store.position)
 
 
-def _candidates(ctx: Context, inputs: Sequence[Memory], layer: int) -> Iterator[Memory]:
-    """Each input's best match, then each one's second best, and so on. Then the newest memories,
-    since a decision may be overturned in words that it does not share."""
-    project = inputs[0].project
-    matches = [
-        similar(ctx, each.content, project=project, layer=layer, limit=_ALIKE_PER_INPUT)
-        for each in inputs
+def _stored(db: Database, memory: Memory, queue: Queue) -> list[str]:
+    """Return the texts that earlier replies made of an input."""
+    return [
+        each.content
+        for each in lineage.derived(db, memory.id)
+        if each.layer == queue.to_layer and each.current and not each.stale
+        if each not in fallback_facts(db, memory)
     ]
-    yield from filter(None, chain.from_iterable(zip_longest(*matches)))
-    yield from memory_store.newest(ctx.db, (project,), layer=layer, limit=_RECENT_KNOWN)
 
 
 def _fitting(memories: Iterable[Memory], room: float, counted: float = math.inf) -> list[Memory]:
-    """As many of the first memories as fit, and at least one."""
+    """Return as many of the first memories as fit, and at least one."""
     taken: list[Memory] = []
     for memory in memories:
         room -= min(len(memory.content), counted)

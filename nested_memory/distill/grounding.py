@@ -1,10 +1,11 @@
-"""Whether a distilled text keeps to the memories that it cites."""
+"""Check that a distilled text keeps to the literals of the memories that it cites."""
 
 import re
 from collections.abc import Sequence
 from datetime import UTC, date
 
 from nested_memory.model import Memory
+from nested_memory.text import grammar, subjects
 from nested_memory.text.literals import Evidence
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -18,18 +19,21 @@ _DATES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         rf"{_YEAR}[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?))?(?!\d)",
-        rf"(?:{_YEAR} ?年 ?)?(?P<month>\d\d?) ?月(?: ?(?P<day>\d\d?) ?[日号])?",
+        rf"(?:{_YEAR} ?[年년] ?)?(?P<month>\d\d?) ?[月월](?: ?(?P<day>\d\d?) ?[日号일])?",
+        rf"\b(?P<day>\d\d?)[./](?P<month>\d\d?)[./]{_YEAR}",
+        rf"\b(?P<month>\d\d?)/(?P<day>\d\d?)/{_YEAR}",
         rf"{_DAY} {_MONTH}(?:,? {_YEAR})?",
         rf"{_MONTH} {_DAY}(?:,? {_YEAR})?",
         rf"(?:{_MONTH}|\bin|\bsince|\bof|\bQ[1-4]) {_YEAR}",
     )
 ]
+_DATE_IN_ANY_LANGUAGE = re.compile(rf"\b\d\d?(?:\.|er|º)? (?:de )?[^\W\d]{{3,10}} (?:de )?{_YEAR}")
 _OTHER_DAY = re.compile(
     rf"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|day|week|weekend|month|quarter|year|sprint)s?\b"
-    rf"|\b(?:Q[1-4]|\d\d?(?:st|nd|rd|th)|\d\d?/\d\d?)\b|{_MONTH}|[^\x00-\x7f\u2000-\u206f]",
+    rf"|\b(?:Q[1-4]|\d\d?(?:st|nd|rd|th)|\d\d?/\d\d?)\b|{_MONTH}",
     re.IGNORECASE,
 )
-"""Words that may point at another day than the note's own. In other languages, any might."""
+"""English words that may point at another day than the note's own."""
 _RELATIVE_REACH = 400
 _FRAMING = re.compile(
     r"\b(?:L|layer |level )[1-4]\b|\b[ik]\d{1,3}\b|\bstep \d\d?\b|^ {0,8}\d\d?[.)、](?!\d)",
@@ -41,17 +45,38 @@ _COUNTED = (
 )
 
 
-def invents(text: str, cited: Sequence[Memory]) -> bool:
-    """Whether the text has a literal that neither occurs in `cited` nor follows from its dates."""
-    evidence = Evidence("\n".join(part for each in cited for part in (each.content, *each.tags)))
+def invented(text: str, cited: Sequence[Memory]) -> str | None:
+    """Return a literal of the text that neither occurs in `cited` nor follows from its dates."""
+    evidence = _evidence(cited)
     own_words = _without_framing(_without_dates(text, cited), len(cited))
     # A literal counts as invented only if it is so both as written and with those parts cut out.
-    return any(evidence.lacks(own_words)) and any(evidence.lacks(text))
+    return next(evidence.lacks(own_words), None) if any(evidence.lacks(text)) else None
+
+
+def uncited_sources(text: str, cited: Sequence[Memory], others: Sequence[Memory]) -> list[Memory]:
+    """Return those of `others` on the same subject that have a literal which `cited` lacks.
+
+    A number counts only within one conversation: among unrelated notes, some have nearly any.
+    """
+    lacking = list(_evidence(cited).lacks(text))
+    return [
+        other
+        for other in others
+        if any(
+            each in other.content for each in lacking if other.is_exchange or not each[0].isdigit()
+        )
+        if any(subjects.shared(other.content, each.content) for each in cited)
+    ]
 
 
 def loses(memory: Memory, distilled: Sequence[str]) -> bool:
-    """Whether a literal of the memory is in none of the texts that were distilled from it."""
+    """Return whether a literal of the memory is in none of the texts distilled from it."""
     return any(Evidence("\n".join(distilled)).lacks(_without_list_numbers(memory.content)))
+
+
+def _evidence(cited: Sequence[Memory]) -> Evidence:
+    parts = (part for each in cited for part in (each.content, each.project, *each.tags))
+    return Evidence("\n".join(parts))
 
 
 def _without_framing(text: str, count: int) -> str:
@@ -76,25 +101,27 @@ def _without_list_numbers(text: str) -> str:
 
 def _without_dates(text: str, cited: Sequence[Memory]) -> str:
     """Leave out the times of the cited memories, and the dates that their words can mean."""
-    moments = [each.created_at.astimezone(UTC) for each in cited]
-    reaches = {
-        (moment.date(), _RELATIVE_REACH if _OTHER_DAY.search(each.content) else 1)
-        for moment, each in zip(moments, cited, strict=True)
-    }
+    times = [each.created_at.astimezone(UTC) for each in cited]
+    reaches = {(time.date(), _reach(each.content)) for time, each in zip(times, cited, strict=True)}
 
     def drop(match: re.Match[str]) -> str:
         return " " if any(_is_near(match.groupdict(), *each) for each in reaches) else match[0]
 
-    for clock in {f"{moment:%H:%M}" for moment in moments}:
+    for clock in {f"{time:%H:%M}" for time in times}:
         text = re.sub(rf"T?{clock}(?::\d\dZ?)?", " ", text)
     for pattern in _DATES:
         text = pattern.sub(drop, text)
-    return text
+    return text if "en" in grammar.languages(text) else _DATE_IN_ANY_LANGUAGE.sub(drop, text)
+
+
+def _reach(note: str) -> int:
+    """Return how many days from its own a note may point. In other languages, any word might."""
+    return _RELATIVE_REACH if _OTHER_DAY.search(note) or "en" not in grammar.languages(note) else 1
 
 
 def _is_near(parts: dict[str, str | None], anchor: date, reach: int) -> bool:
-    """Whether a date is within `reach` days of `anchor`, from which it takes what it leaves out."""
-    month = (parts["month"] or str(anchor.month)).lower()
+    """Return whether a date is within `reach` days of `anchor`, which fills in what it omits."""
+    month = (parts.get("month") or str(anchor.month)).lower()
     try:
         day = date(
             int(parts["year"] or anchor.year),

@@ -118,6 +118,7 @@ class Answer(_Part):
     memories: Annotated[tuple[Proposal, ...], BeforeValidator(_objects)] = ()
     confirmed: Annotated[tuple[Confirmation, ...], BeforeValidator(_objects)] = ()
     skipped: Ids = ()
+    orders: Ids = ()
 
 
 def parse(data: Json | None) -> Answer | None:

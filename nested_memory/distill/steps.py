@@ -39,7 +39,7 @@ class _Work(NamedTuple):
 
 
 def has_work(ctx: Context, provider_is_model: bool, project: str | None, layer: int) -> bool:
-    """Whether a job on this layer would distill anything. None is every project."""
+    """Return whether a job on this layer would distill anything. None is every project."""
     return any(_work(ctx, provider_is_model, each, layer) for each in _projects(ctx, project))
 
 
@@ -111,7 +111,7 @@ def _work(ctx: Context, provider_is_model: bool, project: str, layer: int) -> li
 
 
 def _remaining(ctx: Context, provider: Provider, job: Job, result: Json) -> list[_Work]:
-    """The job's own layer, then the layers that it cascades into.
+    """Return the work in the job's own layer, then in the layers that it cascades into.
 
     A cascade is noted in `result`, since its first batch takes the layer below its threshold.
     """
@@ -146,7 +146,7 @@ def _advance(ctx: Context, job: Job, result: Json, work: list[_Work]) -> tuple[i
 
 
 def _record(result: Json, outcome: Outcome, *, cascading: bool) -> None:
-    """`compressed` counts the layer that was asked for, and `cascaded` those above it."""
+    """Add the outcome to the result: `compressed` for the job's layer, `cascaded` for higher."""
     result["new_memory_ids"] = [*result["new_memory_ids"], *outcome.new_ids][:MAX_LISTED_IDS]
     for name, count in (outcome.counts + Counter(created=len(outcome.new_ids))).items():
         key = "cascaded" if cascading and name == "compressed" else name

@@ -1,5 +1,6 @@
 """What waits for distillation, and the `repairs` table of the inputs that a reply failed once."""
 
+import json
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
@@ -28,10 +29,20 @@ class Queue(Enum):
         self.condition = condition
 
 
+class Refused(NamedTuple):
+    """A memory that a model proposed and a check refused."""
+
+    problem: str
+    text: str
+    word: str
+    """What the check objected to, where it can name it."""
+
+
 class Repair(NamedTuple):
     memory: Memory
     problem: str
     batch_size: int
+    refused: tuple[Refused, ...] = ()
 
 
 # Left to itself, SQLite may read a whole layer through another index.
@@ -69,17 +80,23 @@ def of_conversation(db: Database, exchange: Memory, queue: Queue, limit: int) ->
 def repairs(db: Database, project: str, queue: Queue) -> list[Repair]:
     """The waiting inputs that have one more request to come, oldest first."""
     found = db.execute(
-        f"""SELECT id, problem, batch_size FROM repairs CROSS JOIN memories USING (seq)
+        f"""SELECT id, problem, batch_size, refused FROM repairs CROSS JOIN memories USING (seq)
             WHERE {_waiting(queue)} AND to_layer = ? ORDER BY created_at, seq""",
         (project, queue.to_layer),
     ).fetchall()
-    return [Repair(memory_store.find(db, memory_id), *rest) for memory_id, *rest in found]
+    return [
+        Repair(memory_store.find(db, memory_id), problem, size, _refused(refused))
+        for memory_id, problem, size, refused in found
+    ]
 
 
 def plan_repairs(db: Database, to_layer: int, planned: Iterable[Repair]) -> None:
     db.executemany(
-        "INSERT OR REPLACE INTO repairs VALUES (?, ?, ?, ?)",
-        [(each.memory.seq, to_layer, each.problem, each.batch_size) for each in planned],
+        "INSERT OR REPLACE INTO repairs VALUES (?, ?, ?, ?, ?)",
+        [
+            (each.memory.seq, to_layer, each.problem, each.batch_size, json.dumps(each.refused))
+            for each in planned
+        ],
     )
 
 
@@ -98,6 +115,10 @@ def stale(db: Database, project: str) -> list[Memory]:
            WHERE stale AND status = 'current' AND project = ? ORDER BY layer, seq""",
         (project,),
     )
+
+
+def _refused(stored: str) -> tuple[Refused, ...]:
+    return tuple(Refused(*each) for each in json.loads(stored))
 
 
 def _waiting(queue: Queue) -> str:

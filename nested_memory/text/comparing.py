@@ -9,12 +9,12 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 def wording(text: str) -> str:
-    """What two repeats have in common: all but case, spacing and the closing full stop."""
+    """Return the text without what duplicates may differ in: case, spacing and a full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!。 ")
 
 
 def contradicts(one: str, other: str) -> bool:
-    """Whether two texts are the same but for a "now" and their last number."""
+    """Return whether two texts are the same but for a "now" and their last number."""
     if abs(len(one) - len(other)) > _CHANGE_LENGTH or not _CHANGE.search(f"{one} {other}".lower()):
         return False
     ours, theirs = _NUMBER.findall(one), _NUMBER.findall(other)

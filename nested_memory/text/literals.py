@@ -1,4 +1,4 @@
-"""The parts of a text that a summary must copy exactly: numbers, paths and identifiers.
+"""Find the parts of a text that a summary must copy exactly: numbers, paths and identifiers.
 
 A literal that is wrongly called invented costs a second request, and one that is wrongly let
 through becomes a false memory. So a number may change its spelling, and nothing else.
@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
 
-from nested_memory.text import numerals
+from nested_memory.text import grammar, numerals
 
 _TOKEN = re.compile(r"[\w./\\~@:-]+", re.ASCII)
 _QUOTED = re.compile(r"`([^`\n]{1,200})`")
@@ -23,6 +23,9 @@ _IDENTIFIER = re.compile(
     r"[A-Za-z0-9]_+[A-Za-z0-9]|^[a-z]{2,}[A-Z][a-z]|^[A-Z][a-z]+[A-Z][a-z]|^[A-Z]{2,}-\d+$"
 )
 _HASH = re.compile(r"(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,}")
+_NUMERONYM = re.compile(r"\b(?:e2e|i18n|l10n|a11y|k8s|o11y|[bp]2[bcp]|2fa)\b", re.IGNORECASE)
+_CONVENTIONAL_FILE = re.compile(r"(readme|changelog|contributing|license)\.md|(\w+)\.js")
+"""People say "the readme" for README.md, and "vue" for Vue.js."""
 _NAMES = {"github", "gitlab", "javascript", "typescript", "node.js"}
 """They look like identifiers, but are the usual way to spell out "gh", "TS" or "node"."""
 
@@ -34,13 +37,18 @@ class Evidence:
         self.text = unicodedata.normalize("NFKC", text)
 
     def lacks(self, text: str) -> Iterator[str]:
-        """The literals of `text` that do not occur here."""
+        """Yield the literals of `text` that do not occur here."""
         text = unicodedata.normalize("NFKC", text)
         for token in dict.fromkeys(_names(text)):
             if not self._has(token):
                 yield token
-        for spelling, value in numerals.written(_TOKEN.sub(_without_hash, text)):
-            if value not in self._numbers:
+        text = _NUMERONYM.sub(" ", _TOKEN.sub(_without_hash, text))
+        if "en" not in grammar.languages(text):
+            for spelling, value in numerals.continental(text):
+                if value in self._numbers:
+                    text = text.replace(spelling, " ", 1)
+        for spelling, value in numerals.written(text):
+            if value not in self._numbers and not numerals.in_words(value, self.text):
                 yield spelling
 
     @cached_property
@@ -66,10 +74,20 @@ class Evidence:
         if _HASH.fullmatch(token):  # A hash may be shortened.
             return lower in self._lower
         if _PATH.search(token):
-            return False
+            return self._has_file(token)
         if parts := [each for each in _names(token.replace("/", " ")) if each != token]:
             return all(map(self._has, parts))  # "user_id/order_id" lists two things.
         return _spelt_out(token) in self._identifiers or self._holds(_spelt_out(token))
+
+    def _has_file(self, token: str) -> bool:
+        """Return whether a name is here without its dot, as in "nextjs" or "package json"."""
+        lower = token.lower()
+        if not re.fullmatch(r"[\w-]+\.\w+", lower):
+            return False
+        spellings = [lower.replace(".", " "), lower.replace(".", "")]
+        if (usual := _CONVENTIONAL_FILE.fullmatch(lower)) and (usual[1] or token[0].isupper()):
+            spellings.append(usual[1] or usual[2])
+        return any(map(self._holds, spellings))
 
     def _holds(self, words: str) -> bool:
         before = "(?<![a-z0-9])" if words[:1].isalnum() else ""
@@ -78,12 +96,12 @@ class Evidence:
 
 
 def _spelt_out(identifier: str) -> str:
-    """getUserById and get_user_by_id are both "get user by id"."""
+    """Return an identifier as words: getUserById and get_user_by_id give "get user by id"."""
     return " ".join(_PARTS.findall(identifier)).lower()
 
 
 def _names(text: str) -> Iterator[str]:
-    """Paths and identifiers, and whatever else the text sets in backticks."""
+    """Yield paths and identifiers, and whatever else the text sets in backticks."""
     for token in _tokens(text):
         if _PATH.search(token) or _IDENTIFIER.search(token) or _HASH.fullmatch(token):
             yield token

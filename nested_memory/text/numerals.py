@@ -2,7 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
+from functools import cache
+
+from unicode_rbnf import RbnfEngine
+
+from nested_memory.text import grammar
 
 _NUMBER = re.compile(
     r"(?P<digits>\d{1,3}(?:[,_]\d{3}){1,6}+(?!\d)(?:\.\d+)?|\d++(?:\.\d++)*+)"
@@ -17,12 +23,14 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _UNITS = {
     **{word: n for n, word in enumerate(_SMALL.split())},
     **{word: 10 * n for n, word in enumerate(_TENS.split(), 2)},
-    **{sign: n for n, sign in enumerate("零一二三四五六七八九")},
+    **{character: n for n, character in enumerate("零一二三四五六七八九")},
     "once": 1,
     "single": 1,
     "first": 1,
     "twice": 2,
     "both": 2,
+    "couple": 2,
+    "pair": 2,
     "second": 2,
     "两": 2,
     "third": 3,
@@ -31,31 +39,79 @@ _UNITS = {
     "half": 50,
 }
 _MULTIPLIERS = {"十": 10, "hundred": 100, "百": 100, "thousand": 1000, "million": 10**6}
-_MULTIPLIERS |= {"billion": 10**9} | {sign: _SCALES[sign] for sign in "千万亿"}
+_MULTIPLIERS |= {"billion": 10**9} | {each: _SCALES[each] for each in "千万亿"}
 _WORD = "|".join(rf"\b{word}\b" if word.isascii() else word for word in (*_UNITS, *_MULTIPLIERS))
 _PHRASE = re.compile(rf"(?:(?:{_WORD})[ -]?){{1,12}}")
 _AFTERNOON = re.compile(r"\b(\d\d?)(?::\d\d)? ?pm\b|[下晚][午上](\d\d?)")
+_CONTINENTAL = re.compile(r"(?<![\d.,])(\d{1,3}(?:[. ']\d{3})++|\d++)(?:,(\d++))?")
+"""2.400, 2 400 and 3,5."""
+_GLUED_VERSION = re.compile(r"(?<=[a-z])(\d)(\d\d?)\b")
+_AND_A_HALF = re.compile(r"\b(\w+)(?: [a-z]+s)? and a half|(\w)个?半")
+_TENTHS = re.compile(r"([一二两三四五六七八九\d])[成割]")
+_NATIVE_JAPANESE = ("ひとつ", "ふたつ", "みっつ", "よっつ", "いつつ", "むっつ", "ななつ", "やっつ")
+_ONE_OF = re.compile(r"\ban? (?:second|minute|hour|day|week|month|year)\b")
 
 
 def written(text: str) -> Iterator[tuple[str, str]]:
-    """Each number that is written in digits, with its value."""
+    """Yield each number that is written in digits, with its value."""
     for match in _NUMBER.finditer(text):
         if not (match[0] == "00" and text.endswith(":", 0, match.start())):  # 3:00 is 3 o'clock.
             yield match[0], _value(match)
 
 
 def meant(text: str) -> set[str]:
-    """Every value that a faithful summary of the text could write in digits."""
+    """Return every value that a faithful summary of the text could write in digits."""
     values: set[str] = set()
     for match in _NUMBER.finditer(text):
         parts = match["digits"].split(".")
         versions = (".".join(parts[:n]) for n in (1, 2, 3))  # 3.11.4 is also 3.11.
         values |= {_value(match), *versions, *match["digits"].split(",")}
     lower = text.lower()
+    values |= {value for _, value in continental(lower)}
+    values |= {f"{major}.{minor}" for major, minor in _GLUED_VERSION.findall(lower)}  # py311
+    values |= {str(int(hour or hanzi) + 12) for hour, hanzi in _AFTERNOON.findall(lower)}
+    return values | _spelled(lower)
+
+
+def continental(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each number with its value as most of Europe reads it, where that differs."""
+    for match in _CONTINENTAL.finditer(text):
+        if not match[0].isdigit():
+            yield match[0], re.sub(r"\D", "", match[1]) + (f".{match[2]}" if match[2] else "")
+
+
+def in_words(value: str, text: str) -> bool:
+    """Return whether the text spells the number out, in whichever language it is in."""
+    lower = text.lower()
+    if value in _spelled(lower):
+        return True
+    if not value.isdecimal() or len(value) > 9:
+        return False
+    spellings = (each for language in grammar.languages(text) for each in _spell(value, language))
+    return any(re.search(rf"\b{re.escape(each)}(?:mal)?\b", lower) for each in spellings)
+
+
+def _spell(value: str, language: str) -> list[str]:
+    with suppress(ValueError):  # The language is unknown.
+        return list(_engine(language).format_number(int(value)).text_by_ruleset.values())
+    return []
+
+
+@cache
+def _engine(language: str) -> RbnfEngine:
+    return RbnfEngine.for_language(language)
+
+
+def _spelled(lower: str) -> set[str]:
+    """Return the values of the English, Chinese and Japanese number words in a text."""
+    values = {"1"} if _ONE_OF.search(lower) else set()
     for phrase in _PHRASE.findall(lower):
         words = re.findall(_WORD, phrase)
         values |= {str(_value_of(part)) for part in (words, *([word] for word in words))}
-    return values | {str(int(hour or hanzi) + 12) for hour, hanzi in _AFTERNOON.findall(lower)}
+    for english, chinese in _AND_A_HALF.findall(lower):
+        values.add(f"{_UNITS.get(english or chinese, english if english.isdigit() else 1)}.5")
+    values |= {f"{_UNITS.get(each, each)}0" for each in _TENTHS.findall(lower)}
+    return values | {str(n) for n, word in enumerate(_NATIVE_JAPANESE, 1) if word in lower}
 
 
 def _value(match: re.Match[str]) -> str:

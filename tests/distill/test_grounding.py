@@ -45,7 +45,7 @@ def note(content):
     ],
 )
 def test_an_honest_summary_passes(source, summary):
-    assert not grounding.invents(summary, [note(source)])
+    assert not grounding.invented(summary, [note(source)])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_an_honest_summary_passes(source, summary):
     ],
 )
 def test_an_invented_literal_is_caught(source, summary):
-    assert grounding.invents(summary, [note(source)])
+    assert grounding.invented(summary, [note(source)])
 
 
 @pytest.mark.parametrize(
@@ -99,5 +99,5 @@ def test_a_dropped_literal_is_noticed(summary, lost):
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.text("019.,:/-_`kMaB 五百月年٣", min_size=1), st.text())
 def test_any_text_is_grounded_in_itself(text, other):
-    assert not grounding.invents(f"{text}\n", [note(other), note(text)])
+    assert not grounding.invented(f"{text}\n", [note(other), note(text)])
     assert not grounding.loses(note(other), [other])
