@@ -2,6 +2,7 @@ import os
 import signal
 import time
 from contextlib import closing
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -14,6 +15,8 @@ from nested_memory.model import Memory
 from tests.support import Clock
 from tests.support.home import Home
 from tests.support.model_server import ModelServer
+
+pytest_plugins = ["tests.support.jobs"]
 
 
 def pytest_configure():
@@ -28,7 +31,11 @@ def home(tmp_path, monkeypatch):
     """No test sees the real home or environment, in this process or in those that it starts."""
     with closing(Home(tmp_path)) as scratch, mock.patch.dict(os.environ, scratch.env, clear=True):
         monkeypatch.chdir(scratch.work)
-        time.tzset()
+        if hasattr(time, "tzset"):
+            time.tzset()
+        else:
+            skip = partial(pytest.skip, "This system cannot change a process's time zone.")
+            monkeypatch.setattr(time, "tzset", skip, raising=False)
         yield scratch
 
 

@@ -3,7 +3,7 @@ import re
 from scripts import reference
 from tests.support import REPO
 
-PAGES = [*REPO.glob("README*.md"), *(REPO / "docs").rglob("*.md")]
+PAGES = [*REPO.glob("README*.md"), REPO / "CONTRIBUTING.md", *(REPO / "docs").rglob("*.md")]
 
 
 def links(page):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nested_memory.model import Memory, short_id
+from nested_memory.text.days import shown_day
 from nested_memory.text.display import one_line
 
 TAG = "nested-memory"
@@ -51,7 +52,7 @@ def line(
     memory: Memory, limit: int, reason: str, *, text: str = "", with_project: bool = False
 ) -> Line:
     """Put a memory, or `text` for it, on one line, where it cannot pose as a heading."""
-    label = f"{short_id(memory.id)} {memory.created_at.astimezone().date()}"
+    label = f"{short_id(memory.id)} {shown_day(memory.created_at)}"
     if with_project and memory.project:
         label += f" {memory.project[-60:]}"
     shown = inert(text or memory.content, limit)

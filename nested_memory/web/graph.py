@@ -12,7 +12,7 @@ from nested_memory.api.browsing import Browser, Side, position
 from nested_memory.model import TOP_LAYER, Memory
 
 _PAGE_WIDTH = 1_048
-_NARROWEST, _WIDEST = 220, 320
+_NARROWEST, _WIDEST = 220, 260  # The widest still fits a phone.
 _GAP, _ROW = 52, 80
 _MAX_ROWS = 12
 _FANOUTS = (6, 4, 3, 2)

@@ -33,6 +33,9 @@ class Home:
             "NESTED_MEMORY_AUTOSTART": "0",
             **{name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")},
         }
+        if sys.platform == "win32":
+            self.env |= dict.fromkeys(("USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(self.path))
+            self.env["SYSTEMROOT"] = os.environ["SYSTEMROOT"]
         self._children = []
 
     def use_model(self, model):

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of the queue and the worker."""
+
 import threading
 from dataclasses import replace
 
