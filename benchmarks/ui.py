@@ -23,6 +23,7 @@ _PAGES = {
     "Newest memories": "/memories?",
     "Filtered by layer and tag": "/memories?layer=2&tags=topic-3&",
     "Search": "/memories?q=why+does+the+deploy+fail&",
+    "Newest, with history": "/memories?history=1&",
     "Entities": "/entities?",
     "One entity": "/entity?name=thing-0&",
     "Lineage of an L4 memory": "/memory?id=4-0&",

@@ -27,11 +27,11 @@ class Context:
     """With no project, whether reads cover the global memories alone, and not every project."""
 
     def today(self) -> date:
-        """The local day, by which the token budget and the backups go."""
+        """Return the local day, by which the token budget and the backups go."""
         return self.now().astimezone().date()
 
     def scope(self, project: str = "") -> Scope:
-        """What a read covers: the named project, or else this one, with the global memories."""
+        """Return what a read covers: the named project, or else this one, and the global one."""
         name = project or self.project or (GLOBAL_NAME if self.only_global else EVERY_PROJECT)
         if name.lower() == EVERY_PROJECT:
             return None

@@ -41,9 +41,9 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
-def iso(moment: datetime) -> str:
-    """The form in which times are shown: UTC, to the second."""
-    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+def iso(when: datetime) -> str:
+    """Format a time as replies show it: UTC, to the second."""
+    return when.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 class Entity(NamedTuple):
@@ -94,7 +94,7 @@ class Memory:
 
     @property
     def pending(self) -> bool:
-        """Whether the next layer has yet to consider it."""
+        """Return whether the next layer has yet to consider it."""
         waiting = self.digested_at is None and self.layer < TOP_LAYER
         return waiting and self.current and not self.stale
 
@@ -104,21 +104,21 @@ class Memory:
 
     @property
     def is_narrative(self) -> bool:
-        """Whether it is an account of what happened, and no statement that stands alone."""
+        """Return whether it is an account of what happened, and no statement that stands alone."""
         return self.is_exchange or self.origin == "commit"
 
     @property
     def prompt(self) -> str:
-        """The user's side of an exchange, with its labels."""
+        """Return the user's side of an exchange, with its labels."""
         return self.content[: self.reply_start].rstrip()
 
     @property
     def reply(self) -> str:
-        """The assistant's side of an exchange."""
+        """Return the assistant's side of an exchange."""
         return self.content[self.reply_start :].removeprefix(REPLY_LABEL)
 
     def to_json(self) -> Json:
-        """The public form. Empty fields are left out, since an agent pays for each."""
+        """Return the public form. Empty fields are left out, since an agent pays for each."""
         optional = {
             "tags": list(self.tags),
             "project": self.project,

@@ -7,7 +7,7 @@ _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def visible(text: str) -> str:
-    """`text` with each control character spelt out, so that a terminal cannot obey it."""
+    """Spell out each control character in `text`, so that a terminal cannot obey it."""
     if text.isprintable():
         return text
     return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
