@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 
 from nested_memory.model import iso, new_id, utc_now
 
-Kind = Literal["compress", "capture", "learn", "embed", "backup"]
+Kind = Literal["compress", "capture", "learn", "git", "embed", "backup"]
 JobStatus = Literal["queued", "running", "done", "failed"]
 
 WaitReason = Literal["outage", "rate_limit", "budget", "storage"]
@@ -33,6 +33,9 @@ class JobArgs(TypedDict, total=False):
     """The commit that was checked out."""
     ended: bool
     # learn takes `conversation`
+    # git
+    checkout: str
+    """The root of the worktree."""
 
 
 class JobCounts(TypedDict, total=False):

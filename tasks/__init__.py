@@ -4,6 +4,7 @@
     kinds.py       a Huey task for each kind of job, and the table of how each kind behaves
     periodic.py    the periodic tasks; schedule.py says when the nightly runs are due
     enqueueing.py  what front ends call to add a job to the ledger
+    checkouts.py   the watch on git checkouts, and the step of their job
     dispatching.py a Huey message for each job that can run
     runner.py      what the worker does around each step; retry.py, when the step fails
 
@@ -12,7 +13,7 @@ Every write passes through here, so Huey and the task bodies load on first use.
 
 from typing import TYPE_CHECKING
 
-from .enqueueing import enqueue, enqueue_compress, enqueue_due
+from .enqueueing import enqueue, enqueue_compress, enqueue_due, enqueue_git
 from .schedule import overdue
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ __all__ = [
     "enqueue",
     "enqueue_compress",
     "enqueue_due",
+    "enqueue_git",
     "overdue",
     "ready",
     "record_event",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
+from nested_memory.anchors import due
 from nested_memory.context import Context
 from nested_memory.job import Job, JobArgs, Kind
 from nested_memory.model import TOP_LAYER
@@ -62,6 +63,7 @@ def enqueue_compress(
 def enqueue_due(ctx: Context, project: str | None) -> Job | None:
     """Enqueue what a write to `project` has made due. Return the lowest layer's job, if any."""
     enqueue_embedding(ctx)
+    enqueue_git(ctx)
     started = [
         job
         for name, layer in _over_threshold(ctx, project)
@@ -86,6 +88,13 @@ def enqueue_learning(ctx: Context, capture: Job) -> None:
         args: JobArgs = {"conversation": conversation}
         enqueue(ctx, "learn", project=capture.project, args=args, delay_seconds=delay)
     enqueue_embedding(ctx)
+
+
+def enqueue_git(ctx: Context) -> None:
+    """Enqueue a job for the context's checkout, if its HEAD has moved or it has new memories."""
+    if ctx.checkout and due.is_due(ctx):
+        root = str(ctx.checkout.root)
+        enqueue(ctx, "git", project=ctx.project, args={"checkout": root}, automatic=True)
 
 
 def enqueue_embedding(ctx: Context) -> None:

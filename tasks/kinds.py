@@ -17,6 +17,7 @@ from nested_memory.model import TOP_LAYER
 from nested_memory.providers import Provider
 from nested_memory.store import counts, jobs
 
+from . import checkouts
 from .app import huey
 from .enqueueing import enqueue_due, enqueue_embedding, enqueue_learning
 
@@ -66,6 +67,14 @@ def learn(ctx: Context, provider: Provider, job: Job) -> bool:
     from nested_memory import distill
 
     return distill.conversation_step(ctx, provider, job)
+
+
+@huey.task()
+@job_step
+def git(ctx: Context, _provider: Provider, job: Job) -> bool:
+    """Read a checkout's new commits, and check the memories against its code."""
+    checkouts.step(ctx, job)
+    return False
 
 
 @huey.task()
@@ -122,6 +131,12 @@ KINDS: dict[Kind, Behaviour] = {
     ),
     "learn": Behaviour(
         learn, "Learn from a conversation", then=lambda ctx, job: enqueue_due(ctx, job.project)
+    ),
+    "git": Behaviour(
+        git,
+        "Check against git",
+        counts_progress=False,
+        then=lambda ctx, _job: enqueue_embedding(ctx),
     ),
     "embed": Behaviour(embed, "Embed memories"),
     "backup": Behaviour(backup, "Back up", counts_progress=False),

@@ -9,7 +9,7 @@ from nested_memory import capture, distill, providers
 from nested_memory.context import Context
 from nested_memory.store import projects
 
-from . import schedule
+from . import checkouts, schedule
 from .app import huey
 from .enqueueing import enqueue, enqueue_compress, enqueue_embedding
 
@@ -29,6 +29,12 @@ def reload_settings(runner: "Runner") -> None:
 def collect_captures(runner: "Runner") -> None:
     """Enqueue the captures that hooks asked for while the database was locked."""
     capture.hand_over(runner.ctx, enqueue)
+
+
+@huey.periodic_task(crontab(minute="*"))
+def watch_checkouts(runner: "Runner") -> None:
+    """Enqueue a git job for each known checkout whose HEAD has moved."""
+    checkouts.enqueue_known(runner.ctx)
 
 
 @huey.periodic_task(crontab(minute="*"))

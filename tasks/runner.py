@@ -16,7 +16,7 @@ from nested_memory.job import Job
 from nested_memory.model import GLOBAL
 from nested_memory.store import connection, jobs, warnings
 
-from . import app, events, periodic, retry  # noqa: F401 (periodic registers its tasks)
+from . import app, checkouts, events, periodic, retry  # noqa: F401 (periodic registers its tasks)
 from .dispatching import dispatch, next_in_line
 from .kinds import KINDS, Step
 
@@ -124,3 +124,5 @@ def _end(ctx: Context, before: Job, *, more: bool) -> None:
             log.info("job.done", done=job.done, tokens=job.input_tokens + job.output_tokens)
             # In this transaction, or `worker --once` could find the queue empty in between.
             kind.then(ctx, job)
+            if job.done:  # It may have stored memories that name code.
+                checkouts.enqueue_known(ctx)

@@ -52,6 +52,8 @@ def run(
 
 
 def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
+    from nested_memory.connect.opening import enter_project
+
     from .consumer import Supervisor
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # For while Huey is not listening.
@@ -62,6 +64,8 @@ def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
         "started_at": iso(ctx.now()),
         **config_fingerprint(ctx.settings),
     }
+    if mode in (Mode.ONCE, Mode.FOREGROUND):  # The others start in no folder of the user's.
+        tasks.enqueue_git(enter_project(ctx))
     _take_place(worker_lock, mode, info)
     try:
         reason = Supervisor(tasks.Runner(ctx, reload), worker_lock, mode, info).consume()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from nested_memory.anchors import names, reading, removals, standing
+from nested_memory.anchors import reading, removals, standing, verdict
 from nested_memory.anchors.removals import Removal
 from nested_memory.anchors.tree import Tree
 from nested_memory.context import Context
@@ -13,7 +13,6 @@ from nested_memory.store.anchors import Anchor
 from nested_memory.store.drift import Drift
 
 _MAX_RENAMES = 50
-_NAMES_IN_REASON = 3
 
 
 def check(ctx: Context, tree: Tree, checkout_id: int, after: int, until: int) -> None:
@@ -39,25 +38,6 @@ def check(ctx: Context, tree: Tree, checkout_id: int, after: int, until: int) ->
                 if memory.seq in kept:
                     ties.add(db, memory, homes, named=True)
                     _record(ctx, checkout_id, memory, was, now)
-
-
-def reason(memory: Memory, named: Sequence[Anchor], gone: Sequence[Anchor]) -> str:
-    """Return why the loss of the anchors in `gone` outdates the memory, or nothing."""
-    if not gone or any(names.is_told_as_removed(memory.content, each.name) for each in gone):
-        return ""
-    if not _is_mostly_gone(memory, named, gone):
-        return ""
-    lost = list(dict.fromkeys(each.path if each.kind == "path" else each.name for each in gone))
-    shown, more = lost[:_NAMES_IN_REASON], lost[_NAMES_IN_REASON:]
-    listed = ", ".join(shown) + (f" and {len(more)} more" if more else "")
-    return f"{listed} {'is' if len(lost) == 1 else 'are'} no longer in the code"
-
-
-def _is_mostly_gone(memory: Memory, named: Sequence[Anchor], gone: Sequence[Anchor]) -> bool:
-    """Weigh symbols before paths: a file outlives the function that the memory is about."""
-    symbols = [each for each in named if each.kind == "symbol"]
-    all_symbols = bool(symbols) and all(each in gone for each in symbols)
-    return all_symbols or 2 * len(gone) > len(named)
 
 
 def _record(ctx: Context, checkout_id: int, memory: Memory, was: Drift, now: Drift) -> None:
@@ -97,11 +77,17 @@ class _Survey:
                 else each.name not in self._symbols
             )
         ]
-        return Drift(reason(memory, named, gone), moved)
+        defined = [each for each in named if self._is_defined(each)]
+        return Drift(verdict.reason(memory.content, named, gone, defined), moved)
 
     def new_homes(self, named: Iterable[Anchor]) -> set[str]:
         """Return the files to which symbols have moved."""
         return {home for each in named if (home := self._home(each)) and home != each.path}
+
+    def _is_defined(self, anchor: Anchor) -> bool:
+        """Return whether the code defines the symbol or, if it is gone, had one file for it."""
+        symbol = self._symbols.get(anchor.name)
+        return anchor.kind == "symbol" and bool(symbol.definers if symbol else anchor.path)
 
     def _home(self, anchor: Anchor) -> str:
         symbol = self._symbols.get(anchor.name) if anchor.kind == "symbol" else None

@@ -57,6 +57,8 @@ class _Keeper:
         recent = commit_store.latest(ctx.db, ctx.project, _RECENT)
         # What a squash or an amend has replaced is no longer in the branch's history.
         self._orphans = [recent[each] for each in reading.unreachable(checkout, recent, head)]
+        abandoned = reading.unreachable(checkout, recent, "--branches")
+        self._abandoned = {recent[each].id for each in abandoned}
 
     def take(self, commit: Commit, reverted: list[str]) -> None:
         self.counts["read"] += 1
@@ -124,9 +126,10 @@ class _Keeper:
             return None
         [new] = writing.store(self._db, [draft])
         self.counts["added"] += 1
-        for old in [each for each in self._orphans if _contains(new, each) or _amends(new, each)]:
-            superseding.retire(self._db, old, new)
-            self._orphans.remove(old)
+        for old in list(self._orphans):
+            if _contains(new, old) or (old.id in self._abandoned and _amends(new, old)):
+                superseding.retire(self._db, old, new)
+                self._orphans.remove(old)
         return new
 
     def _undone(self, commit: Commit, hashes: list[str]) -> list[Memory]:

@@ -21,7 +21,14 @@ _PULL_NUMBER = re.compile(r" \([#!]\d+\)$", re.MULTILINE)
 _SQUASH_HEADER = re.compile(
     r"^(?:Squashed commit of the following:|commit [0-9a-f]{40,}\nAuthor: .*\nDate: .*)\n+", re.M
 )
-_LIST_ITEM = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])\s.*(?:\n[ \t]+\S.*)*|^.*:$|https?://\S+", re.M)
+_CHANGE = re.compile(
+    r"^[ \t]*(?:[-*•]|\d+[.)])\s+(?:\w+(?:\(\S+\))?: |(?:add|adjust|bump|chang|clean|creat|delet"
+    r"|document|drop|extract|fix|implement|improv|merg|mov|refactor|remov|renam|replac|simplif|test"
+    r"|tidy|try|updat|use|wip)\w*\b).*(?:\n[ \t]+[^-*\s].*)*",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""An item in a list of what was done."""
+_NOT_PROSE = re.compile(r"^.{0,40}:$|https?://\S+", re.MULTILINE)
 _CAUSE = re.compile(
     r"\b(?:because|since|so (?:that|we|it|they|the|a|an)|otherwise|due to|in order to|as it"
     r"|to (?:avoid|prevent|stop|keep|ensure|work around)|caus(?:es|ed|ing)|which (?:broke|breaks)"
@@ -38,16 +45,20 @@ def without_trailers(message: str) -> str:
     text = message.replace("\r\n", "\n")
     if _SQUASH_HEADER.match(text):
         text = re.sub(r"(?m)^ {4}", "", _SQUASH_HEADER.sub("", text))
-    subject, *body = _SIGNATURE.sub("", text).strip().split("\n\n")
-    kept = [each for each in body if not all(map(_is_trailer, each.splitlines()))]
-    return "\n\n".join([subject, *kept]).strip()
+    first, *others = _SIGNATURE.sub("", text).strip().split("\n\n")
+    # A squash has trailers in its middle, and some tools put no blank line before theirs.
+    kept = [each for each in others if not all(map(_is_trailer, each.splitlines()))]
+    lines = "\n\n".join([first, *kept]).split("\n")
+    while len(lines) > 1 and _is_trailer(lines[-1]):
+        lines.pop()
+    return "\n".join(lines).strip()
 
 
 def gives_reason(text: str) -> bool:
     """Return whether the text says why: by a word of cause, or in a body that is no mere list."""
     if text.startswith(_TEMPORARY):
         return False
-    prose = _LIST_ITEM.sub("", _REVERTS.sub("", body(text)))
+    prose = _NOT_PROSE.sub("", _CHANGE.sub("", _REVERTS.sub("", body(text))))
     return bool(_CAUSE.search(text)) or len(terms(prose)) >= _FEWEST_TERMS
 
 
@@ -75,5 +86,5 @@ def reverted_subject(text: str) -> str:
 
 def _is_trailer(line: str) -> bool:
     # `Side-effect: the cache is cold after a restart` is a sentence, whatever its shape.
-    is_short = len(line.split()) <= 6 or not re.match(r"[\w-]+: (?:[a-z']+ ){2}", line, re.I)
-    return not line.strip() or (bool(_TRAILER.fullmatch(line.strip())) and is_short)
+    is_sentence = re.match(r"[\w-]+: (?:[a-z']+,? ){3}", line, re.IGNORECASE)
+    return not line.strip() or bool(_TRAILER.fullmatch(line.strip()) and not is_sentence)

@@ -1,6 +1,7 @@
 """Find what looks like a path or a symbol in a memory's text. git then says which ones are."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from nested_memory.store.anchors import Kind
@@ -20,8 +21,9 @@ _COMPOUND = re.compile(r"[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}")
 _REMOVES = (
     r"remov(?:e|ed|ing|al of)|delet(?:e|ed|ing|ion of)|drop(?:ped|ping)?|replac(?:e|ed|es|ing)"
     r"|renam(?:e|ed|ing)|deprecat(?:e|ed|ing)|retir(?:e|ed|ing)|rid of|instead of|rather than"
-    r"|no longer|no more|former(?:ly)?|(?:never|not|n't|stop(?:ped)?) (?:us|call|import|re)\w+"
-    r"|bring back"
+    r"|no longer|no more|former(?:ly)?"
+    r"|(?:never|not|\w+n['’]t|stop(?:ped)?) (?:us|call|import|re-?add)\w*"
+    r"|inlin(?:e|ed|ing)|bring back"
 )
 _FILLER = r"(?:\s+(?!(?:with|to|by|in|into|from|for|use|as|so|because)\b)[\w./`'\"()-]*[\w`'\")],?)"
 _BEFORE = re.compile(
@@ -32,7 +34,7 @@ _BEFORE = re.compile(
 _AFTER = re.compile(
     r"[`'\"()/]*\s*(?:(?:\w+ ){0,2}(?:(?:is|was|are|were|be|been|being|got) (?:\w+ )?"
     r"(?:removed|deleted|dropped|replaced|renamed|deprecated|retired|gone|obsolete)"
-    r"|no longer exists?)\b|(?:已经?|被)+(?:删除|删掉|移除|废弃))",
+    r"|no longer exists?)\b|->|→|(?:已经?|被)+(?:删除|删掉|移除|废弃))",
     re.IGNORECASE,
 )
 _WINDOW = 120
@@ -74,8 +76,16 @@ def is_told_as_removed(text: str, name: str) -> bool:
     return any(
         _BEFORE.search(text[max(0, found.start() - _WINDOW) : found.start()])
         or _AFTER.match(text, found.end())
-        for found in re.finditer(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.ASCII)
+        for found in _occurrences(text, name)
     )
+
+
+def occurs(text: str, name: str) -> bool:
+    return any(_occurrences(text, name))
+
+
+def _occurrences(text: str, name: str) -> Iterator[re.Match[str]]:
+    return re.finditer(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.ASCII)
 
 
 def _as_path(word: str) -> str:

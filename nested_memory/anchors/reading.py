@@ -53,10 +53,10 @@ def existing(checkout: Checkout, commits: Iterable[str]) -> set[str]:
 
 
 def unreachable(checkout: Checkout, commits: Iterable[str], tip: str) -> set[str]:
-    """Return those of the commits that are not in the history of `tip`."""
+    """Return those of the commits that are not in the history of `tip`, or of `--branches`."""
     wanted = set(commits)
-    arguments = ("rev-list", "--ignore-missing", "--stdin")
-    outside = ask(checkout, *arguments, given=[*wanted, f"^{tip}"]).split()
+    arguments = ("rev-list", "--ignore-missing", "--stdin", "--not", tip, "--")
+    outside = ask(checkout, *arguments, given=wanted).split()
     return (wanted - existing(checkout, wanted)) | wanted.intersection(outside)
 
 

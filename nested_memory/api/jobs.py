@@ -21,6 +21,7 @@ class JobOperations(Client):
         auto_l4 = validate.optional(validate.boolean, auto_l4, "auto_l4")
         with self.context() as ctx:
             workers.replace_outdated(ctx.settings)
+            tasks.enqueue_git(ctx)
             started = [
                 tasks.enqueue_compress(ctx, project=project, layer=from_layer, auto_l4=auto_l4)
                 for project in _to_compress(ctx, ctx.scope(self._project), from_layer)

@@ -84,6 +84,14 @@ def _reading(respond: Callable[[_Call], Json]) -> Handler:
     return handle
 
 
+def _start(settings: Settings, payload: Json) -> Json:
+    from nested_memory.hooks import checkouts
+
+    output = _reading(_brief)(settings, payload)
+    checkouts.notice(settings, _folder(payload))
+    return output
+
+
 def _brief(call: _Call) -> Json:
     from nested_memory.inject import briefing, notices
 
@@ -159,7 +167,7 @@ def _notice(message: str) -> Json:
 
 
 EVENTS: dict[str, Handler] = {
-    "SessionStart": _reading(_brief),
+    "SessionStart": _start,
     "SubagentStart": _reading(_brief_subagent),
     "UserPromptSubmit": _reading(_recall),
     "PostToolUse": _reading(_recall_file),

@@ -23,7 +23,9 @@ def enqueue(settings: Settings, folder: str, args: JobArgs) -> None:
     try:
         ctx = open_context(settings, timeout=readonly.TIMEOUT)
         with closing(ctx.db), connection.explained(settings.db):
-            capture.hand_over(enter_project(ctx, folder), tasks.enqueue)
+            here = enter_project(ctx, folder)
+            capture.hand_over(here, tasks.enqueue)
+            tasks.enqueue_git(here)
             workers.wake(ctx)
     except DatabaseUnusable as error:
         if not _is_locked(error.__cause__):

@@ -1,5 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from nested_memory import tasks
 from tests.support.repository import GIT, Repository
 
 
@@ -8,3 +11,20 @@ def repo(home):
     """Make the working folder a repository, and put git on the scratch PATH."""
     (home.bin / "git").symlink_to(GIT)
     return Repository(home.work)
+
+
+@pytest.fixture
+def work(memory):
+    """Do what `nmem worker --once` does in the working folder."""
+
+    def run():
+        with memory.context() as ctx:
+            tasks.enqueue_git(ctx)
+            tasks.Runner(ctx).drain()
+
+    return run
+
+
+@pytest.fixture
+def days_ago():
+    return lambda days: datetime.now(UTC) - timedelta(days=days)

@@ -1,0 +1,229 @@
+import pytest
+
+from nested_memory.anchors import names, source
+from nested_memory.memories import writing
+from nested_memory.model import Memory
+from nested_memory.store import ties
+from tests.support.repository import Repository
+
+RETRY = "def backoff_delay(n):\n    return 2 ** n\n\n\ndef give_up(n):\n    return n > 4\n"
+
+
+@pytest.fixture(autouse=True)
+def code(repo, days_ago):
+    files = {"src/retry.py": RETRY, "src/app.py": "import os\n", "README.md": "backoff_delay"}
+    repo.commit("Start", files, at=days_ago(30))
+
+
+@pytest.fixture
+def fact(memory, work):
+    """Add a fact, and return a function that runs the worker and shows the fact."""
+
+    def add(content, **fields):
+        added = memory.add(content, layer=2, **fields)
+        work()
+        return lambda: work() or memory.get(added["id"])
+
+    return add
+
+
+def proposals(memory):
+    with memory.context() as ctx:
+        return ctx.db.column("SELECT text FROM review WHERE kind = 'outdated'")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Waits are set in src/retry.py.",
+        "See retry.py:12",
+        "`backoff_delay` doubles",
+        "retry.backoff_delay() doubles",
+        "重试逻辑在src/retry.py里",
+    ],
+)
+def test_a_memory_is_tied_to_the_file_that_it_names(fact, content):
+    assert fact(content)()["files"] == ["src/retry.py"]
+
+
+def test_what_the_repository_never_had_is_no_anchor(fact, repo):
+    shown = fact("Node.js and PostgreSQL need lib/other.py and/or some_helper()")
+    repo.commit("Edit", {"src/app.py": "# PostgreSQL\n"})
+    assert shown().keys().isdisjoint({"files", "outdated"})
+
+
+def test_a_memory_is_outdated_while_its_file_is_gone(fact, repo, memory):
+    shown = fact("Waits are set in src/retry.py")
+    repo.commit("Edit", {"src/retry.py": "WAIT = 1\n"})
+    assert "outdated" not in shown()
+    repo.commit("Delete", {"src/retry.py": None})
+    assert shown()["outdated"] == "src/retry.py is no longer in the code"
+    assert memory.search("waits")["results"][0]["outdated"] == proposals(memory)[0]
+    repo.git("revert", "HEAD")
+    assert "outdated" not in shown()
+    assert proposals(memory) == []
+
+
+def test_a_symbol_is_gone_though_its_file_a_comment_and_the_docs_remain(fact, repo, home):
+    shown = fact("backoff_delay in src/retry.py doubles each time")
+    repo.commit("Edit", {"src/retry.py": "# backoff_delay was here\nWAIT = 1\n"})
+    assert shown()["outdated"] == "backoff_delay is no longer in the code"
+    assert "(outdated: backoff_delay is" in home.run("search", "doubles").stdout
+
+
+def test_one_lost_name_among_several_outdates_nothing(fact, repo):
+    shown = fact("src/app.py, README.md and src/retry.py are formatted by hand")
+    repo.commit("Delete", {"src/retry.py": None})
+    assert "outdated" not in shown()
+
+
+def test_renames_are_followed(fact, repo, memory):
+    shown = fact("It must stay simple", files=["src/retry.py"])
+    repo.git("mv", "src/retry.py", "src/wait.py")
+    repo.commit("Rename")
+    repo.git("mv", "src", "lib")
+    repo.commit("Move")
+    assert shown()["files"] == ["lib/wait.py"]
+    assert "outdated" not in shown()
+    assert memory.search("simple", files=["lib/wait.py"])["results"] != []
+    repo.git("reset", "--hard", "HEAD~2")
+    assert shown()["files"] == ["src/retry.py"]
+
+
+def test_a_renamed_folder_is_followed(fact, repo):
+    shown = fact("Nothing in src/ may print")
+    repo.git("mv", "src", "lib")
+    repo.commit("Move")
+    assert shown()["files"] == ["lib"]
+
+
+def test_a_symbol_is_followed_into_another_file(fact, repo):
+    shown = fact("backoff_delay in src/retry.py doubles")
+    moved = "import math\n" * 20 + "def backoff_delay(tries):\n    pass\n"
+    repo.commit("Fold in", {"src/retry.py": None, "src/app.py": moved})
+    assert (shown()["files"], shown().get("outdated")) == (["src/app.py"], None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "We are deleting src/retry.py, as the SDK retries",
+        "backoff_delay() is deprecated",
+        "Use the SDK instead of `backoff_delay`",
+        "Don't call backoff_delay",
+        "src/retry.py 已删除",
+    ],
+)
+def test_a_memory_about_the_removal_stays(fact, repo, content):
+    shown = fact(content)
+    repo.commit("Delete", {"src/retry.py": None})
+    assert "outdated" not in shown()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Replace sleep with wait_for", "wait_for removes old rows", "Removed it. wait_for runs"],
+)
+def test_a_name_near_a_removal_is_not_the_thing_removed(text):
+    assert not names.is_told_as_removed(text, "wait_for")
+
+
+def test_an_old_memory_is_anchored_to_what_the_repository_had_then(repo, memory, work, days_ago):
+    repo.commit("Delete", {"src/retry.py": None}, at=days_ago(10))
+    with memory.context() as ctx:
+        ids = [
+            writing.write(
+                ctx.db, Memory(content=text, created_at=days_ago(age), project=ctx.project)
+            ).memory.id
+            for age in (20, 5)
+            for text in ("Look in retry.py", "give_up() stops at 4")
+        ]
+    work()
+    assert ["outdated" in memory.get(each) for each in ids] == [True, True, False, False]
+
+
+def test_code_that_is_committed_after_the_memory_is_anchored_then(fact, repo):
+    shown = fact("src/cache.py holds the sessions")
+    repo.commit("Add", {"src/cache.py": "CACHE = {}\n"})
+    assert shown()["files"] == ["src/cache.py"]
+
+
+def test_an_exchange_is_not_outdated_by_a_file_that_it_only_changed(repo, memory, work, days_ago):
+    with memory.context() as ctx:
+        fields = {"project": ctx.project, "origin": "conversation", "files": ("src/retry.py",)}
+        said = writing.write(ctx.db, Memory(content="Done", created_at=days_ago(1), **fields))
+        repo.git("mv", "src/retry.py", "wait.py")
+        repo.commit("Rename")
+        work()
+        assert [tie.named for tie in ties.to_path(ctx.db, None, "wait.py", 5).ties] == [False]
+    repo.commit("Delete", {"wait.py": None})
+    work()
+    assert "outdated" not in memory.get(said.memory.id)
+
+
+def test_each_worktree_has_its_own_drift(fact, repo, tmp_path, monkeypatch):
+    shown = fact("Waits are set in src/retry.py")
+    repo.git("worktree", "add", "--detach", tmp_path / "side")
+    Repository(tmp_path / "side").commit("Delete", {"src/retry.py": None})
+    monkeypatch.chdir(tmp_path / "side")
+    assert "outdated" in shown()
+    monkeypatch.chdir(repo.path)
+    assert "outdated" not in shown()
+
+
+def test_forgetting_leaves_no_name_behind(fact, repo, memory, home):
+    shown = fact("backoff_delay doubles")
+    repo.commit("Delete", {"src/retry.py": None})
+    memory.forget(shown()["id"])
+    assert b"backoff_delay" not in home.db.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        [("merge", "--no-ff", "cache")],
+        [("merge", "--squash", "cache"), ("commit", "-m", "Cache")],
+        [("cherry-pick", "cache~1", "cache")],
+    ],
+)
+def test_a_fact_carries_its_branch_until_that_is_merged(fact, repo, merge):
+    repo.git("checkout", "-b", "cache")
+    repo.commit("Add", {"src/cache.py": "CACHE = {}\n"})
+    repo.commit("Grow", {"src/cache.py": "CACHE = {1: 2}\n"})
+    shown = fact("src/cache.py holds the sessions")
+    assert "branch" not in shown()
+    repo.git("checkout", "main")
+    repo.commit("Other", {"other.py": ""})
+    assert (shown()["branch"], shown().get("outdated")) == ("cache", None)
+    for command in merge:
+        repo.git(*command)
+    repo.git("branch", "-D", "cache")
+    assert "branch" not in shown()
+
+
+def test_a_fact_from_the_trunk_holds_on_a_branch(fact, repo):
+    repo.git("branch", "old")
+    repo.commit("Later")
+    shown = fact("We deploy on Mondays")
+    repo.git("checkout", "old")
+    assert "branch" not in shown()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "    async def Thing(self):",
+        "func (s *Store) Thing(ctx context.Context) error {",
+        "pub(crate) fn Thing<T>(x: T) {",
+        "export default class Thing extends Base {",
+        "export const Thing = () => 1",
+        "    public static List<String> Thing(int n) throws IOException {",
+        "static char *Thing(void)\n{",
+        "  defp Thing(x) do",
+        "(defn Thing [x]",
+        "#define Thing 3",
+        "Thing <- function(x) x",
+    ],
+)
+def test_definitions_are_known_in_many_languages(line):
+    assert source.defined(line.encode()) == {b"Thing"}
