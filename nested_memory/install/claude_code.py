@@ -1,22 +1,22 @@
-"""Claude Code: the MCP server in .claude.json, and the hooks in settings.json."""
+"""Claude Code: the MCP server in .claude.json, and the hooks and permissions in settings.json."""
 
 import os
 import shutil
-from functools import partial
 from pathlib import Path
 
 from nested_memory import paths
 from nested_memory.config import Settings
-from nested_memory.install import files, launcher, servers
+from nested_memory.install import claude_hooks, files, launcher, servers
 from nested_memory.install.check import Check
 from nested_memory.install.launcher import RUN_SETUP, Launcher
 from nested_memory.install.plan import Plan
 from nested_memory.model import Json
 
 NAME = "Claude Code"
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
 
-_HOOK_SECONDS = 10
+_ALLOWED_TOOLS = "add search list get update compress compress_status stats entities"
+ALLOW_RULES = [f"mcp__{servers.NAME}__memory_{tool}" for tool in _ALLOWED_TOOLS.split()]
+"""Every tool but forget, which cannot be undone."""
 
 
 def settings_file() -> Path:
@@ -34,22 +34,35 @@ def is_present() -> bool:
 
 def wire(plan: Plan, settings: Settings) -> None:
     hook = launcher.hook(settings)
-    add = partial(_add_hooks, hook=hook)
+    through_server = not servers.is_remote(servers_file())
+
+    def change(document: Json) -> None:
+        claude_hooks.add(document, hook, through_server=through_server)
+        if plan.allow_tools:
+            _allow_tools(document)
+
     # Without alwaysLoad the model has to search for the tools before it can call them.
     plan.add(servers.register(NAME, servers_file(), settings, type="stdio", alwaysLoad=True))
     details = [
-        "they brief each conversation, and take notes from your prompts and Claude's replies",
-        f"on {', '.join(EVENTS)}:",
+        "they brief each conversation, recall at a prompt, a file or a failed command,",
+        "and take notes from your prompts, Claude's replies and the commands that it runs:",
         hook.shell(),
     ]
-    plan.add(files.json_step(f"Add hooks to {NAME} in", settings_file(), add, details))
+    if plan.allow_tools:
+        details.append("and allow our tools, except memory_forget (--no-allow-tools skips this)")
+    plan.add(files.json_step(f"Add hooks to {NAME} in", settings_file(), change, details))
     if _has_plugin(files.read_json(settings_file())):
         plan.notes.append("The plugin is on too. Its hooks will stand aside for these.")
 
 
 def unwire(plan: Plan, settings: Settings) -> None:
+    def change(document: Json) -> None:
+        claude_hooks.remove(document)
+        _disallow_tools(document)
+
     plan.add(servers.unregister(NAME, servers_file()))
-    plan.add(files.json_step(f"Remove the hooks from {NAME} in", settings_file(), _remove_hooks))
+    summary = f"Remove our hooks and permissions from {NAME} in"
+    plan.add(files.json_step(summary, settings_file(), change))
     if _has_plugin(files.read_json(settings_file())):
         plan.notes.append(
             "The plugin stays on. `claude plugin uninstall nested-memory` removes it."
@@ -72,14 +85,19 @@ def _check_hooks(document: Json, settings: Settings) -> Check:
     name, path = f"{NAME} hooks", settings_file()
     if document.get("disableAllHooks"):
         return Check(name, "warn", f"disableAllHooks is set in {path}", "Remove that setting.")
-    ours = {event: _our_hooks(document, event) for event in EVENTS}
-    missing = [event for event in EVENTS if not ours[event]]
-    if len(missing) == len(EVENTS) and _has_plugin(document):
+    ours = {event: claude_hooks.ours(document, event) for event in claude_hooks.EVENTS}
+    missing = [event for event, hooks in ours.items() if not hooks]
+    if len(missing) == len(ours) and _has_plugin(document):
         return _check_plugin(name)
     if missing:
-        return Check(name, "warn", f"none for {', '.join(missing)} in {path}", RUN_SETUP)
-    entries = (hook for hooks in ours.values() for hook in hooks)
-    faults = (Launcher.from_hook(entry).fault(name, settings) for entry in entries)
+        due = "; they are due for an upgrade" if len(missing) < len(ours) else ""
+        return Check(name, "warn", f"none for {', '.join(missing)} in {path}{due}", RUN_SETUP)
+    entries = [hook for hooks in ours.values() for hook in hooks]
+    commands = [hook for hook in entries if not claude_hooks.calls_server(hook)]
+    if commands != entries and not servers.registered(servers_file()):
+        detail = f"they call a local MCP server, and {servers_file()} has none"
+        return Check(name, "fail", detail, RUN_SETUP)
+    faults = (Launcher.from_hook(entry).fault(name, settings) for entry in commands)
     return next(filter(None, faults), Check(name, "ok", f"registered in {path}"))
 
 
@@ -90,49 +108,21 @@ def _check_plugin(name: str) -> Check:
     return Check(name, "fail", f"the plugin cannot find {program} on PATH", RUN_SETUP)
 
 
-def _add_hooks(document: Json, hook: Launcher) -> None:
-    hooks = files.member(document, "hooks", dict)
-    for event in EVENTS:
-        groups = files.member(hooks, event, list)
-        present = _our_hooks(document, event)
-        if len(present) == 1:  # Its place, matcher, timeout and variables may be the user's work.
-            present[0].update(hook.in_place_of(Launcher.from_hook(present[0])).to_hook())
-            continue
-        _remove_from(groups)
-        groups.append({"hooks": [{"type": "command", **hook.to_hook(), "timeout": _HOOK_SECONDS}]})
+def _allow_tools(document: Json) -> None:
+    allowed = files.member(files.member(document, "permissions", dict), "allow", list)
+    allowed += [rule for rule in ALLOW_RULES if rule not in allowed]
 
 
-def _remove_hooks(document: Json) -> None:
-    hooks = files.lookup(document, "hooks")
-    for event in [event for event in hooks if _our_hooks(document, event)]:
-        _remove_from(hooks[event])
-        if not hooks[event]:
-            del hooks[event]
-        if not hooks:
-            del document["hooks"]
-
-
-def _remove_from(groups: list[Json]) -> None:
-    """Take our hooks out, and each group that held nothing else."""
-    for group in [group for group in groups if _ours_in(group)]:
-        ours = _ours_in(group)
-        group["hooks"] = [hook for hook in group["hooks"] if hook not in ours]
-        if not group["hooks"]:
-            groups.remove(group)
-
-
-def _our_hooks(document: Json, event: str) -> list[Json]:
-    groups = _objects(files.lookup(document, "hooks").get(event))
-    return [hook for group in groups for hook in _ours_in(group)]
-
-
-def _ours_in(group: object) -> list[Json]:
-    hooks = _objects(files.lookup(group).get("hooks"))
-    return [hook for hook in hooks if launcher.is_hook(Launcher.from_hook(hook))]
-
-
-def _objects(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+def _disallow_tools(document: Json) -> None:
+    permissions = files.lookup(document, "permissions")
+    allowed = permissions.get("allow")
+    if not (isinstance(allowed, list) and any(rule in allowed for rule in ALLOW_RULES)):
+        return
+    permissions["allow"] = [rule for rule in allowed if rule not in ALLOW_RULES]
+    if not permissions["allow"]:
+        del permissions["allow"]
+    if not permissions:
+        del document["permissions"]
 
 
 def _has_plugin(document: Json) -> bool:

@@ -17,6 +17,8 @@ class Step:
 class Plan:
     steps: list[Step] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    allow_tools: bool = False
+    """Whether hosts are to run our tools, except forget, without asking the user each time."""
 
     def add(self, step: Step | None) -> None:
         """Add a step. None means that it has nothing left to do."""

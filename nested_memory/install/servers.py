@@ -22,7 +22,7 @@ def register(host: str, path: Path, settings: Settings, **extras: object) -> Ste
         entry.update(extras, **asdict(server.in_place_of(Launcher.from_json(entry))))
 
     # An entry that leads to another machine is the user's choice, and none of our business.
-    if _is_remote(path):
+    if is_remote(path):
         return None
     return files.json_step(f"Add the MCP server to {host} in", path, change, [server.shell()])
 
@@ -33,7 +33,7 @@ def unregister(host: str, path: Path) -> Step | None:
         if servers.pop(NAME, None) is not None and not servers:
             del document[_SERVERS]
 
-    if _is_remote(path):
+    if is_remote(path):
         return None
     return files.json_step(f"Remove the MCP server from {host} in", path, change)
 
@@ -44,7 +44,7 @@ def registered(path: Path) -> Launcher | None:
 
 
 def check(name: str, path: Path, settings: Settings) -> Check:
-    if _is_remote(path):
+    if is_remote(path):
         return Check(name, "ok", f"registered over HTTP in {path}")
     server = registered(path)
     if not server:
@@ -52,7 +52,7 @@ def check(name: str, path: Path, settings: Settings) -> Check:
     return server.fault(name, settings) or Check(name, "ok", f"registered in {path}")
 
 
-def _is_remote(path: Path) -> bool:
+def is_remote(path: Path) -> bool:
     return "url" in _entry(path)
 
 

@@ -27,10 +27,12 @@ class Host(Protocol):
 _HOSTS: tuple[Host, ...] = (claude_code, desktop, openclaw)
 
 
-def plan_setup(settings: Settings, *, provider_chosen: bool = False) -> Plan:
+def plan_setup(
+    settings: Settings, *, provider_chosen: bool = False, allow_tools: bool = True
+) -> Plan:
     """Plan the setup. Every file is checked here, so a bad one stops it before any change."""
     settings = _with_registered_db(settings)
-    plan = Plan()
+    plan = Plan(allow_tools=allow_tools)
     _wire_database(plan, settings)
     provider.wire(plan, settings, chosen=provider_chosen)
     present = [host for host in _HOSTS if host.is_present()]

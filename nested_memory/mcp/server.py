@@ -13,6 +13,7 @@ from mcp.server.stdio import stdio_server
 from nested_memory import __version__
 from nested_memory.api import NestedMemory
 from nested_memory.errors import NestedMemoryError
+from nested_memory.mcp import hook
 from nested_memory.mcp.calls import call
 from nested_memory.mcp.tools import INSTRUCTIONS, TOOLS
 
@@ -23,8 +24,9 @@ _BRIEFING = "What is remembered about this user and project"
 
 
 class _Handlers:
-    def __init__(self, memory_for: Callable[[Request], NestedMemory]) -> None:
+    def __init__(self, memory_for: Callable[[Request], NestedMemory], hooks: bool) -> None:
         self._memory_for = memory_for
+        self._hooks = hooks
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
         tools = [types.Tool.model_validate(tool.to_json()) for tool in TOOLS.values()]
@@ -33,6 +35,9 @@ class _Handlers:
     async def call_tool(
         self, request: Request, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        if self._hooks and hook.is_call(params.name, params.meta):
+            output = await run_sync(hook.answer, params.arguments or {})
+            return types.CallToolResult(content=[_text(output)])
         try:
             memory = self._memory_for(request)
             reply = await run_sync(call, memory, params.name, params.arguments or {})
@@ -77,9 +82,12 @@ class _Handlers:
         return text or "Nothing is remembered yet."
 
 
-def build(memory_for: Callable[[Request], NestedMemory]) -> Server[Any]:
-    """Return a server that answers each request from the view that `memory_for` picks."""
-    handlers = _Handlers(memory_for)
+def build(memory_for: Callable[[Request], NestedMemory], *, hooks: bool = False) -> Server[Any]:
+    """Return a server that answers each request from the view that `memory_for` picks.
+
+    `hooks` is for a server that its host started: hooks read this process's folder and variables.
+    """
+    handlers = _Handlers(memory_for, hooks)
     return Server(
         "nested-memory",
         version=__version__,
@@ -95,7 +103,7 @@ def build(memory_for: Callable[[Request], NestedMemory]) -> Server[Any]:
 
 
 def serve_stdio(memory: NestedMemory) -> None:
-    server = build(lambda _: memory)
+    server = build(lambda _: memory, hooks=True)
 
     async def run() -> None:
         async with stdio_server() as (incoming, outgoing):

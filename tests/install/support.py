@@ -8,7 +8,9 @@ from mcp import Client, StdioServerParameters
 
 from tests.support.model_server import Answer
 
-EVENTS = ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd"]
+SERVER_EVENTS = ["SubagentStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure"]
+COMMAND_EVENTS = ["SessionStart", "Stop", "StopFailure", "Interrupt", "PreCompact", "SessionEnd"]
+EVENTS = [COMMAND_EVENTS[0], *SERVER_EVENTS, *COMMAND_EVENTS[1:]]
 
 
 def read(path):
@@ -38,12 +40,15 @@ def server_entry(path):
     return read(path)["mcpServers"]["nested-memory"]
 
 
+def hooks_for(path, event):
+    return [hook for group in read(path)["hooks"][event] for hook in group["hooks"]]
+
+
 def hook_commands(path, event):
     """Return each hook as a shell line that runs what the host would."""
-    hooks = [hook for group in read(path)["hooks"][event] for hook in group["hooks"]]
     return [
         shlex.join([hook["command"], *hook["args"]]) if "args" in hook else hook["command"]
-        for hook in hooks
+        for hook in hooks_for(path, event)
     ]
 
 

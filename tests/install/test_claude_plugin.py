@@ -5,7 +5,8 @@ import json
 import pytest
 
 from nested_memory import __version__
-from tests.install.support import EVENTS, hook_commands, read, run_hook, script
+from nested_memory.install import claude_hooks
+from tests.install.support import COMMAND_EVENTS, EVENTS, hook_commands, read, run_hook, script
 from tests.support import REPO
 
 PLUGIN = REPO / "integrations/claude-code"
@@ -17,17 +18,17 @@ def fire(home, event):
 
 
 def test_without_nmem_it_says_so_once_and_lets_every_event_pass(home):
-    start, *others = (fire(home, event) for event in EVENTS)
+    start, *others = (fire(home, event) for event in COMMAND_EVENTS)
     assert "not installed" in json.loads(start)["systemMessage"]
-    assert others == ["", "", "", ""]
+    assert others == [""] * 5
     server = home.run("serve", program=[PLUGIN / "scripts/launch"], check=False)
     assert (server.returncode, server.stdout) == (1, "")
     assert "not installed" in server.stderr
 
 
-def test_a_broken_hook_cannot_block_the_prompt(home):
+def test_a_broken_hook_cannot_block_the_host(home):
     script(home.bin / "nmem-hook", "exit 2")
-    assert fire(home, "UserPromptSubmit") == ""
+    assert fire(home, "Stop") == ""
 
 
 def test_it_briefs_until_setup_has_hooks_of_its_own(home, nmem, installed):
@@ -38,6 +39,22 @@ def test_it_briefs_until_setup_has_hooks_of_its_own(home, nmem, installed):
 
     nmem("setup", "--yes")
     assert fire(home, "SessionStart") == ""
+
+
+def test_its_server_leaves_the_hooks_to_that_of_setup(home, nmem):
+    script(home.bin / "nested-memory", 'echo "off=$NESTED_MEMORY_OFF"')
+    assert home.run("serve", program=[PLUGIN / "scripts/launch"]).stdout == "off=\n"
+    nmem("setup", "--yes")
+    assert home.run("serve", program=[PLUGIN / "scripts/launch"]).stdout == "off=1\n"
+
+
+def test_it_registers_what_setup_does():
+    hooks = read(PLUGIN / "hooks/hooks.json")["hooks"]
+    assert list(hooks) == EVENTS
+    for name, event in claude_hooks.EVENTS.items():
+        if name not in COMMAND_EVENTS:
+            hook = claude_hooks.server_hook(event, "plugin:nested-memory:memory")
+            assert hooks[name] == [claude_hooks.group_for(event, hook)]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tests.install.support import (
     EVENTS,
     call_tool,
     hook_commands,
+    hooks_for,
     read,
     run_hook,
     script,
@@ -55,7 +56,7 @@ def test_setup_twice_then_uninstall_leaves_their_settings_and_the_memories(home,
 
     assert snapshot(home) == once
     assert hook_commands(settings_file(home), "Stop")[0] == "say done"
-    assert [len(hook_commands(settings_file(home), event)) for event in EVENTS] == [1, 1, 2, 1, 1]
+    assert all(len(hooks_for(settings_file(home), each)) == 1 + (each == "Stop") for each in EVENTS)
     assert server_entry(home.path / ".claude.json")["alwaysLoad"] is True
     assert server_entry(desktop)["args"][-1] == "serve"
 
@@ -226,6 +227,7 @@ def test_files_are_read_as_editors_and_hosts_write_them(home, nmem, content, kep
     nmem("setup", "--yes")
     written = json.loads(path.read_text("utf-8"))
     assert list(written.pop("hooks")) == EVENTS
+    assert written.pop("permissions")["allow"]
     assert written == kept
 
 
@@ -334,10 +336,10 @@ def test_the_registered_commands_run_and_share_the_chosen_database(home, request
     assert not home.db.exists()
 
 
-def test_a_deleted_clone_does_not_block_prompts(home, clone):
+def test_a_deleted_clone_does_not_block_the_host(home, clone):
     home.run("setup", "--yes", program=[sys.executable, clone])
     shutil.rmtree(os.path.dirname(clone))
-    (command,) = hook_commands(settings_file(home), "UserPromptSubmit")
+    (command,) = hook_commands(settings_file(home), "Stop")
 
-    assert run_hook(home, command, "UserPromptSubmit", check=False).returncode != 2
+    assert run_hook(home, command, "Stop", check=False).returncode != 2
     assert all("is gone" in check.detail for check in install.checks(load_settings()))
