@@ -66,6 +66,7 @@ def stream(
     timeout: float = TIMEOUT,
 ) -> Iterator[IO[bytes]]:
     """Run git in the folder and yield its output, which the caller must read to the end."""
+    name = next(each for each in arguments if not each.startswith("-"))
     options = [f"{key}={value}" for key, value in (config or {}).items()]
     command = [_program(), "-C", str(folder), *(part for each in options for part in ("-c", each))]
     inherited = {key: value for key, value in os.environ.items() if key not in _OTHER_REPOSITORY}
@@ -87,11 +88,11 @@ def stream(
             yield process.stdout
             status = process.wait()
         if status and expired.is_set():
-            raise GitError(f"git {arguments[0]} did not finish in {timeout:g} seconds.")
+            raise GitError(f"git {name} did not finish in {timeout:g} seconds.")
         if status:
             stderr.seek(0)
             said = " ".join(stderr.read(1_000).decode(errors="replace").split())
-            raise GitError(f"git {arguments[0]} failed: {said or f'status {status}'}", status)
+            raise GitError(f"git {name} failed: {said or f'status {status}'}", status)
 
 
 def _program() -> str:

@@ -36,6 +36,8 @@ class JobArgs(TypedDict, total=False):
     # git
     checkout: str
     """The root of the worktree."""
+    # sync
+    purge: bool
 
 
 class JobCounts(TypedDict, total=False):
@@ -59,6 +61,8 @@ class JobCounts(TypedDict, total=False):
     by_rule: int
     conversation: str
     """The conversation, if any of it waits to be distilled."""
+    # sync: how many were `sent`, `received` and `forgotten`, and the `conflicts`
+    synced: dict[str, int]
 
 
 class JobResult(JobCounts, total=False):
@@ -68,6 +72,8 @@ class JobResult(JobCounts, total=False):
     hint: str
     cascades: list[list[str | int]]
     """Each project and layer that a compress job has begun to cascade into."""
+    fetched: bool
+    """Whether a sync job has fetched since its last push lost a race."""
 
 
 class Progress(TypedDict):

@@ -16,6 +16,9 @@ USER_LABEL = "User: "
 REPLY_LABEL = "Assistant: "
 """How the sides of a captured exchange open. `Memory.reply_start` tells them apart."""
 
+TEAM_SOURCE = "shared"
+"""Opens the `source` of what is followed from a teammate's shared file."""
+
 Scope = tuple[str, ...] | None
 """The projects that a read covers. None covers all of them."""
 
@@ -25,8 +28,11 @@ Status = Literal["current", "superseded"]
 Origin = Literal["user", "agent", "conversation", "commands", "commit", "file", "model"]
 """Who wrote a memory: the user, an agent's tool call, capture, git, a file, or the model."""
 
-Distiller = Literal["model", "offline", "set_aside", "excluded"]
-"""What ended a memory's wait for the next layer. An `excluded` one never becomes pending again."""
+Distiller = Literal["model", "offline", "set_aside", "excluded", "elsewhere"]
+"""What ended a memory's wait for the next layer.
+
+An `excluded` one never becomes pending again. One marked `elsewhere` waits on another machine.
+"""
 
 
 def new_id() -> str:
@@ -101,6 +107,10 @@ class Memory:
     @property
     def is_exchange(self) -> bool:
         return self.layer == 1 and bool(self.origin == "conversation" or self.conversation)
+
+    @property
+    def from_team(self) -> bool:
+        return self.origin == "file" and self.source.startswith(f"{TEAM_SOURCE}:")
 
     @property
     def is_narrative(self) -> bool:

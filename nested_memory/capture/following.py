@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +62,8 @@ def _draft(ctx: Context, path: Path, source: str, passage: Passage) -> writing.D
         files=passage.files,
         reconciled=passage.layer != 2,
     )
+    if memory.from_team:  # No model may build on it, or weigh it against the user's own.
+        memory = replace(memory, reconciled=True, digested_at=ctx.now(), digested_by="excluded")
     with suppress(InvalidInput):  # It is blank, or wholly private.
         return writing.clean(memory)
     return None

@@ -17,7 +17,7 @@ from nested_memory.model import short_id
 from nested_memory.text.display import counted
 
 if TYPE_CHECKING:
-    from nested_memory import JobsReply, StatusReply
+    from nested_memory import JobsReply, NestedMemory, StatusReply
 
 commands = typer.Typer()
 enqueue = typer.Typer(no_args_is_help=True, help="Put a job in the queue and return at once.")
@@ -53,13 +53,7 @@ def compress(
     """Distill all that is pending in a layer, and follow the job. Exits 1 unless it is done."""
     with open_memory() as memory:
         job_id = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)["job_id"]
-        output.note(f"Job {job_id}. Ctrl-C stops watching it; the job goes on.")
-        with output.progress() as bar:
-            line = bar.add_task("queued", total=None)
-            for report in memory.follow(job_id):
-                done, total = report["progress"]["done"], report["progress"]["total"]
-                doing = "waiting" if report["due_at"] else report["status"]
-                bar.update(line, description=doing, completed=done, total=total or None)
+        report = watch(memory, job_id)
     output.reply(report, _show_outcome, as_json)
     if report["status"] != "done":
         raise typer.Exit(1)
@@ -130,6 +124,18 @@ def logs(
             shown = True
     if not (shown or follow):
         output.note(f"Nothing {'about that job ' if job else ''}in {path}")
+
+
+def watch(memory: "NestedMemory", job_id: str) -> "StatusReply":
+    """Show a job's progress until it ends or waits, and return its last status."""
+    output.note(f"Job {job_id}. Ctrl-C stops watching it; the job goes on.")
+    with output.progress() as bar:
+        line = bar.add_task("queued", total=None)
+        for report in memory.follow(job_id):
+            done, total = report["progress"]["done"], report["progress"]["total"]
+            doing = "waiting" if report["due_at"] else report["status"]
+            bar.update(line, description=doing, completed=done, total=total or None)
+    return report
 
 
 def _show_jobs(reply: "JobsReply") -> None:

@@ -14,6 +14,7 @@ AUTO_MEMORY = "claude-code-memory"
 """Opens the `source` of what is followed from Claude Code's own memory folder."""
 
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
+_SHARED_ID = r"\nnested-memory:\s+id: ['\"]?([^\s'\"]+)"
 _INDEX_LINES = 200
 _MAX_BYTES = 100_000
 _MAX_RULES = 50
@@ -38,14 +39,32 @@ class ClaudeFiles:
 
     def hold(self, memory: Memory) -> bool:
         """Tell whether the host has this memory in a file of its own."""
+        if memory.from_team or memory.id in self._shared_ids:
+            return True
         if memory.origin == "file":
-            kind, _, _ = memory.source.partition(":")
-            if kind == AUTO_MEMORY or (memory.source in _INSTRUCTIONS and self._has(memory.source)):
+            kind, _, name = memory.source.partition(":")
+            if kind == AUTO_MEMORY and self._saved(name, memory):
+                return True
+            if memory.source in _INSTRUCTIONS and self._has(memory.source):
                 return True
         return not memory.is_exchange and _words(memory.content) in self._sentences
 
     def _has(self, name: str) -> bool:
         return any(path.name == name for path in self._instructions)
+
+    def _saved(self, name: str, memory: Memory) -> bool:
+        """Return whether this machine's file has it. It may have been synced from another's."""
+        ending = _words(memory.content.rpartition(": ")[2].rpartition("\n")[2])
+        return ending in _words(_read(auto_memory_folder(self._folder) / name))
+
+    @cached_property
+    def _shared_ids(self) -> set[str]:
+        """The memories that the user has shared here as rules and skills."""
+        here = checkout.find(self._folder)
+        claude = (here.root if here else self._folder) / ".claude"
+        found = (claude.glob("rules/**/*.md"), claude.glob("skills/*/SKILL.md"))
+        texts = (_read(path) for each in found for path in sorted(each)[:_MAX_RULES])
+        return {each for text in texts for each in re.findall(_SHARED_ID, text)}
 
     @cached_property
     def _instructions(self) -> list[Path]:

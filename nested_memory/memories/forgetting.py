@@ -87,7 +87,11 @@ def finish(db: Database) -> bool:
 def _withdraw(ctx: Context, target: Memory) -> list[str]:
     """Keep the target's value from coming back, and return the ids of what repeats it."""
     db = ctx.db
-    below = [each.id for each in lineage.sources(db, target.id) if each.layer < target.layer]
+    below = [
+        each.id
+        for each in lineage.sources(db, target.id)
+        if each.layer < target.layer and each.digested_by != "excluded"
+    ]
     memory_store.update(db, below, digested_at=ctx.now(), digested_by="excluded")
     # What repeats an earlier version was recorded when that was corrected.
     ids = [each.id for each in repeating.find(db, target, None)] if target.current else []

@@ -12,14 +12,15 @@ conflict  the memory and the other cannot both be true
 outdated  the code that the memory names is gone; `text` says what
 retired   a model replaced the memory, an important fact, with the other
 global    the memory recurs in another project as the other
-shared    the file named in `text` was shared from the memory, and is out of date
+shared    the file named in `text` was shared from the memory, and is out of date; if the memory
+          was forgotten, there is none, and `text` names only the file's folder
 """
 
 
 def propose(
     db: Database,
     kind: Kind,
-    memory_id: str,
+    memory_id: str | None,
     now: datetime,
     *,
     other_id: str | None = None,
@@ -33,3 +34,9 @@ def propose(
         "INSERT OR IGNORE INTO review VALUES (?, ?, ?, ?, ?, ?, NULL)",
         (item_id, kind, memory_id, other_id, text, to_db_time(now)),
     )
+
+
+def withdraw_shared(db: Database, folder: str) -> None:
+    """Remove the unsettled items about the shared files in a folder."""
+    sql = "DELETE FROM review WHERE kind = 'shared' AND verdict IS NULL AND instr(text, ?) = 1"
+    db.execute(sql, (folder,))

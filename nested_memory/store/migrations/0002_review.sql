@@ -2,7 +2,7 @@
 CREATE TABLE review (
     id         TEXT PRIMARY KEY,
     kind       TEXT NOT NULL,
-    memory_id  TEXT NOT NULL REFERENCES memories (id) ON DELETE CASCADE,
+    memory_id  TEXT REFERENCES memories (id) ON DELETE CASCADE,
     other_id   TEXT REFERENCES memories (id) ON DELETE CASCADE,
     text       TEXT NOT NULL,
     created_at TEXT NOT NULL,
