@@ -36,6 +36,8 @@ PLAIN = ("a", "a ", " ", "\n", "1", "1.", "aB", "a_", "a-", "a/", "a.", "+", "?"
 SECRETS = (
     *("password=", "password: ", "token is ", "secret=a.", "token='", "--password ", "Bearer "),
     *("://a:", "://a:b@", "sk-", "eyJaaaaaaaaa.", "<private>", "</private>"),
+    *("key", "a_key=a.", "password=a(", "pass: |\n a", "secret\n value: ", "password for a "),
+    *("Cookie: a=", "cookie=a=a;", "mysql ", "echo ", " a:a", "a:a@", " -u a:", "key=\\", "key=("),
     "-----BEGIN " + "PRIVATE KEY-----",
 )
 HOST_TEXT = (

@@ -1,0 +1,109 @@
+"""Find the secrets that have a fixed place in a header, an address, a command or a statement."""
+
+import re
+from collections.abc import Iterator
+
+from nested_memory.text.secrets import values
+from nested_memory.text.secrets.values import Span
+
+_HEADER = (
+    r"""(?ai)(?:\bBearer|(?P<named>Authorization[\\"'\]]{0,3} ?[:=,] ?[\\"']{0,2})"""
+    r"(?:Basic|Bearer|Token|Api-?Key|Bot|Negotiate|SSWS)) (?P<secret>[\w.~+/=|:-]{8,}+)"
+)
+_COOKIES = (
+    r"""(?i)(?:cookie[\\"']{0,2} ?[:=] ?|(?:--cookie| -b) )[\\"']{0,2}"""
+    r"""(?P<secret>[\w.-]{1,80}+=[^\s;"'`\\]*+(?:; ?[\w.-]{1,80}+=[^\s;"'`\\]*+){0,50}+)"""
+)
+# A password may hold `@` or `/`, so it runs to the last `@`; a port number is no password.
+_ADDRESS = (
+    r"""://[^\s/:]{0,200}+:(?!\d{1,5}+[/,?#])(?P<secret>[^\s"']{1,200})@"""
+    r"|://(?P<key>[\w-]{20,200}+)@"
+    r"""|(?<![^\s"'`=(])[\w.-]{1,64}+:(?P<dsn>[^\s"']{1,200})@(?:tcp|unix)\("""
+    r"""|(?<![^\s"'`=(])(?!mailto|npm)\w{1,64}+:(?!\d++[?#])(?P<bare>[^\s"'/@:]{6,200}+)@(?!sha\d)[a-z]"""
+    r"|(?:sqlplus |thin:)\w{1,64}+/(?P<oracle>[^\s@]{1,200}+)@"
+)
+_USER_OPTION = (
+    r""" (?:-u ?|--(?:proxy-)?user[ =])["']?[\w.@-]{1,100}+:(?!\d++\b)(?P<secret>[^\s"'`]++)"""
+)
+_OTHER_OPTIONS = r"(?:[ \\\n]{1,12}+[^\s|;&]{1,100}+){0,12}?[ \\\n]{1,12}+"
+_ARGUMENT = (
+    r"""(?:(?P<quote>["'])(?P<quoted>[^\n]{3,200}?)(?P=quote)|(?P<secret>[^\s"'`-][^\s"'`]{2,}+))"""
+)
+# Only these programs, since for most `-p` is a port. With a space after it, MySQL's is a prompt.
+_PASSWORD_OPTIONS = {
+    r"(?:mysql|mariadb)[\w-]{0,10}+": r"-p(?![\d.]++:\d)",
+    "sshpass": "-p ?",
+    r"(?:docker|podman|az|oc|cf|registry) login|mongo(?:sh|dump|restore|import|export)": "-p ",
+    "redis-cli": "-a ",
+    "sqlcmd|bcp|mosquitto_[ps]ub|(?:un)?zip": "-P ",
+    "ldap(?:search|add|modify|delete|whoami)": "-w ",
+    "openssl": "(?:-k |pass:)",
+    "gh secret set": "(?:-b|--body) ",
+}
+_BEFORE_ARGUMENT = "|".join(
+    (
+        *(rf"\b(?:{name}){_OTHER_OPTIONS}{option}" for name, option in _PASSWORD_OPTIONS.items()),
+        r"\bhtpasswd -\w{0,4}b\w{0,4} \S{1,200}+ \S{1,100}+ ",
+        r"""(?i:\bidentified (?:with \w{1,40}+ )?by )(?=["'])""",
+        r"""(?:\bauth ?= ?|Auth|\.login)\((?:"[^"\n]{0,100}+"|'[^'\n]{0,100}+'|\w{1,40}+)"""
+        r""", ?(?=["'])""",
+        r"\becho (?:-n )?(?=[^\n|]{3,200}+\| ?"
+        r"(?:sudo -S|(?:sudo )?chpasswd|[^\n|]{0,200}--password-stdin))",
+        r"(?m:^[\w.*-]{1,100}+:[56]432:[\w*-]{1,64}+:[\w*-]{1,64}+:)",  # .pgpass
+    )
+)
+ARGUMENT_HINTS = (
+    *(
+        " -p",
+        " -a ",
+        " -w ",
+        " -k ",
+        " -b",
+        "--body",
+        "pass:",
+        "auth(",
+        "auth=",
+        "auth =",
+        ".login(",
+    ),
+    *("identified ", "echo ", "432:"),
+)
+
+
+def headers(text: str) -> Iterator[Span]:
+    for match in re.finditer(_HEADER, text):
+        secret = match["secret"].rstrip(".:")
+        certain = match["named"] or values.is_password_like(secret)
+        if certain and not values.is_reference(secret):
+            yield match.start("secret"), match.start("secret") + len(secret)
+
+
+def cookies(text: str) -> Iterator[Span]:
+    for match in re.finditer(_COOKIES, text):
+        for cookie in re.finditer("=([^;]+)", match["secret"]):
+            if values.is_password_like(cookie[1]) and not values.is_reference(cookie[1]):
+                yield match.start("secret") + cookie.start(1), match.start("secret") + cookie.end(1)
+
+
+def addresses(text: str) -> Iterator[Span]:
+    for match in re.finditer(_ADDRESS, text):
+        form = str(match.lastgroup)
+        is_secret = {"key": values.is_random, "bare": values.is_password_like}.get(form, bool)
+        if is_secret(match[form]) and not values.is_reference(match[form]):
+            yield match.span(form)
+
+
+def user_options(text: str) -> Iterator[Span]:
+    """Yield the password of `-u name:password`. For most programs but curl, that is a group."""
+    for match in re.finditer(_USER_OPTION, text):
+        is_curl = "curl" in text[max(0, match.start() - 300) : match.start()]
+        secret = match["secret"]
+        if (is_curl or values.is_password_like(secret)) and not values.is_reference(secret):
+            yield match.span("secret")
+
+
+def arguments(text: str) -> Iterator[Span]:
+    for match in re.finditer(f"(?:{_BEFORE_ARGUMENT}){_ARGUMENT}", text):
+        form = "quoted" if match["quoted"] else "secret"
+        if not values.is_reference(match[form]):
+            yield match.span(form)
