@@ -4,12 +4,14 @@ import os
 import sys
 import time
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import nested_memory
 from nested_memory import tasks
 from nested_memory.config import ENV_PREFIX, Settings
 from nested_memory.context import Context
+from nested_memory.providers import environment
 from nested_memory.store import jobs
 
 from . import logs
@@ -50,6 +52,7 @@ def replace_outdated(settings: Settings) -> None:
     """Make a worker on demand hand over if its config fingerprint is not ours.
 
     It has its launcher's environment, and must not serve someone who has just corrected a key.
+    A server leaves a younger worker alone, since there the server's key is the outdated one.
     """
     ours = config_fingerprint(settings)
     if not settings.autostart or (settings.provider, ours["provider"]) == ("auto", "offline"):
@@ -57,8 +60,11 @@ def replace_outdated(settings: Settings) -> None:
     worker_lock, deadline = WorkerLock(settings.db), time.monotonic() + _HAND_OVER_TIMEOUT
     with suppress(OSError):
         while (worker := worker_lock.worker()) and time.monotonic() < deadline:
-            current = worker.get("config_fingerprint") == ours["config_fingerprint"]
-            if current or worker.get("mode") != Mode.ON_DEMAND:
+            same = worker.get("config_fingerprint") == ours["config_fingerprint"]
+            if same or worker.get("mode") != Mode.ON_DEMAND:
+                return
+            # Its start is given to the second, and a tie goes to the worker.
+            if environment.predates(datetime.fromisoformat(worker["started_at"]).timestamp() + 1):
                 return
             worker_lock.ask_to_hand_over()
             time.sleep(0.05)

@@ -26,8 +26,10 @@ def ui(
     import secrets
 
     from nested_memory.api import NestedMemory
+    from nested_memory.providers import environment
     from nested_memory.web import app, server
 
+    environment.mark_long_lived()
     with NestedMemory() as memory, server.listen(_HOST, port) as listener:
         memory.stats()  # An unusable database stops us here, and not in the browser.
         token = secrets.token_urlsafe(32)

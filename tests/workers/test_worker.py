@@ -14,6 +14,7 @@ import pytest
 
 from nested_memory import tasks, workers
 from nested_memory.connect.opening import opened
+from nested_memory.providers import environment
 from nested_memory.store import counts, jobs
 from nested_memory.store import warnings as warning_store
 from tests.support import REPO, wait_for
@@ -235,6 +236,15 @@ def test_a_key_set_later_replaces_the_worker_on_demand_that_lacks_it(model, on_d
     os.environ["ANTHROPIC_API_KEY"] = key
     job = compress(on_demand, 2)
     assert ended(on_demand, job).result["compressed"] == 2
+
+
+def test_a_server_with_an_old_key_leaves_a_younger_worker_alone(model, home, on_demand):
+    environment.mark_long_lived()
+    os.environ["ANTHROPIC_API_KEY"] = "the-old-key"
+    worker = home.start("worker", "--on-demand")
+    wait_for(lambda: workers.state(on_demand)["alive"])
+    ended(on_demand, compress(on_demand))
+    assert workers.state(on_demand)["pid"] == worker.pid
 
 
 def test_sigterm_ends_a_worker_that_is_handing_over_during_a_slow_call(
