@@ -1,13 +1,14 @@
 """What every operation works with: a database, the settings, a project and a clock."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 from nested_memory.checkout import Checkout
 from nested_memory.config import Settings
+from nested_memory.identity import naming
 from nested_memory.model import GLOBAL, Scope, utc_now
-from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME, named
+from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
 from nested_memory.store.connection import Database
 
 Clock = Callable[[], datetime]
@@ -25,14 +26,30 @@ class Context:
     """The git worktree in which the project is being used. None outside git."""
     only_global: bool = False
     """With no project, whether reads cover the global memories alone, and not every project."""
+    related: tuple[str, ...] = ()
+    """Other projects that reads cover, such as the one that has this one as a submodule."""
+    notices: tuple[str, ...] = ()
+    """Doubts about which project this is, each with the command that settles it."""
 
     def today(self) -> date:
         """Return the local day, by which the token budget and the backups go."""
         return self.now().astimezone().date()
 
+    def resolve(self, project: str) -> str:
+        """Return the project that a name means here. `global` and `all` mean GLOBAL."""
+        return naming.resolve(self.db, project, self.project)
+
+    def within(self, project: str) -> "Context":
+        """Return this context in the named project, or as it is if that is blank or its own."""
+        name = self.resolve(project) if project else self.project
+        if name == self.project:
+            return self
+        return replace(self, project=name, related=(), notices=())
+
     def scope(self, project: str = "") -> Scope:
-        """Return what a read covers: the named project, or else this one, and the global one."""
+        """Return what a read covers: the named project or else this one, and global memories."""
         name = project or self.project or (GLOBAL_NAME if self.only_global else EVERY_PROJECT)
         if name.lower() == EVERY_PROJECT:
             return None
-        return (GLOBAL,) if name.lower() == GLOBAL_NAME else (named(name), GLOBAL)
+        seen = self.within(name)
+        return (seen.project, *seen.related, GLOBAL) if seen.project else (GLOBAL,)

@@ -1,11 +1,11 @@
-"""Which project a folder belongs to. It reads git's files, since a hook has no time to run git."""
+"""What a folder calls its project. identity/ decides whose memories that name leads to."""
 
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
-from nested_memory import checkout
+from nested_memory import checkout, remotes
+from nested_memory.checkout import Checkout
 from nested_memory.model import GLOBAL
 
 EVERY_PROJECT = "all"
@@ -14,13 +14,22 @@ GLOBAL_NAME = "global"
 
 class Project(NamedTuple):
     name: str
-    """GLOBAL where there is no project."""
-    former: str | None = None
-    """What this repository was called before it had a remote."""
+    """The remote's name, or else the folder's. GLOBAL where there is no project."""
+    folder: str = ""
+    """The main worktree, or outside git the folder itself."""
+    as_written: str = ""
+    """The name with no alias resolved and no space tidied, which version 1.0 stored."""
+    remotes: tuple[str, ...] = ()
+    checkout: Checkout | None = None
+
+    @property
+    def former(self) -> str | None:
+        """Return what the repository was called before it had a remote."""
+        return self.folder if self.remotes else None
 
 
 def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
-    """The project of the folder that the host names, or else of the working folder.
+    """Return the project of the folder that the host names, or else of the working folder.
 
     Outside git, only a folder named by the host is a project: a shell stands anywhere.
     """
@@ -29,46 +38,38 @@ def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
         folder = Path(os.path.realpath(named or os.getcwd()))
     except (OSError, ValueError):
         return Project(GLOBAL)
-    home = Path(os.path.realpath(Path.home()))
-    found = checkout.find(folder)
-    if found is None:
-        return Project(_label(folder) if named and folder not in (home, folder.parent) else GLOBAL)
-    git = found.common
-    local = _label(git.parent if git.name == ".git" else git)
-    remote = _remote(git)
-    return Project(remote, former=local) if remote else Project(local)
+    if found := checkout.find(folder):
+        folder = found.common.parent if found.common.name == ".git" else found.common
+    elif not named or folder in (Path(os.path.realpath(Path.home())), folder.parent):
+        return Project(GLOBAL)
+    label = os.fsencode(folder).decode(errors="replace")
+    if found and (urls := remotes.urls(found.common)):
+        names = tuple(remotes.name(url, found.common) for url in urls)
+        return Project(tidy(names[0]), label, remotes.as_written(urls[0]), names, found)
+    return Project(tidy(label), label, label, checkout=found)
+
+
+def superproject(inner: Checkout) -> Project | None:
+    """Return the project that has this checkout as a submodule, if one does."""
+    outer = (inner.root / ".git").is_file() and checkout.find(inner.root.parent)
+    if not outer:
+        return None
+    lines = checkout.read_file(outer.root / ".gitmodules").splitlines()
+    paths = [line.partition("=")[2].strip(' "') for line in lines if line.split()[:1] == ["path"]]
+    return detect(outer.root) if outer.relative(inner.root) in paths else None
 
 
 def named(name: str) -> str:
-    """The project that a user means by `name`. A git remote's URL serves as one."""
+    """Return a project's name as it is stored. A git remote's URL serves as one."""
     if name.lower() in (GLOBAL_NAME, EVERY_PROJECT):
         return GLOBAL
-    is_url = "://" in name or ":" in name.partition("@")[2]
-    return normalise_remote(name) if is_url else name
+    return remotes.name(name) if is_url(name) else name
 
 
-def normalise_remote(url: str) -> str:
-    """`host/owner/repo`, whichever way the remote is spelt, and without credentials."""
-    scheme, _, address = url.rpartition("://")
-    address = re.split("[?#]", address.rpartition("@")[2])[0]
-    address = re.sub(r":\d+/", "/", address) if scheme else address.replace(":", "/", 1)
-    return re.sub("/+", "/", address).rstrip("/").removesuffix(".git").lower()
+def is_url(name: str) -> bool:
+    return "://" in name or ":" in name.partition("@")[2]
 
 
-def _remote(git: Path) -> str:
-    urls: dict[str, str] = {}
-    section = ""
-    for line in checkout.read_file(git / "config").splitlines():
-        key, _, value = (part.strip() for part in line.partition("="))
-        if key.startswith("["):
-            section = key.lower()
-        elif section.startswith("[remote") and key.lower() == "url":
-            urls.setdefault(section, value.strip('"'))
-    url = urls.get('[remote "origin"]') or next(iter(urls.values()), "")
-    if url.startswith("."):  # The same relative path means something else in each repository.
-        url = os.path.realpath(git.parent / url)
-    return normalise_remote(url)
-
-
-def _label(folder: Path) -> str:
-    return os.fsencode(folder).decode(errors="replace")
+def tidy(name: str) -> str:
+    """Return the name with single plain spaces, as every argument and setting has them."""
+    return " ".join(name.split())

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from nested_memory import NestedMemory
-from nested_memory.project import detect, normalise_remote
+from nested_memory import NestedMemory, remotes
+from nested_memory.project import detect
 
 GIT = shutil.which("git")
 
@@ -31,7 +31,47 @@ def repository(folder):
     ],
 )
 def test_every_spelling_of_a_remote_is_one_project_without_credentials(url):
-    assert normalise_remote(url) == "example.com/shop/api"
+    assert remotes.name(url) == "example.com/shop/api"
+
+
+SSH_CONFIG = """
+Include conf.d/*
+Host work
+    HostName=ssh.github.com
+Host git.corp.example
+    HostName 10.0.0.7
+"""
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("git@github-work:acme/shop", "github.com"),
+        ("git@github.com-ann:acme/shop.git", "github.com"),
+        ("ssh://git@ssh.github.com:443/acme/shop", "github.com"),
+        ("https://www.github.com/Acme/Shop", "github.com"),
+        ("work:acme/shop", "github.com"),
+        ("gh:acme/shop", "github.com"),
+        ("git@github-corp:acme/shop", "git.corp.example"),
+        ("git@git.corp.example:acme/shop", "git.corp.example"),
+        ("git@github.corp.example:acme/shop", "github.corp.example"),
+        ("git@nas:acme/shop", "nas"),
+    ],
+)
+def test_a_host_has_one_name_behind_any_alias(home, url, host):
+    (home.path / ".ssh/conf.d").mkdir(parents=True)
+    (home.path / ".ssh/config").write_text(SSH_CONFIG)
+    (home.path / ".ssh/conf.d/corp").write_text("Host *-corp\n  Hostname git.corp.example\n")
+    (home.path / ".gitconfig").write_text('[url "git@github.com:"]\n\tinsteadOf = gh:\n')
+    assert remotes.name(url) == f"{host}/acme/shop"
+
+
+def test_azure_has_one_name_over_ssh_and_https():
+    ssh, https = (
+        "git@ssh.dev.azure.com:v3/acme/web/shop",
+        "https://a@dev.azure.com/acme/web/_git/shop",
+    )
+    assert remotes.name(ssh) == remotes.name(https) == remotes.as_written(https)
 
 
 def test_worktrees_and_subfolders_share_a_project(home):
@@ -39,11 +79,12 @@ def test_worktrees_and_subfolders_share_a_project(home):
     git(main, "commit", "-q", "--allow-empty", "-m", "start")
     git(main, "worktree", "add", "-q", home.work / "feature")
     (main / "src").mkdir()
-    assert detect(main) == detect(main / "src") == detect(home.work / "feature")
+    assert detect(main).name == detect(main / "src").name == detect(home.work / "feature").name
 
 
 def test_unrelated_folders_of_one_name_are_separate(home):
-    assert detect(repository(home.work / "a/api")) != detect(repository(home.work / "b/api"))
+    one, other = (detect(repository(home.work / each / "api")) for each in "ab")
+    assert one.name != other.name
 
 
 def test_origin_is_preferred_among_remotes(home):

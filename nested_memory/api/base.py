@@ -13,7 +13,7 @@ from nested_memory.connect.opening import enter_project
 from nested_memory.connect.pool import Pool
 from nested_memory.context import Context
 from nested_memory.model import GLOBAL, Memory, Origin
-from nested_memory.project import GLOBAL_NAME, named
+from nested_memory.project import GLOBAL_NAME
 from nested_memory.store import memories as memory_store
 
 Layer = int | str
@@ -60,11 +60,11 @@ class Client:
         """
         with self._pool.borrow() as ctx:
             here = enter_project(ctx)
-            project = named(self._project) if self._project else here.project
+            seen = here.within(self._project)
             # The working folder's code says nothing about another project's memories.
-            checkout = here.checkout if project in (here.project, GLOBAL) else None
+            checkout = here.checkout if seen.project in (here.project, GLOBAL) else None
             only_global = self._project.lower() == GLOBAL_NAME
-            yield replace(here, project=project, checkout=checkout, only_global=only_global)
+            yield replace(seen, checkout=checkout, only_global=only_global)
 
     def _find(self, ctx: Context, id: object) -> Memory:
         return memory_store.find(ctx.db, validate.name(id, "id"), ctx.scope(self._project))

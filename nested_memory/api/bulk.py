@@ -14,7 +14,7 @@ from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.memories import forgetting, moving
 from nested_memory.model import GLOBAL, Memory, Origin
-from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME, named
+from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
 from nested_memory.store import selection
 from nested_memory.store.selection import Selection
 
@@ -54,10 +54,10 @@ class BulkOperations(Client):
         Without `ids` or `project`, filters cover what a search would. A dry run deletes nothing,
         and returns the `count`, a `sample`, and the ids that were `selected`.
         """
-        filters = _read_filters(
-            source=source, origin=origin, tags=tags, project=project, before=before
-        )
         with self.context() as ctx:
+            filters = _read_filters(
+                ctx, source=source, origin=origin, tags=tags, project=project, before=before
+            )
             targets, elsewhere = self._find_all(ctx, ids, "ids"), []
             if filters:
                 filters = replace(filters, ids=[each.id for each in targets])
@@ -82,18 +82,18 @@ class BulkOperations(Client):
         self, ids: Names, *, project: str | None = None, layer: Layer | None = None
     ) -> MoveReply:
         """Move memories to another project, to `global` or to another layer, with their lineage."""
-        to_project = _read_destination(project)
         to_layer = validate.optional(validate.layer, layer, "layer")
-        if to_project is None and to_layer is None:
+        if project is None and to_layer is None:
             raise InvalidInput("Nowhere to move to. Give a project, global or a layer.")
         with self.context() as ctx:
+            to_project = _read_destination(ctx, project)
             found = self._find_all(ctx, ids, "ids")
             moved = moving.move(ctx.db, found, project=to_project, layer=to_layer)
         return {"moved": [replies.public(each) for each in moved]}
 
 
 def _read_filters(
-    *, source: object, origin: object, tags: object, project: object, before: object
+    ctx: Context, *, source: object, origin: object, tags: object, project: object, before: object
 ) -> Selection | None:
     """Return the selection that the filters make, or None if none is given.
 
@@ -109,7 +109,7 @@ def _read_filters(
             raise InvalidInput(f"{field} is blank. Give it a value, or leave it out.")
     name = validate.name(project, "project")
     return Selection(
-        scope=(named(name),) if name and name.lower() != EVERY_PROJECT else None,
+        scope=(ctx.resolve(name),) if name and name.lower() != EVERY_PROJECT else None,
         source=validate.name(source, "source"),
         origin=validate.optional(_origin, origin, "origin"),
         tags=validate.tags(tags),
@@ -117,14 +117,14 @@ def _read_filters(
     )
 
 
-def _read_destination(project: object) -> str | None:
+def _read_destination(ctx: Context, project: object) -> str | None:
     """Return the project to move memories to, or None to leave them in theirs."""
     if project is None:
         return None
     name = validate.name(project, "project")
     if not name or name.lower() == EVERY_PROJECT:
         raise validate.error("project", f"a project's name or {GLOBAL_NAME}", project)
-    return named(name)
+    return ctx.resolve(name)
 
 
 def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:

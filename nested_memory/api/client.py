@@ -3,6 +3,7 @@
 from nested_memory.api.bulk import BulkOperations
 from nested_memory.api.history import HistoryOperations
 from nested_memory.api.jobs import JobOperations
+from nested_memory.api.projects import ProjectOperations
 from nested_memory.api.reading import ReadOperations
 from nested_memory.api.stats import StatsOperations
 from nested_memory.api.writing import WriteOperations
@@ -14,6 +15,7 @@ class NestedMemory(
     BulkOperations,
     HistoryOperations,
     JobOperations,
+    ProjectOperations,
     StatsOperations,
 ):
     """One database, seen from one project. It opens on first use, and threads may share it.

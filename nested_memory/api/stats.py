@@ -36,5 +36,5 @@ class StatsOperations(Client):
                     "today": usage.spent(ctx.db, ctx.today()),
                     "daily_budget": ctx.settings.daily_tokens,
                 },
-                "warnings": warnings.messages(ctx.db, ctx.scope()),
+                "warnings": [*ctx.notices, *warnings.messages(ctx.db, ctx.scope())],
             }

@@ -169,3 +169,22 @@ class ImportGitReply(TypedDict):
     reverted: int
     notes: list[str]
     """Why older commits were out of reach, if any were."""
+
+
+class ProjectJson(TypedDict):
+    name: str
+    memories: int
+    aliases: list[str]
+    folders: list[str]
+
+
+class ProjectsReply(TypedDict):
+    project: str | None
+    projects: list[ProjectJson]
+    warnings: list[str]
+
+
+class RenameProjectReply(TypedDict):
+    project: str
+    former: str
+    moved: int

@@ -11,7 +11,8 @@ from nested_memory.capture.events import Turn
 from nested_memory.capture.sources import Transcript, open_transcript
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NestedMemoryError
-from nested_memory.store import captured
+from nested_memory.identity import following, naming
+from nested_memory.store import captured, projects
 
 _READ_OF_A_TURN = 700
 """About what the model is shown of a long prompt or reply."""
@@ -79,9 +80,11 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
             f"{path} is not a Claude Code transcript. For memories, use `nmem import`."
         )
     folder = first["cwd"] if isinstance(first.get("cwd"), str) else None
-    name = project.detect(folder).name if folder else ctx.project
-    name = project.named(chosen_project) if chosen_project else name
-    if inbox.is_excluded(ctx.settings, name, folder):
+    found = project.detect(folder) if folder else project.Project(ctx.project)
+    name = following.identify(ctx.db, found).names(ctx.db)[0] if folder else ctx.project
+    name = naming.resolve(ctx.db, chosen_project, name) if chosen_project else name
+    names = {name, *projects.aliases(ctx.db, name), *(() if chosen_project else [found.name])}
+    if any(inbox.is_excluded(ctx.settings, each, folder) for each in names):
         return Survey(path, name, excluded=True)
     sizes = [
         min(len(turn.text), _READ_OF_A_TURN)

@@ -18,6 +18,7 @@ from nested_memory.cli import (
     jobs,
     memories,
     output,
+    projects,
     restore,
     serve,
     setup,
@@ -32,7 +33,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (memories, bulk, jobs, capture, transfer, restore, ui, serve, setup, doctor):
+for module in (
+    memories,
+    bulk,
+    jobs,
+    capture,
+    transfer,
+    restore,
+    projects,
+    ui,
+    serve,
+    setup,
+    doctor,
+):
     app.add_typer(module.commands)
 
 

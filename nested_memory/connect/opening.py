@@ -1,16 +1,14 @@
 """Get from the settings to a context that is ready for use."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 
-from nested_memory import checkout, project
 from nested_memory.config import Settings
+from nested_memory.connect.entering import enter_project as enter_project
 from nested_memory.context import Clock, Context
 from nested_memory.model import utc_now
 from nested_memory.search import indexing
-from nested_memory.store import connection, files, original, projects, schema
+from nested_memory.store import connection, files, original, schema
 
 
 def open_context(
@@ -41,14 +39,3 @@ def opened(settings: Settings, *, now: Clock = utc_now) -> Iterator[Context]:
     ctx = open_context(settings, now=now)
     with closing(ctx.db), connection.explained(settings.db):
         yield enter_project(ctx)
-
-
-def enter_project(ctx: Context, host_folder: str | os.PathLike[str] | None = None) -> Context:
-    """Return `ctx` in the project that the settings name, or else in that of the folder."""
-    ctx = replace(ctx, checkout=checkout.find(host_folder))
-    if ctx.settings.project:
-        return replace(ctx, project=project.named(ctx.settings.project))
-    found = project.detect(host_folder)
-    if found.former and projects.exists(ctx.db, found.former):
-        projects.rename(ctx.db, found.former, found.name)
-    return replace(ctx, project=found.name)

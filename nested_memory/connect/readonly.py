@@ -1,19 +1,28 @@
 """Open the database for a recall hook, which neither writes to it nor waits for a writer."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
 
-from nested_memory import checkout, project
+from nested_memory import project
 from nested_memory.config import Settings
+from nested_memory.connect.entering import enter_project
 from nested_memory.context import Context
+from nested_memory.errors import DatabaseUnusable
 from nested_memory.store import connection, projects, schema
 
 TIMEOUT = 0.1
 
 
+class Names(NamedTuple):
+    name: str
+    others: tuple[str, ...]
+    """What else the project is or was called, which a setting may still say."""
+
+
 @contextmanager
 def reading(settings: Settings, folder: str) -> Iterator[Context]:
-    """Rebuilding the index and renaming a project are left to processes that have the time."""
+    """Yield a context in the folder's project. Other processes rebuild the index, and rename."""
     with (
         connection.explained(settings.db),
         closing(connection.connect(settings.db, TIMEOUT)) as db,
@@ -23,12 +32,14 @@ def reading(settings: Settings, folder: str) -> Iterator[Context]:
 
             # This migrates it, waits for whoever is creating it, or says why it cannot be used.
             open_context(settings, timeout=5 * TIMEOUT).db.close()
-        name, former = project_of(settings, folder)
-        name = former if former and projects.exists(db, former) else name
-        yield Context(db, settings, name, checkout=checkout.find(folder))
+        yield enter_project(Context(db, settings), folder, read_only=True)
 
 
-def project_of(settings: Settings, folder: str) -> project.Project:
-    if settings.project:
-        return project.Project(project.named(settings.project))
-    return project.detect(folder)
+def project_of(settings: Settings, folder: str) -> Names:
+    """Return the folder's project, or the folder's own name for it if the database cannot say."""
+    found = project.detect(folder)
+    own = () if settings.project else (found.name, found.as_written or found.name)
+    if settings.db.exists():
+        with suppress(DatabaseUnusable), reading(settings, folder) as ctx:
+            return Names(ctx.project, (*own, *projects.aliases(ctx.db, ctx.project)))
+    return Names(project.named(settings.project) if settings.project else found.name, own)

@@ -26,7 +26,7 @@ _MINOR_FACTS = 15
 _RECENT_NOTES = 50
 _LABEL_CHARS = len("- [12345678 2026-03-02] \n")
 _SHORTEST_CUT = 60
-_WARNING_CHARS = 300
+_WARNING_CHARS = 500
 _CLOSING = "More is stored than fits here. memory_search finds it."
 _PINS_LEFT_OUT = "Not every pinned memory fits here. memory_search finds the rest."
 _OVERVIEW = r"(?i)(?:this|the|our) (?:project|repo|repository|codebase|product) is (?:an?|the) "
@@ -65,7 +65,7 @@ def compose(ctx: Context) -> Briefing:
 
 
 def warnings(ctx: Context) -> tuple[str, ...]:
-    return tuple(warning_store.messages(ctx.db, ctx.scope()))
+    return (*ctx.notices, *warning_store.messages(ctx.db, ctx.scope()))
 
 
 def at_start(ctx: Context, audience: Audience) -> Telling:

@@ -76,6 +76,16 @@ class Database(sqlite3.Connection):
         with self._begin("BEGIN"):
             yield
 
+    @contextmanager
+    def timeout(self, seconds: float) -> Iterator[None]:
+        """Wait no longer than this for a lock."""
+        usual = self.value("PRAGMA busy_timeout")
+        self.execute(f"PRAGMA busy_timeout = {min(usual, round(seconds * 1000))}")
+        try:
+            yield
+        finally:
+            self.execute(f"PRAGMA busy_timeout = {usual}")
+
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """Return the first column of the first row, or None."""
         row = self.execute(sql, parameters).fetchone()

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from nested_memory.job import JobArgs
 from nested_memory.model import Json
+from nested_memory.store import files
 from nested_memory.store.connection import Database, connect, to_db_time
 
 MAX_WATCHED = 50
@@ -49,7 +50,7 @@ class Request(NamedTuple):
 
 
 def path_for(database: Path) -> Path:
-    return database.with_name(f"{database.name}-hooks")
+    return files.companion(database, "hooks")
 
 
 @contextmanager

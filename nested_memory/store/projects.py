@@ -1,9 +1,19 @@
-"""Projects have no table: they are the names in the `project` columns of the others."""
+"""Projects are the names in the `project` columns of the tables. Only their aliases have one."""
+
+from datetime import datetime
+from typing import NamedTuple
 
 from nested_memory.store.connection import Database
 
 
+class Alias(NamedTuple):
+    project: str
+    chosen: bool
+    """Whether the user made it, by a rename or a merge."""
+
+
 def exists(db: Database, project: str) -> bool:
+    """Tell whether the project holds a memory."""
     return bool(db.value("SELECT 1 FROM counts WHERE project = ?", (project,)))
 
 
@@ -11,7 +21,15 @@ def names(db: Database) -> list[str]:
     return db.column("SELECT DISTINCT project FROM counts ORDER BY project")
 
 
-def rename(db: Database, old: str, new: str) -> None:
+def last_written(db: Database, project: str) -> datetime | None:
+    """Return the date of the project's newest current memory."""
+    sql = "SELECT max(created_at) FROM memories WHERE project = ? AND status = 'current'"
+    newest = db.value(sql, (project,))
+    return datetime.fromisoformat(newest) if newest else None
+
+
+def rename(db: Database, old: str, new: str, *, chosen: bool = False) -> None:
+    """Move all that `old` has to `new`, which may exist, and keep `old` as an alias."""
     with db.transaction():
         tables = db.column(
             """SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c
@@ -19,3 +37,32 @@ def rename(db: Database, old: str, new: str) -> None:
         )
         for table in tables:
             db.execute(f"UPDATE OR IGNORE {table} SET project = ? WHERE project = ?", (new, old))
+        db.execute("UPDATE places SET doubt = ? WHERE doubt = ?", (new, old))
+        drop_alias(db, new)
+        add_alias(db, old, new, chosen=chosen)
+
+
+def alias(db: Database, name: str) -> Alias | None:
+    row = db.execute("SELECT project, chosen FROM project_aliases WHERE name = ?", (name,))
+    return next((Alias(project, bool(chosen)) for project, chosen in row), None)
+
+
+def aliases(db: Database, project: str) -> list[str]:
+    """Return the project's other names, such as those that it had before."""
+    return db.column("SELECT name FROM project_aliases WHERE project = ?", (project,))
+
+
+def every_alias(db: Database) -> dict[str, str]:
+    return dict(db.execute("SELECT name, project FROM project_aliases").fetchall())
+
+
+def add_alias(db: Database, name: str, project: str, *, chosen: bool = False) -> None:
+    db.execute(
+        """INSERT INTO project_aliases VALUES (?, ?, ?) ON CONFLICT (name)
+           DO UPDATE SET project = excluded.project, chosen = max(chosen, excluded.chosen)""",
+        (name, project, chosen),
+    )
+
+
+def drop_alias(db: Database, name: str) -> None:
+    db.execute("DELETE FROM project_aliases WHERE name = ?", (name,))

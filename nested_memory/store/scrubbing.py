@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from nested_memory.store.connection import Database
 
-_TIMEOUT_MS = 5_000
+_TIMEOUT = 5.0
 
 
 def overwrite_deletions(db: Database) -> None:
@@ -18,13 +18,11 @@ def scrub(db: Database) -> bool:
 
     Overwriting is not enough: SQLite leaves copies behind when it moves rows between pages.
     """
-    timeout = db.value("PRAGMA busy_timeout")
-    db.execute(f"PRAGMA busy_timeout = {min(timeout, _TIMEOUT_MS)}")
     rewritten = emptied = False
-    with suppress(sqlite3.OperationalError):
-        db.execute("VACUUM")
-        rewritten = True
-    with suppress(sqlite3.OperationalError):
-        emptied = not db.value("PRAGMA wal_checkpoint(TRUNCATE)")
-    db.execute(f"PRAGMA busy_timeout = {timeout}")
+    with db.timeout(_TIMEOUT):
+        with suppress(sqlite3.OperationalError):
+            db.execute("VACUUM")
+            rewritten = True
+        with suppress(sqlite3.OperationalError):
+            emptied = not db.value("PRAGMA wal_checkpoint(TRUNCATE)")
     return rewritten and emptied

@@ -1,0 +1,1 @@
+"""Decide which project a folder or a name means, and follow a repository when its name changes."""
