@@ -11,7 +11,15 @@ from typing import Any
 from nested_memory import decoding, paths, validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
-PROVIDERS = ("auto", "anthropic", "claude-cli", "offline")
+PROVIDER_MODULES = {
+    "claude-cli": "claude_cli",
+    "anthropic": "anthropic_api",
+    "openai": "openai_api",
+    "bedrock": "bedrock",
+    "vertex": "vertex",
+}
+"""Each provider that calls a model, with its module in providers/."""
+PROVIDERS = ("auto", *PROVIDER_MODULES, "offline")
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 ENV_PREFIX = "NESTED_MEMORY_"
 

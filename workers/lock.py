@@ -17,7 +17,7 @@ from nested_memory import providers
 from nested_memory.config import Settings
 from nested_memory.model import Json
 from nested_memory.paths import write_private
-from nested_memory.providers import credentials
+from nested_memory.providers import registry
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -46,7 +46,7 @@ def config_fingerprint(settings: Settings) -> Json:
 
     name = providers.provider_name(settings)
     parts = (name, settings.fast_model, settings.strong_model, settings.daily_tokens)
-    digest = hashlib.sha256(ascii((parts, credentials.find(settings))).encode())
+    digest = hashlib.sha256(ascii((parts, registry.variables(settings))).encode())
     return {"provider": name, "config_fingerprint": digest.hexdigest()[:8]}
 
 

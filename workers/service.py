@@ -11,7 +11,7 @@ from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
 from nested_memory.paths import write_private
-from nested_memory.providers import credentials, provider_name
+from nested_memory.providers import registry
 
 from .units import FILE_NAMES, LABEL, Manager, location, render
 
@@ -62,7 +62,7 @@ def install(settings: Settings, which: Manager | None = None) -> Installation:
     """Write the service's file and start it, or restart it with the new file."""
     which = which or manager() or native()
     text = render(settings, which)
-    key_file = credentials.save_key(settings) if provider_name(settings) == "anthropic" else None
+    key_file = registry.save_variables(settings)
     settings.log.parent.mkdir(parents=True, exist_ok=True)  # launchd makes no folders.
     write_private(location(which), text)
     if started := _answers(which):

@@ -20,7 +20,7 @@ Systemd = Annotated[bool, typer.Option("--systemd", help="For systemd, whatever 
 def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
     """Start the worker now and at every login, with this shell's settings and API key."""
     from nested_memory.connect.opening import opened
-    from nested_memory.providers import credentials
+    from nested_memory.providers import registry
     from nested_memory.workers import service
 
     which, settings = _chosen(launchd, systemd), load_settings()
@@ -28,8 +28,8 @@ def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
         done = service.install(settings, which)
     output.say(f"Wrote {done.file}")
     if done.key_file:
-        output.say(f"Saved this shell's API key in {done.key_file}, which only you can read.")
-    elif settings.provider in ("auto", "anthropic") and not credentials.find(settings):
+        output.say(f"Saved this shell's credential in {done.key_file}, which only you can read.")
+    elif settings.provider in ("auto", "anthropic") and not registry.variables(settings):
         output.note("There is no API key, so no model will distill. Set one and install again.")
     if done.started:
         output.say(f"Started under {done.manager}. Its log is {settings.log}")
@@ -42,14 +42,15 @@ def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
 @commands.command()
 def uninstall(launchd: Launchd = False, systemd: Systemd = False) -> None:
     """Stop the service and remove it. Workers then start on demand again."""
-    from nested_memory.providers.credentials import key_path
+    from nested_memory.providers import credentials, registry
     from nested_memory.workers import service
 
     settings = load_settings()
     removed = service.uninstall(settings, _chosen(launchd, systemd))
     output.say("\n".join(f"Removed {path}" for path in removed) or "No service is installed.")
-    if removed and key_path(settings).exists():
-        output.note(f"The API key stays in {key_path(settings)}, for workers started on demand.")
+    for path in (credentials.path(settings, spec) for spec in registry.specs()):
+        if removed and path.exists():
+            output.note(f"The credential stays in {path}, for workers started on demand.")
 
 
 @commands.command()

@@ -14,12 +14,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_MENU = """Who should distill your notes?
-  auto        anthropic when there is an API key, otherwise offline
-  anthropic   the Anthropic API, billed to your ANTHROPIC_API_KEY
-  claude-cli  Claude Code, which spends your subscription
-  offline     rules alone: nothing leaves this machine, but there is no L3 or L4"""
-
 
 @commands.command()
 def setup(
@@ -60,8 +54,10 @@ def uninstall(yes: output.Yes = False) -> None:
 
 
 def _ask_provider(settings: Settings) -> str | None:
-    """None leaves the provider as it is."""
-    output.note(_MENU)
+    """Return the provider that the user types, or None to leave it as it is."""
+    from nested_memory.install.provider import menu
+
+    output.note(menu(settings))
     while True:
         print(f"Provider [{settings.provider}]: ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline().strip().lower()

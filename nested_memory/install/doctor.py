@@ -11,9 +11,10 @@ from nested_memory.connect import recovery
 from nested_memory.connect.opening import opened
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseDamaged, NestedMemoryError
+from nested_memory.install import provider
 from nested_memory.install.check import Check
 from nested_memory.memories import forgetting
-from nested_memory.providers import claude_cli, credentials, provider_name
+from nested_memory.providers import provider_name, registry
 from nested_memory.search import indexing, semantic
 from nested_memory.store import copies, counts, hook_errors, jobs, scrubbing, usage, warnings
 from nested_memory.text.display import counted
@@ -119,12 +120,9 @@ def _provider(ctx: Context) -> Check:
             "offline: L1 is distilled by rule, while L3 and L4 wait for a model.",
             "Set ANTHROPIC_API_KEY or run `nmem setup --provider claude-cli`.",
         )
-    if name == "claude-cli" and not claude_cli.locate(settings):
-        detail = f"claude-cli: there is no program {settings.claude_command!r}."
-        return Check("provider", "fail", detail, "Install Claude Code, or set claude_command.")
-    if name == here == "anthropic" and not credentials.find(settings):
-        return Check("provider", "fail", "anthropic: there is no key.", "Set ANTHROPIC_API_KEY.")
-    return Check("provider", "ok", f"{name}: {settings.fast_model}, {settings.strong_model}")
+    if name != here:  # The worker has a credential that this shell lacks.
+        return Check("provider", "ok", f"{name}: {settings.fast_model}, {settings.strong_model}")
+    return provider.check(settings, registry.spec(name))
 
 
 def _budget(ctx: Context) -> Check:

@@ -1,25 +1,27 @@
-"""Record the user's choice of provider, with what a worker needs to use it from no shell."""
+"""Offer the providers, record the user's choice, and check that a worker can use it."""
 
 import os
 from functools import partial
 
 import tomlkit
 
-from nested_memory import config, providers
+from nested_memory import config
 from nested_memory.config import Settings
 from nested_memory.install import files
+from nested_memory.install.check import Check
 from nested_memory.install.plan import Plan, Step
-from nested_memory.providers import claude_cli, credentials
+from nested_memory.providers import Rejected, credentials, registry
+from nested_memory.providers.base import Spec
 
-_OUTLOOK = {
-    "anthropic": "Provider: anthropic. Conversations and notes go to the API, on your key.",
-    "claude-cli": (
-        "Provider: claude-cli. Conversations and notes go to `claude -p`, on your subscription."
-    ),
+RECOMMENDED = "claude-cli"
+TOKENS_PER_CONVERSATION = 3_000
+"""What distilling a median conversation costs. docs/benchmarks/ has the measurement."""
+
+_WITHOUT_MODEL = {
     "offline": (
         "Provider: offline. Nothing leaves this machine, and L3 and L4 wait for a model.\n"
-        "For a model, run `nmem setup --provider anthropic` with ANTHROPIC_API_KEY set,\n"
-        "or `nmem setup --provider claude-cli` to spend your Claude subscription."
+        "For a model, run `nmem setup --provider claude-cli` to spend your Claude subscription,\n"
+        "or `nmem setup --provider anthropic` with ANTHROPIC_API_KEY set."
     ),
     "auto": (
         "Provider: auto, which is offline for now: L3 and L4 wait for a model.\n"
@@ -30,15 +32,29 @@ _OUTLOOK = {
 }
 
 
+def menu(settings: Settings) -> str:
+    """Return the question that `nmem setup` asks in a terminal."""
+    choices = {spec.name: spec.summary for spec in registry.specs()}
+    choices[RECOMMENDED] += " (recommended)"
+    choices["offline"] = "no model: nothing leaves this machine, and few facts are made"
+    choices["auto"] = "anthropic when there is an API key, otherwise offline"
+    return "\n".join(
+        [
+            "Which model should turn your conversations into lasting facts?",
+            *(f"  {name:<12}{summary}" for name, summary in choices.items()),
+            _cost(settings),
+            f"Type {RECOMMENDED} to allow that, or press Enter to keep {settings.provider}.",
+        ]
+    )
+
+
 def wire(plan: Plan, settings: Settings, *, chosen: bool) -> None:
-    """`chosen` says that the user has just named `settings.provider`."""
-    name = providers.provider_name(settings)
+    """Plan the provider's setup. `chosen` says that the user has just named it."""
     values = {"provider": settings.provider} if chosen else {}
-    plan.notes.append(_OUTLOOK[settings.provider if name == "offline" else name])
-    if name == "anthropic":
-        _keep_credential(plan, settings)
-    if name == "claude-cli":
-        values |= _locate_claude(plan, settings)
+    if spec := registry.current(settings):
+        values |= _wire_model(plan, settings, spec)
+    else:
+        plan.notes.append(_WITHOUT_MODEL[settings.provider])
     overruled = config.load_settings().provider != settings.provider
     if overruled and os.environ.get("NESTED_MEMORY_PROVIDER"):
         plan.notes.append("NESTED_MEMORY_PROVIDER is set here and beats config.toml. Unset it.")
@@ -46,33 +62,60 @@ def wire(plan: Plan, settings: Settings, *, chosen: bool) -> None:
 
 
 def unwire(plan: Plan, settings: Settings) -> None:
-    path = credentials.key_path(settings)
-    if path.exists():
-        plan.add(Step(f"Delete the worker's copy of your credential, {path}", path.unlink))
+    for path in (credentials.path(settings, spec) for spec in registry.specs()):
+        if path.exists():
+            plan.add(Step(f"Delete the worker's copy of your credential, {path}", path.unlink))
+
+
+def check(settings: Settings, spec: Spec) -> Check:
+    """Check, without calling the model, that a worker has what the provider needs."""
+    try:
+        spec.create(settings).check()
+    except Rejected as error:
+        return Check("provider", "fail", f"{spec.name}: {error}", error.hint)
+    here, saved = credentials.in_environment(spec), credentials.saved(settings, spec)
+    unsaved = ", ".join(name for name in here if here[name] != saved.get(name))
+    # A key that `auto` found is meant for the workers that this shell starts.
+    if unsaved and (saved or spec.name != "anthropic"):
+        detail = (
+            f"{spec.name}: a service, or a worker that a hook starts, lacks this shell's {unsaved}."
+        )
+        return Check("provider", "warn", detail, "If they should have it, run `nmem setup` here.")
+    return Check("provider", "ok", f"{spec.name}: {settings.fast_model}, {settings.strong_model}")
 
 
 def config_spellings(settings: Settings) -> dict[str, str]:
-    """The settings that config.toml has, each as it is spelt there."""
+    """Return the settings that config.toml has, each as it is spelt there."""
     return {config.setting_name(key): key for key in _document(settings)}
 
 
-def _keep_credential(plan: Plan, settings: Settings) -> None:
-    found, path = credentials.find(settings), credentials.key_path(settings)
-    if not found:
-        plan.notes.append("There is no API key yet. Set ANTHROPIC_API_KEY and run this again.")
-    elif found != files.read_json(path):
+def _cost(settings: Settings) -> str:
+    return (
+        f"A median conversation costs about {TOKENS_PER_CONVERSATION:,} tokens, "
+        f"and daily_tokens limits a day to {settings.daily_tokens:,}."
+    )
+
+
+def _wire_model(plan: Plan, settings: Settings, spec: Spec) -> dict[str, str]:
+    """Plan to save the shell's credential, and return the settings to write."""
+    here, saved = credentials.in_environment(spec), credentials.saved(settings, spec)
+    destination = spec.destination(here or saved)
+    plan.notes.append(
+        f"Provider: {spec.name}. Conversations and notes go to {destination}.\n{_cost(settings)}"
+    )
+    if here and here != saved:
+        path = credentials.path(settings, spec)
         files.ensure_writable(path)
-        summary = f"Save this shell's API credential in {path}"
+        summary = f"Save this shell's {', '.join(here)} in {path}"
         why = "only you can read it; a worker that no shell started needs it"
-        plan.add(Step(summary, partial(credentials.save_key, settings), [why]))
-
-
-def _locate_claude(plan: Plan, settings: Settings) -> dict[str, str]:
-    """A service has a short PATH of its own, so it gets the program's full path."""
-    if program := claude_cli.locate(settings):
-        return {"claude_command": program}
-    plan.notes.append(f"`{settings.claude_command}` was not found. Install it and run this again.")
-    return {}
+        plan.add(Step(summary, partial(credentials.save, settings, spec), [why]))
+    model = spec.create(settings)
+    try:
+        model.check()
+    except Rejected as error:
+        plan.notes.append(f"{error} {error.hint}")
+        return {}
+    return model.pinned_settings()
 
 
 def _config_step(settings: Settings, values: dict[str, str]) -> Step | None:

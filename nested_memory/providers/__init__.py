@@ -1,10 +1,8 @@
-"""Who answers a distillation request: Anthropic's API, Claude Code, or rules alone.
+"""The models that answer distillation requests, and the rules that do so when there is none.
 
 Importing this package loads no SDK, so any front end may ask which provider is in force.
 """
 
-from nested_memory.config import Settings
-from nested_memory.providers import credentials
 from nested_memory.providers.base import (
     BudgetSpent,
     Outage,
@@ -13,6 +11,7 @@ from nested_memory.providers.base import (
     Reply,
     Request,
 )
+from nested_memory.providers.registry import choose, provider_name
 
 __all__ = [
     "BudgetSpent",
@@ -24,24 +23,3 @@ __all__ = [
     "choose",
     "provider_name",
 ]
-
-
-def provider_name(settings: Settings) -> str:
-    """The provider in force. `auto` never picks claude-cli, which spends a subscription."""
-    if settings.provider != "auto":
-        return settings.provider
-    return "anthropic" if credentials.find(settings) else "offline"
-
-
-def choose(settings: Settings) -> Provider:
-    from nested_memory.providers.anthropic_api import AnthropicApi
-    from nested_memory.providers.claude_cli import ClaudeCli
-    from nested_memory.providers.offline import Offline
-
-    match provider_name(settings):
-        case "anthropic":
-            return AnthropicApi(settings)
-        case "claude-cli":
-            return ClaudeCli(settings)
-        case _:
-            return Offline()

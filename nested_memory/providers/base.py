@@ -2,9 +2,11 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
@@ -12,6 +14,9 @@ from nested_memory.model import Json
 
 TIMEOUT = 600.0
 """Seconds that one call may take."""
+
+Variables = dict[str, str]
+"""Environment variables that are set, by name."""
 
 CUT_OFF = "cut_off"
 REFUSED = "refused"
@@ -32,8 +37,10 @@ class Request:
     def message(self) -> str:
         return json.dumps(self.document, ensure_ascii=False)
 
-    def model(self, settings: Settings) -> str:
-        return settings.strong_model if self.strong else settings.fast_model
+    @property
+    def effort(self) -> str:
+        """Return how hard to think. Left to their defaults, newer models think at great length."""
+        return "medium" if self.strong else "low"
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,46 @@ class Provider(Protocol):
 
     def complete(self, request: Request) -> Reply:
         """Make one attempt. Waiting and trying again are the queue's business."""
+
+
+class Model(ABC):
+    """A provider that calls a model."""
+
+    name: str
+    is_model = True
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise Rejected if something is plainly missing. Make no call."""
+
+    @abstractmethod
+    def complete(self, request: Request) -> Reply:
+        """Make one attempt."""
+
+    def model(self, request: Request) -> str:
+        return self.settings.strong_model if request.strong else self.settings.fast_model
+
+    def pinned_settings(self) -> dict[str, str]:
+        """Return the settings that `nmem setup` writes to config.toml for this provider."""
+        return {}
+
+
+class Spec(NamedTuple):
+    """What the registry, `nmem setup` and `nmem doctor` know of a provider."""
+
+    name: str
+    create: Callable[[Settings], Model]
+    summary: str
+    """Its line in the menu of `nmem setup`."""
+    destination: Callable[[Variables], str]
+    """Completes "Conversations and notes go to …", and says who pays."""
+    select: Callable[[Variables], Variables]
+    """Picks its credential and address from an environment."""
+    overriding: tuple[str, ...] = ()
+    """The keys that beat saved ones. Leave out those that a project may set for its own use."""
 
 
 class Outage(NestedMemoryError):
@@ -85,7 +132,7 @@ class BudgetSpent(NestedMemoryError):
 
 
 def read_object(text: str) -> Json | None:
-    """The JSON object that opens `text` or its code fence, if there is one."""
+    """Return the JSON object that opens `text` or its code fence, if there is one."""
     text = text.strip()
     fence = None if text.startswith("{") else _FENCE.search(text)
     try:
@@ -95,11 +142,13 @@ def read_object(text: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def token_counts(usage: object) -> tuple[int, int]:
-    """Input and output tokens from the API's `usage` object. Cached input counts as input."""
+def token_counts(
+    usage: object, read: str = "input_tokens", written: str = "output_tokens"
+) -> tuple[int, int]:
+    """Return the input and output tokens of a `usage` object. Cached input counts as input."""
     counts = usage if isinstance(usage, dict) else {}
 
     def total(suffix: str) -> int:
         return sum(n for name, n in counts.items() if name.endswith(suffix) and isinstance(n, int))
 
-    return total("input_tokens"), total("output_tokens")
+    return total(read), total(written)

@@ -1,16 +1,24 @@
 """The `claude-cli` provider: `claude -p`, on the user's own subscription."""
 
-import atexit
 import json
 import os
 import shutil
 import subprocess
-import tempfile
+from contextlib import suppress
 
 from nested_memory.config import Settings
 from nested_memory.model import Json
-from nested_memory.providers import base, failures
-from nested_memory.providers.base import Outage, Rejected, Reply, Request
+from nested_memory.providers import (
+    anthropic_api,
+    base,
+    bedrock,
+    child,
+    credentials,
+    failures,
+    vertex,
+)
+from nested_memory.providers.base import Model, Outage, Rejected, Reply, Request, Spec, Variables
+from nested_memory.providers.failures import Hints, HttpError
 
 # No hook, MCP server, tool or transcript: the call must not act, nor be captured as a session.
 _ISOLATION = (
@@ -21,88 +29,148 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Or else `@file` in a note would inline that file.
     "CLAUDE_CODE_MAX_RETRIES": "0",  # The queue waits, not the call.
 }
-_LOGIN_HINT = "Run 'claude' and log in with /login, then run 'nmem compress'."
+_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+_LOGIN = (_TOKEN, anthropic_api.BASE_URL)
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": (*bedrock.VARIABLES, "CLAUDE_CODE_SKIP_BEDROCK_AUTH"),
+    "CLAUDE_CODE_USE_VERTEX": (*vertex.VARIABLES, "CLAUDE_CODE_SKIP_VERTEX_AUTH"),
+}
+_PINNED_MODELS = ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL")
+_ALIASES = {Settings.fast_model: "haiku", Settings.strong_model: "sonnet"}
+_NEVER_INHERITED = (*anthropic_api.KEYS, "MAX_THINKING_TOKENS")
+"""A key would beat the login, and be billed."""
+_USAGE_LIMIT_WAIT = 1_800.0
+_SIGNALLED = range(129, 160)
+"""The exit statuses of a program that handles a signal and ends, such as 143 for SIGTERM."""
+
 _INSTALL_HINT = "Install or update Claude Code, or set claude_command in config.toml to its path."
+_HINTS = Hints(
+    "Claude Code's login",
+    f"Run 'claude' and log in with /login, or set {_TOKEN} and run 'nmem setup'. Then run "
+    "'nmem compress'. To pay with an API key instead, run 'nmem setup --provider anthropic'.",
+    "Set fast_model and strong_model in config.toml to models that your plan has.",
+)
 
 
-class ClaudeCli:
+class ClaudeCli(Model):
     name = "claude-cli"
-    is_model = True
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def check(self) -> None:
+        self._program()
+
+    def pinned_settings(self) -> dict[str, str]:
+        """Return the program's full path, since a service has a short PATH of its own."""
+        return {"claude_command": self._program()}
+
+    def model(self, request: Request) -> str:
+        """Return the request's model. On a cloud, an alias leaves the version to the admin."""
+        name = super().model(request)
+        on_cloud = _cloud(credentials.find(self.settings, SPEC))
+        return _ALIASES.get(name, name) if on_cloud else name
 
     def complete(self, request: Request) -> Reply:
         status, output = self._run(request)
-        result = base.read_object(output)
+        result = _result(output)
         if result is None:
             ending = f"Claude Code ended with status {status} and no result."
-            raise Outage(ending) if status < 0 else Rejected(ending, _INSTALL_HINT)
+            stopped = status < 0 or status in _SIGNALLED
+            raise Outage(ending) if stopped else Rejected(ending, _INSTALL_HINT)
         data = result.get("structured_output")
         if result.get("is_error"):
-            data, problem = None, _problem(result, request.model(self._settings))
+            _raise_for_account(result)
+            data, problem = None, _problem(result, self.model(request))
         else:
             data = data if isinstance(data, dict) else base.read_object(str(result.get("result")))
             problem = base.NOT_JSON if data is None else None
         return Reply(data, problem, *base.token_counts(result.get("usage")))
 
+    def _program(self) -> str:
+        name = self.settings.claude_command
+        if program := shutil.which(os.path.expanduser(name)):
+            return os.path.abspath(program)
+        raise Rejected(f"The program {name!r} was not found.", _INSTALL_HINT)
+
     def _run(self, request: Request) -> tuple[int, str]:
-        program = locate(self._settings)
-        if not program:
-            name = self._settings.claude_command
-            raise Rejected(f"The claude-cli provider cannot find {name!r}.", _INSTALL_HINT)
+        program, ours = self._program(), _ENVIRONMENT | {"CLAUDE_CODE_EFFORT_LEVEL": request.effort}
+        # Claude Code's settings can hold a key, an effort and a language too, even in safe mode.
+        blanked = dict.fromkeys(_NEVER_INHERITED, "")
+        overrides = {"env": blanked | ours, "apiKeyHelper": "", "language": ""}
         command = [
-            *(program, "-p", *_ISOLATION),
-            *("--model", request.model(self._settings), "--system-prompt", request.system),
+            *(program, "-p", *_ISOLATION, "--settings", json.dumps(overrides)),
+            *("--model", self.model(request), "--system-prompt", request.system),
             *("--output-format", "json", "--json-schema", json.dumps(request.schema)),
         ]
         try:
-            return _communicate(command, request.message)
+            return child.run(command, request.message, self._environment() | ours, base.TIMEOUT)
         except subprocess.TimeoutExpired:
             raise base.TimedOut from None
         except OSError as error:
             raise Rejected(f"Cannot run {program}: {error.strerror}.", _INSTALL_HINT) from None
 
+    def _environment(self) -> Variables:
+        """Return our environment without API keys, and with the login that is in force."""
+        login = credentials.find(self.settings, SPEC)
+        dropped = {*_NEVER_INHERITED, *_LOGIN, *_CLOUDS, *_CLOUDS.get(_cloud(login), ())}
+        return {name: value for name, value in os.environ.items() if name not in dropped} | login
 
-def locate(settings: Settings) -> str | None:
-    """The full path of Claude Code, if it is installed."""
-    program = shutil.which(os.path.expanduser(settings.claude_command))
-    return program and os.path.abspath(program)
+
+def _result(output: str) -> Json | None:
+    """Find the result. With `verbose` set, Claude Code prints an array of all its messages."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(messages := json.loads(output), list):
+            objects = (each for each in reversed(messages) if isinstance(each, dict))
+            return next((each for each in objects if each.get("type") == "result"), None)
+    return base.read_object(output)
 
 
-def _communicate(command: list[str], message: str) -> tuple[int, str]:
-    """The exit status and the output. The child does not outlive a worker that shuts down."""
-    with (
-        tempfile.TemporaryDirectory() as no_project,
-        subprocess.Popen(
-            command,
-            cwd=no_project,
-            env=os.environ | _ENVIRONMENT,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        ) as child,
-    ):
-        stop = atexit.register(child.kill)
-        try:
-            output, _ = child.communicate(message.encode(), timeout=base.TIMEOUT)
-        finally:
-            atexit.unregister(stop)
-            child.kill()
-    return child.returncode, output.decode(errors="replace")
+def _raise_for_account(result: Json) -> None:
+    """Raise if the call failed on the login or on the subscription's limit."""
+    code, said = result.get("api_error"), str(result.get("result")).lower()
+    if code == "usage_limit_reached" or "usage limit" in said or "hit your limit" in said:
+        raise Outage(
+            "Your Claude subscription has reached its usage limit. Jobs wait until it resets.",
+            _USAGE_LIMIT_WAIT,
+        )
+    if "revoked" in f"{code} {said}" or "expired" in f"{code} {said}":
+        raise Rejected("Claude Code's login has expired or was revoked.", _HINTS.fix_credential)
+    if code == "no_credential" or result.get("api_error_status") == 401 or "/login" in said:
+        raise Rejected("Claude Code is not logged in.", _HINTS.fix_credential)
 
 
 def _problem(result: Json, model: str) -> str | None:
-    """What was wrong with this one batch. Any other fault is raised."""
+    """Return what was wrong with this one batch, and raise any other fault."""
     status, said = result.get("api_error_status"), str(result.get("result")).lower()
-    if status == 401 or result.get("api_error") == "no_credential" or "/login" in said:
-        raise Rejected("Claude Code is not logged in.", _LOGIN_HINT)
     if isinstance(status, int):
-        return failures.interpret(status, said, model).problem
+        return failures.interpret(HttpError(status, said), model, _HINTS).problem
     if result.get("stop_reason") == "refusal":
         return base.REFUSED
     if "output token maximum" in said or "prompt is too long" in said:
         return base.CUT_OFF
     if "structured_output" in str(result.get("subtype")):
         return base.NOT_JSON
-    raise Outage("Claude Code could not reach the model, or has met its usage limit.")
+    raise Outage("Claude Code could not reach the model.")
+
+
+def _cloud(variables: Variables) -> str:
+    """Return the variable that sends Claude Code to a cloud, if one is switched on."""
+    return next((name for name in _CLOUDS if variables.get(name, "0") not in ("0", "false")), "")
+
+
+def _select(variables: Variables) -> Variables:
+    cloud = _cloud(variables)
+    names = (cloud, *_CLOUDS[cloud], *_PINNED_MODELS) if cloud else _LOGIN
+    return credentials.only(names, variables)
+
+
+def _destination(variables: Variables) -> str:
+    return f"`claude -p`, on your {'cloud account' if _cloud(variables) else 'subscription'}"
+
+
+SPEC = Spec(
+    name=ClaudeCli.name,
+    create=ClaudeCli,
+    summary="Claude Code, which spends your subscription",
+    destination=_destination,
+    select=_select,
+    overriding=(_TOKEN,),
+)

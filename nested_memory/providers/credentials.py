@@ -1,49 +1,67 @@
-"""The API credential: from the environment, or from the file that a service reads instead."""
+"""Find a provider's variables in the environment, or in the file that `nmem setup` saved.
+
+They are taken from one of the two and never mixed, so a key goes only to its own address.
+"""
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from nested_memory import paths
 from nested_memory.config import Settings
+from nested_memory.providers.base import Rejected, Spec, Variables
 
-BASE_URL = "ANTHROPIC_BASE_URL"
-KINDS = {
-    "ANTHROPIC_API_KEY": "api_key",
-    "ANTHROPIC_AUTH_TOKEN": "auth_token",
-    "ANTHROPIC_PROFILE": "profile",
-}
-"""Each variable that can hold a credential, and the SDK's name for it. The first one set wins."""
+SAVE_AGAIN = "then run 'nmem setup' and 'nmem compress'."
 
 
-def key_path(settings: Settings) -> Path:
-    return settings.config.with_name("credentials.json")
+def path(settings: Settings, spec: Spec) -> Path:
+    suffix = "" if spec.name == "anthropic" else f"-{spec.name}"
+    return settings.config.with_name(f"credentials{suffix}.json")
 
 
-def find(settings: Settings) -> dict[str, str]:
-    """The credential and its base URL, by variable name. Empty if there is none."""
-    return _pick(os.environ) or _pick(_saved(settings))
+def find(settings: Settings, spec: Spec) -> Variables:
+    """Return the saved variables, unless there are none or the environment has another key."""
+    here, kept = in_environment(spec), saved(settings, spec)
+    other_key = any(here[name] != kept.get(name) for name in spec.overriding if name in here)
+    return here if other_key or not kept else kept
 
 
-def save_key(settings: Settings) -> Path | None:
-    """Keep the shell's credential for a worker that has no shell. None if there is none to keep."""
-    found = _pick(os.environ)
-    if not found:
-        return None
-    paths.write_private(key_path(settings), json.dumps(found, indent=2) + "\n")
-    return key_path(settings)
+def in_environment(spec: Spec) -> Variables:
+    return spec.select(_filled(os.environ))
 
 
-def _pick(variables: Mapping[str, object]) -> dict[str, str]:
-    given = {name: str(variables.get(name) or "").strip() for name in (*KINDS, BASE_URL)}
-    kind = next((name for name in KINDS if given[name]), None)
-    return {name: given[name] for name in (kind, BASE_URL) if given[name]} if kind else {}
-
-
-def _saved(settings: Settings) -> Mapping[str, object]:
+def saved(settings: Settings, spec: Spec) -> Variables:
     try:
-        saved = json.loads(key_path(settings).read_bytes())
+        found = json.loads(path(settings, spec).read_bytes())
     except (OSError, ValueError):
         return {}
-    return saved if isinstance(saved, dict) else {}
+    return spec.select(_filled(found)) if isinstance(found, dict) else {}
+
+
+def save(settings: Settings, spec: Spec) -> Path | None:
+    """Save the shell's variables for a worker that has no shell. Return None if there are none."""
+    if not (found := in_environment(spec)):
+        return None
+    paths.write_private(path(settings, spec), json.dumps(found, indent=2) + "\n")
+    return path(settings, spec)
+
+
+def only(names: Iterable[str], variables: Variables) -> Variables:
+    return {name: variables[name] for name in names if name in variables}
+
+
+def check_spelling(variables: Variables) -> None:
+    """Reject a mistyped key or address, which an HTTP client would report as a network fault."""
+    for name, value in variables.items():
+        if name.endswith("_URL") and not value.lower().startswith(("http://", "https://")):
+            problem = "does not start with http:// or https://"
+        elif ("_KEY" in name or "_TOKEN" in name) and not (value.isascii() and value.isprintable()):
+            problem = "holds a character that no API key has"
+        else:
+            continue
+        raise Rejected(f"{name} {problem}.", f"Correct it, {SAVE_AGAIN}")
+
+
+def _filled(variables: Mapping[str, object]) -> Variables:
+    return {name: text for name, value in variables.items() if (text := str(value or "").strip())}

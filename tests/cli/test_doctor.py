@@ -28,8 +28,8 @@ def test_a_new_user_with_no_key_is_told_what_waits_for_one(home):
     ("settings", "name", "state", "words"),
     [
         ({"PROVIDER": "gpt"}, "settings", "fail", "NESTED_MEMORY_PROVIDER takes"),
-        ({"PROVIDER": "anthropic"}, "provider", "fail", "no key"),
-        ({"PROVIDER": "claude-cli"}, "provider", "fail", "no program 'claude'"),
+        ({"PROVIDER": "anthropic"}, "provider", "fail", "no API key"),
+        ({"PROVIDER": "claude-cli"}, "provider", "fail", "'claude' was not found"),
         ({"DAILY_TOKENS": "0"}, "budget", "warn", "0 of 0 tokens"),
         ({"AUTOSTART": "0"}, "worker", "warn", "autostart is off"),
         ({"AUTOSTART": "1"}, "worker", "ok", "starts when there is a job"),

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from nested_memory.config import load_settings
-from nested_memory.providers import credentials
+from nested_memory.install import provider
+from nested_memory.providers import anthropic_api, credentials, registry
 from tests.install.support import script, snapshot
 
 
@@ -44,10 +45,16 @@ def test_an_unknown_provider_is_wrong_usage(home, nmem):
 
 
 @pytest.mark.parametrize(
-    ("provider", "advice"), [("anthropic", "no API key yet"), ("claude-cli", "was not found")]
+    ("name", "advice"),
+    [
+        ("anthropic", "no API key yet"),
+        ("claude-cli", "was not found"),
+        ("openai", "needs OPENAI_BASE_URL"),
+        ("vertex", "needs CLOUD_ML_REGION"),
+    ],
 )
-def test_it_says_what_the_provider_still_needs(nmem, provider, advice):
-    assert advice in nmem("setup", "--yes", "--provider", provider)
+def test_it_says_what_the_provider_still_needs(nmem, name, advice):
+    assert advice in nmem("setup", "--yes", "--provider", name)
 
 
 def test_it_says_when_the_environment_overrules_the_choice(nmem, monkeypatch):
@@ -56,7 +63,7 @@ def test_it_says_when_the_environment_overrules_the_choice(nmem, monkeypatch):
 
 
 def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model):
-    path = credentials.key_path(load_settings())
+    path = credentials.path(load_settings(), anthropic_api.SPEC)
 
     said = nmem("setup", "--yes")
 
@@ -71,7 +78,7 @@ def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model):
 
 def test_offline_saves_no_key(nmem, model):
     nmem("setup", "--yes", "--provider", "offline")
-    assert not credentials.key_path(load_settings()).exists()
+    assert not credentials.path(load_settings(), anthropic_api.SPEC).exists()
 
 
 def test_only_offline_by_choice_promises_that_nothing_leaves_the_machine(nmem):
@@ -79,3 +86,31 @@ def test_only_offline_by_choice_promises_that_nothing_leaves_the_machine(nmem):
     by_default = nmem("setup", "--dry-run", "--provider", "auto")
     assert "Nothing leaves" not in by_default
     assert "go to the API" in by_default
+
+
+def test_a_terminal_is_told_the_recommendation_and_its_cost_and_enter_spends_nothing(
+    home, nmem, monkeypatch
+):
+    script(home.bin / "claude", "exit 1")
+    monkeypatch.setattr(sys, "stdin", Terminal("\ny\n"))
+
+    said = nmem("setup")
+
+    assert "subscription (recommended)" in said
+    assert f"{provider.TOKENS_PER_CONVERSATION:,} tokens" in said
+    assert registry.provider_name(load_settings()) == "offline"
+
+
+def test_doctor_asks_for_setup_until_a_login_in_the_shell_is_saved(home, nmem, monkeypatch):
+    script(home.bin / "claude", "exit 1")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy-login")
+    spec = registry.spec("claude-cli")
+
+    before = provider.check(load_settings(), spec)
+    said = nmem("setup", "--yes", "--provider", "claude-cli")
+
+    assert "CLAUDE_CODE_OAUTH_TOKEN" in before.detail and "nmem setup" in before.remedy
+    assert (before.state, provider.check(load_settings(), spec).state) == ("warn", "ok")
+    assert "dummy-login" not in said
+    nmem("uninstall", "--yes")
+    assert not credentials.path(load_settings(), spec).exists()

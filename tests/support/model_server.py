@@ -1,10 +1,14 @@
-"""A scripted Messages API on loopback. It is the only thing that the tests fake."""
+"""A scripted model on loopback, behind the API of each provider. The tests fake nothing else."""
 
 import json
+import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_MESSAGES_PATH = re.compile(r"/v1/messages|/model/.+/invoke|/v1/projects/.+:rawPredict")
+_FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length", "refusal": "content_filter"}
 
 
 @dataclass
@@ -68,6 +72,8 @@ class ModelServer:
         self.default = default
         self.script = []
         self.requests = []
+        self.paths = []
+        self.headers = []
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.model = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
@@ -86,8 +92,13 @@ class ModelServer:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
-        if self.path.partition("?")[0] != "/v1/messages":
+        path = self.path.partition("?")[0]
+        if path == "/token":  # Google's library trades its key for a token first.
+            return self._send(200, '{"access_token": "dummy-token", "expires_in": 3600}')
+        if path != "/v1/chat/completions" and not _MESSAGES_PATH.fullmatch(path):
             return self._send(404, "{}")
+        self.server.model.paths.append(path)
+        self.server.model.headers.append(self.headers)
         try:
             request = json.loads(body)
         except ValueError:  # The client was killed while it sent this.
@@ -96,12 +107,14 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, Failure):
             error = {"type": "error", "error": {"type": answer.kind, "message": answer.message}}
             return self._send(answer.status, json.dumps(error), answer.headers)
+        if path == "/v1/chat/completions":
+            return self._send(200, json.dumps(_completion(answer)))
         blocks = answer.blocks()
         message = {
             "id": f"msg_{len(self.server.model.requests)}",
             "type": "message",
             "role": "assistant",
-            "model": request["model"],
+            "model": request.get("model"),
             "content": blocks,
             "stop_reason": answer.stop_reason,
             "usage": {"input_tokens": len(body) // 4, "output_tokens": len(str(blocks)) // 4},
@@ -122,6 +135,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _completion(answer):
+    message = {"role": "assistant", "content": answer.blocks()[0]["text"]}
+    choice = {"message": message, "finish_reason": _FINISH_REASONS[answer.stop_reason]}
+    return {"choices": [choice], "usage": {"prompt_tokens": 70, "completion_tokens": 30}}
 
 
 def _event_stream(message):

@@ -14,7 +14,7 @@ import pytest
 from nested_memory import NestedMemoryError, workers
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import opened
-from nested_memory.providers import credentials
+from nested_memory.providers import anthropic_api, credentials
 from nested_memory.store import counts
 from nested_memory.workers import service
 from tests.support import wait_for
@@ -60,7 +60,7 @@ def test_the_command_in_the_file_distills_with_the_saved_key(model, home, manage
     assert "Not started" in home.run("service", "install", f"--{manager}", env=env).stderr
     text = service.location(manager).read_text()
     assert "dummy-key" not in text
-    assert credentials.key_path(load_settings()).stat().st_mode & 0o777 == 0o600
+    assert credentials.path(load_settings(), anthropic_api.SPEC).stat().st_mode & 0o777 == 0o600
 
     command, folder, variables = read(text)
     home.run("add", "We chose SQLite", env=env)
@@ -123,7 +123,7 @@ def test_install_status_and_uninstall_under_systemd(home, stand_in):
 @pytest.mark.parametrize("provider", ["offline", "claude-cli"])
 def test_no_key_is_saved_for_a_provider_that_needs_none(model, home, provider):
     shown = home.run("service", "install", "--systemd", env={"NESTED_MEMORY_PROVIDER": provider})
-    assert not credentials.key_path(load_settings()).exists()
+    assert not credentials.path(load_settings(), anthropic_api.SPEC).exists()
     assert "API key" not in shown.stdout + shown.stderr
 
 

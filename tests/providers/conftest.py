@@ -1,0 +1,3 @@
+from tests.distill.conftest import compress
+
+__all__ = ["compress"]

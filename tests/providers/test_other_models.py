@@ -1,0 +1,152 @@
+"""The `openai`, `bedrock` and `vertex` providers, with dummy credentials and only loopback."""
+
+import json
+import os
+import socket
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from nested_memory import providers
+from nested_memory.config import load_settings
+from nested_memory.providers import Outage, Rejected, messages_api, registry
+from tests.providers.support import REQUEST, complete
+from tests.support import hosts
+from tests.support.model_server import Answer, Failure, ModelServer
+
+NAMES = ["openai", "bedrock", "vertex"]
+
+
+@pytest.fixture(scope="module")
+def private_key():
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    key = rsa.generate_private_key(65537, 2048)
+    return key.private_bytes(*form, serialization.NoEncryption()).decode()
+
+
+@pytest.fixture
+def server(home, private_key):
+    with hosts.loopback_only(), closing(ModelServer()) as server:
+        account = {
+            "type": "service_account",
+            "client_email": "dummy@example.org",
+            "project_id": "shop",
+            "private_key": private_key,
+            "token_uri": f"{server.url}/token",
+        }
+        (home.path / "account.json").write_text(json.dumps(account))
+        os.environ.update(
+            OPENAI_BASE_URL=f"{server.url}/v1/",
+            OPENAI_API_KEY="dummy-key",
+            ANTHROPIC_BEDROCK_BASE_URL=server.url,
+            AWS_REGION="eu-west-1",
+            AWS_ACCESS_KEY_ID="dummy-id",
+            AWS_SECRET_ACCESS_KEY="dummy-secret",
+            AWS_EC2_METADATA_DISABLED="true",
+            ANTHROPIC_VERTEX_BASE_URL=f"{server.url}/v1",
+            ANTHROPIC_VERTEX_PROJECT_ID="shop",
+            CLOUD_ML_REGION="global",
+            GOOGLE_APPLICATION_CREDENTIALS=str(home.path / "account.json"),
+            NO_GCE_CHECK="true",
+        )
+        yield server
+
+
+def test_auto_picks_none_of_them(server):
+    assert providers.provider_name(load_settings()) == "offline"
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "authorization"),
+    [
+        ("openai", "/v1/chat/completions", "Bearer dummy-key"),
+        ("bedrock", "/model/eu.anthropic.claude-haiku-5-5/invoke", "Credential=dummy-id/"),
+        ("vertex", "/projects/shop/locations/global/publishers/anthropic/", "Bearer dummy-token"),
+    ],
+)
+def test_a_note_is_distilled_and_paid_for(server, remember, compress, name, path, authorization):
+    remember("Deploys go out on Tuesdays")
+
+    job = compress(provider=name)
+
+    assert job.result["created"] == 1 and job.output_tokens > 0
+    assert path in server.paths[0]
+    assert authorization in server.headers[0]["authorization"]
+    assert "json_schema" in json.dumps(server.requests[0])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_errors_and_bad_replies_mean_the_same_for_each(server, name):
+    server.script = [Failure(401), Failure(503), Answer("{", "max_tokens"), Answer("Noted.")]
+    with pytest.raises(Rejected, match="was refused") as caught:
+        complete(provider=name)
+    with pytest.raises(Outage, match="HTTP 503"):
+        complete(provider=name)
+    assert [complete(provider=name).problem for _ in range(2)] == ["cut_off", "not_json"]
+    assert "ANTHROPIC_API_KEY" not in caught.value.hint
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_projects_own_variables_do_not_redirect_a_saved_provider(server, name):
+    registry.save_variables(load_settings(provider=name))
+    server.default = Answer({})
+    with closing(ModelServer()) as other:
+        os.environ.update({each: other.url for each in os.environ if each.endswith("_BASE_URL")})
+        complete(provider=name)
+    assert (len(server.requests), other.requests) == (1, [])
+
+
+def test_bedrock_takes_an_api_key_and_a_model_id_of_its_own(server):
+    os.environ["AWS_BEARER_TOKEN_BEDROCK"] = "dummy-bearer"
+    server.default = Answer({})
+    complete(provider="bedrock", fast_model="my.profile")
+    assert server.paths == ["/model/my.profile/invoke"]
+    assert server.headers[0]["authorization"] == "Bearer dummy-bearer"
+
+
+def test_a_cloud_credential_that_cannot_be_loaded_is_not_waited_out(home, server):
+    (home.path / "account.json").write_text("{}")
+    with pytest.raises(Rejected, match="credential cannot be used"):
+        complete(provider="vertex")
+
+
+def test_a_missing_extra_is_named():
+    with pytest.raises(Rejected) as caught:
+        messages_api.require_extra("vertex", "absent.auth")
+    assert "nested-memory[vertex]" in caught.value.hint
+
+
+def test_a_local_server_needs_no_key_and_one_model(server):
+    del os.environ["OPENAI_API_KEY"]
+    server.default = Answer('<think>Is it {"ok": 0}?</think>\n{"ok": 1}')
+
+    reply = complete(replace(REQUEST, strong=True), provider="openai", fast_model="qwen3")
+
+    assert reply == providers.Reply({"ok": 1}, None, 70, 30)
+    assert (server.requests[0]["model"], server.headers[0]["authorization"]) == ("qwen3", None)
+
+
+def test_parameters_that_a_server_lacks_are_left_out(server):
+    complaints = ("does not support thinking", "use max_completion_tokens", "no response_format")
+    server.script = [*(Failure(400, message=each) for each in complaints), Answer({"ok": 1})]
+    assert complete(provider="openai").data == {"ok": 1}
+    assert set(server.requests[-1]) == {"model", "messages", "max_completion_tokens"}
+
+
+def test_an_empty_account_is_not_waited_out(server):
+    server.default = Failure(429, "insufficient_quota")
+    with pytest.raises(Rejected, match="cannot pay"):
+        complete(provider="openai")
+
+
+def test_a_server_that_is_down_or_is_not_the_api_is_an_outage(server):
+    server.default = Failure(200)
+    with pytest.raises(Outage, match="not that of the Chat Completions API"):
+        complete(provider="openai")
+    with socket.socket() as silent, pytest.raises(Outage, match="could not be reached"):
+        silent.bind(("127.0.0.1", 0))
+        os.environ["OPENAI_BASE_URL"] = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        complete(provider="openai")
