@@ -4,16 +4,14 @@ import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import islice
 from typing import NamedTuple
 
 from nested_memory.store import index
+from nested_memory.text import dates
 
 TOLD_LATER = 0.4
 _TOLD_WITHIN = timedelta(days=7)
 
-_MONTHS = "january february march april may june july august september october november december"
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _NUMBERS = "zero one two three four five six seven eight nine ten"
 _UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _DAYS_BACK = {"today": 0, "yesterday": 1, "last night": 1}
@@ -27,19 +25,7 @@ _IN_ENGLISH = {  # From Chinese, Japanese and Korean. 一昨日 holds 昨日, so
     "去年|昨年|작년": "last year",
 }
 
-_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS.split()) + "|sept"
-_DAY = r"[0-3]?\d(?=(?:st|nd|rd|th)?\b)"
-_YEAR = r"(?:19|20)\d\d(?!\d)"
-_DATES = (
-    rf"(?<![\d.-])(?P<y>{_YEAR})(?:[-/年]|년 ?)(?P<m>[01]?\d)(?!\d)(?:月|월 ?)?"
-    r"(?:[-/]?(?P<d>[0-3]?\d)(?!\d)[日일]?)?",
-    rf"\b(?P<d>{_DAY})\w* (?:of )?(?P<m>{_MONTH})\b(?:,? ?(?P<y>{_YEAR}))?",
-    rf"\b(?P<m>{_MONTH})\.? (?P<d>{_DAY})\w*(?:,? ?(?P<y>{_YEAR}))?",
-    rf"\b(?P<m>{_MONTH})\b,? (?:of )?(?P<y>{_YEAR})",
-    rf"\b(?:in|during|of|last|this|early|late|mid)[ -](?P<m>{_MONTH})\b",
-    rf"\b(?:in|during|of|early|late|spring|summer|fall|autumn|winter) (?P<y>{_YEAR})",
-)
-_ANY_TIME_WORD = rf"\d|day|week|month|year|night|\b(?:{_MONTH})\b"
+_ANY_TIME_WORD = rf"\d|day|week|month|year|night|\b{dates.MONTH_NAME}"
 _MAX_DATES = 8
 _COUNT = rf"(?P<n>\d{{1,2}}|an?|few|{_NUMBERS.replace(' ', '|')})"
 _UNIT = "(?P<unit>day|week|month|year)s?"
@@ -55,17 +41,16 @@ class Period(NamedTuple):
 
 
 def find(query: str, now: datetime, years: Callable[[], Collection[int]]) -> Period:
-    """It has no spans if the query names none. A date without a year is tried in all `years`."""
-    query = query.lower()
+    """Return the query's period, if any. A date without a year is tried in all `years`."""
     query, foreign = _translated(query)
-    if not re.search(_ANY_TIME_WORD, query):
+    if not re.search(_ANY_TIME_WORD, query.lower()):
         return Period([], "")
-    period = _dated(query, years) or _relative(query, now) or Period([], "")
+    period = _dated(query, years) or _relative(query.lower(), now) or Period([], "")
     return period._replace(wording=" ".join([period.wording, *foreign]))
 
 
 def terms(period: Period) -> dict[str, float]:
-    """The terms of the period's days, and of the days just after it: news is told late."""
+    """Return the terms of the period's days, and of those just after: news is told late."""
     days: dict[str, float] = {}
     for day, last in period.spans[:50]:
         while day <= last + _TOLD_WITHIN:
@@ -81,7 +66,7 @@ def terms(period: Period) -> dict[str, float]:
 
 
 def _translated(query: str) -> tuple[str, list[str]]:
-    """The query with its words for a time in English, and what those were."""
+    """Return the query with its words for a time in English, and what those were."""
     foreign: list[str] = []
     if not query.isascii():
         for pattern, translation in _IN_ENGLISH.items():
@@ -95,30 +80,24 @@ def _month_end(day: date) -> date:
 
 
 def _dated(query: str, years: Callable[[], Collection[int]]) -> Period | None:
-    matches: list[re.Match[str]] = []
-    for pattern in _DATES:
-        for match in islice(re.finditer(pattern, query), _MAX_DATES):
-            if all(match.end() <= m.start() or match.start() >= m.end() for m in matches):
-                matches.append(match)
-    dates = [match.groupdict() for match in matches]
-    named_year = next((int(each["y"]) for each in dates if each.get("y")), None)
+    mentions = dates.mentions(query)[:_MAX_DATES]
+    named_year = next((each.year for each in mentions if each.year), None)
     spans = []
-    for each in dates:
-        own_year = int(each["y"]) if each.get("y") else named_year
+    for each in mentions:
+        own_year = each.year or named_year
         for year in [own_year] if own_year else sorted(years()):
             with suppress(ValueError):  # No such day: it was some other number.
-                spans.append(_span(year, each.get("m"), each.get("d")))
-    if len(spans) == len(dates) == 2 and re.search(r"\b(between|from)\b", query):
+                spans.append(_span(year, each.month, each.day))
+    if len(spans) == len(mentions) == 2 and re.search(r"\b(between|from)\b", query.lower()):
         spans = [(min(spans)[0], max(spans)[1])]
-    return Period(spans, " ".join(match[0] for match in matches)) if spans else None
+    wording = " ".join(query[each.start : each.end] for each in mentions)
+    return Period(spans, wording) if spans else None
 
 
-def _span(year: int, month: str | None, day: str | None) -> Span:
-    if not month:
+def _span(year: int, month: int | None, day: int | None) -> Span:
+    if month is None:
         return date(year, 1, 1), date(year, 12, 31)
-    names = [name[:3] for name in _MONTHS.split()]
-    number = int(month) if month.isdigit() else names.index(month[:3]) + 1
-    first = date(year, number, int(day or 1))
+    first = date(year, month, 1 if day is None else day)
     return first, first if day else _month_end(first)
 
 
@@ -126,8 +105,8 @@ def _relative(query: str, now: datetime) -> Period | None:
     today = now.astimezone().date()
     if match := re.search(rf"\b(?:{'|'.join(_DAYS_BACK)})\b", query, re.ASCII):
         first = last = today - timedelta(_DAYS_BACK[match[0]])
-    elif match := re.search(rf"\blast ({_WEEKDAYS.replace(' ', '|')})\b", query):
-        back = (today.weekday() - _WEEKDAYS.split().index(match[1])) % 7 or 7
+    elif match := re.search(rf"\blast ({'|'.join(dates.WEEKDAYS)})\b", query):
+        back = (today.weekday() - dates.WEEKDAYS.index(match[1])) % 7 or 7
         first = last = today - timedelta(back)
     elif match := re.search(rf"\b(this|last) {_UNIT}\b", query):
         first, last = _calendar_start(today, match["unit"]), today

@@ -19,7 +19,8 @@ from nested_memory.model import TOP_LAYER, Entity, Json, Memory, new_id, short_i
 from nested_memory.search import indexing
 from nested_memory.store import foreign, original, schema, scrubbing, warnings
 from nested_memory.store.connection import Database
-from nested_memory.transfer import backups, dates, records
+from nested_memory.text import dates
+from nested_memory.transfer import backups, records
 from nested_memory.transfer.records import Entry
 
 _CHANGES_IN_WARNING = 5
@@ -52,7 +53,7 @@ def run(db: Database, now: datetime) -> None:
 
 
 def rewrite(db: Database, now: datetime) -> tuple[list[writing.Draft], list[str]]:
-    """Replace the original's tables with ours. What was stored, and each value that changed."""
+    """Replace the original's tables with ours. Return what was stored, and what changed."""
     converted = _convert(db, now)
     original.drop(db)
     schema.migrate(db, 0)
@@ -65,7 +66,7 @@ def rewrite(db: Database, now: datetime) -> tuple[list[writing.Draft], list[str]
 
 
 def entries(db: Database, now: datetime) -> Iterator[Entry]:
-    """The same memories as rows to import. The original knew no projects."""
+    """Yield the same memories as rows to import. The original knew no projects."""
     for each in _convert(db, now):
         row = records.write(each.memory, each.sources, each.mentions) | {"project": None}
         yield Entry(f"memory {short_id(each.memory.id)}", row, notes=each.changes)
@@ -88,7 +89,7 @@ def _convert(db: Database, now: datetime) -> list[_Converted]:
 def _memory(row: Json, now: datetime) -> _Converted:
     changes: list[str] = []
     layer = round(_clamped(row["layer"], "layer", 1, TOP_LAYER, 1, changes))
-    created_at = _moment(row["created_at"])
+    created_at = _datetime(row["created_at"])
     if created_at is None:
         created_at = now
         changes.append("its date was unreadable, and is now today")
@@ -133,15 +134,15 @@ def _short(value: object, changes: list[str]) -> str:
     return validate.name(label[: validate.MAX_NAME], "label")
 
 
-def _moment(value: object) -> datetime | None:
+def _datetime(value: object) -> datetime | None:
     try:
-        return dates.read(value, "date")
+        return dates.parse_datetime(value, "date")
     except InvalidInput:
         return None
 
 
 def _attach_entities(db: Database, converted: list[_Converted], now: datetime) -> None:
-    """The original linked an entity to no memory: we go by its name, or else by its date."""
+    """Link each entity by its name, or else by its date: the original linked it to nothing."""
     texts = [each.memory.content.casefold() for each in converted]
     for _, row in foreign.rows_of(db, "entities"):
         name = _short(row.get("name"), [])
@@ -154,7 +155,7 @@ def _attach_entities(db: Database, converted: list[_Converted], now: datetime) -
             for each, text in zip(converted, texts, strict=True)
             if key in text and whole_word.search(text)
         ]
-        seen = _moment(row.get("first_seen")) or now
+        seen = _datetime(row.get("first_seen")) or now
         for each in naming or [min(converted, key=lambda c: abs(c.memory.created_at - seen))]:
             each.mentions += validate.entities(
                 [{"name": name, "type": _short(row.get("entity_type"), [])}]

@@ -11,7 +11,7 @@ from nested_memory.errors import InvalidInput
 from nested_memory.model import Distiller, Entity, Json, Memory, Origin, Scope, Status
 from nested_memory.store import entities, lineage, transfers
 from nested_memory.store.connection import Database
-from nested_memory.transfer import dates
+from nested_memory.text import dates
 
 
 class Entry(NamedTuple):
@@ -87,7 +87,7 @@ def write(
         "cues": list(memory.cues),
         "pinned": memory.pinned,
         "stale": memory.stale,
-        "digested_at": memory.digested_at and dates.write(memory.digested_at),
+        "digested_at": memory.digested_at and dates.to_iso(memory.digested_at),
         "digested_by": memory.digested_by,
     }
     row = {
@@ -98,7 +98,7 @@ def write(
         "importance": memory.importance,
         # Spelt out, since a row without a project joins the one into which it is imported.
         "project": memory.project or project.GLOBAL_NAME,
-        "created_at": dates.write(memory.created_at),
+        "created_at": dates.to_iso(memory.created_at),
         "status": memory.status,
         "origin": memory.origin,
         **{field: value for field, value in optional.items() if value},
@@ -178,7 +178,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "files": validate.names,
     "reply_start": partial(validate.integer, low=0, high=validate.MAX_CONTENT),
     "guess": validate.boolean,
-    "created_at": dates.read,
+    "created_at": dates.parse_datetime,
     "status": partial(_one_of, get_args(Status)),
     "superseded_by": validate.name,
     "derived_from": validate.names,
@@ -187,7 +187,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "pinned": validate.boolean,
     "stale": validate.boolean,
     "reconciled": validate.boolean,
-    "digested_at": dates.read,
+    "digested_at": dates.parse_datetime,
     "digested_by": partial(_one_of, get_args(Distiller)),
 }
 _FIELDS = {plain_key(field): field for field in _READERS}

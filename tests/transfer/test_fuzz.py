@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.transfer import dates, exporting
+from nested_memory.text import dates
+from nested_memory.transfer import exporting
 from nested_memory.transfer.formats import markdown_export
 from tests.transfer.support import by_id
 
@@ -80,9 +81,9 @@ def test_any_file_gives_a_report_or_a_refusal(bring, data, name):
 @given(spelling=DATES)
 def test_any_date_is_refused_or_reads_back(spelling):
     with suppress(InvalidInput):
-        moment = dates.read(spelling, "date")
+        moment = dates.parse_datetime(spelling, "date")
 
-        assert dates.read(dates.write(moment), "date") == moment
+        assert dates.parse_datetime(dates.to_iso(moment), "date") == moment
 
 
 @fuzz
