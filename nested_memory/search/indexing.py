@@ -84,6 +84,7 @@ def _document(db: Database, memory: Memory) -> Document:
     extra = [
         *sorted(set(terms).difference(telling)),
         *text.spellings(whole),
+        *text.other_forms(whole),
         *text.terms(" ".join(re.findall(_NUMBERED, whole))),
         *_traits(memory, terms),
         *_label(memory.content),

@@ -1,7 +1,7 @@
 """Read a query as weighted terms: the words, names and dates to look for."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from nested_memory.search.indexing import LABEL_MARK
@@ -17,6 +17,7 @@ SPELLING = 0.3
 SINGLE_CHARACTER = 0.8
 SYNONYM = 0.8
 KIN = 0.4
+IN_COMPOUND = 0.7
 MISSPELT = 0.7
 NAME_IN_TEXT = 0.3
 DATE = 2.2
@@ -56,8 +57,8 @@ def idf(count: int, total: int) -> float:
 def emphasis(query: str) -> dict[str, float]:
     """Return the query's terms with their emphasis. Function words count only on their own."""
     shares: dict[str, float] = {}
-    for word in text.words(query):
-        for term, share in _shares(word):
+    for word, terms in text.terms_by_word(query):
+        for term, share in _shares(word, terms):
             shares[term] = max(share, shares.get(term, 0))
     return {term: s for term, s in shares.items() if not text.is_function(term)} or shares
 
@@ -96,8 +97,7 @@ def without_names(query: str, found: QueryTerms) -> str:
     )
 
 
-def _shares(word: str) -> Iterator[tuple[str, float]]:
-    terms = text.terms_of(word)
+def _shares(word: str, terms: Sequence[str]) -> Iterator[tuple[str, float]]:
     if text.is_cjk(word):
         for term in terms:
             if len(term) > 1:
@@ -157,7 +157,7 @@ def _other_forms(db: Database, term: str, counts: dict[str, int]) -> dict[str, f
         longer = index.extensions(db, term, limit=20)
         kin = sorted(filter(str.isalpha, longer), key=longer.__getitem__, reverse=True)[:_MAX_KIN]
         shorter = [term[:end] for end in range(max(_SHORTEST_ROOT, len(term) - 4), len(term))]
-        guesses = dict.fromkeys(kin + shorter, KIN)
+        guesses = dict.fromkeys(kin + shorter, KIN) | {text.TAIL_MARK + term: IN_COMPOUND}
         if term not in counts and 5 <= len(term) <= 14 and term.isascii():
             guesses = dict.fromkeys(_respellings(term), MISSPELT) | guesses
     elif "." in term and text.is_number(term):  # 3.11 finds 3.11.7.

@@ -68,17 +68,17 @@ _BASE_FORMS = {
 
 
 def stem(word: str) -> str:
-    """The stem of a lower-case ASCII word."""
+    """Return the stem of a lower-case ASCII word."""
     return _fixed(porter.stems(_BASE_FORMS.get(word, word))[0])
 
 
 @cache
 def common_stems() -> frozenset[str]:
-    """Words that turn up in talk on any subject. A small database cannot tell which those are."""
+    """Return the stems of everyday words, which a small database cannot tell from rare ones."""
     words = Path(__file__).with_name("common_words.txt").read_text(encoding="utf-8")
     return frozenset(map(_fixed, porter.stems(words)))
 
 
 def _fixed(stemmed: str) -> str:
-    """Porter makes "deploi" of "deploy", but "deploy" of "deployment"."""
+    """Unify a last y and i: Porter makes "deploi" of "deploy", but "deploy" of "deployment"."""
     return stemmed[:-1] + "i" if stemmed.endswith("y") else stemmed

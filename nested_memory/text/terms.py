@@ -5,15 +5,17 @@ A change in what comes out needs a new `indexing.VERSION`.
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import chain
 
-from nested_memory.text import english
+from nested_memory.text import english, languages
 
 FUNCTION_MARK = "_"
 """Opens the term of a function word, so that "us" stays apart from the stem of "use"."""
 SPELLING_MARK = "="
+TAIL_MARK = "-"
+"""Opens the term of what may be the last part of a compound, as in Datenbank|migration."""
 
 # Patterns for other scripts take milliseconds to compile, so `re` does it when one is first met.
 _ASCII_WORD = re.compile(r"[CcFf]#|\w{1,64}(?:['.-]\w{1,64}){0,7}(?:\+\+)?", re.ASCII)
@@ -24,30 +26,34 @@ _CJK = (  # Thai and Lao, Myanmar, Khmer, kana, Han, Hangul
 _LETTER = "[\\w\u0900-\u0963\u0966-\u0dff]"  # `\w` lacks the vowel signs of Indic scripts.
 _EMOJI = "[\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff]"
 _ANY_WORD = _ASCII_WORD.pattern.replace(r"\w", _LETTER) + f"|{_EMOJI}"
-_ACCENTS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad]"
+_ACCENTS = (
+    "(?!(?<=[иИ])\u0306)[\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u065f\u00ad]"  # й is a letter.
+)
 _PLAIN = str.maketrans("’øØłŁđĐı", "'oOlLdDi")
-_CODE_SIGN = re.compile(r"[a-z](?:[A-Z]|[_.][a-z])")
+_IDENTIFIER = re.compile(r"[a-z](?:[A-Z]|[_.][a-z])")
 _PART_BREAK = re.compile(r"['._-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 # Particles and question words of Chinese, Japanese and Korean.
 _FUNCTION_CHARACTERS = frozenset(
-    "的了是在和与吗呢吧啊么什哪谁怎这那我你们请のはがをにでとかもへすま은는이가을를에"
+    "的了是在和与吗呢吧啊么什哪谁怎这那我你们请它他她也就但因为のはがをにでとかもへすま은는이가을를에"
 )
 # And their endings, which most sentences share.
 _PAIRS = """
-    多少 多久 如何 为什 么样
+    多少 多久 如何 为什 么样 所以 如果 可以 没有 已经 而且 或者 虽然 然后 还是 应该 它不 不会 不是
     です ます でし まし ませ せん した して する され れる てい いる ない くだ ださ さい
-    どこ どう いつ なぜ
+    どこ どう いつ なぜ から ので ため けど なの これ それ この その こと いの いか いた
     습니 니다 니까 합니 입니 됩니 나요 어요 아요 해요 세요 예요 한다 된다 있다 었다 했다 하는
-    에서 으로 어디 어떻 떻게 언제 누구 무엇
+    에서 으로 어디 어떻 떻게 언제 누구 무엇 때문 문에 지만 그리 리고 그래 래서 않기 않아 않습 우리
 """
 _FUNCTION_PAIRS = frozenset(_PAIRS.split())
 _UNITS = frozenset({"ms", "s", "sec", "m", "min", "h", "d", "k", "kb", "mb", "gb", "tb", "px"})
 _LOWER_CASE = "abcdefghijklmnopqrstuvwxyz"
+_COMPOUND, _ENGLISH_COMPOUND = 10, 16  # The fewest letters of a word that may be one.
+_SHORTEST_HEAD, _SHORTEST_TAIL = 4, 5
 
 
 def fold(text: str) -> str:
-    """`text` without accents and width variants. Letter case stays: it parts identifiers."""
+    """Remove accents and width variants. Letter case stays, since it parts identifiers."""
     if text.isascii():
         return text
     bare = re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text))
@@ -55,11 +61,11 @@ def fold(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Words and identifiers as written. A run of a script without spaces is one word."""
+    """Return words and identifiers as written. A run of a script without spaces is one word."""
     text = fold(text)
     if text.isascii():
         return _ASCII_WORD.findall(text)
-    if not any("\u0e00" <= sign < "\u2000" or sign >= "\u3000" for sign in set(text)):
+    if not any("\u0e00" <= each < "\u2000" or each >= "\u3000" for each in set(text)):
         return re.findall(_ANY_WORD, text)
     found: list[str] = []
     for position, piece in enumerate(re.split(f"([{_CJK}]+)", text)):
@@ -68,24 +74,50 @@ def words(text: str) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    return list(chain.from_iterable(map(_stems if text.isascii() else terms_of, words(text))))
+    found = words(text)
+    if text.isascii() and not languages.detect(found):  # Most text, so it gets the fast way.
+        return list(chain.from_iterable(map(_stems, found)))
+    return [term for _, each in _in_context(found) for term in each]
+
+
+def terms_by_word(text: str) -> Iterator[tuple[str, Sequence[str]]]:
+    """Yield each word with its terms, which depend on the text's language."""
+    return _in_context(words(text))
 
 
 def key_terms(text: str) -> set[str]:
-    """The terms that say what a text is about."""
+    """Return the terms that say what a text is about."""
     return {term for term in terms(text) if not is_function(term)}
 
 
 def terms_of(word: str) -> Sequence[str]:
-    """The terms of one word. Those of an identifier are its parts, then the whole."""
+    """Return the terms of a word on its own. An identifier's are its parts, then the whole."""
     return _characters_and_pairs(word) if is_cjk(word) else _stems(word)
 
 
+def other_forms(text: str) -> list[str]:
+    """Return more terms for a stored text, for queries too short to show their language.
+
+    They are its stems, the ends of its compounds, and its function words as ordinary words.
+    """
+    found = words(text)
+    detected = languages.detect(found)
+    lower = {word.lower() for word in found}
+    shortest = _ENGLISH_COMPOUND if not detected and languages.is_english(lower) else _COMPOUND
+    latin = [word for word in lower if word.isascii() and word.isalpha()]
+    tails = (tail for word in latin if len(word) >= shortest for tail in _tails(word))
+    forms = {TAIL_MARK + english.stem(tail) for tail in tails}
+    for language in detected:
+        forms.update(languages.stem(word, language) for word in latin)
+        forms.update(map(_term, _stop_words(detected).intersection(latin)))
+    return sorted(forms.difference(terms(text))) if forms else []
+
+
 def spellings(text: str) -> list[str]:
-    """A term for each identifier as it is spelt, which tells `getUser` from `get_user`."""
-    if not _CODE_SIGN.search(text):
+    """Return a term for each identifier as it is spelt, which tells `getUser` from `get_user`."""
+    if not _IDENTIFIER.search(text):
         return []
-    return [SPELLING_MARK + word.casefold() for word in words(text) if _CODE_SIGN.search(word)]
+    return [SPELLING_MARK + word.casefold() for word in words(text) if _IDENTIFIER.search(word)]
 
 
 def is_cjk(word: str) -> bool:
@@ -93,23 +125,45 @@ def is_cjk(word: str) -> bool:
 
 
 def is_number(word: str) -> bool:
-    """Versions count: 3.11.7."""
+    """Return whether the word is a number or a version, such as 3.11.7."""
     return word.replace(".", "").isdigit()
 
 
-def is_particle(sign: str) -> bool:
-    return sign in _FUNCTION_CHARACTERS
+def is_particle(character: str) -> bool:
+    return character in _FUNCTION_CHARACTERS
 
 
 def is_function(term: str) -> bool:
     return term[0] == FUNCTION_MARK
 
 
+def _in_context(found: list[str]) -> Iterator[tuple[str, Sequence[str]]]:
+    stop_words = _stop_words(languages.detect(found))
+    for word in found:
+        if not stop_words or languages.is_acronym(word):
+            yield word, terms_of(word)
+            continue
+        elided, _, rest = word.partition("'")
+        if stop_words.issuperset(re.split("['-]", word.casefold())):
+            yield word, (FUNCTION_MARK + word.casefold(),)
+        else:  # The article of "l'index" is no part of the word.
+            yield word, terms_of(rest if rest and elided.casefold() in stop_words else word)
+
+
+@cache
+def _stop_words(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(fold(" ".join(chain(*map(languages.stop_words, names)))).casefold().split())
+
+
+def _tails(word: str) -> list[str]:
+    return [word[start:] for start in range(_SHORTEST_HEAD, len(word) - _SHORTEST_TAIL + 1)]
+
+
 def _characters_and_pairs(run: str) -> list[str]:
-    """With no dictionary to find the words in a run, every sign and every pair stands for one."""
-    signs = [FUNCTION_MARK + sign if sign in _FUNCTION_CHARACTERS else sign for sign in run]
+    """Return every character and every pair, since no dictionary finds the words of a run."""
+    singles = [FUNCTION_MARK + each if each in _FUNCTION_CHARACTERS else each for each in run]
     pairs = [run[start : start + 2] for start in range(len(run) - 1)]
-    return signs + [FUNCTION_MARK + pair if _is_grammar(pair) else pair for pair in pairs]
+    return singles + [FUNCTION_MARK + pair if _is_grammar(pair) else pair for pair in pairs]
 
 
 def _is_grammar(pair: str) -> bool:
@@ -142,4 +196,8 @@ def _stems(word: str) -> tuple[str, ...]:
 def _term(word: str) -> str:
     if word in english.FUNCTION_WORDS:
         return FUNCTION_MARK + word.replace("'", "")
-    return english.stem(word) if word.isascii() and word.isalpha() else word
+    if word.isascii():
+        return english.stem(word) if word.isalpha() else word
+    if word in _stop_words(languages.of_script(word)):
+        return FUNCTION_MARK + word
+    return languages.stem(word)
