@@ -148,6 +148,7 @@ def _show(report: "Report", settings: "Settings", *, as_json: bool) -> None:
     counts = {
         "already here": report.duplicates,
         "of those updated": report.updated,
+        "replacing an earlier version": report.replaced,
         "forgotten earlier": report.forgotten,
         "with secrets redacted": report.redacted,
         "rejected": report.rejected,

@@ -1,6 +1,6 @@
 """What export and import ask of the `memories` table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nested_memory.model import Memory, Scope
 from nested_memory.store import memories as memory_store
@@ -43,3 +43,28 @@ def relink(db: Database, old_id: str, new_id: str, *, after: int) -> None:
            WHERE source_id = ? AND (SELECT seq FROM memories WHERE id = memory_id) > ?""",
         (new_id, old_id, after),
     )
+
+
+def imported_from(db: Database, file: str, like: Memory, *, until: int) -> list[Memory]:
+    """Return what the file held when it was last imported into the project of `like`.
+
+    Format 1 recorded only a file's name, so without a record the memories of that source serve,
+    up to the position `until`.
+    """
+    recorded = "JOIN imported_files ON memory_id = m.id WHERE file = ? AND project = ?"
+    unrecorded = """WHERE source = ? AND project = ? AND origin = 'file' AND status = 'current'
+        AND id NOT IN (SELECT memory_id FROM imported_files) AND seq <= ?"""
+    return memory_store.select(db, recorded, (file, like.project)) or memory_store.select(
+        db, unrecorded, (like.source, like.project, until)
+    )
+
+
+def record_import(db: Database, file: str, project: str, memory_ids: Iterable[str]) -> None:
+    """Replace the record of what the file holds for this project."""
+    db.execute(
+        """DELETE FROM imported_files
+           WHERE file = ? AND (SELECT project FROM memories WHERE id = memory_id) = ?""",
+        (file, project),
+    )
+    sql = "INSERT OR IGNORE INTO imported_files (file, memory_id) VALUES (?, ?)"
+    db.executemany(sql, [(file, each) for each in memory_ids])

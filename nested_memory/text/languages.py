@@ -111,7 +111,7 @@ def stop_words(language: str) -> list[str]:
     if language in (
         "bengali",
         "vietnamese",
-    ):  # It lacks one, and lists most syllables of the other.
+    ):  # It lacks one, and is too broad for the other.
         return ours
     theirs: list[str] = library.get_stop_words(language)
     if language == "turkish":  # Its list is Latin-5 that was read as Latin-1.

@@ -10,7 +10,7 @@ from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.memories import writing
 from nested_memory.text.display import shorten
-from nested_memory.transfer import formats, records
+from nested_memory.transfer import formats, records, revisions
 from nested_memory.transfer.merging import Arrival, Merger
 from nested_memory.transfer.placing import Placer
 from nested_memory.transfer.records import Entry
@@ -52,6 +52,8 @@ def import_file(
             if on_progress:
                 on_progress(report.rows, source.share_read())
         merger.finish()
+    if not dry_run:
+        report.replaced = revisions.apply(ctx, merger.statements, until=merger.last_old_seq)
     if not report.rows:
         report.note(f"{path} holds no memories.")
     return report
@@ -80,8 +82,9 @@ def _arrivals(
             for key in ignored:
                 report.note(f"The field {shorten(key, 60)!r} is unknown here, and is left out.")
             if memory.created_at > now + _CLOCK_SKEW:
-                report.note(f"{entry.place}: its date is in the future, so it counts as newest.")
-            yield Arrival(draft, frozenset(given), theirs, placer.former_name(theirs), firsthand)
+                report.note(f"{entry.place}: its date is in the future.")
+            stated, former = frozenset(given), placer.former_name(theirs)
+            yield Arrival(draft, stated, theirs, former, firsthand, entry.file, entry.heading)
 
 
 def _chunks(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:

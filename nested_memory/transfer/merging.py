@@ -15,6 +15,7 @@ from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.store.tombstones import UNIQUE_ID_LENGTH
 from nested_memory.transfer.report import Report
+from nested_memory.transfer.revisions import Statement
 
 
 class Arrival(NamedTuple):
@@ -26,6 +27,8 @@ class Arrival(NamedTuple):
     former_project: str | None
     """As an import before the repository gained its remote named it."""
     firsthand: bool
+    file: str
+    heading: str
 
 
 class Merger:
@@ -34,7 +37,9 @@ class Merger:
     def __init__(self, db: Database, report: Report) -> None:
         self._db = db
         self._report = report
-        self._last_old_seq = transfers.last_seq(db)
+        self.last_old_seq = transfers.last_seq(db)
+        self.statements: list[Statement] = []
+        """What the Markdown files hold, whether it was new or not."""
         self._repeats: Counter[int] = Counter()
         self._owners: dict[str, int] = {}
         """The ids that rows of this file brought along, each with a hash of its row."""
@@ -68,7 +73,7 @@ class Merger:
             return
         with self._db.transaction():
             for old_id, new_id in self._renamed.items():
-                transfers.relink(self._db, old_id, new_id, after=self._last_old_seq)
+                transfers.relink(self._db, old_id, new_id, after=self.last_old_seq)
         supersessions = [(old, self._ours(new)) for old, new in self._superseded_there]
         supersessions += [(old, new) for old, new in self._superseded_here if self._built_on(old)]
         for old_id, new_id in supersessions:
@@ -81,7 +86,7 @@ class Merger:
     def _built_on(self, memory_id: str) -> bool:
         """Return whether this import brought something that rests on the memory."""
         above = lineage.descendants(self._db, [memory_id])
-        return any(each.seq > self._last_old_seq for each in above)
+        return any(each.seq > self.last_old_seq for each in above)
 
     def _transaction(self) -> AbstractContextManager[None]:
         return self._db.snapshot() if self._report.dry_run else self._db.transaction()
@@ -89,6 +94,8 @@ class Merger:
     def _if_new(self, arrival: Arrival) -> Draft | None:
         memory_id = self._own_id(arrival) if "id" in arrival.stated else self._made_id(arrival)
         if memory_id:
+            if arrival.file:
+                self.statements.append(Statement(arrival.file, arrival.heading, memory_id))
             here = memory_store.get(self._db, memory_id) or self._duplicate(arrival.draft)
             if not here and self._was_forgotten(memory_id, arrival):
                 self._forgotten.add(memory_id)
@@ -139,7 +146,7 @@ class Merger:
         """Find the same memory under another id, if this side distilled the same source too."""
         there = draft.memory
         for source in sorted(self._known_sources(draft)):
-            for here in transfers.peers(self._db, there, source, until=self._last_old_seq):
+            for here in transfers.peers(self._db, there, source, until=self.last_old_seq):
                 if here.id not in self._owners and _wording(here) == _wording(there):
                     self._renamed[there.id] = here.id
                     return here

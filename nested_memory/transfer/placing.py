@@ -38,6 +38,7 @@ class Placer:
         return self._working.former if name == self._working.name else None
 
     def _for_base_name(self, name: str) -> str:
+        name = name.partition("/")[0] or name  # claude-mem names a worktree "shop/fix-tax".
         if name.lower() not in self._by_base_name:
             self._report.note(
                 f"{name!r} fits none or several of your projects, so it is one of its own. "

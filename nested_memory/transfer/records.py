@@ -28,6 +28,10 @@ class Entry(NamedTuple):
     """Its project's folder as Claude Code writes it, with a dash for each slash."""
     notes: Sequence[str] = ()
     """What the reader had to fix."""
+    file: str = ""
+    """The path of the Markdown file that holds it, whose next version may correct it."""
+    heading: str = ""
+    """The headings with which its content opens."""
 
 
 NO_ROW = object()

@@ -18,6 +18,8 @@ class Report:
     """Rows that were here already, the updated ones included."""
     updated: int = 0
     forgotten: int = 0
+    replaced: int = 0
+    """Memories of an earlier import that the file now words differently."""
     rejected: int = 0
     redacted: int = 0
     pending: int = 0
@@ -63,6 +65,7 @@ class Report:
             "duplicates": self.duplicates,
             "updated": self.updated,
             "forgotten": self.forgotten,
+            "replaced": self.replaced,
             "rejected": self.rejected,
             "redacted": self.redacted,
             "pending": self.pending,

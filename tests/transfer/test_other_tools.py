@@ -125,3 +125,20 @@ def test_an_unknown_database_and_the_one_in_use_are_refused(ctx, home):
         transfer.import_file(ctx, home.work / "photos.db")
     with pytest.raises(NestedMemoryError, match="in use"):
         transfer.import_file(ctx, home.db)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_claude_mems_export_is_read_and_a_worktree_goes_to_its_repository(ctx, bring, indent):
+    observation = {"project": "shop/fix-tax", "title": "Tax is rounded", "facts": '["Per line"]'}
+    export = {
+        "exportedAt": "2026-03-01T09:00:00Z",
+        "observations": [observation, 7],
+        "summaries": [{"project": "shop", "learned": "VAT varies"}],
+        "prompts": [{"prompt_text": "fix the tax"}],
+    }
+    shop = replace(ctx, project="example.org/acme/shop")
+
+    report = bring(json.dumps(export, indent=indent), "export.json", into=shop)
+
+    assert column(ctx) == ["Tax is rounded\n- Per line", "Learned: VAT varies"]
+    assert (report.projects, report.rejected) == ({"example.org/acme/shop": 2}, 1)

@@ -32,6 +32,7 @@ _KNOWN = (
     "Import reads JSON Lines, a JSON array, Markdown, Claude Code's memory folder, and the files "
     "of nested-memory, claude-mem, mcp-memory-service and the MCP memory server."
 )
+_MARKDOWN_NAMES = (".md", ".markdown", ".mdc", ".txt", ".cursorrules")
 # Markdown may open with a bracket too: [a link](…), [](…) or [[a wiki link]].
 _JSON_DOCUMENT = re.compile(r'\[\s*+(?:[{"]|\[(?!\w)|\](?!\()|\Z)|\{\s*?\n')
 _ROW_OR_WRAPPER_KEY = re.compile(
@@ -120,7 +121,7 @@ def _recognise_text(
         return Source("JSON", json_rows.read_document(stream))
     if start[:1] in ("{", "") or suffix in (".jsonl", ".ndjson", ".json"):
         return Source("JSON Lines", json_rows.read_lines(stream), share_read)
-    if suffix in (".md", ".markdown", ".mdc", ".txt") or start.startswith(("#", "-", "*")):
+    if path.name.lower().endswith(_MARKDOWN_NAMES) or start.startswith(("#", "-", "*", "<!--")):
         document = lines.read_all(stream, markdown.MAX_DOCUMENT)
         if path == STDIN:
             return Source("Markdown", markdown.read(document))

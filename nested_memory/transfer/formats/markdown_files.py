@@ -1,6 +1,7 @@
 """Find the Markdown files that belong together, as in Claude Code's own memory folder."""
 
 import io
+import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,13 +14,20 @@ from nested_memory.transfer.records import Entry
 
 _INDEX = "MEMORY.md"
 # Never the whole tree: in a repository, that would take the README of every dependency.
-_PATTERNS = ("*.md", "memory/*.md", "*/memory/*.md")
+_PATTERNS = ("*.md*", "memory/*.md", "*/memory/*.md", "rules/**/*.md*", ".cursor/rules/**/*.md*")
+_SUFFIXES = (".md", ".mdc")
+_RULES = (".mdc", ".cursorrules")
 
 
 def in_folder(folder: Path) -> list[Path]:
-    """Its own files, or those of one or all of the projects in ~/.claude/projects."""
-    found = (sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in _PATTERNS)
-    return next(filter(None, found), [])
+    """Return its own files, its rules, or the memory of the projects in ~/.claude/projects."""
+    for pattern in ("**/*.md*",) if folder.name == "rules" else _PATTERNS:
+        found = [
+            path for path in folder.glob(pattern) if path.suffix in _SUFFIXES and path.is_file()
+        ]
+        if found:
+            return sorted(found)
+    return []
 
 
 def read(folder: Path, files: list[Path], encoding: str | None) -> Iterator[Entry]:
@@ -37,7 +45,7 @@ def read(folder: Path, files: list[Path], encoding: str | None) -> Iterator[Entr
 
 
 def read_one(path: Path, document: str, encoding: str | None) -> Iterator[Entry]:
-    """An index brings along the files beside it to which it points."""
+    """Yield a file's entries. An index brings along the files beside it to which it points."""
     beside = in_folder(path.parent) if path.name == _INDEX else []
     named = markdown.linked_files(document) - {_INDEX}
     linked = [each for each in beside if each.name in named]
@@ -54,5 +62,10 @@ def _entries(path: Path, document: str, indexed: frozenset[str]) -> Iterator[Ent
         "created_at": datetime.fromtimestamp(int(path.stat().st_mtime), UTC),
     }
     dashed_name = placing.dashed_name(path)
-    for entry in markdown.read(document, indexed):
-        yield entry._replace(assumed=assumed, dashed_name=dashed_name)
+    file = os.fsencode(path.resolve()).decode(errors="replace")
+
+    def is_pointer(name: str) -> bool:
+        return name in indexed or not os.path.exists(path.parent / name)
+
+    for entry in markdown.read(document, is_pointer, rules=path.name.endswith(_RULES)):
+        yield entry._replace(assumed=assumed, dashed_name=dashed_name, file=file)
