@@ -2,35 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date
 
 from nested_memory.model import Memory
-from nested_memory.text import grammar, subjects
+from nested_memory.text import dates, grammar, subjects
 from nested_memory.text.literals import Evidence
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = (
-    r"\b(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
-)
-_DAY = r"\b(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
-_YEAR = r"(?<!\d)(?P<year>\d{4})(?!\d)"
-_DATES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"{_YEAR}[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?))?(?!\d)",
-        rf"(?:{_YEAR} ?[年년] ?)?(?P<month>\d\d?) ?[月월](?: ?(?P<day>\d\d?) ?[日号일])?",
-        rf"\b(?P<day>\d\d?)[./](?P<month>\d\d?)[./]{_YEAR}",
-        rf"\b(?P<month>\d\d?)/(?P<day>\d\d?)/{_YEAR}",
-        rf"{_DAY} {_MONTH}(?:,? {_YEAR})?",
-        rf"{_MONTH} {_DAY}(?:,? {_YEAR})?",
-        rf"(?:{_MONTH}|\bin|\bsince|\bof|\bQ[1-4]) {_YEAR}",
-    )
-]
-_DATE_IN_ANY_LANGUAGE = re.compile(rf"\b\d\d?(?:\.|er|º)? (?:de )?[^\W\d]{{3,10}} (?:de )?{_YEAR}")
 _OTHER_DAY = re.compile(
-    rf"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|day|week|weekend|month|quarter|year|sprint)s?\b"
-    rf"|\b(?:Q[1-4]|\d\d?(?:st|nd|rd|th)|\d\d?/\d\d?)\b|{_MONTH}",
+    rf"\b(?:{'|'.join(dates.WEEKDAYS)}|day|week|weekend|month|quarter|year|sprint)s?\b"
+    r"|\b(?:Q[1-4]|\d\d?(?:st|nd|rd|th)|\d\d?/\d\d?)\b"
+    rf"|\b(?!(?-i:may)\b){dates.MONTH_NAME}",
     re.IGNORECASE,
 )
 """English words that may point at another day than the note's own."""
@@ -104,14 +86,12 @@ def _without_dates(text: str, cited: Sequence[Memory]) -> str:
     times = [each.created_at.astimezone(UTC) for each in cited]
     reaches = {(time.date(), _reach(each.content)) for time, each in zip(times, cited, strict=True)}
 
-    def drop(match: re.Match[str]) -> str:
-        return " " if any(_is_near(match.groupdict(), *each) for each in reaches) else match[0]
-
     for clock in {f"{time:%H:%M}" for time in times}:
         text = re.sub(rf"T?{clock}(?::\d\dZ?)?", " ", text)
-    for pattern in _DATES:
-        text = pattern.sub(drop, text)
-    return text if "en" in grammar.languages(text) else _DATE_IN_ANY_LANGUAGE.sub(drop, text)
+    for mention in reversed(dates.mentions(text, foreign="en" not in grammar.languages(text))):
+        if any(_is_near(mention, *each) for each in reaches):
+            text = f"{text[: mention.start]} {text[mention.end :]}"
+    return text
 
 
 def _reach(note: str) -> int:
@@ -119,15 +99,12 @@ def _reach(note: str) -> int:
     return _RELATIVE_REACH if _OTHER_DAY.search(note) or "en" not in grammar.languages(note) else 1
 
 
-def _is_near(parts: dict[str, str | None], anchor: date, reach: int) -> bool:
+def _is_near(mention: dates.Mention, anchor: date, reach: int) -> bool:
     """Return whether a date is within `reach` days of `anchor`, which fills in what it omits."""
-    month = (parts.get("month") or str(anchor.month)).lower()
-    try:
-        day = date(
-            int(parts["year"] or anchor.year),
-            int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1,
-            int(parts.get("day") or 1),
-        )
-    except ValueError:
-        return False
-    return abs((day - (anchor if parts.get("day") else anchor.replace(day=1))).days) <= reach
+    year, month, day = mention.year or anchor.year, mention.month or anchor.month, mention.day or 1
+    start = anchor if mention.day else anchor.replace(day=1)
+    for reading in [(month, day), (day, month)] if mention.either_order else [(month, day)]:
+        with suppress(ValueError):  # There is no such day.
+            if abs((date(year, *reading) - start).days) <= reach:
+                return True
+    return False

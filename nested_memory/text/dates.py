@@ -20,13 +20,14 @@ MONTH_NAME = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) +
 _MONTH = rf"\b(?P<month>{MONTH_NAME})"
 _DAY = r"\b(?P<day>[0-3]?\d)(?P<ordinal>st|nd|rd|th)?\b"
 _YEAR = r"(?<!\d)(?P<year>(?:19|20)\d\d)(?!\d)"
+_IN_ANY_LANGUAGE = rf"\b\d\d?(?:\.|er|º)? (?:de )?[^\W\d]{{3,10}} (?:de )?{_YEAR}"
 _CJK_DATE = (
     rf"(?:{_YEAR} ?[年년] ?)?(?<!\d)(?P<month>[01]?\d) ?[月월](?: ?(?P<day>\d\d?) ?[日号일])?"
 )
 _PATTERNS = (  # Where two overlap, the earlier one wins.
     rf"(?<![.-]){_YEAR}[-/](?P<month>[01]?\d)(?:[-/](?P<day>[0-3]?\d))?(?!\d)",
     _CJK_DATE,
-    rf"(?<![\d./])(?P<day>\d\d?)[./](?P<month>0?[1-9]|1[0-2])[./]{_YEAR}",
+    rf"(?<![\d./])(?P<day>\d\d?)(?:\.|(?P<slash>/))(?P<month>0?[1-9]|1[0-2])[./]{_YEAR}",
     rf"(?<![\d./])(?P<month>\d\d?)/(?P<day>\d\d?)/{_YEAR}",
     rf"{_DAY} (?:of )?{_MONTH}(?:\.?,? ?{_YEAR})?",
     rf"{_MONTH}\.? {_DAY}(?:,? ?{_YEAR})?",
@@ -56,16 +57,21 @@ class Mention(NamedTuple):
     year: int | None
     month: int | None
     day: int | None
+    either_order: bool = False
+    """Its day and month may be the other way round, as in 03/04/2026."""
 
 
 class _NamedZone(Exception):
     """One such as CST, which is in China, Cuba and Chicago."""
 
 
-def mentions(text: str) -> list[Mention]:
-    """Return the dates that the text mentions, in order. 03/04/2026 is read with its day first."""
+def mentions(text: str, *, foreign: bool = False) -> list[Mention]:
+    """Return the dates that the text mentions, in order.
+
+    In `foreign` text, any word between a day and a year counts as a month. Only the year is given.
+    """
     found: list[Mention] = []
-    for pattern in _PATTERNS:
+    for pattern in (*_PATTERNS, _IN_ANY_LANGUAGE) if foreign else _PATTERNS:
         for match in islice(re.finditer(pattern, text, re.IGNORECASE), _MAX_PER_PATTERN):
             free = all(match.end() <= each.start or match.start() >= each.end for each in found)
             if free and not _is_verb(match):
@@ -139,7 +145,8 @@ def _mention(match: re.Match[str]) -> Mention:
     year, month, day = (match.groupdict().get(part) for part in ("year", "month", "day"))
     if month and not month.isdigit():
         month = str([name[:3] for name in MONTHS].index(month[:3].casefold()) + 1)
-    return Mention(*match.span(), *(int(part) if part else None for part in (year, month, day)))
+    y, m, d = (int(part) if part else None for part in (year, month, day))
+    return Mention(*match.span(), y, m, d, bool(match.groupdict().get("slash")))
 
 
 def _is_verb(match: re.Match[str]) -> bool:

@@ -30,7 +30,7 @@ TBD
 MADR = """\
 ---
 status: "rejected"
-date: 03/04/2025
+date: 2025-03-04
 ---
 # Cache prices in the browser
 

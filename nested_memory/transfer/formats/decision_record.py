@@ -22,8 +22,8 @@ _ACCEPTED = re.compile(
     r"accept|approved|adopted|decided|akzept|angenommen|acept|принят|已接受|承認", re.IGNORECASE
 )
 _WITHDRAWN = re.compile(
-    r"(?:^|[,;(] ?|\. )\W*+(?:super[sc]eded|rejected|deprecated|obsolete|withdrawn|declined|replaced"
-    r"|abgelehnt|ersetzt|rejeté|remplacé|rechazad|reemplazad"
+    r"(?:^|[,;(] ?|\. )\W*+(?:super[sc]eded|rejected|deprecated|obsolete|withdrawn|declined"
+    r"|replaced|abgelehnt|ersetzt|rejeté|remplacé|rechazad|reemplazad"
     r"|отклон|замен|已废弃|已拒绝|已取代|却下|廃止)",
     re.IGNORECASE | re.MULTILINE,
 )
