@@ -37,6 +37,7 @@ def test_only_content_is_required(ctx, bring):
         CLEAN.replace("created_at", "TIMESTAMP"),
         CLEAN.replace("2,", '"L2",').replace("0.8", '"0,8"'),
         CLEAN.replace('["hours", "shop"]', '"Hours, shop", "source": null, "project": ""'),
+        CLEAN.replace("}", ", }"),
         json.dumps(ROWS),
         json.dumps(ROWS, indent=2).replace("}\n]", "},\n]"),
         json.dumps(ROWS, indent=2).replace("\n", "\r\n").encode("utf-16"),

@@ -22,7 +22,7 @@ _ACCEPTED = re.compile(
     r"accept|approved|adopted|decided|akzept|angenommen|acept|принят|已接受|承認", re.IGNORECASE
 )
 _WITHDRAWN = re.compile(
-    r"(?:^|[,;(] ?|\. )\W*+(?:super[sc]eded|rejected|deprecated|obsolete|withdrawn|declined"
+    r"(?:^|[,;(] ?|\. )\W{0,4}(?:super[sc]eded|rejected|deprecated|obsolete|withdrawn|declined"
     r"|replaced|abgelehnt|ersetzt|rejeté|remplacé|rechazad|reemplazad"
     r"|отклон|замен|已废弃|已拒绝|已取代|却下|廃止)",
     re.IGNORECASE | re.MULTILINE,

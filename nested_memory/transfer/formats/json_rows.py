@@ -13,7 +13,8 @@ from nested_memory.transfer.records import Entry, plain_key
 MAX_DOCUMENT = 50_000_000
 
 _GAP = re.compile(r"[\s,\ufeff]*")
-_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
+_TRAILING_COMMA = re.compile(r",(?=\s*+[\]}])")
+_STRING_OR_TRAILING_COMMA = re.compile(rf'(?s)("(?:[^"\\]++|\\.)*+"?)|{_TRAILING_COMMA.pattern}')
 _LIST_KEYS = ("memories", "results")
 _OTHER_TOOLS = (memory_service, mcp_memory_server)
 
@@ -60,18 +61,24 @@ def read_document(file: TextIO) -> Iterator[Entry]:
 def parse(row: str) -> object:
     """Return the JSON value, or the InvalidInput that says why there is none."""
     try:
-        return _DECODER.decode(row)
+        return _DECODER.decode(_without_trailing_commas(row))
     except (ValueError, RecursionError) as error:
         return InvalidInput(_explain(error))
 
 
 def _values(document: str) -> Iterator[Any]:
-    """Yield each top-level value. `jq` prints several, and people leave trailing commas."""
-    document = _STRING_OR_TRAILING_COMMA.sub(lambda found: found[1] or " ", document)
+    """Yield each top-level value. `jq` prints several."""
+    document = _without_trailing_commas(document)
     end = 0
     while (gap := _GAP.match(document, end)) and gap.end() < len(document):
         value, end = _DECODER.raw_decode(document, gap.end())
         yield value
+
+
+def _without_trailing_commas(text: str) -> str:
+    if not _TRAILING_COMMA.search(text):
+        return text
+    return _STRING_OR_TRAILING_COMMA.sub(lambda found: found[1] or " ", text)
 
 
 def _rows(value: object) -> list[object]:

@@ -13,7 +13,7 @@ _DECORATION = re.compile(
     r"\[?!\[[^\[\]]*+\]\([^()]*+\)(?:\]\([^()]*+\))?"  # An image or a badge
     r"|\[[^\[\]]*+\]\(#[^()]*+\)"  # A line of a table of contents
     r"|</?(?:a|br|details|div|hr|img|p|picture|source)\b[^<>]*+>"
-    r"|^\s*+(?:\d++[.)]|\[[ x]\]|@[\w./~-]++$)",  # A list's number, a checkbox or an included file
+    r"|^ *+(?:\d++[.)]|\[[ x]\]|@[\w./~-]++$)",  # A list's number, a checkbox or an included file
     re.MULTILINE,
 )
 _PLACEHOLDER = re.compile(
