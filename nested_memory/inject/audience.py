@@ -9,7 +9,7 @@ from nested_memory.anchors.standing import Standing, in_checkout
 from nested_memory.context import Context
 from nested_memory.inject import frame
 from nested_memory.model import Memory
-from nested_memory.store import followed
+from nested_memory.store import followed, overrides
 
 _CHUNK = 20
 
@@ -44,7 +44,8 @@ def holds(memory: Memory) -> bool:
 
 def believed(ctx: Context, memories: Iterable[Memory]) -> Iterator[Memory]:
     """Yield the memories that hold, as they stand in this checkout, unless their code is gone."""
-    held = filter(holds, memories)
+    overridden = overrides.hidden(ctx.db, ctx.scope())
+    held = (each for each in memories if holds(each) and each.id not in overridden)
     while chunk := list(islice(held, _CHUNK)):
         here = in_checkout(ctx.db, chunk, ctx.checkout)
         yield from (each for each in here if each.pinned or not each.outdated)

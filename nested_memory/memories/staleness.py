@@ -120,18 +120,20 @@ def _settle(db: Database, memory: Memory) -> bool:
 
 
 def _queue_rebuild(db: Database, memory: Memory, why: Cause) -> bool:
-    """Reopen the sources that still stand. With none, retire the memory and return True."""
+    """Reopen what a memory can be rebuilt from. With nothing, retire it and return True."""
     sources = lineage.sources(db, memory.id)
     standing = [each for each in sources if each.current]
-    if not standing:
-        successor = why.correction and why.correction.id
+    latest = (lineage.latest(db, each.id) for each in sources if not each.current)
+    # A new note becomes a fact in any case, but a new fact need not become a procedure.
+    corrections = [each for each in latest if each.current and 1 < each.layer < memory.layer]
+    if not standing and not corrections:
+        successor = why.correction.id if why.correction else None
         memory_store.update(
             db, [memory.id], status="superseded", superseded_by=successor, stale=False
         )
         warnings.clear_about(db, memory.id)
-    elif not memory.stale:
-        # A pin may have put off the rebuild until after the corrections were distilled.
-        successors = [lineage.latest(db, each.id) for each in sources if not each.current]
+        return True
+    if not memory.stale:
         reopen(db, standing[-PROFILE_REBUILT_FROM:] if memory.layer == TOP_LAYER else standing)
-        reopen(db, [each for each in successors if each.layer < memory.layer])
-    return not standing
+        reopen(db, corrections)  # A pin may have put off the rebuild until they were distilled.
+    return False

@@ -64,7 +64,9 @@ class _Search:
             hits, exhausted = self._round(postings, resolver, widenings[0])
             if len(hits) >= self.query.limit or exhausted:
                 break
-            if not resolver.skip_crowds():
+            if crowds := resolver.crowds() - postings.skipped:
+                postings.skipped |= crowds
+            else:
                 del widenings[0]
         return hits[: self.query.limit]
 
@@ -72,12 +74,12 @@ class _Search:
         self, postings: Postings, resolver: Resolver, widening: int
     ) -> tuple[list[Hit], bool]:
         """Return the hits among the first candidates, and whether there are no more to read."""
-        limit, skipped = self.query.limit, resolver.skipped
+        limit = self.query.limit
         wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
-        seeds = {*candidates.find(postings, self.terms, wanted + len(skipped)), *self.closeness}
+        seeds = {*candidates.find(postings, self.terms, wanted), *self.closeness}
         leads = 0 if _is_one_word(self.query.text) else (limit + LEADS) * widening
-        scored = scoring.score(self.db, self.terms, seeds - skipped, leads)
-        evidence = {seq: each for seq, each in scored.items() if seq not in skipped}
+        scored = scoring.score(self.db, self.terms, seeds, leads)
+        evidence = {seq: each for seq, each in scored.items() if seq not in postings.skipped}
         self._add_meaning(evidence)
         best = self._finalists(evidence, finalists)
         memories = index.memories(self.db, best).values()

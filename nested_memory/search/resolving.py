@@ -29,8 +29,7 @@ class Resolver:
         self._latest: dict[str, str] = {}
         self._scores: dict[frozenset[int], Mapping[int, Evidence]] = {}
         self._matches: dict[str, list[int]] = {}
-        self.skipped: set[int] = set()
-        """The memories that need not be scored, since what they resolve to is a hit already."""
+        self._successors: dict[str, Memory] = {}
 
     def resolve(self, hits: Sequence[Hit], evidence: Mapping[int, Evidence]) -> list[Hit]:
         """Return each memory once, at the best place that any of its matches has earned."""
@@ -48,13 +47,13 @@ class Resolver:
             self._matches[shown.memory.id].append(seq)
         return list(best.values())
 
-    def skip_crowds(self) -> bool:
-        """Skip the versions and notes that crowded the last round. Return whether any did."""
-        before = len(self.skipped)
+    def crowds(self) -> set[int]:
+        """Return the versions and notes behind each hit that many matches resolved to."""
+        found: set[int] = set()
         for memory_id, (best, *others) in self._matches.items():
             if len(others) + 1 >= _CROWD:
-                self.skipped |= set(lineage.absorbed(self._db, memory_id)) - {best}
-        return len(self.skipped) > before
+                found |= set(lineage.absorbed(self._db, memory_id)) - {best}
+        return found
 
     def _resolved(self, hit: Hit, evidence: Evidence) -> Hit | None:
         memory, loss = hit.memory, SUPERSEDED * hit.score
@@ -73,7 +72,10 @@ class Resolver:
 
     def _successor(self, memory: Memory) -> Memory | None:
         latest_id = self._latest.get(memory.id) or lineage.latest(self._db, memory.id).id
-        latest = memory_store.find(self._db, self._overridden.get(latest_id, latest_id))
+        latest_id = self._overridden.get(latest_id, latest_id)
+        if latest_id not in self._successors:
+            self._successors[latest_id] = memory_store.find(self._db, latest_id)
+        latest = self._successors[latest_id]
         return latest if latest.current and self._within.admits(latest) else None
 
     def _fact_for(self, note: Memory, evidence: Evidence) -> Memory | None:

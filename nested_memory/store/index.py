@@ -99,6 +99,8 @@ class Postings:
 
     def __init__(self, db: Database, within: Filter) -> None:
         self._db = db
+        self.skipped: set[int] = set()
+        """Memories to leave out, though they pass the filter."""
         facets = [tag_term(tag) for tag in within.tags]
         facets += [layer_term(within.layer)] if within.layer else []
         facets += [NARRATIVE] if within.narrative else []
@@ -120,7 +122,7 @@ class Postings:
         if not self.size:
             return []
         expression = " AND ".join(map(_any_of, groups)) + self._narrowing
-        cut = "" if limit is None else f"ORDER BY p.rowid DESC LIMIT {limit}"
+        cut = "" if limit is None else f"ORDER BY p.rowid DESC LIMIT {limit + len(self.skipped)}"
         # One JSON array is read twice as fast as its rows would be.
         found = self._db.value(
             f"""SELECT json_group_array(hit) FROM (
@@ -128,7 +130,7 @@ class Postings:
             (expression, *self._parameters),
         )
         seqs: list[int] = json.loads(found)
-        return seqs
+        return [seq for seq in seqs if seq not in self.skipped][:limit] if self.skipped else seqs
 
     def _keep_to(self, scope: Sequence[str]) -> None:
         inside: dict[str, int] = {}
