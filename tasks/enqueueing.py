@@ -66,7 +66,7 @@ def enqueue_due(ctx: Context, project: str | None) -> Job | None:
     enqueue_git(ctx)
     started = [
         job
-        for name, layer in _over_threshold(ctx, project)
+        for name, layer in (*_to_rebuild(ctx, project), *_over_threshold(ctx, project))
         if (job := _compress_unless_cooling_down(ctx, name, layer))
     ]
     return started[0] if started else None
@@ -104,6 +104,18 @@ def enqueue_embedding(ctx: Context) -> None:
 
         if not jobs.unfinished_on(ctx.db, "embed", None) and semantic.has_work(ctx):
             enqueue(ctx, "embed", project=None, args={}, automatic=True)
+
+
+def _to_rebuild(ctx: Context, project: str | None) -> Iterator[tuple[str, int]]:
+    """Yield a job from L1 up if a correction has left a memory that a model can rebuild."""
+    from nested_memory import providers
+    from nested_memory.memories import staleness
+
+    layers = set() if project is None else staleness.layers_to_rebuild(ctx.db, project)
+    if not ctx.settings.auto_l4:
+        layers.discard(TOP_LAYER)
+    if project is not None and layers and providers.provider_name(ctx.settings) != "offline":
+        yield project, 1
 
 
 def _over_threshold(ctx: Context, project: str | None) -> Iterator[tuple[str, int]]:

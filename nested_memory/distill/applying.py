@@ -35,7 +35,9 @@ def still_stands(db: Database, batch: Batch) -> bool:
     date, or hold words that the user has since asked us to forget."""
 
     def state(memory: Memory | None) -> object:
-        return memory and (memory.project, memory.status, memory.stale, memory.digested_by)
+        if memory is None:
+            return None
+        return memory.project, memory.layer, memory.status, memory.stale, memory.digested_by
 
     return all(
         state(memory_store.get(db, each.id)) == state(each)
@@ -72,7 +74,7 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
             promoted=len(notes),
             set_aside=len(given_up) - len(notes),
         )
-    outcome.counts += conflicts.settle(ctx.db, batch, claims)
+    outcome.counts += conflicts.settle(ctx.db, batch, claims, ctx.now())
     for item, claim in zip(verdict.items, claims, strict=False):
         for other in item.doubted:
             review.propose(ctx.db, "conflict", other.id, ctx.now(), other_id=claim.memory.id)
@@ -172,7 +174,7 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
     verbatim = (each.origin for each in item.sources if each.content == item.text)
     memory = Memory(
         content=item.text,
-        created_at=item.sources[-1].created_at,
+        created_at=max(map(batch.time_of, item.sources)),
         layer=batch.to_layer,
         project=GLOBAL if everywhere else item.sources[-1].project,
         branch="" if everywhere or item.origin or batch.to_layer > 2 else item.sources[-1].branch,

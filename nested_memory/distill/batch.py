@@ -68,6 +68,9 @@ class Batch:
         parts = [task, "reply", "repair" if self.problems else None]
         return "\n".join((_PROMPTS / f"{name}.txt").read_text("utf-8") for name in parts if name)
 
+    def time_of(self, memory: Memory) -> datetime:
+        return self.confirmed_at.get(memory.id, memory.created_at)
+
     def request(self) -> Request:
         from nested_memory.distill.reply import schema  # It imports pydantic.
 
@@ -92,11 +95,11 @@ class Batch:
             "refused": [each._asdict() for each in self.refused.get(memory.id, ())],
             "stored": list(self.stored.get(memory.id, ())),
         }
-        shown = {"id": label, "at": iso(memory.created_at), "text": abridged(memory)}
+        shown = {"id": label, "at": iso(self.time_of(memory)), "text": abridged(memory)}
         return shown | {name: value for name, value in optional.items() if value}
 
     def _known(self, label: str, memory: Memory) -> Json:
-        at = self.confirmed_at.get(memory.id, memory.created_at)
+        at = self.time_of(memory)
         return {"id": label, "at": iso(at), "text": shorten(memory.content, KNOWN_LENGTH)}
 
 

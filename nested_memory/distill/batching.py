@@ -7,6 +7,7 @@ from nested_memory.context import Context
 from nested_memory.distill import conversations, related
 from nested_memory.distill.asking import BYTES_PER_TOKEN
 from nested_memory.distill.batch import KNOWN_LENGTH, Batch
+from nested_memory.memories import staleness
 from nested_memory.model import TOP_LAYER, Memory
 from nested_memory.store import backlog, lineage
 from nested_memory.store import memories as memory_store
@@ -51,13 +52,15 @@ def next_batch(
             inputs = conversations.waiting_with(ctx, inputs[0], queue)
         known = _known(ctx, inputs, queue)
         repairs = [each for each in repairs if each.memory in inputs]
+        now = ctx.now()
+        misdated = [each for each in inputs if each.created_at > now]
         return Batch(
             queue.from_layer,
             queue.to_layer,
             inputs,
             known,
             problems={each.memory.id: each.problem for each in repairs},
-            confirmed_at={each.id: lineage.as_of(ctx.db, each)[0] for each in known},
+            confirmed_at={e.id: lineage.as_of(ctx.db, e, now)[0] for e in (*known, *misdated)},
             refused={each.memory.id: each.refused for each in repairs},
             stored={each.memory.id: _stored(ctx.db, each.memory, queue) for each in repairs},
             preferences=related.preferences(ctx, project) if queue.to_layer == TOP_LAYER else (),
@@ -98,6 +101,7 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
         each.id: each
         for each in candidates
         if each.id not in hidden and not (each.stale or each.guess)
+        if not (each.pinned and each.layer > 2 and staleness.cause(ctx.db, each))
     }
     best = _fitting(list(shown.values())[:MAX_KNOWN], room, counted=KNOWN_LENGTH)
     return sorted(best, key=memory_store.position)

@@ -23,14 +23,12 @@ class Claim(NamedTuple):
     replaces: Sequence[Memory]
 
 
-def settle(
-    db: Database, batch: Batch, claims: Sequence[Claim], now: datetime | None = None
-) -> Counter[str]:
+def settle(db: Database, batch: Batch, claims: Sequence[Claim], now: datetime) -> Counter[str]:
     """Resolve the batch's conflicts, once all of its memories and evidence are stored."""
     counts: Counter[str] = Counter()
     for memory, replaces in sorted(claims, key=lambda claim: lineage.as_of(db, claim.memory, now)):
         for named in replaces:
-            for other in _conflicting(db, memory, named):
+            for other in _conflicting(db, memory, named, now):
                 counts.update(_resolve(db, memory, other, now))
             if named.layer == 1 < memory.layer:
                 _outdate_note(db, named, memory, now)
@@ -44,12 +42,14 @@ def retire_rebuilt(db: Database, project: str) -> None:
     for each in staleness.awaiting_rebuild(db, project):
         memory = memory_store.find(db, each.id)
         sources = lineage.sources(db, memory.id)
-        waiting = any(s.pending or staleness.awaits_rebuild(db, s) for s in sources)
+        latest = (each if each.current else lineage.latest(db, each.id) for each in sources)
+        below = (each for each in latest if each.layer < memory.layer)
+        waiting = any(each.pending or staleness.awaits_rebuild(db, each) for each in below)
         if memory.current and not waiting:
             superseding.retire(db, memory, _successor(db, memory, sources))
 
 
-def _conflicting(db: Database, memory: Memory, named: Memory) -> Iterator[Memory]:
+def _conflicting(db: Database, memory: Memory, named: Memory, now: datetime) -> Iterator[Memory]:
     """Yield the memories that are meant when a reply says that `memory` replaces `named`.
 
     This is lazy, since each conflict that is resolved bears on what is left for the next.
@@ -58,7 +58,7 @@ def _conflicting(db: Database, memory: Memory, named: Memory) -> Iterator[Memory
         yield named
         # Two changes in one batch both name the known value, and the later one must win.
         successor = lineage.latest(db, named.id)
-        if memory.layer == 2 and _is_another_value(db, memory, successor):
+        if memory.layer == 2 and _is_another_value(db, memory, successor, now):
             yield successor
     elif named.layer == 1:  # Above L2, a memory derives from its inputs and does not replace them.
         facts = [each for each in lineage.derived(db, named.id) if each.id != memory.id]
@@ -67,7 +67,7 @@ def _conflicting(db: Database, memory: Memory, named: Memory) -> Iterator[Memory
             yield named
 
 
-def _resolve(db: Database, memory: Memory, other: Memory, now: datetime | None) -> list[str]:
+def _resolve(db: Database, memory: Memory, other: Memory, now: datetime) -> list[str]:
     """Make history of the older of the two, unless it is pinned. Return what to count."""
     newer = lineage.as_of(db, memory, now) >= lineage.as_of(db, other, now)
     winner, loser = (memory, other) if newer else (other, memory)
@@ -88,7 +88,7 @@ def _resolve(db: Database, memory: Memory, other: Memory, now: datetime | None) 
     return ["superseded"]
 
 
-def _outdate_note(db: Database, note: Memory, fact: Memory, now: datetime | None) -> None:
+def _outdate_note(db: Database, note: Memory, fact: Memory, now: datetime) -> None:
     """Mark a note that is outdated in part, and stays current for the sake of its other facts."""
     older = lineage.as_of(db, note, now) < lineage.as_of(db, fact, now)
     reported = warnings.exists(db, "conflict", note.id)
@@ -104,11 +104,11 @@ def _restates(fact: Memory, note: Memory, successor: Memory) -> bool:
     return bool(disputed and disputed <= kept) or len(said & kept) >= 0.8 * len(said)
 
 
-def _is_another_value(db: Database, one: Memory, other: Memory) -> bool:
+def _is_another_value(db: Database, one: Memory, other: Memory, now: datetime) -> bool:
     """Return whether two facts from different times are about the same thing."""
     ours, theirs = ({term for term in _terms(each) if not term.isdigit()} for each in (one, other))
     alike = len(ours & theirs) >= 0.6 * len(ours | theirs)
-    return alike and lineage.as_of(db, one) != lineage.as_of(db, other)
+    return alike and lineage.as_of(db, one, now) != lineage.as_of(db, other, now)
 
 
 def _terms(memory: Memory) -> set[str]:
@@ -130,7 +130,7 @@ def _successor(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory
     )
 
 
-def _trim_profile(db: Database, project: str, now: datetime | None) -> int:
+def _trim_profile(db: Database, project: str, now: datetime) -> int:
     """Keep L4 small even if a model only ever adds to it. What a person wrote or pinned stays."""
     distilled = [
         each

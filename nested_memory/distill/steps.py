@@ -12,7 +12,7 @@ from nested_memory.distill.asking import ask
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.verification import Verdict, check
 from nested_memory.job import Job
-from nested_memory.memories import forgetting
+from nested_memory.memories import forgetting, staleness
 from nested_memory.model import Json
 from nested_memory.providers import Provider
 from nested_memory.store import backlog, conversations, counts, jobs, projects
@@ -70,11 +70,11 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
 
 
 def conversation_step(ctx: Context, provider: Provider, job: Job) -> bool:
-    """Distill one batch of the job's conversation. True while more of it is pending."""
+    """Distill one batch of the job's conversation, or of what it outdated. True if more waits."""
     conversation = job.args["conversation"]
     first = conversations.first_pending(ctx.db, conversation)
     if not (batch := first and batching.next_batch(ctx, first.project, Queue.NOTES, first)):
-        return False
+        return _rebuilds(ctx, provider, job) and step(ctx, provider, job)
     verdict = _judge(ctx, provider, job, batch)
     result: Json = {"compressed": 0, "new_memory_ids": [], **job.result}
     outcome = None
@@ -84,7 +84,13 @@ def conversation_step(ctx: Context, provider: Provider, job: Job) -> bool:
             _record(result, outcome, cascading=False)
         done, total = _advance(ctx, job, result, [])
     _log(batch, outcome, done=done, total=total, problems=Counter(verdict.failed.values()))
-    return conversations.first_pending(ctx.db, conversation) is not None
+    return bool(conversations.first_pending(ctx.db, conversation)) or _rebuilds(ctx, provider, job)
+
+
+def _rebuilds(ctx: Context, provider: Provider, job: Job) -> bool:
+    """Return whether a conversation's job has stale memories to rebuild, or has begun to."""
+    stale = (staleness.layers_to_rebuild(ctx.db, each) for each in _projects(ctx, job.project))
+    return provider.is_model and ("cascades" in job.result or any(stale))
 
 
 def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch) -> Verdict:
@@ -118,7 +124,8 @@ def _remaining(ctx: Context, provider: Provider, job: Job, result: Json) -> list
     first = job.args.get("layer", 1)
     work = []
     for project in _projects(ctx, job.project):
-        work += _work(ctx, provider.is_model, project, first)
+        if "conversation" not in job.args:
+            work += _work(ctx, provider.is_model, project, first)
         for layer in range(first + 1, 4):
             begun = [project, layer] in result.get("cascades", ())
             if not begun and provider.is_model and _cascades(ctx, job, project, layer):
@@ -128,13 +135,14 @@ def _remaining(ctx: Context, provider: Provider, job: Job, result: Json) -> list
 
 
 def _cascades(ctx: Context, job: Job, project: str, layer: int) -> bool:
-    if layer == 3:
-        auto_l4 = job.args.get("auto_l4")
-        if not (ctx.settings.auto_l4 if auto_l4 is None else auto_l4):
-            return False
-        # L4's own schedule could leave a stale profile out of the briefing for months.
-        if {each.layer for each in backlog.stale(ctx.db, project)} == {4}:
-            return True
+    """Return whether the job goes on to distill this layer."""
+    auto_l4 = job.args.get("auto_l4")
+    if layer == 3 and not (ctx.settings.auto_l4 if auto_l4 is None else auto_l4):
+        return False
+    # A layer's own schedule could leave a stale memory out of the briefing for weeks.
+    stale = staleness.layers_to_rebuild(ctx.db, project)
+    if min(stale - {2}, default=0) == layer + 1:
+        return True
     return counts.pending(ctx.db, (project,))[layer] >= ctx.settings.threshold(layer)
 
 

@@ -50,6 +50,10 @@ def awaiting_rebuild(db: Database, project: str) -> list[Memory]:
     return [each for each in backlog.stale(db, project) if awaits_rebuild(db, each)]
 
 
+def layers_to_rebuild(db: Database, project: str) -> set[int]:
+    return {each.layer for each in awaiting_rebuild(db, project)}
+
+
 def awaits_rebuild(db: Database, memory: Memory) -> bool:
     if not (memory.stale and memory.current):
         return False

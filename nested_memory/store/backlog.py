@@ -10,7 +10,7 @@ from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
-_PASSED_OVER = "digested_by = 'offline' AND status = 'current'"
+_PASSED_OVER = "digested_by = 'offline' AND status = 'current' AND NOT stale"
 
 
 class Queue(Enum):
@@ -19,7 +19,7 @@ class Queue(Enum):
     OFFLINE_NOTES = 1, 2, f"{_PASSED_OVER} AND origin != 'conversation'"
     OFFLINE_EXCHANGES = 1, 2, f"{_PASSED_OVER} AND origin = 'conversation'"
     NOTES = 1, 2, "pending"
-    DIRECT_FACTS = 2, 2, "NOT reconciled AND status = 'current'"
+    DIRECT_FACTS = 2, 2, "NOT reconciled AND status = 'current' AND NOT stale"
     FACTS = 2, 3, "pending"
     PROCEDURES = 3, 4, "pending"
 
@@ -112,7 +112,7 @@ def stale(db: Database, project: str) -> list[Memory]:
     return memory_store.select(
         db,
         """INDEXED BY memories_stale
-           WHERE stale AND status = 'current' AND project = ? ORDER BY layer, seq""",
+           WHERE stale AND status = 'current' AND project = ? AND layer > 1 ORDER BY layer, seq""",
         (project,),
     )
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from nested_memory.model import Memory, utc_now
+from nested_memory.model import Memory
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, to_db_time
 
@@ -145,12 +145,11 @@ def newest_source(db: Database, memory_id: str, until: datetime | None = None) -
     return next(iter(found), None)
 
 
-def as_of(db: Database, memory: Memory, now: datetime | None = None) -> memory_store.Position:
+def as_of(db: Database, memory: Memory, now: datetime) -> memory_store.Position:
     """Return when the memory was last known to hold: the time of its newest evidence, or its own.
 
     A distilled memory has the time of a source, and then that source's place breaks the tie.
     """
-    now = now or utc_now()
     source = newest_source(db, memory.id)
     evidence = source if source and source.created_at >= memory.created_at else memory
     if evidence.created_at <= now:

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from nested_memory import tasks
 from nested_memory.memories import writing
 from nested_memory.store import lineage, warnings
 from tests.distill.playing import asked, current, found, fresh, memory, named, says
@@ -109,6 +110,22 @@ def test_an_old_import_cannot_overturn_a_newer_decision(ctx, clock, learn):
     assert named(ctx, OLD).superseded_by == named(ctx, NEW).id
 
 
+def test_a_date_in_the_future_does_not_win(ctx, model, clock, learn):
+    learn(OLD, created_at=clock().replace(year=2062))
+    learn(NEW, "k1")
+    assert current(ctx, 1) == current(ctx, 2) == [NEW]
+    assert "2062" not in str([document(each) for each in model.requests])
+
+
+def test_retiring_an_important_fact_is_shown_until_it_is_reviewed(ctx, learn):
+    learn(OLD, importance=0.9)
+    learn(NEW, "k1")
+    [warning] = warnings.messages(ctx.db, None)
+    assert named(ctx, OLD).id[:8] in warning
+    assert ctx.db.column("UPDATE review SET verdict = 'accepted' RETURNING kind") == ["retired"]
+    assert warnings.messages(ctx.db, None) == []
+
+
 def test_a_confirmation_counts_as_the_time_of_a_fact(ctx, model, clock, learn):
     learn("Use npm")
     clock.advance(days=10)
@@ -191,6 +208,34 @@ def test_what_rested_on_an_outdated_fact_is_rebuilt(ctx, model, compress, tower)
     assert (asked(model)[2], asked(model, "known")[2]) == ([other.content, NEW], [])
     assert (current(ctx, 3), current(ctx, 4)) == (["Keep to 500/min"], ["Profile: Keep to 500/min"])
     assert fresh(ctx, procedure).superseded_by == named(ctx, "Keep to 500/min", 3).id
+
+
+@pytest.mark.parametrize("sources", ["i1", "i1 i2"])
+@pytest.mark.parametrize("captured", [{}, {"origin": "conversation", "conversation": "c"}])
+def test_the_job_that_changes_a_fact_rebuilds_its_procedure(
+    ctx, model, remember, compress, sources, captured
+):
+    remember(OLD, layer=2)
+    remember("Back off when throttled", layer=2)
+    compress()
+    model.script = [says(memory("Keep to 100/min", sources), skipped=["i2"])]
+    compress(2)
+    remember(NEW, **captured)
+    model.script = [says(memory(NEW, "i1", "k1")), says(memory("Keep to 500/min", sources))]
+    if captured:
+        tasks.enqueue(ctx, "learn", project="", args={"conversation": "c"})
+        tasks.Runner(ctx).drain()
+    else:
+        compress()
+    assert current(ctx, 3) == ["Keep to 500/min"]
+
+
+def test_an_edit_under_a_procedure_starts_its_rebuild(ctx, tower):
+    writing.update(ctx, tower[0].id, NEW)
+    tasks.enqueue_due(ctx, "")
+    tasks.Runner(ctx).drain()
+    assert not any(fresh(ctx, each).current for each in tower[2:])
+    assert current(ctx, 3) and tasks.enqueue_due(ctx, "") is None
 
 
 def test_a_stale_procedure_retires_even_if_nothing_takes_its_place(ctx, model, compress, tower):

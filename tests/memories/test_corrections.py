@@ -1,9 +1,11 @@
 """A corrected or forgotten value is not told again, and nothing else is hidden."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from nested_memory.inject import briefing
 from nested_memory.memories import forgetting, moving, writing
 from nested_memory.search import Query, search
 from nested_memory.store import lineage, overrides, warnings
@@ -207,6 +209,9 @@ def test_a_project_replaces_a_global_memory_only_for_itself(ctx, remember, disti
 
     everywhere = distill("Indent with spaces", remember("I indent with spaces"))
     ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
+    for project, word in (("shop", "spaces"), ("blog", "tabs")):
+        briefed = briefing.compose(replace(ctx, project=project)).text
+        assert "Indent" in briefed and word not in briefed
     assert (seen("shop"), seen("blog")) == (["Indent with tabs"], ["Indent with spaces"])
 
     everywhere, ours = edit(ctx, everywhere, "Indent by two"), edit(ctx, ours, "Indent by tabs")
