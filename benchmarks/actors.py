@@ -11,16 +11,27 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from nested_memory import NestedMemory, NestedMemoryError, workers
 from nested_memory.config import load_settings
 from nested_memory.context import Clock, Context
+from nested_memory.errors import DatabaseDamaged, DatabaseReplaced
 from nested_memory.model import Json
 from tests.support.model_server import Answer, Failure, faithful
 
 PROJECTS = ("shop", "blog")
 INVENTED = "424242424242"
+
+
+class Receipt(NamedTuple):
+    """What came of one add, and when it began and ended by `time.monotonic()`."""
+
+    id: str | None
+    text: str
+    """The memory's content, or why it was refused."""
+    began: float
+    ended: float
 
 
 class OnClock(NestedMemory):
@@ -45,23 +56,30 @@ class SharedClock:
     def __call__(self) -> datetime:
         return datetime.fromtimestamp(time.time() + self._offset.value, UTC)
 
-    def jump_to(self, moment: datetime) -> None:
-        self._offset.value = moment.timestamp() - time.time()
+    def jump_to(self, when: datetime) -> None:
+        self._offset.value = when.timestamp() - time.time()
 
 
 def write(number: int, clock: Clock, quotas: Any, stored: Any, receipts: Connection) -> None:
-    """Add notes up to this writer's quota, for ever. Send a receipt for each, or the refusal."""
+    """Add notes up to this writer's quota, for ever. Send a receipt for each, stored or not."""
     memory = OnClock(clock, PROJECTS[number % len(PROJECTS)])
     for attempt in itertools.count():
         while stored[number] >= quotas[number]:
-            time.sleep(0.02)
+            time.sleep(0.1)
         content = f"Service w{os.getpid()}x{attempt} listens on port {stored[number] + 1024}."
+        began = time.monotonic()
         try:
-            receipts.send((memory.add(content)["id"], content))
+            receipts.send(Receipt(memory.add(content)["id"], content, began, time.monotonic()))
             stored[number] += 1
         except NestedMemoryError as error:
-            receipts.send((None, str(error)))
-            time.sleep(0.1)
+            receipts.send(Receipt(None, _cause(error), began, time.monotonic()))
+            time.sleep(0.2)
+
+
+def _cause(error: NestedMemoryError) -> str:
+    if isinstance(error, DatabaseReplaced | DatabaseDamaged):
+        return "file"
+    return "no space" if "space" in str(error) else str(error)
 
 
 def work(clock: Clock) -> None:

@@ -1,6 +1,6 @@
 """The fault campaign: write memories while everything goes wrong, then audit the database.
 
-    python -m benchmarks.faults [--seed N] [--short]
+    python -m benchmarks.faults [--seed N] [--short] [--writers N] [--kills N] [--adds N]
 
 The seed fixes the faults and their delays; how processes interleave is up to the system. Linux
 only. Lack of space is a file size limit on our own processes, and the clock is passed in.
@@ -10,67 +10,98 @@ import argparse
 import multiprocessing
 import os
 import random
+import re
 import resource
 import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import actors
+from benchmarks import actors, file_faults
+from benchmarks.file_faults import Window
 from benchmarks.support import print_table, scratch_home
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.connect.opening import open_context
 from nested_memory.context import Context
 from nested_memory.search import indexing
-from nested_memory.store import connection, counts, jobs
+from nested_memory.store import connection, counts, files, jobs
 from tests.support import wait_for
 from tests.support.home import Home
 from tests.support.model_server import ModelServer
 
-WRITERS = 8
 ZONE = "CET-1CEST,M3.5.0,M10.5.0/3"
 SPRING = datetime(2025, 3, 30, 1, tzinfo=UTC)
 AUTUMN = datetime(2025, 10, 26, 1, tzinfo=UTC)
+_BURSTS = 10
 
 
 class Size(NamedTuple):
+    writers: int
     adds: int
     kills: int
     lock_seconds: float
+    file_faults: int
+    """How often each fault of the file occurs."""
 
 
-FULL = Size(adds=10_000, kills=200, lock_seconds=10)
-SHORT = Size(adds=320, kills=12, lock_seconds=2)
+FULL = Size(writers=64, adds=6_400, kills=1_000, lock_seconds=10, file_faults=2)
+SHORT = Size(writers=8, adds=320, kills=16, lock_seconds=2, file_faults=1)
 
 
 class Campaign:
-    def __init__(self, home: Home, ctx: Context, model: actors.FickleModel, size: Size, seed: int):
-        self.home, self.ctx, self.model, self.size = home, ctx, model, size
+    def __init__(self, home: Home, model: actors.FickleModel, size: Size, seed: int):
+        self.home, self.model, self.size = home, model, size
         self.random = random.Random(seed)
-        self.acknowledged: dict[str, str] = {}
+        self.acknowledged: list[actors.Receipt] = []
+        self.refused: list[actors.Receipt] = []
+        self.restores: list[Window] = []
+        """Each from the start of a backup to the end of its restore."""
+        self.deletions: list[Window] = []
+        """Each from the start of a backup to the loss of the file."""
+        self.damages: list[Window] = []
         self.tally: Counter[str] = Counter()
+        self._ctx = open_context(load_settings())
         # Forking from a process that has the SDK loaded spends each life on work, not on imports.
         self.fork = multiprocessing.get_context("forkserver")
         self.fork.set_forkserver_preload(
-            ["anthropic", "benchmarks.actors", "nested_memory.workers.consumer"]
+            [
+                "anthropic",
+                "benchmarks.file_faults",
+                "nested_memory.api",
+                "nested_memory.workers.consumer",
+            ]
         )
         self.clock = actors.SharedClock(self.fork.RawValue("d"))
-        self.quotas, self.stored = (self.fork.RawArray("i", WRITERS) for _ in range(2))
+        self.quotas, self.stored = (self.fork.RawArray("i", self.size.writers) for _ in range(2))
         self.inbox, self.receipts = self.fork.Pipe(duplex=False)
         self.clock.jump_to(SPRING - timedelta(hours=1))
-        self.writers = [self._writer(number) for number in range(WRITERS)]
+        self.writers = [self._writer(number) for number in range(self.size.writers)]
         self.ours = set(home.processes()) - {writer.pid for writer in self.writers}
+
+    @property
+    def ctx(self) -> Context:
+        """Return a context on the file that is now the database."""
+        if self._ctx.db.is_replaced():
+            self._ctx.db.close()
+            self._ctx = open_context(load_settings())
+        return self._ctx
 
     def run(self) -> None:
         collector = threading.Thread(target=self._collect, daemon=True)
         collector.start()
         faults = [self._hold_lock, self._fill_disk, self._cross_autumn]
+        losses = (file_faults.delete, file_faults.replace_by_hand)
+        of_the_file = [self._restore, self._damage, *(partial(self._lose, how) for how in losses)]
+        faults += of_the_file * self.size.file_faults
         faults += [self._kill_writer] * (self.size.kills // 4)
         rounds = self.random.sample(range(1, self.size.kills), len(faults))
         planned = dict(zip(rounds, faults, strict=True))
@@ -109,32 +140,32 @@ class Campaign:
         return self._start(actors.write, number, *shared)
 
     def _allow(self, adds: int) -> None:
-        self.quotas[:] = [max(quota, adds // WRITERS) for quota in self.quotas]
+        """Raise the quotas to this total, one writer after another."""
+        share, rest = divmod(adds, self.size.writers)
+        self.quotas[:] = [max(quota, share + (n < rest)) for n, quota in enumerate(self.quotas)]
 
     def _quotas_met(self) -> bool:
-        return sum(self.stored) >= sum(self.quotas)
+        return all(stored >= quota for stored, quota in zip(self.stored, self.quotas, strict=True))
 
     def _collect(self) -> None:
         with suppress(EOFError):
             while True:
-                memory_id, text = self.inbox.recv()
-                if memory_id:
-                    self.acknowledged[memory_id] = text
-                else:
-                    self.tally["refused: no space" if "space" in text else "refused: other"] += 1
+                receipt = self.inbox.recv()
+                (self.acknowledged if receipt.id else self.refused).append(receipt)
+
+    def refusals(self, cause: str) -> int:
+        return sum(receipt.text == cause for receipt in self.refused)
 
     def _kill_worker(self) -> None:
-        """Half the kills come at any moment, and half aim at a reply as it is being applied."""
-        aimed = self.random.random() < 0.5
-        if aimed:
-            # On a busy machine, a worker takes seconds to get that far.
-            self.model.called.wait(10 if tasks.ready(replace(self.ctx, now=self.clock)) else 1)
-        time.sleep(self.random.uniform(0, 0.5 if aimed else 1.5))
+        """Kill it at any time or, one time in four, as it applies a reply."""
+        if self.random.random() < 0.25 and tasks.ready(replace(self.ctx, now=self.clock)):
+            self.model.called.wait(2)
+        time.sleep(self.random.uniform(0, 0.3))
         _kill(self.worker)
         self.tally["in a step"] += any(job.stepping for job in jobs.unfinished(self.ctx.db))
 
     def _kill_writer(self) -> None:
-        number = self.random.randrange(WRITERS)
+        number = self.random.randrange(self.size.writers)
         time.sleep(self.random.uniform(0, 0.05))
         _kill(self.writers[number])
         self.writers[number] = self._writer(number)
@@ -142,19 +173,69 @@ class Campaign:
 
     def _hold_lock(self) -> None:
         with closing(connection.connect(self.home.db)) as db, db.transaction():
-            self._allow(sum(self.quotas) + WRITERS)
+            self.quotas[:] = [quota + 1 for quota in self.quotas]
             time.sleep(self.size.lock_seconds)
 
     def _fill_disk(self) -> None:
         wait_for(lambda: workers.state(self.ctx).get("pid") == self.worker.pid)
         victims = [*self.writers, self.worker]
         _limit_files(victims, 4096)
-        self._allow(sum(self.quotas) + 2 * WRITERS)
-        wait_for(lambda: self.tally["refused: no space"] >= 3 * WRITERS or self._quotas_met())
+        self.quotas[:] = [quota + 2 for quota in self.quotas]
+        wait_for(lambda: self.refusals("no space") >= 3 * self.size.writers or self._quotas_met())
         _limit_files(victims, resource.RLIM_INFINITY)
 
+    def _restore(self) -> None:
+        """Go back to a backup under load. The first attempt is killed as it replaces the file."""
+        start, backup = time.monotonic(), self._back_up()
+        self._write_some()
+        self._allow_more()
+        doomed = self._start(file_faults.restore, backup)
+        while doomed.is_alive() and not files.companion(self.home.db, "replacing").exists():
+            time.sleep(0.002)
+        _kill(doomed)
+        self._under_load(file_faults.restore, backup)
+        self.restores.append(Window(start, time.monotonic()))
+
+    def _lose(self, how: Callable[[Path], None]) -> None:
+        """Take the file from under the writers, let them write on, and then restore it."""
+        start, backup = time.monotonic(), self._back_up()
+        self._under_load(how, backup)
+        self.deletions.append(Window(start, time.monotonic()))
+        self._write_some()
+        self._under_load(file_faults.restore, backup)
+        self.restores.append(Window(start, time.monotonic()))
+
+    def _damage(self) -> None:
+        start = time.monotonic()
+        self._under_load(file_faults.damage)
+        self._under_load(file_faults.repair)
+        self.damages.append(Window(start, time.monotonic()))
+
+    def _back_up(self) -> Path:
+        self._under_load(file_faults.back_up, self.home.work / "backup.db")
+        return self.home.work / "backup.db"
+
+    def _under_load(self, command: Callable[..., None], *arguments: object) -> None:
+        """Run a command to its end, while writers add notes."""
+        process = self._start(command, *arguments)
+        for _ in range(_BURSTS):
+            if process.is_alive():
+                self._allow_more()
+                process.join(0.15)
+        process.join()
+        self.tally["commands failed"] += bool(process.exitcode)
+
+    def _allow_more(self) -> None:
+        """Let a few writers add one more note each."""
+        for number in self.random.sample(range(self.size.writers), min(8, self.size.writers)):
+            self.quotas[number] = max(self.quotas[number], self.stored[number] + 1)
+
+    def _write_some(self) -> None:
+        self._allow_more()
+        wait_for(self._quotas_met, timeout=120)
+
     def _cross_autumn(self) -> None:
-        """Months forward over the end of daylight saving, and back over it."""
+        """Jump months forward over the end of daylight saving, and back over it."""
         self.clock.jump_to(AUTUMN + timedelta(hours=2))
         time.sleep(0.5)
         self.clock.jump_to(AUTUMN - timedelta(minutes=20))
@@ -176,15 +257,44 @@ def _limit_files(processes: list[BaseProcess], size: int) -> None:
             resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
+def _within(windows: list[Window], receipt: actors.Receipt) -> bool:
+    return any(window.overlaps(receipt) for window in windows)
+
+
+def fates(campaign: Campaign) -> Counter[str]:
+    """Count what became of the acknowledged memories."""
+    stored = dict(campaign.ctx.db.execute("SELECT id, content FROM memories").fetchall())
+    kept = file_faults.kept_by_restores()
+
+    def fate(receipt: actors.Receipt) -> str:
+        if stored.get(receipt.id) == receipt.text:
+            return "stored"
+        if receipt.id in kept and _within(campaign.restores, receipt):
+            return "kept"
+        return "deleted" if _within(campaign.deletions, receipt) else "lost"
+
+    return Counter(map(fate, campaign.acknowledged))
+
+
+def unexplained(campaign: Campaign) -> list[str]:
+    """Return the cause of each refusal that no fault accounts for."""
+    file_trouble = campaign.restores + campaign.damages
+    return [
+        each.text
+        for each in campaign.refused
+        if each.text != "no space" and not (each.text == "file" and _within(file_trouble, each))
+    ]
+
+
 def audit(campaign: Campaign) -> dict[str, int]:
-    """How often each promise was broken."""
+    """Count how often each promise was broken."""
     db = campaign.ctx.db
     stored = dict(db.execute("SELECT id, content FROM memories").fetchall())
     # The model makes exactly one memory of each input, so a second means a second application.
-    uses = db.column(
-        """SELECT (SELECT count(*) FROM derivations WHERE source_id = m.id) FROM memories m
+    uses = db.execute(
+        """SELECT layer, (SELECT count(*) FROM derivations WHERE source_id = m.id) FROM memories m
            WHERE layer = 1 OR digested_by = 'model'"""
-    )
+    ).fetchall()
     facts = Counter(db.column("SELECT content FROM memories WHERE layer = 2"))
     ledger = jobs.recent(db, 10**6)
     inputs_done = sum(
@@ -192,18 +302,18 @@ def audit(campaign: Campaign) -> dict[str, int]:
     )
     digested = db.value("SELECT count(*) FROM memories WHERE digested_at IS NOT NULL")
     return {
-        "acknowledged memories lost": sum(
-            stored.get(key) != text for key, text in campaign.acknowledged.items()
-        ),
-        "adds refused, but for lack of space": campaign.tally["refused: other"],
+        "acknowledged memories lost": fates(campaign)["lost"],
+        "adds refused with no fault to blame": len(unexplained(campaign)),
+        "backups, restores and repairs failed": campaign.tally["commands failed"],
         "inputs applied twice": max(
-            sum(n > 1 for n in uses), sum(n > 1 for n in facts.values()), inputs_done - digested
+            sum(n > 1 for _, n in uses), sum(n > 1 for n in facts.values()), inputs_done - digested
         ),
-        "inputs never applied": uses.count(0),
+        # Above L2, a model may make nothing of an input.
+        "notes never applied": sum(layer == 1 and not n for layer, n in uses),
         "bad replies stored": sum(actors.INVENTED in text for text in stored.values()),
         "jobs stuck": len(jobs.unfinished(db)),
-        "jobs failed, but for eight deaths in a row": sum(
-            "died" not in job.error for job in ledger if job.error
+        "jobs failed, but for eight deaths in a row or a damaged file": sum(
+            not re.search("died|integrity check", job.error) for job in ledger if job.error
         ),
         "stray processes": len(set(campaign.home.processes()) - campaign.ours),
         "integrity faults": len(
@@ -222,7 +332,13 @@ def describe(campaign: Campaign) -> dict[str, object]:
     statuses = Counter(job.status for job in jobs.recent(campaign.ctx.db, 10**6))
     return {
         "adds acknowledged": len(campaign.acknowledged),
-        "adds refused for lack of space": tally["refused: no space"],
+        "of those, only in the copy that a restore kept": fates(campaign)["kept"],
+        "of those, in a file that was then deleted": fates(campaign)["deleted"],
+        "adds refused for lack of space": campaign.refusals("no space"),
+        "adds refused by a replaced or damaged file": campaign.refusals("file"),
+        "restores, deletions, repairs": [
+            len(each) for each in (campaign.restores, campaign.deletions, campaign.damages)
+        ],
         "worker kills (inside a step)": f"{campaign.size.kills} ({tally['in a step']})",
         "writer kills": tally["writers killed"],
         "model calls (misbehaving)": f"{calls.total()} ({calls.total() - calls['honest']})",
@@ -235,21 +351,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true", help="The form that the tests run.")
+    for name in ("writers", "kills", "adds"):
+        parser.add_argument(f"--{name}", type=int)
     arguments = parser.parse_args()
+    given = {name: n for name, n in vars(arguments).items() if name in Size._fields and n}
+    size = (SHORT if arguments.short else FULL)._replace(**given)
     model = actors.FickleModel(arguments.seed)
     with scratch_home() as home, closing(ModelServer(model)) as server:
         home.use_model(server)
         os.environ |= home.env | {"TZ": ZONE, "NESTED_MEMORY_DAILY_TOKENS": str(10**9)}
         time.tzset()
-        with opened(load_settings()) as ctx:
-            campaign = Campaign(
-                home, ctx, model, SHORT if arguments.short else FULL, arguments.seed
-            )
-            campaign.run()
-            campaign.settle()
-            broken = audit(campaign)
-            print_table(("What happened", "Count"), describe(campaign).items())
-            print_table(("Must be 0", "Count"), broken.items())
+        campaign = Campaign(home, model, size, arguments.seed)
+        campaign.run()
+        campaign.settle()
+        broken = audit(campaign)
+        print_table(("What happened", "Count"), describe(campaign).items())
+        print_table(("Must be 0", "Count"), broken.items())
+        for cause in set(unexplained(campaign)):
+            print(f"Refused: {cause}", file=sys.stderr)
     sys.exit(1 if any(broken.values()) else 0)
 
 

@@ -18,6 +18,7 @@ def test_no_fault_loses_a_memory_repeats_a_batch_or_strands_a_job(home):
     figures = table(home, "benchmarks.faults", "--short")  # It exits 1 on a broken promise.
     assert int(figures["adds acknowledged"]) >= 320
     assert int(figures["adds refused for lack of space"]) > 0
+    assert int(figures["of those, only in the copy that a restore kept"]) > 0
     assert figures["acknowledged memories lost"] == "0"
 
 
