@@ -1,5 +1,6 @@
 """Commands that act on many memories at once."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,7 +23,7 @@ _IDS_HELP = "Memories' ids, or the start of each."
 
 @commands.command()
 def forget(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help=_IDS_HELP)] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help=_IDS_HELP)] = None,
     source: Annotated[
         str | None, typer.Option(help="Only from this source, such as an imported file's name.")
     ] = None,
@@ -69,6 +70,8 @@ def forget(
             plan = memory.forget_many(joined(ids), **filters, dry_run=True)
         copies = backups.existing(ctx.settings) if clear_backups else []
         summary = [] if only_backups else _summary(plan)
+        if source and not plan["count"] and (name := Path(source).name) != source:
+            summary.append(f"An imported file's source is its name alone: --source {name}")
         summary += map(str, copies)
         if dry_run:
             output.reply(plan, lambda _: output.say("\n".join(summary)), as_json)
@@ -91,7 +94,7 @@ def forget(
 
 @commands.command()
 def move(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_IDS_HELP)],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help=_IDS_HELP)],
     everywhere: Annotated[bool, typer.Option("--global", help="To every project.")] = False,
     project: Annotated[str | None, typer.Option(help="To this project.")] = None,
     layer: Annotated[str | None, typer.Option(help="To this layer: 1-4, L2, semantic…")] = None,

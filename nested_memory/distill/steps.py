@@ -12,7 +12,7 @@ from nested_memory.distill.asking import ask
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.verification import Verdict, check
 from nested_memory.job import Job
-from nested_memory.memories import forgetting, staleness
+from nested_memory.memories import forgetting, staleness, superseding
 from nested_memory.model import Json
 from nested_memory.providers import Provider
 from nested_memory.store import backlog, conversations, counts, jobs, projects
@@ -46,6 +46,7 @@ def has_work(ctx: Context, provider_is_model: bool, project: str | None, layer: 
 def step(ctx: Context, provider: Provider, job: Job) -> bool:
     """Make at most one call, and commit all that follows from it. True while work remains."""
     result: Json = {"compressed": 0, "new_memory_ids": [], **job.result}
+    superseding.check_history(ctx.db)
     work = _remaining(ctx, provider, job, result)
     if work and not job.total:  # The first reply may be minutes away.
         _advance(ctx, job, result, work)

@@ -57,8 +57,8 @@ def record_arrivals(db: Database, arrivals: Sequence[Memory]) -> list[str]:
 
     A conversation is captured after the fact, and goes on using what it was told at its start.
     """
-    # An imported note was marked where it came from, by a lineage that may not have come along.
-    repeats.add(db, [each.id for each in arrivals if each.stale and each.layer == 1], None, None)
+    # An imported memory was marked where it came from, by a lineage that may not have come along.
+    repeats.add(db, [each.id for each in arrivals if each.stale], None, None)
     captured = [
         each
         for each in arrivals

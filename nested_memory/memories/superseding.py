@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from nested_memory.memories import repeating, staleness
 from nested_memory.model import GLOBAL, Memory
-from nested_memory.store import lineage, overrides, repeats, warnings
+from nested_memory.store import lineage, meta, overrides, repeats, warnings
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.changes import Change, says_more
+
+_UNCHECKED_HISTORY = "unchecked_history"
 
 
 def supersede(db: Database, old: Memory, new: Memory) -> None:
@@ -49,6 +51,19 @@ def retire_spent(
     """Make history of the notes that said no more than `old`. Return the ids to refresh."""
     spent = [each for each in notes if _is_spent(db, each, old)]
     return [changed for note in spent for changed in _make_history(db, note, new)]
+
+
+def check_history(db: Database) -> None:
+    """Find what still holds a value that was corrected in format 1. It runs once."""
+    if meta.get(db, _UNCHECKED_HISTORY) is None:
+        return
+    with db.transaction():
+        for old in lineage.superseded_with_current_links(db):
+            new = lineage.latest(db, old.id)
+            if old.layer == new.layer == 2 and new.current:
+                repeats.add(db, [each.id for each in repeating.find(db, old, new)], old, new)
+            staleness.refresh(db, [old.id])
+        meta.drop(db, _UNCHECKED_HISTORY)
 
 
 def _make_history(db: Database, old: Memory, new: Memory | None) -> list[str]:

@@ -117,6 +117,14 @@ def relatives(db: Database, memory_id: str) -> list[Memory]:
     )
 
 
+def superseded_with_current_links(db: Database) -> list[Memory]:
+    """Return the superseded memories that have a current source, or are the source of one."""
+    linked = """SELECT {} FROM derivations JOIN memories other ON other.id = {}
+                WHERE other.status = 'current'"""
+    above, below = linked.format("memory_id", "source_id"), linked.format("source_id", "memory_id")
+    return memory_store.select(db, f"WHERE status = 'superseded' AND id IN ({above} UNION {below})")
+
+
 def absorbed(db: Database, memory_id: str) -> list[int]:
     """Return the `seq` of all that a memory stands for: its earlier versions and its own notes."""
     found = db.value(

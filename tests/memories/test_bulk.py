@@ -82,6 +82,7 @@ def test_the_command_undoes_an_import_after_a_count_and_a_sample(home, ctx, reme
     rules = home.work / "rules.md"
     rules.write_text("".join(f"- Service number {n} deploys by hand\n" for n in range(42)))
     home.run("import", rules, "--no-distill")
+    assert "--source rules.md" in home.run("forget", "--source", rules).stderr
     shown = home.run("forget", "--source", "rules.md", "--dry-run").stdout
     assert "42 memories" in shown and "and 32 more" in shown and "number 41" in shown
     assert len(remaining(ctx)) == 43

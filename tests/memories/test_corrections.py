@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from nested_memory.inject import briefing
-from nested_memory.memories import forgetting, moving, writing
+from nested_memory.memories import forgetting, moving, superseding, writing
 from nested_memory.search import Query, search
-from nested_memory.store import lineage, overrides, warnings
+from nested_memory.store import lineage, meta, overrides, warnings
 from nested_memory.store import memories as memory_store
 from tests.distill.playing import found, fresh
 
@@ -108,6 +108,18 @@ def test_the_rest_of_a_note_is_found_after_its_only_fact_is_corrected(ctx, remem
     edit(ctx, distill(OLD, note), NEW)
     assert told(ctx) == found(ctx, "staging port") == [NEW]
     assert found(ctx, "who owns billing?") == [note.content]
+
+
+def test_what_format_1_left_unmarked_is_found_once(ctx, remember, distill):
+    fact = distill(OLD, remember(f"{OLD} Maria owns billing."))
+    distill("Check port 8080", fact)
+    new = remember(NEW, layer=2)
+    memory_store.update(ctx.db, [fact.id], status="superseded", superseded_by=new.id)
+    superseding.check_history(ctx.db)
+    assert len(told(ctx)) == 3
+    meta.put(ctx.db, "unchecked_history", "1")
+    superseding.check_history(ctx.db)
+    assert told(ctx) == [NEW]
 
 
 def test_going_back_to_a_value_restores_its_note(ctx, remember, distill):

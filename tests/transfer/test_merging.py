@@ -151,7 +151,7 @@ def test_what_one_side_built_on_a_fact_falls_with_it(
 
     bring(exported(elsewhere))
 
-    assert not memory_store.get(ctx.db, habit.id).current
+    assert memory_store.get(ctx.db, habit.id).stale
 
 
 def test_two_replacements_of_one_memory_are_both_kept_and_named(ctx, elsewhere, bring, remember):

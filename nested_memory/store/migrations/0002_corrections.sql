@@ -26,3 +26,7 @@ UPDATE warnings SET
     memory_id = substr(key, 8),
     other_id = (SELECT id FROM memories WHERE instr(message, 'newer ' || substr(id, 1, 8) || '.'))
 WHERE key LIKE 'memory:%';
+
+-- Format 1 did not record repeats. The next compress job looks for them.
+INSERT INTO meta SELECT 'unchecked_history', '1'
+WHERE EXISTS (SELECT 1 FROM memories WHERE status = 'superseded');
