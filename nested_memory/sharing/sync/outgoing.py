@@ -1,0 +1,134 @@
+"""Turn this machine's changes into records, and the records that the remote lacks into files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from nested_memory.context import Context
+from nested_memory.memories import writing
+from nested_memory.model import TOP_LAYER, Memory
+from nested_memory.sharing.sync import policy
+from nested_memory.sharing.sync.records import FORMAT, REGISTERS, Conflict, Line, Record, merge
+from nested_memory.store import entities, lineage, repeats, tombstones
+from nested_memory.store import memories as memory_store
+from nested_memory.store import sync as sync_store
+from nested_memory.store.connection import Database
+
+BATCH = 2_000
+FILE_LINES = 1_000
+FILE_BYTES = 2_000_000
+
+
+def record_batch(ctx: Context, *, claims: bool, timed: bool = True) -> bool:
+    """Update the records of some changed memories. Return False if there were none.
+
+    With `claims`, this machine will distill what it has left pending. Changes that merely follow
+    from a merge are not `timed`, so that they never beat what a user did on another machine.
+    """
+    with ctx.db.transaction():
+        changes = sync_store.take_changes(ctx.db, BATCH)
+        for memory, changed_at in changes:
+            old = load(ctx.db, memory)
+            if old or not policy.stays_home(ctx.settings, memory):
+                new = _describe(ctx.db, memory, old, claims=claims)
+                new = _advance(old, new, changed_at if timed else 0) if old else new
+                if new != old:
+                    save(ctx.db, memory, new, unsent=True)
+    return bool(changes)
+
+
+def record_all(ctx: Context, *, claims: bool, timed: bool = True) -> None:
+    while record_batch(ctx, claims=claims, timed=timed):
+        pass
+
+
+def load(db: Database, memory: Memory) -> Record | None:
+    """Return the memory as sync last saw it, with blank content."""
+    saved = sync_store.saved(db, memory.seq)
+    return Record.model_validate_json(saved.record) if saved else None
+
+
+def save(db: Database, memory: Memory, record: Record, *, unsent: bool) -> None:
+    sync_store.save(db, memory.seq, record.to_text(), unsent=unsent)
+
+
+def without_forgotten(db: Database, record: Record) -> Record:
+    standing = frozenset(key for key in record.sources if not tombstones.has(db, key))
+    return record.model_copy(update={"sources": standing})
+
+
+@dataclass
+class Outbox:
+    """What one commit sends. The fields fill as `files` is read."""
+
+    ctx: Context
+    forgotten: list[str] = field(default_factory=list)
+    records: int = 0
+
+    def files(self) -> Iterator[bytes]:
+        lines: list[bytes] = []
+        size = 0
+        for line in map(Line.to_bytes, self._lines()):
+            if lines and (len(lines) >= FILE_LINES or size + len(line) > FILE_BYTES):
+                yield b"".join(lines)
+                lines, size = [], 0
+            lines.append(line)
+            size += len(line)
+        if lines:
+            yield b"".join(lines)
+
+    def _lines(self) -> Iterator[Line]:
+        db = self.ctx.db
+        self.forgotten = sync_store.unsent_tombstones(db)
+        for memory in sync_store.unsent(db):
+            if (record := load(db, memory)) and self._travels(memory, record):
+                # An earlier release may have stored a secret that this one recognises.
+                whole = writing.clean(replace(record.memory, content=memory.content)).memory
+                record = without_forgotten(db, record).model_copy(update={"memory": whole})
+                self.records += 1
+                yield Line(format=FORMAT, record=record)
+        # These come last, since a record may say that a memory no longer rests on one of them.
+        for key in self.forgotten:
+            yield Line(format=FORMAT, forgotten=key)
+
+    def _travels(self, memory: Memory, record: Record) -> bool:
+        """Check both, since the memory may have moved to another project a moment ago."""
+        return not any(policy.stays_home(self.ctx.settings, m) for m in (memory, record.memory))
+
+
+def _describe(db: Database, memory: Memory, old: Record | None, *, claims: bool) -> Record:
+    """Return the memory's present state as a record without clocks."""
+    successor = memory.superseded_by and _key(db, memory.superseded_by)
+    key = tombstones.key(memory.id, memory.content)
+    shared = replace(memory, id=key, seq=0, content="", stale=False, superseded_by=successor)
+    if memory.digested_at is None or memory.digested_by == "elsewhere":
+        claimed = claims and memory.layer < TOP_LAYER
+        if old and old.memory.digested_at is None:
+            claimed = old.memory.digested_by == "elsewhere"
+        shared = replace(shared, digested_at=None, digested_by="elsewhere" if claimed else None)
+    reviewed = old and old.conflict and sync_store.conflict_was_reviewed(db, memory.id)
+    sources = frozenset(_key(db, each) for each in lineage.source_ids(db, memory.id))
+    originals = (original for original, _ in repeats.of(db, memory.id))
+    return Record(
+        memory=shared,
+        sources=sources,
+        unlinked=without_forgotten(db, old).sources - sources if old else frozenset(),
+        overrides=frozenset(_key(db, each) for each in sync_store.overridden_ids(db, memory.id)),
+        repeats=frozenset(_key(db, each.id) if each else "" for each in originals),
+        entities=frozenset(entities.of(db, memory.seq)),
+        firsthand=lineage.is_firsthand(db, memory.id),
+        conflict=Conflict.REVIEWED if reviewed else Conflict.NONE,
+    )
+
+
+def _advance(old: Record, new: Record, now: int) -> Record:
+    """Return `old` with what differs in `new`. A clock rises even if this machine's is behind."""
+    changed = [name for name in REGISTERS if new.values(name) != old.values(name)]
+    named = {entity.name.casefold() for entity in old.entities}  # Each machine has its spelling.
+    clocks = {name: max(now, old.clocks.get(name, 0) + 1) for name in changed}
+    added = frozenset(each for each in new.entities if each.name.casefold() not in named)
+    return merge(old, new.model_copy(update={"clocks": clocks, "entities": added}))
+
+
+def _key(db: Database, memory_id: str) -> str:
+    memory = len(memory_id) < tombstones.UNIQUE_ID_LENGTH and memory_store.get(db, memory_id)
+    return tombstones.key(memory_id, memory.content) if memory else memory_id

@@ -1,0 +1,112 @@
+"""Three machines, random operations, syncs and partitions over a real repository always converge."""
+
+import os
+import random
+
+import pytest
+
+from nested_memory.memories import moving, superseding
+from nested_memory.model import Entity
+from nested_memory.store import lineage
+from tests.sharing.machines import git, sync
+
+SEEDS = int(os.environ.get("NMEM_TEST_SEEDS", 4))
+OPERATIONS = 90
+
+
+class World:
+    def __init__(self, seed, machines, remote):
+        self.random = random.Random(seed)
+        self.machines = machines
+        self.remote = remote
+        self.offline = set()
+        self.sources = {}
+        """Every memory ever written, with what it was distilled from."""
+        self.forgotten = set()
+
+    def act(self):
+        machine = self.random.choice(self.machines)
+        # The oldest few, so that machines often change the same memories. Ids differ in each run.
+        current = sorted((m for m in machine.memories() if m.current), key=lambda m: m.created_at)
+        actions = [self.add, self.sync, self.sync, self.sync, self.partition]
+        if len(current) > 1:
+            actions += [self.edit, self.edit, self.label, self.move, self.distill, self.distill]
+            actions += [self.confirm, self.supersede, self.forget]
+        self.random.choice(actions)(machine, *self.random.sample(current[:5], min(2, len(current))))
+        for each in machine.memories():
+            self.sources.setdefault(each.id, lineage.source_ids(machine.db, each.id))
+
+    def may_be_gone(self, memory_id):
+        return memory_id in self.forgotten or any(map(self.may_be_gone, self.sources[memory_id]))
+
+    def text(self):
+        return f"memory {self.random.getrandbits(32)}"
+
+    def add(self, machine, *_):
+        named = Entity(self.random.choice(["Redis", "redis"]), self.random.choice(["tool", "db"]))
+        for layer in (1, 2):
+            machine.add(self.text(), layer=layer, mentions=[named])
+
+    def edit(self, machine, memory, _):
+        machine.update(memory, self.text())
+
+    def label(self, machine, memory, _):
+        options = {"pinned": not memory.pinned, "importance": self.random.random(), "tags": ("a",)}
+        name = self.random.choice(list(options))
+        machine.update(memory, **{name: options[name]})
+
+    def move(self, machine, memory, _):
+        moving.move(machine.db, [memory], project=self.random.choice(["", "a", "b"]), layer=None)
+
+    def distill(self, machine, *sources):
+        layer = max(each.layer for each in sources) + 1
+        if layer <= 4:
+            machine.add(self.text(), layer=layer, sources=sources, origin="model")
+
+    def confirm(self, machine, memory, note):
+        if note.layer < memory.layer and not lineage.source_ids(machine.db, memory.id):
+            lineage.mark_firsthand(machine.db, memory.id)
+            lineage.link(machine.db, memory.id, [note.id])
+
+    def supersede(self, machine, old, new):
+        if old.layer == new.layer:
+            superseding.supersede(machine.db, old, new)
+
+    def forget(self, machine, memory, _):
+        before = {each.id for each in machine.memories()}
+        machine.forget(memory)
+        self.forgotten |= before - {each.id for each in machine.memories()}
+
+    def sync(self, machine, *_):
+        if machine in self.offline:
+            away = self.remote.rename(self.remote.with_name("away"))
+            assert machine.try_sync().status == "failed"
+            away.rename(self.remote)
+        else:
+            machine.sync(purge=self.random.random() < 0.1)
+
+    def partition(self, machine, *_):
+        self.offline = {each for each in self.machines if self.random.random() < 0.3}
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_three_machines_converge(seed, machine, remote):
+    machines = [machine(name) for name in "abc"]
+    world = World(seed, machines, remote)
+    for _ in range(OPERATIONS):
+        world.act()
+
+    heads = []
+    while len(heads) < 2 or heads[-1] != heads[-2]:
+        assert len(heads) < 6, "The machines keep answering each other."
+        sync(*machines)
+        heads.append(git(remote, "rev-parse", "nested-memory"))
+    newcomer = machine("new")
+    newcomer.sync()
+
+    final = machines[0].state()
+    assert [each.state() for each in (*machines, newcomer)] == [final] * 4
+    assert not world.forgotten & final.keys()
+    assert all(map(world.may_be_gone, world.sources.keys() - final.keys()))
+    for memory in newcomer.memories():
+        assert lineage.latest(newcomer.db, memory.id).superseded_by is None

@@ -1,0 +1,272 @@
+"""What travels between machines, and what happens when they disagree."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from nested_memory.memories import moving, superseding
+from nested_memory.model import Entity
+from nested_memory.sharing.sync import joining, policy
+from nested_memory.store import entities, lineage
+from tests.sharing.machines import git, sync
+
+
+def history(remote):
+    return git(remote, "log", "--all", "--patch")
+
+
+def test_a_memory_arrives_whole(laptop, desktop):
+    note = laptop.add("We moved to Postgres 16.", layer=1, project="shop", source="chat")
+    fact = laptop.add(
+        "订单存在 Postgres 16.\n\u2028Line two.",
+        sources=[note],
+        mentions=[Entity("Postgres", "tool")],
+        tags=("db",),
+        files=("db/schema.sql",),
+        project="shop",
+    )
+
+    assert laptop.sync()["sent"] == 2
+    assert desktop.sync()["received"] == 2
+
+    assert desktop.state() == laptop.state()
+    assert entities.of(desktop.db, desktop.get(fact).seq) == [Entity("Postgres", "tool")]
+
+
+def test_edits_pins_and_moves_travel_and_do_not_echo(laptop, desktop, remote):
+    edited, pinned, moved = (laptop.add(text, project="shop") for text in ("Port 80", "Tabs", "uv"))
+    sync(laptop, desktop)
+
+    desktop.update(edited, "Port 8080")
+    desktop.update(pinned, pinned=True, tags=("style",))
+    moving.move(desktop.db, [moved], project="", layer=3)
+    sync(desktop, laptop)
+    head = git(remote, "rev-parse", "nested-memory")
+    sync(desktop, laptop)
+
+    assert laptop.state() == desktop.state()
+    assert laptop.current() == ["Port 8080", "Tabs", "uv"]
+    assert (laptop.get(pinned).pinned, laptop.get(moved).project) == (True, "")
+    assert git(remote, "rev-parse", "nested-memory") == head
+
+
+def test_the_later_change_of_a_field_wins_whoever_syncs_first(laptop, desktop):
+    fact = laptop.add("Deploy on Tuesdays")
+    sync(laptop, desktop)
+
+    laptop.update(fact, importance=0.9, pinned=True)
+    time.sleep(0.005)  # The triggers read the real clock, in milliseconds.
+    desktop.update(fact, importance=0.2)
+    sync(desktop, laptop, desktop)
+
+    for each in (laptop, desktop):
+        assert (each.get(fact).importance, each.get(fact).pinned) == (0.2, True)
+
+
+def test_two_edits_of_one_fact_end_as_one_history_and_an_item_to_review(laptop, desktop, machine):
+    fact = laptop.add("The timeout is 10 s")
+    sync(laptop, desktop)
+
+    earlier = laptop.update(fact, "The timeout is 20 s")
+    later = desktop.update(fact, "The timeout is 30 s")
+    laptop.sync()
+    assert desktop.sync()["conflicts"] == 1
+    laptop.sync()
+
+    assert laptop.state() == desktop.state()
+    for each in (laptop, desktop):
+        assert each.current() == ["The timeout is 30 s"]
+        assert {old.id for old in lineage.versions(each.db, each.get(later))} == {
+            fact.id,
+            earlier.id,
+        }
+        assert each.reviews() == [(later.id, earlier.id)]
+
+    laptop.db.execute("UPDATE review SET verdict = 'yes'")
+    newcomer = machine("new")
+    sync(laptop, desktop, newcomer)
+    assert desktop.reviews() == newcomer.reviews() == []
+
+
+def test_the_same_edit_on_both_machines_needs_no_review(laptop, desktop):
+    fact = laptop.add("The timeout is 10 s")
+    sync(laptop, desktop)
+
+    for each in (laptop, desktop):
+        each.update(fact, "The timeout is 20 s")
+    sync(laptop, desktop, laptop)
+
+    assert (laptop.current(), laptop.reviews()) == (["The timeout is 20 s"], [])
+
+
+def test_opposite_choices_leave_one_of_the_pair_current(laptop, desktop):
+    tabs, spaces = laptop.add("Use tabs"), laptop.add("Use spaces")
+    sync(laptop, desktop)
+
+    superseding.supersede(laptop.db, tabs, spaces)
+    superseding.supersede(desktop.db, spaces, tabs)
+    sync(laptop, desktop, laptop)
+
+    assert laptop.current() == desktop.current() == ["Use spaces"]
+
+
+@pytest.mark.parametrize("forgetter_first", [True, False])
+def test_forgetting_reaches_what_the_other_machine_distilled(laptop, desktop, forgetter_first):
+    note = laptop.add("The vault code is zanzibar", layer=1)
+    sync(laptop, desktop)
+
+    laptop.forget(note)
+    desktop.update(note, pinned=True)
+    desktop.add("Code: zanzibar", sources=[note], origin="model")
+    sync(*[laptop, desktop, laptop, desktop][not forgetter_first :])
+
+    for each in (laptop, desktop):
+        assert each.memories() == []
+    assert b"zanzibar" not in desktop.db.path.read_bytes()
+
+
+def test_a_purge_removes_forgotten_text_from_the_remote_and_every_copy(laptop, desktop, remote):
+    secret, _ = laptop.add("The vault code is zanzibar"), laptop.add("Use tabs")
+    sync(laptop, desktop)
+    desktop.add("Written before the desktop heard of the purge")
+
+    laptop.forget(secret)
+    assert "--purge" in laptop.try_sync().result["hint"]
+    assert "zanzibar" not in git(remote, "show", "nested-memory")
+    assert "zanzibar" in history(remote)
+    laptop.sync(purge=True)
+    assert desktop.sync()["sent"] == 1
+    laptop.sync()
+
+    assert "zanzibar" not in history(remote)
+    for each in (laptop, desktop):
+        objects = git(joining.folder(each.ctx), "cat-file", "--batch-all-objects", "--batch-check")
+        blobs = [line.split()[0] for line in objects.splitlines() if " blob " in line]
+        assert "zanzibar" not in git(joining.folder(each.ctx), "show", *blobs)
+        assert each.current() == ["Use tabs", "Written before the desktop heard of the purge"]
+
+
+def test_exchanges_and_excluded_projects_stay_home_and_their_facts_stand(laptop, desktop, remote):
+    laptop.configure(sync_exclude=("git.example.com/work/*",))
+    exchange = laptop.add("User: zebra chatter", layer=1, origin="conversation")
+    laptop.add("zebra commit", layer=1, origin="commit")
+    laptop.add("zebra plans", project="git.example.com/work/api")
+    fact = laptop.add("Orders are in Postgres", sources=[exchange], origin="model")
+    assert policy.census(laptop.ctx) == (
+        {"global": 1},
+        {"exchange": 1, "rebuilt": 1, "excluded": 1},
+    )
+
+    sync(laptop, desktop)
+    desktop.compress()
+
+    assert "zebra" not in history(remote)
+    assert desktop.current() == ["Orders are in Postgres"]
+    assert not desktop.get(fact).stale
+
+    laptop.configure(sync_exchanges=True)
+    sync(laptop, desktop)
+    assert [each.id for each in lineage.sources(desktop.db, fact.id)] == [exchange.id]
+
+
+def test_a_fact_forgotten_elsewhere_is_not_distilled_again_from_its_exchange(laptop, desktop):
+    exchange = laptop.add("User: always use tabs", layer=1, origin="conversation")
+    fact = laptop.add("Use tabs", sources=[exchange], origin="model")
+    sync(laptop, desktop)
+
+    desktop.forget(fact)
+    sync(desktop, laptop)
+
+    assert (laptop.get(fact), laptop.get(exchange).digested_by) == (None, "excluded")
+
+
+def test_two_machines_distill_a_note_once_even_while_apart(model, laptop, desktop):
+    laptop.add("We chose SQLite for the cache.", layer=1)
+    laptop.add("Releases are cut on Tuesdays.", reconciled=False)
+    laptop.add("Releases are signed.", reconciled=False)
+    sync(laptop, desktop)
+
+    desktop.compress()
+    assert model.requests == []
+    laptop.compress()
+    calls = len(model.requests)
+    sync(laptop, desktop)
+    desktop.compress()
+
+    assert 0 < calls == len(model.requests)
+    assert desktop.state() == laptop.state()
+
+
+def test_notes_of_a_machine_that_never_returns_are_distilled_after_all(model, laptop, desktop):
+    note = laptop.add("We chose SQLite for the cache.", layer=1)
+    sync(laptop, desktop)
+
+    desktop.clock.advance(days=8)
+    desktop.sync()
+
+    assert desktop.get(note).pending
+
+
+def test_a_machine_with_no_model_claims_nothing(laptop, desktop):
+    note = laptop.add("We chose SQLite for the cache.", layer=1)
+    sync(laptop, desktop)
+
+    assert desktop.get(note).pending
+
+
+def test_equal_row_numbers_from_different_imports_stay_different_memories(laptop, desktop):
+    first = laptop.add("From the laptop's file", id="1", layer=1)
+    laptop.add("Its fact", sources=[first])
+    second = desktop.add("From the desktop's file", id="1")
+    sync(laptop, desktop, laptop)
+    assert len(laptop.current()) == len(desktop.current()) == 3
+
+    laptop.forget(first)
+    sync(laptop, desktop)
+
+    assert laptop.current() == desktop.current() == [second.content]
+
+
+def test_a_restored_or_copied_database_catches_up(laptop, desktop, machine, home):
+    doomed = laptop.add("Forgotten after the backup")
+    laptop.sync()
+    with closing(sqlite3.connect(home.path / "restored.db")) as copy:
+        laptop.db.backup(copy)
+    laptop.forget(doomed)
+    laptop.add("Written after the backup")
+    laptop.sync()
+
+    restored = machine("restored")
+    restored.add("Written after the restore")
+    sync(restored, laptop, desktop)
+
+    assert restored.state() == laptop.state() == desktop.state()
+    assert desktop.current() == ["Written after the backup", "Written after the restore"]
+
+
+def test_a_sync_is_due_after_a_change_and_after_the_interval(laptop, clock):
+    laptop.add("Before joining")
+    assert not policy.is_due(laptop.ctx)
+    assert laptop.db.value("SELECT count(*) FROM sync_changes") == 0
+    laptop.sync()
+    assert not policy.is_due(laptop.ctx)
+
+    laptop.add("A change")
+    assert policy.is_due(laptop.ctx)
+    laptop.sync()
+    clock.advance(minutes=15)
+    assert policy.is_due(laptop.ctx)
+
+
+def test_changes_made_while_sync_was_off_travel_when_it_is_on_again(laptop, desktop):
+    fact = laptop.add("Use tabs", pinned=True)
+    sync(laptop, desktop)
+
+    joining.leave(laptop.ctx)
+    laptop.update(fact, pinned=False)
+    assert not (policy.is_due(laptop.ctx) or joining.folder(laptop.ctx).exists())
+    sync(laptop, desktop)
+
+    assert not desktop.get(fact).pinned
