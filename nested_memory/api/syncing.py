@@ -4,6 +4,7 @@ from typing import NotRequired, TypedDict
 
 from nested_memory import tasks, validate, workers
 from nested_memory.api.base import Client
+from nested_memory.context import Context
 from nested_memory.job import JobArgs
 from nested_memory.sharing.sync import joining, policy
 
@@ -52,6 +53,12 @@ class SyncOperations(Client):
         """Forget the remote. Every memory stays, here and there."""
         with self.context() as ctx:
             joining.leave(ctx)
+
+
+def start_if_due(ctx: Context) -> None:
+    """Launch a worker after a change that enqueues no job, so that the change travels soon."""
+    if policy.is_due(ctx):
+        workers.ensure_running(ctx.settings)
 
 
 def _remote(value: object) -> str | None:

@@ -77,7 +77,11 @@ def _announce(memory: "NestedMemory", remote: str | None, *, yes: bool) -> None:
     preview = memory.sync_preview(remote, count=False)
     if preview["first"]:
         output.note(_describe(preview))
-        output.confirm("Sync?", yes=yes or not sys.stdin.isatty())
+        output.confirm("Sync?", yes=yes or not _is_terminal())
+
+
+def _is_terminal() -> bool:
+    return sys.stdin.isatty()
 
 
 def _describe(preview: "SyncPreview") -> str:

@@ -15,11 +15,13 @@ CURSOR = "sync.cursor"
 _REMOTE = "sync.remote"  # The triggers look for this key.
 
 
-Event = Literal["changed", "replaced", "forked"]
+Event = Literal["changed", "replaced", "forked", "pinned", "project"]
 """
 changed   anything about the memory is new here
 replaced  it was current here, and another machine made it history
 forked    two machines each gave it a successor
+pinned    one machine changed its pin while another rewrote it
+project   one machine moved it while another rewrote it
 """
 
 

@@ -30,3 +30,9 @@ def add_for(db: Database, memory_ids: Iterable[str]) -> None:
 def has(db: Database, memory_key: str) -> bool:
     """Return whether the memory was forgotten. An id of the usual length is its own key."""
     return bool(db.value("SELECT 1 FROM tombstones WHERE key = ?", (memory_key,)))
+
+
+def has_id(db: Database, memory_id: str) -> bool:
+    """Return whether some memory with this id was forgotten, however short the id."""
+    sql = "SELECT 1 FROM tombstones WHERE key = ? OR key BETWEEN ? AND ?"
+    return bool(db.value(sql, (memory_id, f"{memory_id}:", f"{memory_id};")))

@@ -1,6 +1,9 @@
+import io
+
 import pytest
 
-from tests.sharing.machines import GIT, Machine, bare
+from nested_memory.cli import main
+from tests.sharing.support import GIT, REFUNDS, Machine, bare, git
 
 
 @pytest.fixture(autouse=True)
@@ -36,3 +39,37 @@ def laptop(machine):
 @pytest.fixture
 def desktop(machine):
     return machine("desktop")
+
+
+@pytest.fixture
+def nmem(capsys, monkeypatch):
+    """Run a command in this process, and return what it printed."""
+
+    def run(*arguments, exits=0, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(stdin))
+        with pytest.raises(SystemExit) as ending:
+            main([str(each) for each in arguments])
+        printed = "".join(capsys.readouterr())
+        assert ending.value.code == exits, printed
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def repository(home):
+    """The working folder, as a repository with one commit."""
+    (home.work / "billing").mkdir()
+    (home.work / "billing/refunds.py").write_text("def issue_refund(key):\n    return key\n")
+    git(home.work, "init")
+    git(home.work, "add", "--all")
+    git(home.work, "commit", "--message", "Start")
+    return home.work
+
+
+@pytest.fixture
+def shared(repository, memory):
+    """The id of a fact that is shared as RULE."""
+    fact = memory.add(REFUNDS, layer=2)["id"]
+    memory.share(fact)
+    return fact

@@ -1,4 +1,7 @@
-"""Three machines, random operations, syncs and partitions over a real repository always converge."""
+"""Three machines converge after random operations, syncs and partitions.
+
+Set NMEM_TEST_SEEDS to try more seeds.
+"""
 
 import os
 import random
@@ -8,7 +11,7 @@ import pytest
 from nested_memory.memories import moving, superseding
 from nested_memory.model import Entity
 from nested_memory.store import lineage
-from tests.sharing.machines import git, sync
+from tests.sharing.support import git, sync
 
 SEEDS = int(os.environ.get("NMEM_TEST_SEEDS", 4))
 OPERATIONS = 90
@@ -40,7 +43,9 @@ class World:
         return memory_id in self.forgotten or any(map(self.may_be_gone, self.sources[memory_id]))
 
     def text(self):
-        return f"memory {self.random.getrandbits(32)}"
+        """Return a new value of one of a few facts, or now and then a repeat of an old one."""
+        subject = self.random.choice(["gateway port", "worker timeout", "cache size"])
+        return f"The staging {subject} is {self.random.randrange(1000, 1008)}."
 
     def add(self, machine, *_):
         named = Entity(self.random.choice(["Redis", "redis"]), self.random.choice(["tool", "db"]))
@@ -96,16 +101,16 @@ def test_three_machines_converge(seed, machine, remote):
     for _ in range(OPERATIONS):
         world.act()
 
+    newcomer = machine("new")
     heads = []
     while len(heads) < 2 or heads[-1] != heads[-2]:
         assert len(heads) < 6, "The machines keep answering each other."
-        sync(*machines)
+        sync(*machines, newcomer)
         heads.append(git(remote, "rev-parse", "nested-memory"))
-    newcomer = machine("new")
-    newcomer.sync()
 
     final = machines[0].state()
-    assert [each.state() for each in (*machines, newcomer)] == [final] * 4
+    for each in (*machines, newcomer):
+        assert each.state() == final
     assert not world.forgotten & final.keys()
     assert all(map(world.may_be_gone, world.sources.keys() - final.keys()))
     for memory in newcomer.memories():

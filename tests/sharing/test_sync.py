@@ -9,8 +9,8 @@ import pytest
 from nested_memory.memories import moving, superseding
 from nested_memory.model import Entity
 from nested_memory.sharing.sync import joining, policy
-from nested_memory.store import entities, lineage
-from tests.sharing.machines import git, sync
+from nested_memory.store import entities, lineage, overrides
+from tests.sharing.support import git, sync
 
 
 def history(remote):
@@ -88,6 +88,55 @@ def test_two_edits_of_one_fact_end_as_one_history_and_an_item_to_review(laptop, 
     newcomer = machine("new")
     sync(laptop, desktop, newcomer)
     assert desktop.reviews() == newcomer.reviews() == []
+
+
+@pytest.mark.parametrize("editor_first", [True, False])
+def test_a_pin_and_a_move_pass_to_an_edit_made_meanwhile(laptop, desktop, editor_first):
+    fact = laptop.add("The timeout is 10 s", project="shop")
+    sync(laptop, desktop)
+
+    edited = laptop.update(fact, "The timeout is 20 s")
+    moving.move(desktop.db, [desktop.update(fact, pinned=True)], project="", layer=None)
+    sync(*[laptop, desktop, laptop, desktop][not editor_first :])
+
+    for each in (laptop, desktop):
+        assert (each.get(edited).pinned, each.get(edited).project) == (True, "")
+
+
+def test_a_project_overrides_a_global_memory_on_every_machine(laptop, desktop):
+    everywhere, here = laptop.add("Use npm"), laptop.add("Use pnpm", project="shop")
+    superseding.supersede(laptop.db, everywhere, here)
+
+    sync(laptop, desktop)
+
+    assert overrides.hidden(desktop.db, ("shop", "")) == {everywhere.id: here.id}
+
+
+def test_a_correction_reaches_the_exchanges_that_stayed_on_the_other_machine(laptop, desktop):
+    said = "User: Which port?\nAssistant: The staging gateway listens on port 8443."
+    exchange = desktop.add(said, layer=1, origin="conversation", reply_start=18)
+    copy = laptop.add("The staging gateway listens on port 8443.", layer=1)
+    fact = laptop.add("The staging gateway listens on port 8443.")
+    sync(laptop, desktop)
+
+    laptop.update(fact, "The staging gateway listens on port 9443.")
+    sync(laptop, desktop, laptop)
+
+    assert desktop.get(exchange).stale
+    assert desktop.state()[copy.id] == laptop.state()[copy.id]
+
+
+def test_a_fact_outlives_the_forgotten_note_that_it_no_longer_rests_on(laptop, desktop):
+    old, new = laptop.add("Tabs, and my code is 1234", layer=1), laptop.add("Tabs", layer=1)
+    fact = laptop.add("Use tabs", sources=[old], origin="model")
+    sync(laptop, desktop)
+
+    lineage.relink(laptop.db, [fact.id], old.id, new.id)
+    laptop.forget(old)
+    sync(laptop, desktop, laptop)
+
+    assert lineage.source_ids(desktop.db, fact.id) == [new.id]
+    assert desktop.state() == laptop.state()
 
 
 def test_the_same_edit_on_both_machines_needs_no_review(laptop, desktop):

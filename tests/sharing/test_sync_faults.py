@@ -15,7 +15,7 @@ from nested_memory.sharing.sync import joining, policy, steps
 from nested_memory.sharing.sync import remote as remote_module
 from nested_memory.sharing.sync.remote import Remote
 from nested_memory.store import jobs, warnings
-from tests.sharing.machines import bare, git, sync
+from tests.sharing.support import bare, git, sync
 
 
 @pytest.fixture

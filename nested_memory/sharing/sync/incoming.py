@@ -49,7 +49,8 @@ def _take(ctx: Context, record: Record, draft: Draft) -> bool:
     if tombstones.has(db, key):
         return False
     blank = replace(draft.memory, content="", seq=0, stale=False)
-    theirs = outgoing.without_forgotten(db, record).model_copy(update={"memory": blank})
+    standing = frozenset(each for each in record.sources if not tombstones.has(db, each))
+    theirs = record.model_copy(update={"memory": blank, "sources": standing})
     if here := sync_store.by_key(db, key):
         return _merge(ctx, here, theirs, draft)
     if theirs.sources != record.sources and not record.firsthand:
@@ -69,13 +70,10 @@ def _merge(ctx: Context, here: Memory, theirs: Record, draft: Draft) -> bool:
     saved = sync_store.saved(db, here.seq)
     if saved is None:  # This machine made the same memory itself, and keeps it at home.
         return False
-    ours = outgoing.without_forgotten(db, Record.model_validate_json(saved.record))
+    ours = Record.model_validate_json(saved.record)
     merged = merge(ours, theirs)
     outgoing.save(db, here, merged, unsent=saved.unsent and merged != theirs)
-    one, other = ours.memory.superseded_by, theirs.memory.superseded_by
-    if one and other and one != other:
-        dropped = other if merged.memory.superseded_by == one else one
-        sync_store.add_unsettled(db, here.seq, "forked", dropped)
+    _note_clashes(db, here.seq, ours, theirs)
     if merged == ours:
         return False
     local = _localise(ctx, merged)
@@ -91,6 +89,19 @@ def _merge(ctx: Context, here: Memory, theirs: Record, draft: Draft) -> bool:
     replaced = here.current and not local.current
     sync_store.add_unsettled(db, here.seq, "replaced" if replaced else "changed")
     return True
+
+
+def _note_clashes(db: Database, seq: int, *records: Record) -> None:
+    """Note what one machine did to a memory, unaware that the other had rewritten it."""
+    earlier, later = sorted(records, key=lambda each: each.version("status"))
+    dropped, successor = earlier.memory.superseded_by, later.memory.superseded_by
+    if dropped and successor and dropped != successor:
+        sync_store.add_unsettled(db, seq, "forked", dropped)
+    elif successor and earlier.memory.current:
+        for name in ("pinned", "project"):
+            differs = earlier.values(name) != later.values(name)
+            if differs and earlier.version(name) > later.version(name):
+                sync_store.add_unsettled(db, seq, name)
 
 
 def _localise(ctx: Context, record: Record) -> Memory:

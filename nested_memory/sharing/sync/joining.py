@@ -46,7 +46,8 @@ def resolve(ctx: Context, given: str | None) -> str:
             "git's credential helper or an SSH key supply it."
         )
     name = project.normalise_remote(url)
-    if name and (name == ctx.project or projects.exists(ctx.db, name)):
+    is_here = ctx.checkout is not None and url == str(ctx.checkout.root)
+    if is_here or (name and (name == ctx.project or projects.exists(ctx.db, name))):
         raise InvalidInput(
             f"{url} is a project's own repository, where its readers would see all your memories. "
             "Make a private repository for sync."

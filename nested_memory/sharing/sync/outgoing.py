@@ -51,11 +51,6 @@ def save(db: Database, memory: Memory, record: Record, *, unsent: bool) -> None:
     sync_store.save(db, memory.seq, record.to_text(), unsent=unsent)
 
 
-def without_forgotten(db: Database, record: Record) -> Record:
-    standing = frozenset(key for key in record.sources if not tombstones.has(db, key))
-    return record.model_copy(update={"sources": standing})
-
-
 @dataclass
 class Outbox:
     """What one commit sends. The fields fill as `files` is read."""
@@ -83,9 +78,8 @@ class Outbox:
             if (record := load(db, memory)) and self._travels(memory, record):
                 # An earlier release may have stored a secret that this one recognises.
                 whole = writing.clean(replace(record.memory, content=memory.content)).memory
-                record = without_forgotten(db, record).model_copy(update={"memory": whole})
                 self.records += 1
-                yield Line(format=FORMAT, record=record)
+                yield Line(format=FORMAT, record=record.model_copy(update={"memory": whole}))
         # These come last, since a record may say that a memory no longer rests on one of them.
         for key in self.forgotten:
             yield Line(format=FORMAT, forgotten=key)
@@ -111,7 +105,7 @@ def _describe(db: Database, memory: Memory, old: Record | None, *, claims: bool)
     return Record(
         memory=shared,
         sources=sources,
-        unlinked=without_forgotten(db, old).sources - sources if old else frozenset(),
+        unlinked=old.sources - sources if old else frozenset(),
         overrides=frozenset(_key(db, each) for each in sync_store.overridden_ids(db, memory.id)),
         repeats=frozenset(_key(db, each.id) if each else "" for each in originals),
         entities=frozenset(entities.of(db, memory.seq)),

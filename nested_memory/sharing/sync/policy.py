@@ -25,10 +25,10 @@ def stays_home(settings: Settings, memory: Memory) -> Reason | None:
     project = memory.project or GLOBAL_NAME
     if any(fnmatchcase(project, named(each) or each) for each in settings.sync_exclude):
         return "excluded"
-    if memory.origin in ("commit", "commands"):
+    if memory.origin in ("commit", "commands") or memory.from_team:
         return "rebuilt"
-    is_exchange = memory.origin == "conversation" and (memory.layer == 1 or memory.guess)
-    return "exchange" if is_exchange and not settings.sync_exchanges else None
+    captured = memory.is_exchange or memory.guess  # A guess is a prompt, word for word.
+    return "exchange" if captured and not settings.sync_exchanges else None
 
 
 def census(ctx: Context) -> tuple[Counter[str], Counter[Reason]]:

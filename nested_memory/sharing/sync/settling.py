@@ -4,7 +4,7 @@ What is decided here is an ordinary local change, and travels like one.
 """
 
 from nested_memory.context import Context
-from nested_memory.memories import staleness, superseding
+from nested_memory.memories import staleness, superseding, writing
 from nested_memory.model import Memory
 from nested_memory.sharing.sync import outgoing
 from nested_memory.sharing.sync.records import Conflict, Record
@@ -26,6 +26,8 @@ def settle(ctx: Context, unsettled: Unsettled) -> bool:
         return other is not None and _join_versions(ctx, memory, other)
     if unsettled.event == "replaced":
         _replace_here(db, memory)
+    elif unsettled.event != "changed":
+        _carry_over(db, memory, unsettled.event)
     if record := outgoing.load(db, memory):
         _link_corrections(db, memory, record)
     staleness.refresh(db, [memory.id])
@@ -33,13 +35,21 @@ def settle(ctx: Context, unsettled: Unsettled) -> bool:
 
 
 def _replace_here(db: Database, old: Memory) -> None:
-    """Carry a supersession to what the other machine could not see, such as this one's exchanges."""
+    """Carry a supersession to what the other machine could not see, such as our exchanges."""
     new = memory_store.get(db, old.superseded_by or "")
     if new is None or old.current:
         return
     rebuilt = set(lineage.source_ids(db, old.id)) & set(lineage.source_ids(db, new.id))
     is_correction = old.layer == new.layer and not rebuilt
     (superseding.supersede if is_correction else superseding.retire)(db, old, new)
+
+
+def _carry_over(db: Database, old: Memory, name: str) -> None:
+    """Give an edited version the pin or project that the old one was given elsewhere."""
+    new = lineage.latest(db, old.id)
+    if new.current and new.layer == old.layer and new.origin in ("user", "agent"):
+        writing.annotate(db, new, **{name: getattr(old, name)})
+        staleness.refresh(db, [new.id])
 
 
 def _link_corrections(db: Database, memory: Memory, record: Record) -> None:

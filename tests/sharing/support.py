@@ -15,11 +15,19 @@ from nested_memory.store import memories as memory_store
 
 GIT = shutil.which("git")  # Found on import, before the `home` fixture empties PATH.
 
+REFUNDS = "Call `issue_refund` in billing/refunds.py only with an idempotency key."
+RULE = ".claude/rules/call-issue-refund-in-billing-refunds.md"
+
 
 def git(folder, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
     command = [GIT, "-C", folder, *identity, *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def commit(repository):
+    git(repository, "add", "--all")
+    git(repository, "commit", "--message", "Change")
 
 
 def bare(path):

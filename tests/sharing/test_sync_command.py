@@ -1,0 +1,55 @@
+"""`nmem sync` as a user runs it."""
+
+import pytest
+
+from tests.sharing.support import git
+
+
+def test_two_databases_sync_through_workers_that_start_by_themselves(home, remote):
+    home.env |= {"NESTED_MEMORY_AUTOSTART": "1"}
+    home.run("add", "Releases are cut on Tuesdays", "--layer", "2")
+
+    first = home.run("sync", "../remote.git")
+    second = home.run("sync", remote, "--db", "other.db")
+
+    assert f"What leaves this machine for {remote}, unencrypted: 1 memory" in first.stderr
+    assert (first.stdout, second.stdout) == ("Synced: 1 sent.\n", "Synced: 1 received.\n")
+    assert "Tuesdays" in home.run("search", "releases", "--db", "other.db").stdout
+
+
+def test_a_person_is_asked_before_the_first_push(memory, nmem, remote, monkeypatch):
+    monkeypatch.setattr("nested_memory.cli.sync._is_terminal", lambda: True)
+    memory.add("Use tabs")
+
+    assert "stays in the remote's git history" in nmem("sync", remote, stdin="n\n", exits=1)
+    assert "1  global" in nmem("sync", remote, "--dry-run")
+    assert "no remote yet" in nmem("sync", exits=2)
+    assert memory.jobs()["jobs"] == []
+
+
+def test_the_remote_is_remembered_until_sync_is_turned_off(memory, nmem, remote):
+    nmem("enqueue", "sync", remote)
+    nmem("enqueue", "sync")
+    assert [job["kind"] for job in memory.jobs()["jobs"]] == ["sync"]
+
+    nmem("sync", "--off")
+    nmem("enqueue", "sync", exits=2)
+
+
+@pytest.mark.parametrize(
+    ("remote", "message"),
+    [
+        (" ", "neither a git URL nor a path"),
+        ("--upload-pack=x", "neither a git URL nor a path"),
+        ("https://ann:hunter2@127.0.0.1/memory.git", "holds a password"),
+        (".", "a project's own repository"),
+        ("ssh://127.0.0.1/team/shop", "a project's own repository"),
+    ],
+)
+def test_a_remote_that_would_do_harm_is_refused(repository, nmem, remote, message):
+    git(repository, "remote", "add", "origin", "git@127.0.0.1:team/shop.git")
+
+    printed = nmem("sync", "--", remote, exits=2)
+
+    assert message in printed
+    assert "hunter2" not in printed
