@@ -57,6 +57,9 @@ class Settings:
     capture_pause_seconds: int = 600
     semantic_model: str = ""
     backups: int = 3
+    sync_minutes: int = 15
+    sync_exchanges: bool = False
+    sync_exclude: tuple[str, ...] = ()
 
     def threshold(self, layer: int) -> int:
         """How many pending memories of `layer` start a job."""
@@ -197,4 +200,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "capture_pause_seconds": partial(validate.integer, low=0, high=86_400),
     "semantic_model": validate.name,
     "backups": _count,
+    "sync_minutes": partial(validate.integer, low=0, high=10**6),
+    "sync_exchanges": validate.boolean,
+    "sync_exclude": validate.names,
 }

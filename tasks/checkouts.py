@@ -39,6 +39,7 @@ def step(ctx: Context, job: Job) -> None:
     from nested_memory.anchors import checking
     from nested_memory.capture import inbox
     from nested_memory.git import GitError
+    from nested_memory.sharing.team import watching
 
     root = Path(job.args["checkout"])
     found = checkout.find(root)
@@ -49,6 +50,7 @@ def step(ctx: Context, job: Job) -> None:
             added = checking.read_history(ctx, found).added
             jobs.advance(ctx.db, job.id, done=0, total=0, result={"captured": added})
         checking.check(ctx, found)
+        watching.watch(ctx, found)
     except GitError as error:
         # Memory works without git, so this is no reason to warn in every conversation.
         structlog.get_logger().warning("git.skipped", cause=str(error))

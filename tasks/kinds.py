@@ -98,6 +98,15 @@ def backup(ctx: Context, _provider: Provider, _job: Job) -> bool:
     return False
 
 
+@huey.task()
+@job_step
+def sync(ctx: Context, provider: Provider, job: Job) -> bool:
+    """Fetch, merge one file, or push."""
+    from nested_memory.sharing.sync import steps
+
+    return steps.step(ctx, job, has_model=provider.is_model)
+
+
 @dataclass(frozen=True)
 class Behaviour:
     """What sets one kind of job apart from the others."""
@@ -139,6 +148,7 @@ KINDS: dict[Kind, Behaviour] = {
         then=lambda ctx, _job: enqueue_embedding(ctx),
     ),
     "embed": Behaviour(embed, "Embed memories"),
+    "sync": Behaviour(sync, "Sync", then=lambda ctx, _job: enqueue_due(ctx, None)),
     "backup": Behaviour(backup, "Back up", counts_progress=False),
 }
 

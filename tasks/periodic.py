@@ -7,6 +7,7 @@ from huey import crontab
 
 from nested_memory import capture, distill, providers
 from nested_memory.context import Context
+from nested_memory.sharing.sync import policy
 from nested_memory.store import projects
 
 from . import checkouts, schedule
@@ -41,6 +42,13 @@ def watch_checkouts(runner: "Runner") -> None:
 def embed_missing(runner: "Runner") -> None:
     """Enqueue an embed job if any memory lacks a vector."""
     enqueue_embedding(runner.ctx)
+
+
+@huey.periodic_task(crontab(minute="*"))
+def sync_changes(runner: "Runner") -> None:
+    """Enqueue a sync if something has changed here, or the interval has passed."""
+    if policy.is_due(runner.ctx):
+        enqueue(runner.ctx, "sync", project=None, args={}, automatic=True)
 
 
 @huey.periodic_task(crontab(minute="*"))

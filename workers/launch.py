@@ -12,6 +12,7 @@ from nested_memory import tasks
 from nested_memory.config import ENV_PREFIX, Settings
 from nested_memory.context import Context
 from nested_memory.providers import environment
+from nested_memory.sharing.sync import policy
 from nested_memory.store import jobs
 
 from . import logs
@@ -26,8 +27,8 @@ _HAND_OVER_TIMEOUT = 3.0
 
 
 def wake(ctx: Context) -> None:
-    """Launch a worker if a job or a scheduled run is waiting for one."""
-    if tasks.overdue(ctx) or jobs.any_unfinished(ctx.db):
+    """Launch a worker if a job, a scheduled run or a sync is waiting for one."""
+    if tasks.overdue(ctx) or jobs.any_unfinished(ctx.db) or policy.is_due(ctx):
         ensure_running(ctx.settings)
 
 

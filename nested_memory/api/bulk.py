@@ -7,7 +7,7 @@ from datetime import date
 from typing import Literal, TypedDict, Unpack, get_args, overload
 
 from nested_memory import validate
-from nested_memory.api import replies
+from nested_memory.api import replies, syncing
 from nested_memory.api.base import Client, Layer, Names
 from nested_memory.api.types import ForgetPreview, ForgetReply, MoveReply
 from nested_memory.context import Context
@@ -74,6 +74,7 @@ class BulkOperations(Client):
                 if validate.boolean(dry_run, "dry_run")
                 else replies.forgotten(ctx, forgetting.forget(ctx, *(each.id for each in targets)))
             )
+            syncing.start_if_due(ctx)
         if elsewhere:
             reply["other_projects"] = elsewhere
         return reply
@@ -89,6 +90,7 @@ class BulkOperations(Client):
             to_project = _read_destination(ctx, project)
             found = self._find_all(ctx, ids, "ids")
             moved = moving.move(ctx.db, found, project=to_project, layer=to_layer)
+            syncing.start_if_due(ctx)
         return {"moved": [replies.public(each) for each in moved]}
 
 

@@ -5,7 +5,9 @@ from nested_memory.api.history import HistoryOperations
 from nested_memory.api.jobs import JobOperations
 from nested_memory.api.projects import ProjectOperations
 from nested_memory.api.reading import ReadOperations
+from nested_memory.api.sharing import ShareOperations
 from nested_memory.api.stats import StatsOperations
+from nested_memory.api.syncing import SyncOperations
 from nested_memory.api.writing import WriteOperations
 
 
@@ -17,6 +19,8 @@ class NestedMemory(
     JobOperations,
     ProjectOperations,
     StatsOperations,
+    SyncOperations,
+    ShareOperations,
 ):
     """One database, seen from one project. It opens on first use, and threads may share it.
 

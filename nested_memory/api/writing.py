@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from nested_memory import tasks, validate, workers
 from nested_memory.anchors import given
-from nested_memory.api import replies
+from nested_memory.api import replies, syncing
 from nested_memory.api.base import Client, Layer, Names
 from nested_memory.api.types import AddReply, ForgetReply, UpdateReply, WriteReply
 from nested_memory.context import Context
@@ -77,7 +77,9 @@ class WriteOperations(Client):
     def forget(self, id: str) -> ForgetReply:
         """Delete a memory and all that was distilled from it."""
         with self.context() as ctx:
-            return replies.forgotten(ctx, forgetting.forget(ctx, self._find(ctx, id).id))
+            forgotten = forgetting.forget(ctx, self._find(ctx, id).id)
+            syncing.start_if_due(ctx)
+            return replies.forgotten(ctx, forgotten)
 
 
 def _start_due_work(ctx: Context, memory: Memory) -> WriteReply:

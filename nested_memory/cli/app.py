@@ -22,6 +22,8 @@ from nested_memory.cli import (
     restore,
     serve,
     setup,
+    share,
+    sync,
     transfer,
     ui,
 )
@@ -38,6 +40,8 @@ for module in (
     bulk,
     jobs,
     capture,
+    share,
+    sync,
     transfer,
     restore,
     projects,

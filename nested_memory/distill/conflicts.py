@@ -72,7 +72,7 @@ def _resolve(db: Database, memory: Memory, other: Memory, now: datetime) -> list
     newer = lineage.as_of(db, memory, now) >= lineage.as_of(db, other, now)
     winner, loser = (memory, other) if newer else (other, memory)
     winner, loser = lineage.latest(db, winner.id), memory_store.find(db, loser.id)
-    if not loser.current or winner.id == loser.id:
+    if not loser.current or winner.id == loser.id or winner.from_team:
         return []
     if loser.pinned:
         notices.pin_conflicts(db, loser, winner)

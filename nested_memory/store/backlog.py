@@ -10,6 +10,7 @@ from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
+_UNRECONCILED = "NOT reconciled AND status = 'current' AND NOT stale"
 _PASSED_OVER = "digested_by = 'offline' AND status = 'current' AND NOT stale"
 
 
@@ -19,7 +20,7 @@ class Queue(Enum):
     OFFLINE_NOTES = 1, 2, f"{_PASSED_OVER} AND origin != 'conversation'"
     OFFLINE_EXCHANGES = 1, 2, f"{_PASSED_OVER} AND origin = 'conversation'"
     NOTES = 1, 2, "pending"
-    DIRECT_FACTS = 2, 2, "NOT reconciled AND status = 'current' AND NOT stale"
+    DIRECT_FACTS = 2, 2, f"{_UNRECONCILED} AND digested_by IS NOT 'elsewhere'"
     FACTS = 2, 3, "pending"
     PROCEDURES = 3, 4, "pending"
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, get_args
@@ -77,6 +78,8 @@ def write(
     memory: Memory, sources: list[str], mentions: list[Entity], *, firsthand: bool = False
 ) -> Json:
     """Return the row from which `read` gives the same memory back."""
+    if memory.digested_by == "elsewhere":  # Only sync can wait for another machine.
+        memory = replace(memory, digested_at=None, digested_by=None)
     optional = {
         "source": memory.source,
         "conversation": memory.conversation,

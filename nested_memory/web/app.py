@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from nested_memory import validate
 from nested_memory.api import NestedMemory
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
-from nested_memory.web import browse, corrections, jobs, overview, selections
+from nested_memory.web import browse, corrections, jobs, overview, selections, sharing
 from nested_memory.web.access import TokenGate
 from nested_memory.web.page_request import PageRequest
 from nested_memory.web.server import RequestGuard
@@ -37,6 +37,8 @@ VIEWS: tuple[tuple[str, str, View], ...] = (
     ("POST", "/forget", selections.forget),
     ("GET", "/move", selections.offer_move),
     ("POST", "/move", selections.move),
+    ("GET", "/share", sharing.offer_share),
+    ("POST", "/share", sharing.share),
     ("GET", "/jobs", jobs.list_jobs),
     ("GET", "/job", jobs.show_job),
     ("POST", "/compress", jobs.compress),

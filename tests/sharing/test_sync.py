@@ -9,7 +9,7 @@ import pytest
 from nested_memory.memories import moving, superseding
 from nested_memory.model import Entity
 from nested_memory.sharing.sync import joining, policy
-from nested_memory.store import entities, lineage, overrides
+from nested_memory.store import entities, lineage, overrides, projects
 from tests.sharing.support import git, sync
 
 
@@ -218,6 +218,31 @@ def test_exchanges_and_excluded_projects_stay_home_and_their_facts_stand(laptop,
     laptop.configure(sync_exchanges=True)
     sync(laptop, desktop)
     assert [each.id for each in lineage.sources(desktop.db, fact.id)] == [exchange.id]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["api", "Work/API", "git.example.com/work", "git@git.example.com:work/api.git", "w*/a*"],
+)
+def test_an_excluded_project_stays_home_however_it_is_named(laptop, entry):
+    laptop.configure(sync_exclude=(entry,))
+    laptop.add("Plans", project="git.example.com/work/api")
+    laptop.add("Hobby", project="git.example.com/me/rapid")
+    projects.rename(laptop.db, "git.example.com/work/api", "git.example.com/new/name")
+
+    assert policy.census(laptop.ctx) == ({"git.example.com/me/rapid": 1}, {"excluded": 1})
+
+
+def test_a_renamed_project_keeps_its_memories_on_the_other_machine(laptop, desktop):
+    laptop.add("Use tabs", project="old")
+    sync(laptop, desktop)
+    desktop.add("An exchange", layer=1, origin="conversation", project="old")
+
+    projects.rename(laptop.db, "old", "new", chosen=True)
+    sync(laptop, desktop)
+
+    assert projects.names(desktop.db) == ["new"]
+    assert projects.alias(desktop.db, "old").project == "new"
 
 
 def test_a_fact_forgotten_elsewhere_is_not_distilled_again_from_its_exchange(laptop, desktop):

@@ -11,7 +11,7 @@ from nested_memory.model import Memory
 from nested_memory.search import indexing
 from nested_memory.sharing.sync import outgoing
 from nested_memory.sharing.sync.records import REGISTERS, Conflict, Contents, Record, merge
-from nested_memory.store import entities, lineage, tombstones
+from nested_memory.store import entities, lineage, projects, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import Database
@@ -20,6 +20,7 @@ from nested_memory.store.connection import Database
 def apply(ctx: Context, contents: Contents) -> Counter[str]:
     """Merge a file inside the caller's transaction, and count what changed here."""
     counts: Counter[str] = Counter()
+    renamed = _renamed_projects(ctx.db, contents)
     for record in contents.records:
         try:
             draft = writing.clean(record.memory, mentions=record.entities)
@@ -27,8 +28,23 @@ def apply(ctx: Context, contents: Contents) -> Counter[str]:
             contents.damaged = True
             continue
         counts["received"] += _take(ctx, record, draft)
+    for old, new in renamed.items():
+        projects.rename(ctx.db, old, new, chosen=True)
     counts["forgotten"] = _forget(ctx, contents.forgotten)
     return counts
+
+
+def _renamed_projects(db: Database, contents: Contents) -> dict[str, str]:
+    """Return the renames that move memories here. Our checkouts must follow their memories."""
+    renamed = {}
+    for theirs in contents.records if contents.aliases else ():
+        here = sync_store.by_key(db, theirs.memory.id)
+        if here and (ours := outgoing.load(db, here)):
+            old, new = here.project, theirs.memory.project
+            is_news = theirs.version("project") > ours.version("project")
+            if is_news and old and old != new and contents.aliases.get(old) == new:
+                renamed[old] = new
+    return renamed
 
 
 def _forget(ctx: Context, keys: list[str]) -> int:

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from nested_memory import paths, project
+from nested_memory import paths, remotes
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.model import LAYER_NAMES
@@ -45,7 +45,7 @@ def resolve(ctx: Context, given: str | None) -> str:
             "That URL holds a password or token, which would be stored. Leave it out, and let "
             "git's credential helper or an SSH key supply it."
         )
-    name = project.normalise_remote(url)
+    name = remotes.name(url)
     is_here = ctx.checkout is not None and url == str(ctx.checkout.root)
     if is_here or (name and (name == ctx.project or projects.exists(ctx.db, name))):
         raise InvalidInput(

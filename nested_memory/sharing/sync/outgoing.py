@@ -8,7 +8,7 @@ from nested_memory.memories import writing
 from nested_memory.model import TOP_LAYER, Memory
 from nested_memory.sharing.sync import policy
 from nested_memory.sharing.sync.records import FORMAT, REGISTERS, Conflict, Line, Record, merge
-from nested_memory.store import entities, lineage, repeats, tombstones
+from nested_memory.store import entities, lineage, projects, repeats, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import Database
@@ -24,11 +24,12 @@ def record_batch(ctx: Context, *, claims: bool, timed: bool = True) -> bool:
     With `claims`, this machine will distill what it has left pending. Changes that merely follow
     from a merge are not `timed`, so that they never beat what a user did on another machine.
     """
+    stays_home = policy.Filter(ctx).stays_home
     with ctx.db.transaction():
         changes = sync_store.take_changes(ctx.db, BATCH)
         for memory, changed_at in changes:
             old = load(ctx.db, memory)
-            if old or not policy.stays_home(ctx.settings, memory):
+            if old or not stays_home(memory):
                 new = _describe(ctx.db, memory, old, claims=claims)
                 new = _advance(old, new, changed_at if timed else 0) if old else new
                 if new != old:
@@ -72,21 +73,24 @@ class Outbox:
             yield b"".join(lines)
 
     def _lines(self) -> Iterator[Line]:
-        db = self.ctx.db
+        db, stays_home = self.ctx.db, policy.Filter(self.ctx).stays_home
         self.forgotten = sync_store.unsent_tombstones(db)
         for memory in sync_store.unsent(db):
-            if (record := load(db, memory)) and self._travels(memory, record):
-                # An earlier release may have stored a secret that this one recognises.
-                whole = writing.clean(replace(record.memory, content=memory.content)).memory
+            record = load(db, memory)
+            # Both are checked, since the memory may have moved after its record was made.
+            if record and not (stays_home(memory) or stays_home(record.memory)):
                 self.records += 1
-                yield Line(format=FORMAT, record=record.model_copy(update={"memory": whole}))
+                yield _line(db, memory, record)
         # These come last, since a record may say that a memory no longer rests on one of them.
         for key in self.forgotten:
             yield Line(format=FORMAT, forgotten=key)
 
-    def _travels(self, memory: Memory, record: Record) -> bool:
-        """Check both, since the memory may have moved to another project a moment ago."""
-        return not any(policy.stays_home(self.ctx.settings, m) for m in (memory, record.memory))
+
+def _line(db: Database, memory: Memory, record: Record) -> Line:
+    # An earlier release may have stored a secret that this one recognises.
+    whole = writing.clean(replace(record.memory, content=memory.content)).memory
+    aliases = projects.aliases(db, whole.project) if "project" in record.clocks else []
+    return Line(format=FORMAT, record=record.model_copy(update={"memory": whole}), aliases=aliases)
 
 
 def _describe(db: Database, memory: Memory, old: Record | None, *, claims: bool) -> Record:

@@ -1,15 +1,15 @@
 """Decide which memories leave this machine, and when a sync is due."""
 
+import os
 from collections import Counter
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from nested_memory.config import Settings
 from nested_memory.context import Context
 from nested_memory.model import Memory
 from nested_memory.project import GLOBAL_NAME, named
-from nested_memory.store import meta
+from nested_memory.store import meta, projects
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import to_db_time
 
@@ -20,23 +20,46 @@ _STARTED = "sync.started"
 _FINISHED = "sync.finished"
 
 
-def stays_home(settings: Settings, memory: Memory) -> Reason | None:
-    """Return why the memory must not leave this machine, or None if it travels."""
-    project = memory.project or GLOBAL_NAME
-    if any(fnmatchcase(project, named(each) or each) for each in settings.sync_exclude):
-        return "excluded"
-    if memory.origin in ("commit", "commands") or memory.from_team:
-        return "rebuilt"
-    captured = memory.is_exchange or memory.guess  # A guess is a prompt, word for word.
-    return "exchange" if captured and not settings.sync_exchanges else None
+class Filter:
+    """Tells the memories that travel from those that stay at home."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._excluded: dict[str, bool] = {}
+
+    def stays_home(self, memory: Memory) -> Reason | None:
+        """Return why the memory must not leave this machine, or None if it travels."""
+        if memory.project not in self._excluded:
+            self._excluded[memory.project] = self._is_excluded(memory.project)
+        if self._excluded[memory.project]:
+            return "excluded"
+        if memory.origin in ("commit", "commands") or memory.from_team:
+            return "rebuilt"
+        captured = memory.is_exchange or memory.guess  # A guess is a prompt, word for word.
+        return "exchange" if captured and not self._ctx.settings.sync_exchanges else None
+
+    def _is_excluded(self, project: str) -> bool:
+        """Match any run of parts of the project's name, or of a name that it had before."""
+        names = [project or GLOBAL_NAME, *projects.aliases(self._ctx.db, project)]
+        entries = (os.path.expanduser(named(e) or e) for e in self._ctx.settings.sync_exclude)
+        return any(
+            fnmatchcase(_slashed(name), f"*{_slashed(entry)}*")
+            for entry in entries
+            for name in names
+        )
+
+
+def _slashed(name: str) -> str:
+    return "/" + name.replace("\\", "/").strip("/").lower() + "/"
 
 
 def census(ctx: Context) -> tuple[Counter[str], Counter[Reason]]:
     """Count the memories that travel by project, and those that stay by reason."""
     leaving: Counter[str] = Counter()
     staying: Counter[Reason] = Counter()
+    stays_home = Filter(ctx).stays_home
     for memory in sync_store.every_memory(ctx.db):
-        if reason := stays_home(ctx.settings, memory):
+        if reason := stays_home(memory):
             staying[reason] += 1
         else:
             leaving[memory.project or GLOBAL_NAME] += 1

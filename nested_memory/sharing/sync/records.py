@@ -76,6 +76,8 @@ class Line(BaseModel):
 
     format: int
     record: Record | None = None
+    aliases: list[str] = []
+    """With a memory that has changed its project: that project's other names."""
     forgotten: Annotated[str, Field(min_length=1)] | None = None
 
     def to_bytes(self) -> bytes:
@@ -88,6 +90,8 @@ class Contents:
 
     records: list[Record] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The project that each former name stands for."""
     damaged: bool = False
     newer: bool = False
 
@@ -109,6 +113,7 @@ def parse(data: str) -> Contents:
             contents.forgotten.append(line.forgotten)
         elif line.record and raw["record"]["memory"].get("id"):  # A Memory would make one up.
             contents.records.append(line.record)
+            contents.aliases |= dict.fromkeys(line.aliases, line.record.memory.project)
         else:
             contents.damaged = True
     return contents

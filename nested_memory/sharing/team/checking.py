@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from nested_memory.anchors import drift, reading, standing
+from nested_memory.anchors import reading, standing, verdict
 from nested_memory.anchors.standing import Standing
 from nested_memory.anchors.tree import Tree
 from nested_memory.checkout import Checkout
 from nested_memory.context import Context
-from nested_memory.model import Memory, short_id, utc_now
+from nested_memory.model import short_id
 from nested_memory.sharing.team import drafting, files
 from nested_memory.sharing.team.files import Mark, SharedFile
 from nested_memory.store import lineage, tombstones
@@ -50,10 +50,10 @@ def _against_code(checkout: Checkout, file: SharedFile, gone_symbols: set[str]) 
     if file.mark is None:
         return Finding(file, "unreadable", f"its front matter under `{files.KEY}` cannot be read")
     missing = [path for path in file.mark.files if not drafting.exists(checkout.root, path)]
-    named = [Anchor("path", path, path, "") for path in file.mark.files]
-    named += [Anchor("symbol", symbol, "", "") for symbol in file.mark.symbols]
+    symbols = [Anchor("symbol", symbol, "", "") for symbol in file.mark.symbols]
+    named = [*(Anchor("path", path, path, "") for path in file.mark.files), *symbols]
     gone = [each for each in named if each.name in (*missing, *gone_symbols)]
-    if reason := drift.reason(Memory(content=file.body, created_at=utc_now()), named, gone):
+    if reason := verdict.reason(file.body, named, gone, defined=symbols):
         return Finding(file, "outdated", reason)
     if missing:
         return Finding(file, "moved", f"{missing[0]} is no longer there")
