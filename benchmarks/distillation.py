@@ -25,7 +25,7 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.job import Job
 from nested_memory.memories import writing
 from nested_memory.model import Json, Memory
-from nested_memory.store import jobs, lineage
+from nested_memory.store import browsing, jobs, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.text import terms as text
 
@@ -43,11 +43,16 @@ def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str
     facts = memory_store.newest(ctx.db, None, layer=2, limit=10_000)
     texts = [fact.content for fact in facts]
     kept = [any(_matches(each, *patterns) for each in texts) for patterns in data["facts"]]
+    ever = browsing.newest_with_history(ctx.db, None, layer=2, tags=(), limit=10_000, offset=0)
     retired = [
         not any(
             _matches(each, change["old"]) and not _matches(each, change["new"]) for each in texts
         )
         for change in data["changes"]
+        if any(
+            _matches(each.content, change["old"]) and not _matches(each.content, change["new"])
+            for each in ever
+        )
     ]
     dropped = [not any(_matches(each, pattern) for each in texts) for pattern in data["chatter"]]
     calls, tokens = ctx.db.execute(

@@ -41,7 +41,7 @@ class Mode(StrEnum):
 
 
 def config_fingerprint(settings: Settings) -> Json:
-    """The provider, and a digest that changes with its key, models or budget."""
+    """Return the provider, and a digest that changes with its key, models or budget."""
     import hashlib
 
     name = providers.provider_name(settings)
@@ -59,7 +59,7 @@ class WorkerLock:
         self._wanted = self.folder / "takeover"
 
     def worker(self) -> Json | None:
-        """What the live worker says of itself, or None. The system frees a dead one's lock."""
+        """Return the live worker's info, or None. The system frees a dead one's lock."""
         if not self.folder.is_dir():
             return None
         with self._gate():
@@ -72,11 +72,11 @@ class WorkerLock:
         return info | {"silent_seconds": round(_age(self._info))}
 
     def expected(self) -> bool:
-        """Whether a worker has been launched and has yet to arrive."""
+        """Return whether a worker has been launched and has yet to arrive."""
         return _age(self._launched) < _START_UP
 
     def claim_launch(self) -> bool:
-        """True for only one of all who find that there is no worker."""
+        """Claim the right to launch. It goes to only one of all who find no worker."""
         with self._gate():
             if self.expected() or not self._vacant():
                 return False
@@ -109,7 +109,7 @@ class WorkerLock:
 
     @contextmanager
     def _gate(self) -> Iterator[None]:
-        """The only way to test a lock is to take it, so testers must not meet one another."""
+        """Admit one tester at a time, since the only way to test the lock is to take it."""
         from filelock import FileLock
 
         self.folder.mkdir(mode=0o700, exist_ok=True)

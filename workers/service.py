@@ -49,12 +49,12 @@ def native() -> Manager:
 
 
 def manager() -> Manager | None:
-    """The service manager that answers for this user."""
+    """Return the service manager that answers for this user."""
     return next(filter(_answers, FILE_NAMES), None)
 
 
 def installed(settings: Settings) -> Path | None:
-    """The service's file, if there is one."""
+    """Return the service's file, if there is one."""
     return next((path for path in map(location, FILE_NAMES) if path.is_file()), None)
 
 
@@ -123,7 +123,7 @@ def _answers(which: Manager) -> bool:
 
 
 def _unload() -> None:
-    """`bootout` may return while the worker is still stopping, and `bootstrap` then fails."""
+    """Stop the service and wait: `bootout` may return early, and `bootstrap` then fails."""
     if not _run("launchctl", "bootout", _job()):
         deadline = time.monotonic() + 5
         while not _run("launchctl", "print", _job()) and time.monotonic() < deadline:

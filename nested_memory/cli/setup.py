@@ -78,7 +78,7 @@ def _show(plan: "Plan") -> None:
 
 
 def _carry_out(plan: "Plan", *, yes: bool) -> None:
-    """One host's trouble does not keep the memory from the others."""
+    """Apply each host's plan, and go on to the next if one fails."""
     sys.stdout.flush()
     output.confirm("Go ahead?", yes=yes)
     failures = []

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nested_memory import paths
 from nested_memory.config import Settings
+from nested_memory.providers import environment
 from nested_memory.providers.base import Rejected, Spec, Variables
 
 SAVE_AGAIN = "then run 'nmem setup' and 'nmem compress'."
@@ -21,8 +22,13 @@ def path(settings: Settings, spec: Spec) -> Path:
 
 
 def find(settings: Settings, spec: Spec) -> Variables:
-    """Return the saved variables, unless there are none or the environment has another key."""
+    """Return the saved variables, unless there are none or the environment has another key.
+
+    What was saved after a server started corrects that server's environment, and so wins.
+    """
     here, kept = in_environment(spec), saved(settings, spec)
+    if kept and environment.predates(path(settings, spec).stat().st_mtime):
+        return kept
     other_key = any(here[name] != kept.get(name) for name in spec.overriding if name in here)
     return here if other_key or not kept else kept
 

@@ -67,7 +67,7 @@ def purge(db: Database) -> None:
 
 
 def problems(db: Database) -> list[str]:
-    """What is wrong with the index. `rebuild` fixes all of it."""
+    """Return what is wrong with the index. `rebuild` fixes all of it."""
     found = []
     if count := index.mismatches(db):
         found.append(f"The search index is out of step with {count:,} of the memories.")
@@ -79,10 +79,10 @@ def problems(db: Database) -> list[str]:
 def _document(db: Database, memory: Memory) -> Document:
     whole = "\n".join([memory.content, *memory.tags, *memory.cues])
     terms = text.terms(whole)
-    telling = [term for term in terms if term[0] != text.FUNCTION_MARK]
+    content_words = [term for term in terms if term[0] != text.FUNCTION_MARK]
     day = memory.created_at.astimezone(UTC).date()
     extra = [
-        *sorted(set(terms).difference(telling)),
+        *sorted(set(terms).difference(content_words)),
         *text.spellings(whole),
         *text.other_forms(whole),
         *text.terms(" ".join(re.findall(_NUMBERED, whole))),
@@ -98,7 +98,7 @@ def _document(db: Database, memory: Memory) -> Document:
     if memory.source and memory.layer == 1:
         thread = 1 + zlib.crc32(repr((memory.project, memory.source, day)).encode())
     asked = _asked(memory.content)
-    return memory.seq, thread, len(telling), _spaced(telling + extra), _spaced(asked)
+    return memory.seq, thread, len(content_words), _spaced(content_words + extra), _spaced(asked)
 
 
 def _traits(memory: Memory, terms: list[str]) -> Iterator[str]:

@@ -78,7 +78,7 @@ class Filter(NamedTuple):
         )
 
     def sql(self) -> tuple[str, list[object]]:
-        """`admits` as a condition on `memories m`, and its parameters."""
+        """Return `admits` as a condition on `memories m`, and its parameters."""
         scoped, projects = in_scope(self.scope, "m.project")
         tagged = "EXISTS (SELECT 1 FROM tags t WHERE tag = ? AND t.seq = m.seq)"
         tests = [
@@ -118,7 +118,7 @@ class Postings:
         self._join = "" if rest == Filter() else f"JOIN memories m ON seq = p.rowid AND {condition}"
 
     def matching(self, *groups: Iterable[str], limit: int | None = None) -> list[int]:
-        """The memories that hold a term of every group; past `limit`, the last stored."""
+        """Return the memories that hold a term of every group; past `limit`, the last stored."""
         if not self.size:
             return []
         expression = " AND ".join(map(_any_of, groups)) + self._narrowing
@@ -177,7 +177,7 @@ def create(db: Database) -> None:
 
 
 def version(db: Database) -> str | None:
-    """The version that built the index, or None if any of its tables is missing."""
+    """Return the version that built the index, or None if any of its tables is missing."""
     found: str | None = db.value(
         """SELECT value FROM meta WHERE key = 'index_version' AND ? = (
                SELECT count(*) FROM sqlite_master WHERE name IN (?, ?, ?, ?))""",
@@ -237,7 +237,7 @@ def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
 
 
 def first_standing(db: Database, seqs: Sequence[int], limit: int) -> list[Memory]:
-    """The first of these memories that are current and not stale."""
+    """Return the first of these memories that are current and not stale."""
     return memory_store.select(
         db,
         """WHERE seq IN (
@@ -252,24 +252,24 @@ def every_memory(db: Database) -> Iterator[Memory]:
 
 
 def document_counts(db: Database, terms: Iterable[str]) -> dict[str, int]:
-    """How many memories hold each term. Terms that none holds are left out."""
+    """Return how many memories hold each term. Terms that none holds are left out."""
     sql = "SELECT term, documents FROM json_each(?) CROSS JOIN search_terms ON term = value"
     return dict(db.execute(sql, (json.dumps(list(terms)),)).fetchall())
 
 
 def extensions(db: Database, prefix: str, limit: int) -> dict[str, int]:
-    """The first terms that go on from `prefix`, and how many memories hold each."""
+    """Return the first terms that go on from `prefix`, and how many memories hold each."""
     sql = "SELECT term, documents FROM search_terms WHERE term > ? AND term < ? LIMIT ?"
     return dict(db.execute(sql, (prefix, prefix + "\U0010ffff", limit)).fetchall())
 
 
 def years(db: Database) -> set[int]:
-    """The years in which any memory was made."""
+    """Return the years in which any memory was made."""
     return {int(term[2:6]) for term in extensions(db, "@m", limit=-1)}
 
 
 def retold(db: Database, ids: Iterable[str]) -> set[str]:
-    """What adds nothing to these memories: the notes behind a fact, the fact made of one note."""
+    """Return what adds nothing to these: the notes behind a fact, the fact made of one note."""
     return set(
         db.column(
             """WITH given AS (SELECT value AS id FROM json_each(?))
@@ -285,12 +285,12 @@ def retold(db: Database, ids: Iterable[str]) -> set[str]:
 
 
 def has_others(db: Database, scope: Scope) -> bool:
-    """Whether any memory lies outside the scope."""
+    """Return whether any memory lies outside the scope."""
     return scope is not None and any(c.project not in scope for c in counts.by_project(db, None))
 
 
 def mismatches(db: Database) -> int:
-    """How many memories lack a document, and documents a memory."""
+    """Return how many memories lack a document, and documents a memory."""
     sql = "SELECT count(*) FROM {} WHERE seq NOT IN (SELECT seq FROM {})"
     tables = ("memories", "search_documents")
     return int(db.value(sql.format(*tables)) + db.value(sql.format(*reversed(tables))))

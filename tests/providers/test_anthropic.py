@@ -8,7 +8,7 @@ import pytest
 
 from nested_memory import providers
 from nested_memory.config import load_settings
-from nested_memory.providers import Outage, Rejected, base, registry
+from nested_memory.providers import Outage, Rejected, base, environment, registry
 from nested_memory.store import usage
 from tests.providers.support import complete, install_claude
 from tests.support.model_server import Answer, Failure, ModelServer
@@ -48,6 +48,17 @@ def test_a_key_that_was_saved_alone_takes_no_address_from_the_environment():
 
     with providers.choose(load_settings())._connect() as client:  # Nothing is sent.
         assert client.base_url.host == "api.anthropic.com"
+
+
+@pytest.mark.parametrize(("seconds_later", "used"), [(60, "dummy-key"), (-60, "dummy-servers")])
+def test_a_key_saved_after_a_server_started_beats_its_own(model, seconds_later, used):
+    saved = registry.save_variables(load_settings())
+    os.environ["ANTHROPIC_API_KEY"] = "dummy-servers"
+    environment.mark_long_lived()
+    os.utime(saved, (0, saved.stat().st_mtime + seconds_later))
+    model.default = Answer({})
+    complete()
+    assert used in str(model.headers[0])
 
 
 def test_a_new_key_in_the_environment_beats_the_saved_one(model):

@@ -27,8 +27,8 @@ def fill(ctx):
 
 
 def _note(ctx, days_ago, text):
-    moment = ctx.now() - timedelta(days_ago)
-    return writing.write(ctx.db, Memory(content=text, created_at=moment, project=PROJECT)).memory
+    when = ctx.now() - timedelta(days_ago)
+    return writing.write(ctx.db, Memory(content=text, created_at=when, project=PROJECT)).memory
 
 
 def _distilled(ctx, layer, entry, made):
@@ -41,6 +41,7 @@ def _distilled(ctx, layer, entry, made):
         project=PROJECT,
         tags=tuple(entry.get("tags", ())),
         importance=0.8,
+        origin="model",
         pinned=entry.get("pinned", False),
     )
     memory = writing.add(
