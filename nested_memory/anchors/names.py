@@ -23,7 +23,7 @@ _REMOVES = (
     r"|renam(?:e|ed|ing)|deprecat(?:e|ed|ing)|retir(?:e|ed|ing)|rid of|instead of|rather than"
     r"|no longer|no more|former(?:ly)?"
     r"|(?:never|not|\w+n['’]t|stop(?:ped)?) (?:us|call|import|re-?add)\w*"
-    r"|inlin(?:e|ed|ing)|bring back"
+    r"|inlin(?:e|ed|ing)|revert(?:ed|ing)?|bring back"
 )
 _FILLER = r"(?:\s+(?!(?:with|to|by|in|into|from|for|use|as|so|because)\b)[\w./`'\"()-]*[\w`'\")],?)"
 _BEFORE = re.compile(

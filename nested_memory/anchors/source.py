@@ -10,6 +10,7 @@ _NOT_CODE = re.compile(
 )
 _TEST = re.compile(r"(^|[/_.-])(tests?|specs?|testdata|fixtures|mocks?)[/_.-]|[a-z]Tests?\.\w+$")
 _COMMENT = re.compile(rb"\n[ \t]*(?://|/\*|\* |# |-- |;;)[^\n]*")
+_DOCSTRING = re.compile(rb'(?:\A|:\r?\n)\s*r?""".*?"""', re.DOTALL)
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
 _SPACES = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
 _DEFINITION = re.compile(
@@ -38,7 +39,8 @@ def is_test(path: str) -> bool:
 
 
 def used(code: bytes, symbols: set[bytes]) -> set[bytes]:
-    """Return those of the symbols that occur outside comment lines."""
+    """Return those of the symbols that occur outside comment lines and docstrings."""
+    code = _DOCSTRING.sub(b"", code) if b'"""' in code else code
     return symbols.intersection(_COMMENT.sub(b"", b"\n" + code).translate(_SPACES).split())
 
 

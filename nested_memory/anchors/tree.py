@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from nested_memory.anchors import names, reading, source
@@ -33,7 +33,7 @@ class Paths:
 
 @dataclass
 class Symbol:
-    """Where a symbol occurs. Two files of each kind are enough to tell one from several."""
+    """Where a symbol occurs. Two files of each sort are enough to tell one from several."""
 
     users: list[str] = field(default_factory=list)
     definers: list[str] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Tree:
         self._code.sort(key=lambda entry: source.is_test(entry[0]))
         self.paths = Paths(paths)
 
-    def locate(self, symbols: Collection[str]) -> dict[str, Symbol]:
+    def locate(self, symbols: set[str]) -> dict[str, Symbol]:
         """Return where the code has each of the symbols. Those that it lacks are left out."""
         found: defaultdict[str, Symbol] = defaultdict(Symbol)
         wanted = {symbol.encode() for symbol in symbols}
@@ -74,6 +74,10 @@ class Tree:
                     symbol.definers.append(path)
                 if len(symbol.definers) == 2:
                     wanted.remove(each)
+        for path, _ in self._code:  # A module is named by its file, and not in it.
+            name = posixpath.splitext(posixpath.basename(path))[0]
+            if name in symbols and not found[name].definers:
+                found[name].definers.append(path)
         return dict(found)
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:

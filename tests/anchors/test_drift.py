@@ -71,6 +71,20 @@ def test_a_symbol_is_gone_though_its_file_a_comment_and_the_docs_remain(fact, re
     assert "(outdated: backoff_delay is" in home.run("search", "doubles").stdout
 
 
+def test_a_class_is_gone_though_a_docstring_names_it(fact, repo):
+    repo.commit("Add", {"src/app.py": "class BaseSession:\n    mount_path = 1\n"})
+    shown = fact("BaseSession checks its mount_path")
+    repo.commit("Edit", {"src/app.py": '"""No BaseSession, and no mount_path."""\n'})
+    assert shown()["outdated"] == "BaseSession, mount_path are no longer in the code"
+
+
+def test_a_module_is_a_symbol_too(fact, repo):
+    repo.commit("Add", {"src/rate_limit.py": "", "src/app.py": "import rate_limit\n"})
+    shown = fact("rate_limit counts by tenant")
+    repo.commit("Edit", {"src/app.py": ""})
+    assert (shown()["files"], shown().get("outdated")) == (["src/rate_limit.py"], None)
+
+
 def test_one_lost_name_among_several_outdates_nothing(fact, repo):
     shown = fact("src/app.py, README.md and src/retry.py are formatted by hand")
     repo.commit("Delete", {"src/retry.py": None})
