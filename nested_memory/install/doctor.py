@@ -12,6 +12,7 @@ from nested_memory.connect.opening import opened
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseDamaged, NestedMemoryError
 from nested_memory.install import provider
+from nested_memory.install import repository
 from nested_memory.install.check import Check
 from nested_memory.memories import forgetting
 from nested_memory.providers import provider_name, registry
@@ -159,6 +160,7 @@ _EXAMINERS: tuple[Callable[[Context], Check | None], ...] = (
     _index,
     _semantic,
     _worker,
+    repository.check,
     _provider,
     _budget,
 )

@@ -241,3 +241,29 @@ def test_a_fact_from_the_trunk_holds_on_a_branch(fact, repo):
 )
 def test_definitions_are_known_in_many_languages(line):
     assert source.defined(line.encode()) == {b"Thing"}
+
+
+def test_a_branch_deleted_unseen_is_merged_only_if_a_merge_names_it(repo, memory, work):
+    added = []
+    for branch in ("kept", "dropped"):
+        repo.git("checkout", "-b", branch, "main")
+        repo.commit("Add", {f"{branch}.py": ""})
+        added.append(memory.add(f"We chose {branch}", layer=2)["id"])
+    repo.git("checkout", "main")
+    repo.git("merge", "--no-ff", "kept")
+    repo.git("branch", "-D", "kept", "dropped")
+    work()
+    assert [memory.get(each).get("branch") for each in added] == [None, "dropped"]
+
+
+def test_a_partial_clone_is_checked_without_fetching(repo, fact, tmp_path, monkeypatch):
+    repo.commit("Edit", {"src/retry.py": RETRY + "\n"})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    clone = Repository(tmp_path / "clone", clone=["--filter=blob:none", repo.path.as_uri()])
+    monkeypatch.chdir(clone.path)
+    packs = sorted(clone.path.glob(".git/objects/pack/*"))
+    shown = fact("retry.py has no old_helper")
+    clone.git("mv", "src/retry.py", "src/wait.py")
+    clone.commit("Rename")
+    assert shown()["files"] == ["src/wait.py"]
+    assert sorted(clone.path.glob(".git/objects/pack/*")) == packs

@@ -105,6 +105,14 @@ def test_a_reverted_commit_is_history_until_the_revert_is_reverted(repo, kept, m
     assert CRLF in kept() and revert not in kept()
 
 
+def test_a_reverted_commit_that_is_made_again_holds_again(repo, kept, days_ago):
+    repo.commit(CRLF, {"b.py": "1"}, at=days_ago(3))
+    repo.git("revert", "HEAD", at=days_ago(2))
+    assert CRLF not in kept()
+    repo.commit(CRLF, {"b.py": "1"})
+    assert kept() == [CRLF]
+
+
 def test_reverting_a_merge_undoes_its_commits(repo, kept):
     repo.git("checkout", "-b", "csv")
     repo.commit(CRLF, {"b.py": "1"})
