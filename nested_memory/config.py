@@ -55,6 +55,7 @@ class Settings:
     capture: bool = True
     capture_exclude: tuple[str, ...] = ()
     capture_pause_seconds: int = 600
+    git_history: bool = True
     semantic_model: str = ""
     backups: int = 3
     sync_minutes: int = 15
@@ -198,6 +199,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "capture": validate.boolean,
     "capture_exclude": validate.names,
     "capture_pause_seconds": partial(validate.integer, low=0, high=86_400),
+    "git_history": validate.boolean,
     "semantic_model": validate.name,
     "backups": _count,
     "sync_minutes": partial(validate.integer, low=0, high=10**6),

@@ -46,7 +46,7 @@ def step(ctx: Context, job: Job) -> None:
     if found is None or found.root != root:
         return
     try:
-        if not inbox.is_excluded(ctx.settings, ctx.project, str(root)):
+        if ctx.settings.git_history and not inbox.is_excluded(ctx.settings, ctx.project, str(root)):
             added = checking.read_history(ctx, found).added
             jobs.advance(ctx.db, job.id, done=0, total=0, result={"captured": added})
         checking.check(ctx, found)

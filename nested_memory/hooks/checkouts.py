@@ -21,7 +21,7 @@ def notice(settings: Settings, folder: str) -> None:
 
 def _is_due(settings: Settings, folder: str) -> bool:
     if not settings.db.exists():
-        return True
+        return settings.git_history
     with readonly.reading(settings, folder) as ctx:
         return due.is_due(ctx)
 

@@ -11,8 +11,7 @@ from nested_memory.connect import recovery
 from nested_memory.connect.opening import opened
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseDamaged, NestedMemoryError
-from nested_memory.install import provider
-from nested_memory.install import repository
+from nested_memory.install import provider, repository
 from nested_memory.install.check import Check
 from nested_memory.memories import forgetting
 from nested_memory.providers import provider_name, registry

@@ -87,7 +87,7 @@ def test_another_repository_in_the_same_folder_is_not_read(repo, memory, worker)
     assert origins(memory.in_project("example.com/acme/shop")) == ["commit"]
 
 
-@pytest.mark.parametrize(("name", "value"), [("CAPTURE_EXCLUDE", "work")])
+@pytest.mark.parametrize(("name", "value"), [("GIT_HISTORY", "0"), ("CAPTURE_EXCLUDE", "work")])
 def test_history_can_be_turned_off_while_anchors_stay(memory, worker, monkeypatch, name, value):
     monkeypatch.setenv(f"NESTED_MEMORY_{name}", value)
     added = memory.add("a.py is generated")
