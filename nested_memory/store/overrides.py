@@ -6,7 +6,13 @@ from nested_memory.store.connection import Database, in_scope
 
 
 def add(db: Database, memory_id: str, global_id: str) -> None:
-    db.execute("INSERT OR IGNORE INTO overrides VALUES (?, ?)", (memory_id, global_id))
+    """Record an override, unless either memory is absent."""
+    db.execute(
+        """INSERT OR IGNORE INTO overrides
+           SELECT ours.id, theirs.id FROM memories ours, memories theirs
+           WHERE ours.id = ? AND theirs.id = ?""",
+        (memory_id, global_id),
+    )
 
 
 def inherit(db: Database, old_id: str, new_id: str) -> None:

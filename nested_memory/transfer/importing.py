@@ -69,7 +69,7 @@ def _arrivals(
         if entry.row is records.NO_ROW:
             continue
         try:
-            given, sources, mentions, firsthand, ignored = records.read(entry.row)
+            given, sources, mentions, firsthand, replaced, ignored = records.read(entry.row)
             theirs, ours = placer.project_of(entry, given.get("project"))
             values = {**entry.assumed, **given, "project": ours}
             memory = records.to_memory(values, now, distill=distill)
@@ -84,7 +84,9 @@ def _arrivals(
             if memory.created_at > now + _CLOCK_SKEW:
                 report.note(f"{entry.place}: its date is in the future.")
             stated, former = frozenset(given), placer.former_name(theirs)
-            yield Arrival(draft, stated, theirs, former, firsthand, entry.file, entry.heading)
+            yield Arrival(
+                draft, stated, theirs, former, firsthand, replaced, entry.file, entry.heading
+            )
 
 
 def _chunks(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nested_memory.memories import superseding, writing
 from nested_memory.memories.writing import Draft
 from nested_memory.model import Json, Memory, short_id
-from nested_memory.store import entities, lineage, tombstones, transfers
+from nested_memory.store import entities, lineage, overrides, tombstones, transfers
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.store.tombstones import UNIQUE_ID_LENGTH
@@ -27,6 +27,7 @@ class Arrival(NamedTuple):
     former_project: str | None
     """As an import before the repository gained its remote named it."""
     firsthand: bool
+    overrides: tuple[str, ...]
     file: str
     heading: str
 
@@ -48,6 +49,7 @@ class Merger:
         self._superseded_here: list[tuple[str, str]] = []
         self._superseded_there: list[tuple[str, str | None]] = []
         """Each of these two pairs a memory with its replacement."""
+        self._overrides: list[tuple[str, str]] = []
         self._conflicts: list[tuple[str, str, str]] = []
         """Memories that each side replaced, with our replacement and the file's."""
 
@@ -74,6 +76,8 @@ class Merger:
         with self._db.transaction():
             for old_id, new_id in self._renamed.items():
                 transfers.relink(self._db, old_id, new_id, after=self.last_old_seq)
+            for memory_id, global_id in self._overrides:
+                overrides.add(self._db, self._ours(memory_id), self._ours(global_id))
         supersessions = [(old, self._ours(new)) for old, new in self._superseded_there]
         supersessions += [(old, new) for old, new in self._superseded_here if self._built_on(old)]
         for old_id, new_id in supersessions:
@@ -94,6 +98,7 @@ class Merger:
     def _if_new(self, arrival: Arrival) -> Draft | None:
         memory_id = self._own_id(arrival) if "id" in arrival.stated else self._made_id(arrival)
         if memory_id:
+            self._overrides += [(memory_id, each) for each in arrival.overrides]
             if arrival.file:
                 self.statements.append(Statement(arrival.file, arrival.heading, memory_id))
             here = memory_store.get(self._db, memory_id) or self._duplicate(arrival.draft)

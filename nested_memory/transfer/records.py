@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 from nested_memory import project, validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Distiller, Entity, Json, Memory, Origin, Scope, Status
-from nested_memory.store import entities, lineage, transfers
+from nested_memory.store import entities, lineage, overrides, transfers
 from nested_memory.store.connection import Database
 from nested_memory.text import dates
 
@@ -46,6 +46,8 @@ class Record(NamedTuple):
     mentions: tuple[Entity, ...]
     firsthand: bool
     """Its sources only confirm it."""
+    overrides: tuple[str, ...]
+    """The global memories whose place it takes in its project."""
     ignored: list[str]
     """Keys that have a value and mean nothing to us."""
 
@@ -71,7 +73,8 @@ def read(row: object) -> Record:
     if "superseded_by" in given:
         given["status"] = "superseded"
     sources, mentions = given.pop("derived_from", ()), given.pop("entities", ())
-    return Record(given, sources, mentions, given.pop("firsthand", False), ignored)
+    firsthand, replaced = given.pop("firsthand", False), given.pop("overrides", ())
+    return Record(given, sources, mentions, firsthand, replaced, ignored)
 
 
 def write(
@@ -121,7 +124,10 @@ def all_rows(db: Database, scope: Scope = None, *, grouped: bool = False) -> Ite
         for memory in transfers.everything(db, scope, grouped=grouped):
             sources = lineage.source_ids(db, memory.id)
             firsthand = lineage.is_firsthand(db, memory.id)
-            yield write(memory, sources, entities.of(db, memory.seq), firsthand=firsthand)
+            row = write(memory, sources, entities.of(db, memory.seq), firsthand=firsthand)
+            if replaced := overrides.overridden_by(db, memory.id):
+                row["overrides"] = [each.id for each in replaced]
+            yield row
 
 
 def to_memory(values: Json, now: datetime, *, distill: bool) -> Memory:
@@ -190,6 +196,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "superseded_by": validate.name,
     "derived_from": validate.names,
     "firsthand": validate.boolean,
+    "overrides": validate.names,
     "entities": _entities,
     "pinned": validate.boolean,
     "stale": validate.boolean,

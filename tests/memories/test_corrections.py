@@ -1,15 +1,20 @@
 """A corrected or forgotten value is not told again, and nothing else is hidden."""
 
+import json
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
 from nested_memory.inject import briefing
 from nested_memory.memories import forgetting, moving, superseding, writing
 from nested_memory.search import Query, search
 from nested_memory.store import lineage, meta, overrides, warnings
 from nested_memory.store import memories as memory_store
+from nested_memory.transfer import records
+from nested_memory.transfer.importing import import_file
 from tests.distill.playing import found, fresh
 
 OLD, NEW = "The staging API listens on port 8080.", "The staging API listens on port 9090."
@@ -232,6 +237,16 @@ def test_a_project_replaces_a_global_memory_only_for_itself(ctx, remember, disti
 
     forgetting.forget(ctx, ours.id)
     assert seen("shop") == ["Indent by two"]
+
+
+def test_a_project_s_replacement_survives_an_export(home, ctx, remember):
+    everywhere = remember("Indent with spaces", layer=2)
+    ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
+    exported = home.work / "all.jsonl"
+    exported.write_text("".join(f"{json.dumps(row)}\n" for row in records.all_rows(ctx.db)))
+    with opened(load_settings(db=home.work / "other.db")) as other:
+        import_file(other, exported)
+        assert overrides.hidden(other.db, other.scope("shop")) == {everywhere.id: ours.id}
 
 
 def test_moving_a_replacement_to_global_supersedes_what_it_replaced(ctx, remember):
