@@ -63,7 +63,7 @@ class Settings:
     sync_exclude: tuple[str, ...] = ()
 
     def threshold(self, layer: int) -> int:
-        """How many pending memories of `layer` start a job."""
+        """Return how many pending memories of `layer` start a job."""
         return (self.l1_threshold, self.l2_threshold, self.l3_threshold)[layer - 1]
 
 
@@ -84,7 +84,7 @@ def is_off() -> bool:
 
 
 def load_settings(**flags: object) -> Settings:
-    """The settings in force. A flag whose value is None was not given."""
+    """Load the settings in force. A flag whose value is None was not given."""
     path = config_path()
     values: dict[str, Any] = {
         "db": Path.home() / ".nested-memory.db",

@@ -79,7 +79,7 @@ def of_conversation(db: Database, exchange: Memory, queue: Queue, limit: int) ->
 
 
 def repairs(db: Database, project: str, queue: Queue) -> list[Repair]:
-    """The waiting inputs that have one more request to come, oldest first."""
+    """Return the waiting inputs that have one more request to come, oldest first."""
     found = db.execute(
         f"""SELECT id, problem, batch_size, refused FROM repairs CROSS JOIN memories USING (seq)
             WHERE {_waiting(queue)} AND to_layer = ? ORDER BY created_at, seq""",
@@ -109,7 +109,7 @@ def drop_repairs(db: Database, to_layer: int, memories: Iterable[Memory]) -> Non
 
 
 def stale(db: Database, project: str) -> list[Memory]:
-    """What waits to be rebuilt, lowest layer first."""
+    """Return what waits to be rebuilt, lowest layer first."""
     return memory_store.select(
         db,
         """INDEXED BY memories_stale
