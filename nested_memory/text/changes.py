@@ -11,7 +11,7 @@ from nested_memory.text.comparing import wording
 
 _NEGATED = "_not"
 _NEGATION = r"(?i)\b(?:not|no|never|cannot|without)\b|[不没別别]"
-_SENTENCE_END = r"(?<=[.!?])\s+|[\n。！？]+"
+_SENTENCE_END = r"(?<=[.!?])\s+|(?<=[。！？])|\n"
 _CLAUSE_END = rf"{_SENTENCE_END}|[;,；，、(]\s*(?!\d)|\s(?:and|but|also|[-–—])\s"
 _NAME = r"`?(\w[\w.+#-]*)`?"
 _ABANDONED = rf"""(?ix)
@@ -23,8 +23,8 @@ _ABANDONED = rf"""(?ix)
         | (?:an)?statt | au\ lieu\ de | e[nm]\ (?:lugar|vez)\ de | вместо) \s (?:the\s)? {_NAME}
 """
 
-_RESTATED = 0.6
-"""The share of a statement's words that a restatement has."""
+_RESTATED, _RESTATED_WITH_NUMBER = 0.8, 0.6
+"""The share of a statement's words that a restatement has. A number is evidence by itself."""
 _MAX_STATEMENTS = 10
 _OTHER_WORDS = 4
 """With this many words of its own, a note says something else, however it is punctuated."""
@@ -127,7 +127,8 @@ def _restates(passage: Set[str], statement: Set[str], related: bool) -> bool:
     shared, required = len(statement & passage), _required(statement)
     if related:
         return shared >= 2 and _most_of(required, passage)
-    return shared >= max(2, _RESTATED * len(statement)) and required <= passage
+    share = _RESTATED_WITH_NUMBER if _numbers(statement) else _RESTATED
+    return shared >= max(2, share * len(statement)) and required <= passage
 
 
 def _required(statement: Set[str]) -> Set[str]:
@@ -147,9 +148,11 @@ def _specific(words: Set[str]) -> Set[str]:
 
 
 def _passages(said: str) -> Iterator[Set[str]]:
-    """Yield the terms of each two sentences in a row, since an answer leans on its question."""
-    sentences = [*filter(None, map(_terms, re.split(_SENTENCE_END, said))), frozenset[str]()]
-    return (first | second for first, second in pairwise(sentences))
+    """Yield the terms of each sentence, with those of the question before it if there is one."""
+    sentences = [each for each in re.split(_SENTENCE_END, said) if each.strip()]
+    for before, sentence in pairwise(["", *sentences]):
+        is_answer = before.rstrip().endswith(("?", "？"))
+        yield _terms(sentence) | _terms(before) if is_answer else _terms(sentence)
 
 
 @lru_cache(maxsize=2_000)

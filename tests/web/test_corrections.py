@@ -46,7 +46,7 @@ def test_a_secret_typed_into_an_edit_is_removed_and_the_page_says_so(reader, rem
 
 def test_what_rested_on_an_edited_fact_awaits_rebuilding(reader, shop):
     reader.post("/edit", shop["canary"], content="There is no canary any more.")
-    assert "until it is rebuilt" in reader.get("/memory", id=shop["release"].id).text
+    assert "corrected or forgotten" in reader.get("/memory", id=shop["release"].id).text
 
 
 def test_pin_and_unpin(reader, ctx, remember):
