@@ -9,6 +9,8 @@ import time
 from collections.abc import Sequence
 from statistics import median
 
+import structlog
+
 from benchmarks import support
 from nested_memory.memories import writing
 from nested_memory.model import Memory
@@ -65,6 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--size", type=int, default=100_000, help="of the large store")
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args(arguments)
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with support.scratch_home() as home:
         (home.bin / "git").symlink_to(GIT)
         pairs = [Pair(home, 1_000), Pair(home, options.size)]

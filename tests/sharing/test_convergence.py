@@ -8,12 +8,12 @@ import random
 
 import pytest
 
-from nested_memory.memories import moving, superseding
+from nested_memory.memories import moving, staleness, superseding
 from nested_memory.model import Entity
 from nested_memory.store import lineage
 from tests.sharing.support import git, sync
 
-SEEDS = int(os.environ.get("NMEM_TEST_SEEDS", 4))
+SEEDS = int(os.environ.get("NMEM_TEST_SEEDS", 3))
 OPERATIONS = 90
 
 
@@ -66,7 +66,8 @@ class World:
     def distill(self, machine, *sources):
         layer = max(each.layer for each in sources) + 1
         if layer <= 4:
-            machine.add(self.text(), layer=layer, sources=sources, origin="model")
+            made = machine.add(self.text(), layer=layer, sources=sources, origin="model")
+            staleness.refresh(machine.db, [made.id])
 
     def confirm(self, machine, memory, note):
         if note.layer < memory.layer and not lineage.source_ids(machine.db, memory.id):

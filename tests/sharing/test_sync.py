@@ -1,5 +1,6 @@
 """What travels between machines, and what happens when they disagree."""
 
+import json
 import sqlite3
 import time
 from contextlib import closing
@@ -8,7 +9,7 @@ import pytest
 
 from nested_memory.memories import moving, superseding
 from nested_memory.model import Entity
-from nested_memory.sharing.sync import joining, policy
+from nested_memory.sharing.sync import joining, policy, records
 from nested_memory.store import entities, lineage, overrides, projects
 from tests.sharing.support import git, sync
 
@@ -33,6 +34,16 @@ def test_a_memory_arrives_whole(laptop, desktop):
 
     assert desktop.state() == laptop.state()
     assert entities.of(desktop.db, desktop.get(fact).seq) == [Entity("Postgres", "tool")]
+
+
+def test_a_line_of_format_1_keeps_its_meaning():
+    """A line leaves out what has its default, so the defaults are part of the format."""
+    line = {"id": "a" * 16, "content": "Use tabs", "created_at": "2026-01-01T00:00:00Z"}
+    (record,) = records.parse(json.dumps({"format": 1, "record": {"memory": line}})).records
+
+    memory = record.memory
+    assert (memory.layer, memory.project, memory.importance, memory.origin) == (1, "", 0.5, "user")
+    assert (memory.current, memory.pinned, memory.reconciled) == (True, False, True)
 
 
 def test_edits_pins_and_moves_travel_and_do_not_echo(laptop, desktop, remote):

@@ -29,6 +29,7 @@ def test_a_person_is_asked_before_the_first_push(memory, nmem, remote, monkeypat
 
 def test_the_remote_is_remembered_until_sync_is_turned_off(memory, nmem, remote):
     nmem("enqueue", "sync", remote)
+    assert "stays as it was" in nmem("enqueue", "sync", "mistyped.git", exits=2)
     nmem("enqueue", "sync")
     assert [job["kind"] for job in memory.jobs()["jobs"]] == ["sync"]
 

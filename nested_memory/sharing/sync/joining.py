@@ -1,5 +1,6 @@
 """Name the remote, or stop using it."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -40,6 +41,8 @@ def resolve(ctx: Context, given: str | None) -> str:
         raise InvalidInput(f"{url!r} is neither a git URL nor a path.")
     if not re.match(_URL, url):
         url = str(paths.absolute(url))
+        if sync_store.remote(ctx.db) not in (None, url) and not os.path.exists(url):
+            raise InvalidInput(f"There is nothing at {url}, so the remote stays as it was.")
     elif re.match(_CREDENTIAL, url) or redact(url).kinds:
         raise InvalidInput(
             "That URL holds a password or token, which would be stored. Leave it out, and let "
