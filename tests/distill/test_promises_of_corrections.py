@@ -1,5 +1,7 @@
 """In any order of events, a corrected or forgotten value is not told, and nothing else is hidden.
 
+CORRECTION_EXAMPLES=400 in the environment makes it a long run.
+
 A statement is "<subject> port is <value>", and each value is used once. The model copies whole
 statements up the layers, so a memory's text shows which values it holds.
 """
