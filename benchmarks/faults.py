@@ -112,7 +112,7 @@ class Campaign:
             planned.get(number, lambda: None)()
             self._kill_worker()
             self.clock.jump_to(self.clock() + timedelta(hours=2 if number == 0 else 0.25))
-        wait_for(self._quotas_met, timeout=600)
+        self._await_quotas()
         for writer in self.writers:
             _kill(writer)
         self.receipts.close()
@@ -232,7 +232,16 @@ class Campaign:
 
     def _write_some(self) -> None:
         self._allow_more()
-        wait_for(self._quotas_met, timeout=120)
+        self._await_quotas()
+
+    def _await_quotas(self) -> None:
+        """Wait for as long as the writers make progress."""
+        while not (self._quotas_met() or self.tally["stalls"]):
+            stored = sum(self.stored)
+            try:
+                wait_for(lambda was=stored: sum(self.stored) > was or self._quotas_met(), 30)
+            except AssertionError:
+                self.tally["stalls"] += 1
 
     def _cross_autumn(self) -> None:
         """Jump months forward over the end of daylight saving, and back over it."""
@@ -304,6 +313,7 @@ def audit(campaign: Campaign) -> dict[str, int]:
     return {
         "acknowledged memories lost": fates(campaign)["lost"],
         "adds refused with no fault to blame": len(unexplained(campaign)),
+        "times that the writers stalled": campaign.tally["stalls"],
         "backups, restores and repairs failed": campaign.tally["commands failed"],
         "inputs applied twice": max(
             sum(n > 1 for _, n in uses), sum(n > 1 for n in facts.values()), inputs_done - digested

@@ -22,11 +22,6 @@ class Project(NamedTuple):
     remotes: tuple[str, ...] = ()
     checkout: Checkout | None = None
 
-    @property
-    def former(self) -> str | None:
-        """Return what the repository was called before it had a remote."""
-        return self.folder if self.remotes else None
-
 
 def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
     """Return the project of the folder that the host names, or else of the working folder.

@@ -14,7 +14,8 @@ from nested_memory.store import connection
 
 
 def is_wanted(settings: Settings, folder: str) -> bool:
-    return inbox.is_wanted(settings, readonly.project_of(settings, folder).name, folder)
+    name, others = readonly.project_of(settings, folder)
+    return all(inbox.is_wanted(settings, each, folder) for each in (name, *others))
 
 
 def enqueue(settings: Settings, folder: str, args: JobArgs) -> None:

@@ -83,7 +83,7 @@ def _arrivals(
                 report.note(f"The field {shorten(key, 60)!r} is unknown here, and is left out.")
             if memory.created_at > now + _CLOCK_SKEW:
                 report.note(f"{entry.place}: its date is in the future.")
-            stated, former = frozenset(given), placer.former_name(theirs)
+            stated, former = frozenset(given), placer.former_names(theirs)
             yield Arrival(
                 draft, stated, theirs, former, firsthand, replaced, entry.file, entry.heading
             )

@@ -24,8 +24,8 @@ class Arrival(NamedTuple):
     """The fields that the row itself gave."""
     project: str
     """As the file names it."""
-    former_project: str | None
-    """As an import before the repository gained its remote named it."""
+    former_projects: tuple[str, ...]
+    """As imports before the project was renamed named it."""
     firsthand: bool
     overrides: tuple[str, ...]
     file: str
@@ -125,8 +125,8 @@ class Merger:
         traits = _traits(memory, arrival, arrival.project)
         # Two turns that both say "Thanks!" are two memories, so each repeat is numbered.
         repeat = self._repeats[hash(traits)] = self._repeats[hash(traits)] + 1
-        if arrival.former_project:
-            earlier = _digest(*_traits(memory, arrival, arrival.former_project), repeat)
+        for former in arrival.former_projects:
+            earlier = _digest(*_traits(memory, arrival, former), repeat)
             if memory_store.get(self._db, earlier) or tombstones.has(self._db, earlier):
                 return earlier
         return _digest(*traits, repeat)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from nested_memory import project
 from nested_memory.context import Context
+from nested_memory.identity import following
 from nested_memory.store import projects
 from nested_memory.transfer.records import Entry
 from nested_memory.transfer.report import Report
@@ -19,9 +20,9 @@ class Placer:
     def __init__(self, ctx: Context, report: Report) -> None:
         self._ctx = ctx
         self._report = report
-        self._working = project.detect()
         self._by_base_name = _by_base_name(ctx)
-        self._by_dashed_name = cache(_by_dashed_name)
+        self._by_dashed_name = cache(partial(_by_dashed_name, ctx))
+        self.former_names = cache(partial(_former_names, ctx))
 
     def project_of(self, entry: Entry, stated: str | None) -> tuple[str, str]:
         """Return the name by which a later import will know the row again, and our name."""
@@ -32,10 +33,6 @@ class Placer:
         if entry.dashed_name:
             return entry.dashed_name, self._for_dashed_name(entry.dashed_name)
         return self._ctx.project, self._ctx.project
-
-    def former_name(self, name: str) -> str | None:
-        """Return what the working folder's repository was called before it had a remote."""
-        return self._working.former if name == self._working.name else None
 
     def _for_base_name(self, name: str) -> str:
         name = name.partition("/")[0] or name  # claude-mem names a worktree "shop/fix-tax".
@@ -64,6 +61,13 @@ def dashed_name(file: Path) -> str:
     return ""
 
 
+def _former_names(ctx: Context, name: str) -> tuple[str, ...]:
+    """Return the names by which an earlier import may have known the project."""
+    here = project.detect()  # Version 1.0 kept no alias when a repository gained its remote.
+    folder = [here.folder] if here.remotes and name == ctx.project else []
+    return (*projects.aliases(ctx.db, name), *folder)
+
+
 def _by_base_name(ctx: Context) -> dict[str, str]:
     """Map each folder name that only one of our projects has, in lower case, to that project."""
     matches: dict[str, set[str]] = {}
@@ -75,11 +79,13 @@ def _by_base_name(ctx: Context) -> dict[str, str]:
     return {base: names.pop() for base, names in matches.items() if len(names) == 1}
 
 
-def _by_dashed_name(dashed: str) -> str | None:
+def _by_dashed_name(ctx: Context, dashed: str) -> str | None:
     """Return the project of the folder that Claude Code names so, if exactly one exists."""
     root = Path("/" if dashed.startswith("-") else f"{dashed[0]}:/")
     found = list(_folders_named(dashed.removeprefix(_dashed(str(root))), root))
-    return project.detect(found[0]).name if len(found) == 1 else None
+    if len(found) != 1:
+        return None
+    return following.identify(ctx.db, project.detect(found[0])).names(ctx.db)[0]
 
 
 def _folders_named(rest: str, parent: Path) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from nested_memory import InvalidInput, NestedMemory, NotFound
 from nested_memory.cli import main
 from nested_memory.config import load_settings
 from nested_memory.connect import readonly
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import claude_code, enqueueing
 from nested_memory.store import connection
 from tests.support.repository import Repository
 
@@ -82,6 +82,17 @@ def test_a_renamed_remote_keeps_the_memories_under_both_names(home, shop):
     assert seen(shop.path) == ([FACT], "")
     assert add(home.work, "Another", project=SHOP) == "github.com/newco/store"
     assert seen(clone(shop, home.work / "old", SHOP).path) == (["Another", FACT], "")
+
+
+def test_an_exclusion_and_an_import_outlive_a_rename(home, shop):
+    rules = home.work / "rules.jsonl"
+    rules.write_text('{"content": "Deploys go out on Tuesdays"}\n')
+    nmem(shop.path, f"nmem import {rules} --no-distill")
+    shop.git("remote", "set-url", "origin", "https://github.com/acme/store")
+    nmem(shop.path, f"nmem import {rules} --no-distill")
+    assert seen(shop.path)[0] == ["Deploys go out on Tuesdays", FACT]
+    os.environ["NESTED_MEMORY_CAPTURE_EXCLUDE"] = "acme/shop"
+    assert not enqueueing.is_wanted(load_settings(), str(shop.path))
 
 
 def test_a_new_repository_under_a_name_that_was_given_up_is_separate(home, shop):
