@@ -22,8 +22,10 @@ from nested_memory.memories.writing import Written
 from nested_memory.model import Entity, Memory, iso
 from nested_memory.project import GLOBAL_NAME
 from nested_memory.search import Hit, Results
+from nested_memory.sharing.sync.joining import FORGOTTEN_TEXT_STAYS
 from nested_memory.store import entities, lineage
 from nested_memory.store import memories as memory_store
+from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import to_db_time
 from nested_memory.transfer import backups
 
@@ -108,6 +110,8 @@ def forgotten(ctx: Context, result: Forgotten) -> ForgetReply:
         )
     if backups.existing(ctx.settings):
         notes.append("Backups may still hold the text. `nmem forget --clear-backups` deletes them.")
+    if result.memories and sync_store.remote(ctx.db):
+        notes.append(FORGOTTEN_TEXT_STAYS)
     if notes:
         reply["hint"] = " ".join(notes)
     return reply

@@ -188,7 +188,7 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
 
 
 def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> None:
-    if lineage.newest_source(db, memory.id) is None:
+    if not lineage.source_ids(db, memory.id):  # Its sources may be on another machine.
         lineage.mark_firsthand(db, memory.id)
     lineage.link(db, memory.id, [each.id for each in sources])
     if memory.guess:

@@ -33,6 +33,8 @@ def test_the_remote_is_remembered_until_sync_is_turned_off(memory, nmem, remote)
     nmem("enqueue", "sync")
     assert [job["kind"] for job in memory.jobs()["jobs"]] == ["sync"]
 
+    assert "sync --purge" in memory.forget(memory.add("Use tabs")["id"])["hint"]
+
     nmem("sync", "--off")
     nmem("enqueue", "sync", exits=2)
 

@@ -194,10 +194,12 @@ GOOD = {"id": "a" * 16, "content": "Written by hand", "created_at": "2026-01-01T
         {"id": None},
         {"id": ""},
         {"content": " "},
+        {"content": "long " * 300_000},
         {"content": "\ud800"},
         {"importance": float("nan")},
         {"created_at": "2026-01-01T00:00:00"},
     ],
+    ids=lambda bad: next(iter(bad)),
 )
 def test_a_bad_line_does_not_stop_the_good_ones(laptop, tamper, bad):
     laptop.add("First")

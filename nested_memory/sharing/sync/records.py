@@ -12,10 +12,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from nested_memory import validate
 from nested_memory.model import LAYER_NAMES, Entity, Memory
 
 FORMAT = 1
 
+_MAX_CONTENT = 10 * validate.MAX_CONTENT  # Redaction may lengthen a text after it was checked.
 _JOINT = {"status": ("status", "superseded_by"), "digested_by": ("digested_at", "digested_by")}
 _NOT_MERGED = {"id", "seq", "content", "stale", "superseded_by", "digested_at"}
 REGISTERS = {
@@ -55,7 +57,8 @@ class Record(BaseModel, frozen=True):
         memory = self.memory
         times = filter(None, (memory.created_at, memory.digested_at))
         in_range = memory.layer in LAYER_NAMES and 0 <= memory.importance <= 1
-        if not (in_range and 0 <= memory.reply_start < 2**31 and all(map(_is_utc, times))):
+        fits = 0 <= memory.reply_start <= _MAX_CONTENT and len(memory.content) <= _MAX_CONTENT
+        if not (in_range and fits and all(map(_is_utc, times))):
             raise ValueError("a field is out of range")
         return self
 
