@@ -223,7 +223,8 @@ class Campaign:
                 self._allow_more()
                 process.join(0.15)
         process.join()
-        self.tally["commands failed"] += bool(process.exitcode)
+        if process.exitcode:
+            sys.exit(f"{command.__name__} failed.")
 
     def _allow_more(self) -> None:
         """Let a few writers add one more note each."""
@@ -236,12 +237,12 @@ class Campaign:
 
     def _await_quotas(self) -> None:
         """Wait for as long as the writers make progress."""
-        while not (self._quotas_met() or self.tally["stalls"]):
+        while not self._quotas_met():
             stored = sum(self.stored)
             try:
                 wait_for(lambda was=stored: sum(self.stored) > was or self._quotas_met(), 30)
             except AssertionError:
-                self.tally["stalls"] += 1
+                sys.exit(f"The writers stalled, after {Counter(r.text for r in self.refused)}.")
 
     def _cross_autumn(self) -> None:
         """Jump months forward over the end of daylight saving, and back over it."""
@@ -313,8 +314,6 @@ def audit(campaign: Campaign) -> dict[str, int]:
     return {
         "acknowledged memories lost": fates(campaign)["lost"],
         "adds refused with no fault to blame": len(unexplained(campaign)),
-        "times that the writers stalled": campaign.tally["stalls"],
-        "backups, restores and repairs failed": campaign.tally["commands failed"],
         "inputs applied twice": max(
             sum(n > 1 for _, n in uses), sum(n > 1 for n in facts.values()), inputs_done - digested
         ),
