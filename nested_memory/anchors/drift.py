@@ -18,7 +18,9 @@ _MAX_RENAMES = 50
 def check(ctx: Context, tree: Tree, checkout_id: int, after: int, until: int) -> None:
     """Record the drift of the project's memories between two seqs."""
     db = ctx.db
-    survey = _Survey(tree, anchors.distinct(db, ctx.project, after))
+    survey = _Survey(
+        tree, anchors.symbols(db, ctx.project, after), anchors.commits(db, ctx.project, after)
+    )
     for batch in anchors.batches(db, ctx.project, after, until):
         seqs = [memory.seq for memory in batch]
         named, before = anchors.of(db, seqs), drift.of(db, checkout_id, seqs)
@@ -53,11 +55,11 @@ def _record(ctx: Context, checkout_id: int, memory: Memory, was: Drift, now: Dri
 class _Survey:
     """Where a set of anchors stands in one tree."""
 
-    def __init__(self, tree: Tree, wanted: Sequence[Anchor]) -> None:
+    def __init__(self, tree: Tree, symbols: set[str], commits: Iterable[str]) -> None:
         self._tree = tree
-        self._symbols = tree.locate({each.name for each in wanted if each.kind == "symbol"})
+        self._symbols = tree.locate(symbols)
         # An anchor seen in a commit that this repository lacks belongs to some other clone.
-        self._commits = reading.existing(tree.checkout, {each.seen_at for each in wanted})
+        self._commits = reading.existing(tree.checkout, commits)
 
     def drift(self, memory: Memory, named: Sequence[Anchor], before: Drift) -> Drift:
         paths = {*memory.files, *(each.path for each in named if each.path)}

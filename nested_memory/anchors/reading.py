@@ -11,9 +11,9 @@ LOG = ("log", "--no-merges", "--no-show-signature", "--no-color", "--ignore-miss
 
 _CONFIG = {
     "protocol.allow": "never",  # A partial clone would fetch each blob that it lacks.
-    "core.packedGitLimit": "24m",
-    "core.packedGitWindowSize": "4m",
-    "core.deltaBaseCacheLimit": "16m",
+    "core.packedGitLimit": "6m",
+    "core.packedGitWindowSize": "1m",
+    "core.deltaBaseCacheLimit": "4m",
     "core.quotePath": "false",
 }
 _TIMEOUT = 600.0

@@ -1,6 +1,7 @@
 """The files and symbols that a repository has at one commit."""
 
 import posixpath
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,9 +18,7 @@ class Paths:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._all = set(paths)
-        self._by_name = defaultdict(list)
-        for path in self._all:
-            self._by_name[posixpath.basename(path)].append(path)
+        self._by_name = sorted(self._all, key=posixpath.basename)
 
     def __contains__(self, path: str) -> bool:
         return path in self._all
@@ -27,8 +26,10 @@ class Paths:
     def matching(self, name: str) -> list[str]:
         if name in self._all:
             return [name]
-        same_name = self._by_name.get(posixpath.basename(name), ())
-        return [path for path in same_name if path.endswith(f"/{name}")]
+        last = posixpath.basename(name)
+        start = bisect_left(self._by_name, last, key=posixpath.basename)
+        end = bisect_right(self._by_name, last, start, key=posixpath.basename)
+        return [path for path in self._by_name[start:end] if path.endswith(f"/{name}")]
 
 
 @dataclass

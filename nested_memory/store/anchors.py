@@ -11,6 +11,8 @@ from nested_memory.store.connection import Database
 
 Kind = Literal["path", "symbol"]
 
+_AFTER = "FROM anchors CROSS JOIN memories USING (seq) WHERE seq > ? AND project = ?"
+
 
 class Anchor(NamedTuple):
     kind: Kind
@@ -41,14 +43,14 @@ def put(db: Database, seq: int, anchors: Iterable[Anchor]) -> None:
     )
 
 
-def distinct(db: Database, project: str, after: int) -> list[Anchor]:
-    """Return the different anchors of a project's memories that come after a seq."""
-    rows = db.execute(
-        """SELECT DISTINCT kind, name, path, seen_at FROM anchors CROSS JOIN memories USING (seq)
-           WHERE seq > ? AND project = ?""",
-        (after, project),
-    )
-    return [Anchor(*row) for row in rows]
+def symbols(db: Database, project: str, after: int) -> set[str]:
+    """Return the symbols named by a project's memories that come after a seq."""
+    return set(db.column(f"SELECT DISTINCT name {_AFTER} AND kind = 'symbol'", (after, project)))
+
+
+def commits(db: Database, project: str, after: int) -> list[str]:
+    """Return the commits in which the anchors of those memories were seen."""
+    return db.column(f"SELECT DISTINCT seen_at {_AFTER}", (after, project))
 
 
 def batches(db: Database, project: str, after: int, until: int) -> Iterator[list[Memory]]:
