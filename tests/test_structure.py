@@ -39,7 +39,7 @@ def test_all_sql_is_in_the_store():
     [
         (["--version"], {"anthropic", "huey", "mcp", "rich", "structlog"}),
         (["add", "note", "--json"], {"anthropic", "mcp", "starlette"}),
-        (["enqueue", "compress"], {"anthropic", "mcp", "pydantic"}),
+        (["enqueue", "compress"], {"anthropic", "mcp", "nested_memory.distill.reply"}),
         (["serve"], {"anthropic", "jinja2", "numpy"}),
     ],
 )
