@@ -28,7 +28,7 @@ from nested_memory.connect.opening import opened
 from nested_memory.memories import forgetting, staleness, writing
 from nested_memory.model import Memory
 from nested_memory.search import Query, search
-from nested_memory.store import lineage
+from nested_memory.store import lineage, warnings
 from nested_memory.store import memories as memory_store
 from tests.distill.playing import run_job, says
 from tests.support import Clock
@@ -79,7 +79,9 @@ class Corrections(RuleBasedStateMachine):
         self.wrong = set()
         """The values that must not be told."""
         self.unsure = set()
-        """Values that were forgotten in one place, and that the user has also written elsewhere."""
+        """Values that are disputed, or were forgotten in one place and also written elsewhere."""
+        self.disputed = []
+        """Pinned facts that the model would have replaced. Each stands until it is unpinned."""
 
     def teardown(self):
         self.stack.close()
@@ -116,11 +118,15 @@ class Corrections(RuleBasedStateMachine):
         self.compress(1)
         facts = [each for each in self.current() if each.layer == 2 and not each.stale]
         if facts:
-            [(subject, value)] = statements(facts[n % len(facts)].content).items()
+            fact = facts[n % len(facts)]
+            [(subject, value)] = statements(fact.content).items()
             if self.right.get(subject) == value:
                 self.write(self.state(subject), misdated=misdated)
                 self.compress(1)
-                self.wrong.add(value)
+                (self.unsure if fact.pinned else self.wrong).add(value)
+                if fact.pinned:
+                    assert warnings.exists(self.ctx.db, "conflict", fact.id)
+                    self.disputed.append(fact)
 
     @rule(n=ANY, part=ANY)
     def edit(self, n, part):
@@ -167,6 +173,9 @@ class Corrections(RuleBasedStateMachine):
 
     @invariant()
     def a_wrong_value_is_told_only_if_pinned_and_warned_of(self):
+        for fact in self.disputed:
+            if (now := memory_store.get(self.ctx.db, fact.id)) and not now.current:
+                self.wrong |= values(fact.content)
         warned = self.ctx.db.column("SELECT memory_id FROM warnings")
         for memory in self.current():
             if values(memory.content) & self.wrong and not memory.stale:
