@@ -225,7 +225,7 @@ def _labels(here: Memory, arrival: Arrival) -> Json:
 
 
 def _identity(memory: Memory, arrival: Arrival) -> tuple[object, ...]:
-    """What must agree for two rows with one id to be one memory."""
+    """Return what must agree for two rows with one id to be one memory."""
     if len(memory.id) >= UNIQUE_ID_LENGTH:
         return (_wording(memory),)
     return _traits(memory, arrival, memory.project if "project" in arrival.stated else "")
