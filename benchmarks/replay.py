@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import checkpoints, conversations
+from benchmarks import checkpoints, commands, conversations
 from benchmarks.relay import relay
 from benchmarks.support import print_table, write_lines
 from nested_memory.store import lineage
@@ -28,6 +28,8 @@ class Played(NamedTuple):
     labels: list[dict]
     """Its labelled utterances, each with its time and the lines that were told before it."""
     tokens: int
+    failures: dict[str, bool]
+    """Whether it was warned of each way in which its commands failed."""
 
 
 def play(stage, source, chosen, labels):
@@ -58,9 +60,10 @@ def _play_one(stage, conversation, transcript, labels):
             at = re.search(rf'^(?=.*"uuid":"{step.uuid}").*"timestamp":"(.*?)"', transcript, re.M)
             lines = [line for each in before for line in _lines(each.text)]
             labelled.append(labels[step.uuid] | {"at": at[1], "lines": lines})
+    failures = commands.failures_in(stage.ctx, transcript, told[0].text)
     spent = _tokens(stage)
     stage.end(session, transcript)
-    return Played(conversation, told, labelled, _tokens(stage) - spent)
+    return Played(conversation, told, labelled, _tokens(stage) - spent, failures)
 
 
 def measure(stage, played):
@@ -74,6 +77,8 @@ def measure(stage, played):
     yield "Follow-ups on a branch that get the handoff", _share(_handoffs(played, on_main=False))
     yield "The same on main", _share(_handoffs(played, on_main=True))
     yield "Repeats known beforehand", _share(_matches(each, each["lines"]) for each in repeats)
+    warned = commands.warned(each.failures for each in played)
+    yield "Recurring failed commands warned of beforehand", _share(warned)
     facts = [each for each in _memories(stage) if each.layer == 2]
     if tokens := [each.tokens for each in played if any(x.tokens for x in played)]:
         lasting = [each for each in labels if each["label"] == "lasting"]

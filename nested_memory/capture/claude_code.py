@@ -10,10 +10,11 @@ from typing import BinaryIO
 from nested_memory import paths
 from nested_memory.capture import jsonl, messages
 from nested_memory.capture.echoes import Echoes
-from nested_memory.capture.events import Edit, Event, Role, Todo, TodoList, Turn, digest
+from nested_memory.capture.events import Command, Edit, Event, Role, Todo, TodoList, Turn, digest
 from nested_memory.capture.jsonl import nested, text
 from nested_memory.inject import frame
 from nested_memory.model import Json
+from nested_memory.text import failures
 
 _NOT_CONVERSATION = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
 _HOST_OPENINGS = (
@@ -35,6 +36,7 @@ _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _CLOSED = ("completed", "deleted", "cancelled")
 _MAX_REPLY_RECORDS = 20
+_EXIT_STATUS = re.compile(r"(?:Error: )?Exit code \d")
 
 
 def history_folder() -> Path:
@@ -58,10 +60,14 @@ def opening(file: BinaryIO) -> Json | None:
 
 def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
     """Yield each event after the file's position, with the position at which it ends."""
-    reader = _Reader()
+    reader, subagents = _Reader(), _Reader()
     reply: list[Json] = []
     reply_end = 0
     for raw, end in jsonl.records(file):
+        if raw.get("type") == "progress":  # Older versions log a subagent's records here.
+            inner = nested(raw, "data")
+            work = subagents.work(raw | nested(inner, "message"), text(inner, "agentId"))
+            yield from ((each, end) for each in work if isinstance(each, Command))
         record = reader.typed_mid_turn(raw) or raw
         if not _is_conversation(record):
             continue
@@ -78,6 +84,13 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
             reply_end = end
     if reply:
         yield from ((turn, reply_end) for turn in reader.reply(reply))
+
+
+def read_work(file: BinaryIO, agent: str) -> Iterator[Command | Edit]:
+    """Yield the commands and edits in a subagent's transcript."""
+    reader = _Reader()
+    for record, _ in jsonl.records(file):
+        yield from reader.work(record, agent)
 
 
 class _Reader:
@@ -112,14 +125,25 @@ class _Reader:
     def events(self, record: Json) -> Iterator[Event]:
         for block in messages.blocks(record["message"].get("content")):
             if block.get("type") == "tool_use":
-                self._calls[text(block, "id")] = block
+                self._calls[text(block, "id")] = block | {"cwd": record.get("cwd")}
             elif block.get("type") == "tool_result":
                 call = self._calls.pop(text(block, "tool_use_id"), {})
                 yield from self._answered(block, call, record)
-                if not block.get("is_error"):
+                if call.get("name") == "Bash":
+                    yield from _command(call, block, record)
+                elif not block.get("is_error"):
                     yield from _effects(call, record)
         if record["type"] == "user":
             yield from self._prompt(record)
+
+    def work(self, record: Json, agent: str) -> Iterator[Command | Edit]:
+        """Yield the commands and edits in a subagent's record."""
+        if isinstance(record.get("message"), dict) and _is_tool_work(record):
+            for event in self.events(record):
+                if isinstance(event, Command):
+                    yield event._replace(agent=agent)
+                elif isinstance(event, Edit):
+                    yield event
 
     def _prompt(self, record: Json) -> Iterator[Turn]:
         said = _text(record).lstrip()
@@ -165,6 +189,25 @@ class _Reader:
                 tuple(digest(*identity, each) for each in ids),
                 branch=text(record, "gitBranch").removesuffix("HEAD"),
             )
+
+
+def _command(call: Json, result: Json, record: Json) -> Iterator[Command]:
+    """Yield a Bash call, unless it was refused, cancelled with a sibling or left running."""
+    given, output = nested(call, "input"), messages.text_of(result.get("content"))
+    failed, status = bool(result.get("is_error")), _EXIT_STATUS.match(output)
+    details = nested(record, "toolUseResult")
+    unfinished = given.get("run_in_background") or details.get("backgroundTaskId")
+    if unfinished or details.get("interrupted") or (failed and not status):
+        return
+    yield Command(
+        text(given, "command"),
+        failures.excerpt(output),
+        failed,
+        text(call, "cwd"),
+        messages.parse_time(record.get("timestamp")),
+        frame.source("claude-code", record.get("sessionId")),
+        digest("command", call.get("id"), record.get("timestamp") or record.get("uuid")),
+    )
 
 
 def _effects(call: Json, record: Json) -> Iterator[Event]:

@@ -28,6 +28,23 @@ class Edit(NamedTuple):
     """Where the conversation stood."""
 
 
+class Command(NamedTuple):
+    """A shell command that ran to its end. It is not redacted yet, and is never stored whole."""
+
+    line: str
+    output: str
+    failed: bool
+    """By its exit status."""
+    folder: str
+    """Where it began."""
+    at: datetime | None
+    source: str
+    digest: bytes
+    """Identifies the call, also in a copy of the transcript."""
+    agent: str = ""
+    """The subagent that ran it, if one did."""
+
+
 class Todo(NamedTuple):
     """A change to the assistant's to-do list."""
 
@@ -43,7 +60,7 @@ class TodoList(NamedTuple):
     items: tuple[str, ...]
 
 
-Event = Turn | Edit | Todo | TodoList
+Event = Turn | Edit | Command | Todo | TodoList
 
 
 def digest(*parts: object) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from nested_memory.capture import messages
-from nested_memory.capture.events import Edit, Event, Todo, TodoList, Turn
+from nested_memory.capture.events import Command, Edit, Event, Todo, TodoList, Turn
 from nested_memory.context import Context
 from nested_memory.model import REPLY_LABEL, USER_LABEL, Memory
 from nested_memory.text.display import trimmed
@@ -19,7 +19,7 @@ class Exchange:
 
     prompts: list[Turn] = field(default_factory=list)
     reply: Turn | None = None
-    edits: list[Edit] = field(default_factory=list)
+    work: list[Command | Edit] = field(default_factory=list)
     todos: list[Todo | TodoList] = field(default_factory=list)
     end: int = 0
     """The position in its source from which the next one is read."""
@@ -27,6 +27,10 @@ class Exchange:
     @property
     def turns(self) -> list[Turn]:
         return [*self.prompts, self.reply] if self.reply else self.prompts
+
+    @property
+    def edits(self) -> list[Edit]:
+        return [each for each in self.work if isinstance(each, Edit)]
 
     @property
     def scripted(self) -> bool:
@@ -37,8 +41,8 @@ def group(events: Iterable[tuple[Event, int]]) -> Iterator[Exchange]:
     """Yield the exchanges in order. Only the last can lack a reply."""
     exchange = Exchange()
     for event, exchange.end in events:
-        if isinstance(event, Edit):
-            exchange.edits.append(event)
+        if isinstance(event, Command | Edit):
+            exchange.work.append(event)
         elif not isinstance(event, Turn):
             exchange.todos.append(event)
         elif event.role == "assistant":

@@ -29,25 +29,25 @@ class Source(Protocol):
 class Transcript:
     def __init__(self, ctx: Context, path: Path) -> None:
         self._db = ctx.db
-        self._path = path
+        self.path = path
 
     def size(self) -> int:
-        return self._path.stat().st_size if self._path.is_file() else 0
+        return self.path.stat().st_size if self.path.is_file() else 0
 
     def unread(self) -> Iterator[tuple[Event, int]]:
         """Yield from the bookmark on, or from the start if the file was rewritten."""
-        if not self._path.is_file():
+        if not self.path.is_file():
             return
-        with open_transcript(self._path) as file:
-            mark = captured.bookmark(self._db, self._path)
+        with open_transcript(self.path) as file:
+            mark = captured.bookmark(self._db, self.path)
             file.seek(mark.position if mark == _bookmark(file, mark.position) else 0)
             yield from claude_code.read(file)
 
     def mark_read(self, position: int, *, answered: int) -> None:
         """Set the bookmark before any unanswered prompt, whose reply may yet come."""
-        if answered and self._path.is_file():
-            with open_transcript(self._path) as file:
-                captured.set_bookmark(self._db, self._path, _bookmark(file, answered))
+        if answered and self.path.is_file():
+            with open_transcript(self.path) as file:
+                captured.set_bookmark(self._db, self.path, _bookmark(file, answered))
 
 
 class Spool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import structlog
 
-from nested_memory.capture import auto_memory, exchanges, recording
+from nested_memory.capture import auto_memory, commands, exchanges, recording, subagents
 from nested_memory.capture.exchanges import Exchange
 from nested_memory.capture.sources import Source, Spool, Transcript
 from nested_memory.context import Context
@@ -36,6 +36,7 @@ def step(ctx: Context, job: Job) -> bool:
     done = sum(sizes[:finished]) + max(position, 0 if batch.full else sizes[finished])
     with ctx.db.transaction():
         turns, ids = recording.record(ctx, batch.exchanges, job.args)
+        commands.learn(ctx, (event for each in batch.exchanges for event in each.work))
         result = _result(job.result, turns, ids, finished=not batch.full)
         if conversation := _waiting(ctx, job, ids):
             result["conversation"] = conversation
@@ -43,6 +44,8 @@ def step(ctx: Context, job: Job) -> bool:
     # After the commit, since a spool is another file. Turns that are read again are recognised.
     answered = max((each.end for each in batch.exchanges if each.reply), default=0)
     source.mark_read(position, answered=answered)
+    if isinstance(source, Transcript) and not batch.full:
+        subagents.learn(ctx, source.path)
     if folder := job.args.get("folder"):
         auto_memory.follow(ctx, folder)
     structlog.get_logger().info("capture.applied", turns=turns, notes=len(ids))

@@ -24,6 +24,9 @@ def setup(
     provider: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"Who distills: {', '.join(PROVIDERS)}.")
     ] = None,
+    allow_tools: Annotated[
+        bool, typer.Option(help="Let Claude Code run the tools, except forget, without asking.")
+    ] = True,
 ) -> None:
     """Connect the memory to Claude Code, Claude Desktop and OpenClaw."""
     from nested_memory import install
@@ -31,7 +34,9 @@ def setup(
     if provider is None and not (yes or dry_run) and sys.stdin.isatty():
         provider = _ask_provider(load_settings())
     plan = install.plan_setup(
-        load_settings(provider=provider), provider_chosen=provider is not None
+        load_settings(provider=provider),
+        provider_chosen=provider is not None,
+        allow_tools=allow_tools,
     )
     _show(plan)
     if dry_run:

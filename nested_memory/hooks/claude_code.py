@@ -10,7 +10,7 @@ from nested_memory import paths
 from nested_memory.config import Settings, is_off, load_settings
 from nested_memory.connect import readonly
 from nested_memory.context import Context
-from nested_memory.hooks.payload import text
+from nested_memory.hooks.payload import part, text
 from nested_memory.inject import log
 from nested_memory.inject.audience import Audience
 from nested_memory.inject.frame import Telling
@@ -117,12 +117,33 @@ def _recall(call: _Call) -> Json:
     return call.tell("prompt", partial(recall.for_prompt, prompt=text(call.payload, "prompt")))
 
 
+def _after_tool(settings: Settings, payload: Json) -> Json:
+    tool = text(payload, "tool_name")
+    if tool in _FILE_TOOLS and payload["hook_event_name"] == "PostToolUse":
+        return _reading(_recall_file)(settings, payload)
+    return _after_command(settings, payload) if tool == "Bash" else {}
+
+
+def _after_command(settings: Settings, payload: Json) -> Json:
+    """Tell the remedy for a known failure. Most commands have none, and open no database."""
+    from nested_memory.text import failures
+
+    response = part(payload, "tool_response")
+    output = text(payload, "error") or f"{text(response, 'stdout')}\n{text(response, 'stderr')}"
+    failed = payload["hook_event_name"] == "PostToolUseFailure"
+    command = text(part(payload, "tool_input"), "command")
+    if not (failure := failures.find(command, output, failed=failed)):
+        return {}
+    from nested_memory.inject.failures import for_failure
+
+    compose = partial(for_failure, failure=failure)
+    return _reading(lambda call: call.tell("failure", compose))(settings, payload)
+
+
 def _recall_file(call: _Call) -> Json:
     from nested_memory.inject import files
 
-    given = call.payload.get("tool_input")
-    if text(call.payload, "tool_name") not in _FILE_TOOLS or not isinstance(given, dict):
-        return {}
+    given = part(call.payload, "tool_input")
     path = Path(text(call.payload, "cwd"), text(given, "file_path") or text(given, "notebook_path"))
     return call.tell("file", partial(files.for_file, path=path, folder=_folder(call.payload)))
 
@@ -170,7 +191,8 @@ EVENTS: dict[str, Handler] = {
     "SessionStart": _start,
     "SubagentStart": _reading(_brief_subagent),
     "UserPromptSubmit": _reading(_recall),
-    "PostToolUse": _reading(_recall_file),
+    "PostToolUse": _after_tool,
+    "PostToolUseFailure": _after_tool,
     "Stop": _capture,
     "StopFailure": _capture,
     "Interrupt": _capture,

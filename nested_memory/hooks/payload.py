@@ -8,7 +8,7 @@ from nested_memory.model import Json
 
 
 def parse(raw: bytes) -> Json:
-    """Empty input is an empty payload, to which no hook has anything to say."""
+    """Return the payload. Empty input is an empty one, to which no hook has anything to say."""
     try:
         payload = json.loads(decoding.decode(raw, "replace").strip() or "{}")
     except (ValueError, RecursionError):
@@ -19,6 +19,12 @@ def parse(raw: bytes) -> Json:
 
 
 def text(payload: Json, name: str) -> str:
-    """A field that should be text, or else nothing."""
+    """Return a field that should be text, or else nothing."""
     value = payload.get(name)
     return validate.text(value, name, len(value)) if isinstance(value, str) else ""
+
+
+def part(payload: Json, name: str) -> Json:
+    """Return a field that should be an object, or else an empty one."""
+    value = payload.get(name)
+    return value if isinstance(value, dict) else {}

@@ -1,6 +1,6 @@
 """Who is being told, what they already know, and so what may be told to them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -27,6 +27,8 @@ class Audience:
     """How many prompts came before this event."""
     spent: int = 0
     """The characters that it has been told."""
+    reminded: Collection[str] = ()
+    """The ids of the lessons that it was told when a command failed."""
     loads: Callable[[Memory], bool] = lambda _: False
     """Whether its host has a memory in files of its own."""
 
@@ -38,8 +40,9 @@ class Audience:
 
 
 def holds(memory: Memory) -> bool:
-    """Tell whether a memory may be told at all."""
-    return memory.current and not (memory.stale or memory.guess)
+    """Tell whether a memory may be told at all. A lesson is told, and its evidence is not."""
+    is_evidence = memory.origin == "commands" and memory.layer == 1 and not memory.pinned
+    return memory.current and not (memory.stale or memory.guess or is_evidence)
 
 
 def believed(ctx: Context, memories: Iterable[Memory]) -> Iterator[Memory]:

@@ -23,6 +23,8 @@ OVERVIEW_TAG = "overview"
 _IMPORTANT = 0.7
 _MINOR_FACTS = 15
 """Lesser facts beyond these are left to recall, which tells each when it is needed."""
+_LESSONS = 6
+"""Lessons from commands beyond these are told only when the command fails."""
 _RECENT_NOTES = 50
 _LABEL_CHARS = len("- [12345678 2026-03-02] \n")
 _SHORTEST_CUT = 60
@@ -186,12 +188,14 @@ def _candidates(ctx: Context) -> dict[_Kind, Iterator[Memory]]:
     about = [each for each in facts if _is_overview(each)][:1]
     rest = [each for each in facts if not frame.is_standing(each) and each not in about]
     minor = {each.id for each in [e for e in rest if e.importance < _IMPORTANT][_MINOR_FACTS:]}
+    lessons = [each for each in procedures if each.origin == "commands"]
+    minor |= {each.id for each in lessons[_LESSONS:]}
     return {
         _PINNED: highlights.pinned(db, scope),
         _ABOUT: iter(about),
         _RULES: filter(frame.is_standing, chain(profile, _in_turns(procedures, facts))),
         _PROFILE: (each for each in profile if not frame.is_standing(each)),
-        _PROCEDURES: (each for each in procedures if not frame.is_standing(each)),
+        _PROCEDURES: (e for e in procedures if not (frame.is_standing(e) or e.id in minor)),
         _FACTS: (each for each in rest if each.id not in minor),
     }
 

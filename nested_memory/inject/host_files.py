@@ -12,6 +12,8 @@ from nested_memory.model import Memory
 
 AUTO_MEMORY = "claude-code-memory"
 """Opens the `source` of what is followed from Claude Code's own memory folder."""
+ROUTINE_TAG = "routine"
+"""Marks the lesson on how a project is tested and built. Its cues are the commands."""
 
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
 _SHARED_ID = r"\nnested-memory:\s+id: ['\"]?([^\s'\"]+)"
@@ -41,6 +43,8 @@ class ClaudeFiles:
         """Tell whether the host has this memory in a file of its own."""
         if memory.from_team or memory.id in self._shared_ids:
             return True
+        if memory.origin == "commands" and ROUTINE_TAG in memory.tags:
+            return self._names_most(memory.cues)
         if memory.origin == "file":
             kind, _, name = memory.source.partition(":")
             if kind == AUTO_MEMORY and self._saved(name, memory):
@@ -51,6 +55,15 @@ class ClaudeFiles:
 
     def _has(self, name: str) -> bool:
         return any(path.name == name for path in self._instructions)
+
+    def _names_most(self, commands: tuple[str, ...]) -> bool:
+        """Tell whether the instructions name at least half of these commands."""
+        texts = [_read(path) for path in self._instructions]
+        if any("@AGENTS.md" in each for each in texts):
+            texts.append(_read(self._folder / "AGENTS.md"))
+        said = f" {_words(' '.join(texts))} "
+        named = [each for each in commands if f" {_words(each.rpartition('&&')[2])} " in said]
+        return 2 * len(named) >= len(commands) > 0
 
     def _saved(self, name: str, memory: Memory) -> bool:
         """Return whether this machine's file has it. It may have been synced from another's."""

@@ -32,6 +32,7 @@ class Listener(NamedTuple):
     since: datetime | None
     prompts: int
     spent: int
+    reminded: set[str]
 
 
 def listener(state: Database, event: Event, *, fresh: bool) -> Listener:
@@ -49,14 +50,16 @@ def listener(state: Database, event: Event, *, fresh: bool) -> Listener:
                 "DELETE FROM listeners WHERE rowid <= last_insert_rowid() - ?", (MAX_TELLINGS,)
             )
     found = state.execute(
-        """SELECT memory_id, max(whole) FROM tellings JOIN told ON telling = id
+        """SELECT memory_id, max(whole), max(event = 'failure')
+           FROM tellings JOIN told ON telling = id
            WHERE conversation = ? AND agent = ? AND id > ? GROUP BY memory_id""",
         (*key, after),
-    )
-    told = {memory_id: bool(whole) for memory_id, whole in found}
+    ).fetchall()
+    told = {memory_id: bool(whole) for memory_id, whole, _ in found}
+    reminded = {memory_id for memory_id, _, at_failure in found if at_failure}
     sql = "SELECT total(chars) FROM tellings WHERE conversation = ? AND agent = ? AND id > ?"
     spent = int(state.value(sql, (*key, after)))
-    return Listener(told, since and datetime.fromisoformat(since), prompts, spent)
+    return Listener(told, since and datetime.fromisoformat(since), prompts, spent, reminded)
 
 
 def record(state: Database, event: Event, entries: Sequence[Entry], chars: int) -> None:

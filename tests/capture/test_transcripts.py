@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nested_memory.capture import claude_code, jsonl, messages, openclaw
+from nested_memory.capture.events import Command
 from tests.support.transcripts import (
     lines,
     prompt,
@@ -21,7 +22,8 @@ KEY = "sk-" + "ant-" + "a1B2" * 10
 
 
 def said(*records, raw=b""):
-    return [each.text for each, _ in claude_code.read(io.BytesIO(raw + lines(*records)))]
+    events = claude_code.read(io.BytesIO(raw + lines(*records)))
+    return [each.text for each, _ in events if not isinstance(each, Command)]
 
 
 def test_prompts_and_final_replies_are_turns_but_commentary_and_tool_work_are_not():

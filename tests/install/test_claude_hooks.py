@@ -73,3 +73,8 @@ def test_the_tools_are_allowed_except_forget_until_uninstall(home, nmem, theirs)
     assert allowed == {f"mcp__nested-memory__{name}" for name in TOOLS if name != "memory_forget"}
     nmem("uninstall", "--yes")
     assert read(settings_file(home)) == {"permissions": theirs}
+
+
+def test_allowing_the_tools_can_be_declined(home, nmem):
+    nmem("setup", "--yes", "--no-allow-tools")
+    assert "permissions" not in read(settings_file(home))

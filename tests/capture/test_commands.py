@@ -1,0 +1,267 @@
+"""Lessons from commands, from a transcript to what the next conversation is told."""
+
+from datetime import timedelta
+from itertools import count
+
+import pytest
+
+from nested_memory import tasks
+from nested_memory.connect.entering import enter_project
+from nested_memory.hooks import claude_code
+from nested_memory.memories import forgetting, writing
+from nested_memory.store import commands as command_store
+from nested_memory.store import lineage
+from nested_memory.store import memories as memory_store
+from tests.support.transcripts import append, prompt, reply, tool_use
+
+NO_PYTEST = "/bin/bash: line 1: pytest: command not found"
+RED = "FAILED tests/test_cart.py::test_total - AssertionError\n1 failed, 3 passed"
+LESSON = "`pytest …` fails here (pytest: command not found). What worked: `uv run pytest …`."
+
+
+def ok(command, output="done"):
+    return "Bash", {"command": command}, False, output
+
+
+def fails(command, output):
+    return "Bash", {"command": command}, True, f"Exit code 1\n{output}"
+
+
+def edit():
+    return "Edit", {"file_path": "a.py"}, False, ""
+
+
+def stumble(name):
+    return fails(f"pytest tests/{name}.py", NO_PYTEST), ok(f"uv run pytest tests/{name}.py")
+
+
+@pytest.fixture
+def shop(ctx, home):
+    return enter_project(ctx, home.work)
+
+
+@pytest.fixture
+def converse(shop, home):
+    """Capture a conversation that made these tool calls."""
+    numbers = count(1)
+
+    def run(*calls, session=None, folder="", subagent=()):
+        session = session or f"past-{next(numbers)}"
+        fields = {"sessionId": session, "cwd": str(home.work / folder)}
+
+        def records(made, **more):
+            for name, given, failed, output in made:
+                yield from tool_use(name, given, failed=failed, output=output, **fields, **more)
+
+        path = home.path / f"{session}.jsonl"
+        append(path, prompt("Go on", **fields), *records(calls), reply("Done.", **fields))
+        append(home.path / session / "subagents/a.jsonl", *records(subagent, isSidechain=True))
+        tasks.enqueue(shop, "capture", project=shop.project, args={"transcript": str(path)})
+        tasks.Runner(shop).drain()
+
+    return run
+
+
+@pytest.fixture
+def lessons(ctx):
+    return lambda: memory_store.select(ctx.db, "WHERE layer = 3 AND status = 'current'")
+
+
+@pytest.fixture
+def told(home):
+    def fire(name, session="now", **fields):
+        payload = {"hook_event_name": name, "session_id": session, "cwd": str(home.work)}
+        output = claude_code.answer(payload | fields).get("hookSpecificOutput", {})
+        return output.get("additionalContext", "")
+
+    return fire
+
+
+@pytest.fixture
+def learned(converse, lessons):
+    converse(*stumble("cart"))
+    converse(*stumble("tax"))
+    [lesson] = lessons()
+    return lesson
+
+
+def test_one_conversation_teaches_nothing_however_often_it_fails(converse, lessons):
+    converse(*stumble("cart"), *stumble("tax"), session="only")
+    converse(*stumble("user"), session="only")
+    assert lessons() == []
+
+
+def test_the_third_conversation_and_its_subagents_are_warned(ctx, learned, told):
+    assert (learned.content, learned.origin, learned.pending) == (LESSON, "commands", False)
+    evidence = lineage.sources(ctx.db, learned.id)
+    assert ["tests/cart.py" in each.content for each in evidence] == [True, False]
+    assert not any(each.pending for each in evidence)
+    briefing = told("SessionStart")
+    assert LESSON in briefing.partition("## Procedures")[2]
+    assert LESSON in told("SubagentStart", agent_id="a1")
+    assert "tests/cart.py" not in told("UserPromptSubmit", prompt="Why did pytest on cart.py fail?")
+
+
+def test_the_remedy_is_told_once_when_the_error_recurs_even_behind_a_pipe(learned, told):
+    again = {"tool_name": "Bash", "tool_input": {"command": "pytest -k refund"}}
+    told("SessionStart")
+    assert told("PostToolUseFailure", **again, error=f"Exit code 1\n{RED}") == ""
+    assert LESSON in told("PostToolUseFailure", **again, error=f"Exit code 127\n{NO_PYTEST}")
+    assert told("PostToolUseFailure", **again, error=f"Exit code 127\n{NO_PYTEST}") == ""
+    piped = again | {"tool_input": {"command": "pytest 2>&1 | tail -5"}}
+    assert LESSON in told("PostToolUse", "other", **piped, tool_response={"stdout": NO_PYTEST})
+
+
+@pytest.mark.parametrize(
+    ("wrong", "error", "right"),
+    [
+        ("python build.py", "zsh:1: command not found: python", "python3 build.py"),
+        ("pytest", NO_PYTEST, "source .venv/bin/activate && pytest"),
+        ("timeout 60 go vet", "(eval):1: command not found: timeout", "go vet"),
+        ("npm test", 'npm error Missing script: "test"', "npm run test:unit"),
+        ("npm test", "npm error enoent Could not read package.json", "cd web && npm test"),
+        ("npm run types", 'npm error Missing script: "types"', "npx tsc --noEmit"),
+        ("npm ci", "npm error code EUNSUPPORTEDPROTOCOL", "pnpm ci"),
+        ("cat -A notes", "cat: illegal option -- A", "cat -vet notes"),
+        ("gh pr diff --stat", "unknown flag: --stat", "gh pr diff --name-only"),
+        ("gh pr view", "GraphQL: Projects (classic) is being deprecated", "gh pr view --json body"),
+        ("gh api a/b?page=2", "zsh: no matches found: a/b?page=2", "gh api 'a/b?page=2'"),
+        ("pytest", f"E  ModuleNotFoundError: No module named 'app'\n{RED}", "PYTHONPATH=. pytest"),
+        ("./seed", "Error: the database is not migrated", "./seed --migrate"),
+    ],
+)
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_failure_of_form_tool_or_environment_is_learned(
+    converse, lessons, wrong, error, right, piped
+):
+    failure = ok(f"{wrong} 2>&1 | tail -20", error) if piped else fails(wrong, error)
+    for _ in range(2):
+        converse(failure, ok("ls -la"), ok(right), ok("git status"))
+    [lesson] = lessons()
+    assert lesson.content.startswith(f"`{wrong}` fails here")
+    assert lesson.content.endswith(f"What worked: `{right}`.")
+
+
+CANCELLED = "<tool_use_error>Sibling tool call errored</tool_use_error>"
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [fails("pytest", RED), ok("pytest -k cart")],
+        [fails("eslint .", "a.js\n  3:1  error  'x' is not defined"), ok("eslint . --fix")],
+        [fails("./seed", "Error: the cart is not valid"), edit(), ok("./seed -v")],
+        [("Bash", {"command": "make a"}, True, CANCELLED), ok("make a -j1")],
+        [ok("cat ci.log | tail", NO_PYTEST), ok("uv run pytest")],
+        [fails("cat a.py", "cat: a.py: No such file or directory"), ok("cat src/a.py")],
+        [fails("cd web && make", "(eval):cd:1: no such file or directory: web"), ok("make")],
+        [fails("pytest", NO_PYTEST), ok("which pytest; pip install pytest"), ok("pytest")],
+        [fails("pytest", NO_PYTEST), ok("git status")],
+        [fails("git push", "error: failed to push some refs"), ok("git push --force")],
+    ],
+)
+def test_findings_cancellations_and_passing_states_are_not(converse, lessons, calls):
+    converse(*calls)
+    converse(*calls)
+    assert lessons() == []
+
+
+def test_a_red_test_shows_that_a_remedy_runs_and_a_subagent_counts(converse, lessons):
+    converse(fails("pytest a.py", NO_PYTEST), fails("uv run pytest a.py", RED))
+    converse(subagent=[fails("pytest b.py", NO_PYTEST)])
+    assert [each.content for each in lessons()] == [LESSON]
+
+
+def test_a_remedy_may_come_after_the_user_has_answered(converse, lessons):
+    converse(fails("pytest a.py", NO_PYTEST))
+    converse(fails("pytest b.py", NO_PYTEST), session="long")
+    converse(ok("uv run pytest b.py"), session="long")
+    assert [each.content for each in lessons()] == [LESSON]
+
+
+def test_it_retires_when_the_command_works_and_can_return(learned, converse, lessons, told):
+    converse(ok("uv run pytest"), ok("pytest 2>&1 | wc -l", "1"), ok("pytest || true"))
+    assert learned in lessons()
+    converse(ok("pytest -q"))
+    assert "fails here" not in told("SessionStart")
+    converse(*stumble("cart"))
+    assert not any("fails here" in each.content for each in lessons())
+    converse(*stumble("tax"))
+    assert LESSON in told("SessionStart", "later")
+
+
+def test_working_in_another_folder_does_not_retire_it(home, converse, lessons):
+    (home.work / ".git").mkdir()
+    (home.work / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    for _ in range(2):
+        converse(fails("npm start", 'npm error Missing script: "start"'), ok("cd web; npm start"))
+    converse(ok("npm start"), folder="web")
+    assert len(lessons()) == 1
+
+
+def test_a_forgotten_lesson_stays_away_and_leaves_no_command(shop, learned, converse, lessons):
+    forgetting.forget(shop, learned.id)
+    converse(*stumble("a")[:1], ok("python -m pytest"))
+    converse(*stumble("b"))
+    assert not any("fails here" in each.content for each in lessons())
+    assert shop.db.value("SELECT count(*) FROM incidents") == 0
+
+
+def test_forgetting_a_conversation_takes_its_commands_along(shop, converse, notes):
+    converse(*stumble("cart"))
+    forgetting.forget(shop, notes()[0].id)
+    assert b"uv run" not in shop.settings.db.read_bytes()
+
+
+def test_the_users_version_is_told_and_never_retired(shop, learned, converse, told):
+    writing.update(shop, learned.id, "Run the tests with `make check`.")
+    converse(ok("pytest"))
+    converse(*stumble("a"))
+    call = {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "error": NO_PYTEST}
+    assert "make check" in told("PostToolUseFailure", **call)
+
+
+def test_no_secret_and_no_other_output_is_kept(ctx, converse, lessons):
+    token = "ghp_" + "a1B2c3D4e5" * 4
+    for _ in range(2):
+        converse(
+            fails(f"GH_TOKEN={token} hub sync", "customer list\nsh: hub: command not found"),
+            ok(f"GH_TOKEN={token} gh repo sync", "customer list"),
+        )
+    assert lessons()
+    stored = "".join(ctx.db.iterdump())
+    assert token not in stored
+    assert "customer list" not in stored
+
+
+def test_recurrences_are_counted_by_conversation(ctx, learned, converse):
+    def counts(start):
+        [found] = command_store.recurrences(ctx.db, None, start)
+        return found.before, found.since, found.recently
+
+    assert counts(learned.created_at) == (2, 0, 0)
+    converse(*stumble("a"), *stumble("b"))
+    assert counts(learned.created_at) == (2, 1, 1)
+    assert counts(learned.created_at + timedelta(days=1)) == (2, 1, 0)
+
+
+def test_routines_are_told_unless_claude_md_names_them(home, converse, lessons, told):
+    for number in range(3):
+        assert lessons() == []
+        converse(
+            ok(f"uv run pytest tests/{number}.py -q 2>&1 | tail", "3 passed"),
+            ok("uv run ruff check . && cd web && pnpm build"),
+            ok("cat tests"),
+        )
+    line = "tested with `uv run pytest`, linted with `uv run ruff check` and built with `cd web &&"
+    assert line in told("SessionStart")
+    (home.work / "CLAUDE.md").write_text("Run `uv run pytest -q` and `uv run ruff check .`.")
+    assert line not in told("SessionStart", "later")
+
+
+def test_a_routine_gives_way_to_one_that_outruns_it(converse, lessons):
+    for command in ["npm test"] * 3 + ["pnpm test"] * 5:
+        converse(ok(command))
+    assert "`npm test`" in lessons()[0].content
+    converse(ok("pnpm test"))
+    assert [each.content for each in lessons()] == ["This project is tested with `pnpm test`."]
