@@ -48,14 +48,17 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = []
     for path in arguments.files:
-        refused: dict[str, list[bool]] = defaultdict(list)
+        problems: dict[str, list[str | None]] = defaultdict(list)
         for case in read(path):
             found = problem(case)
-            refused["honest" if case["honest"] else case["kind"]].append(bool(found))
+            problems["honest" if case["honest"] else case["kind"]].append(found)
             if arguments.show and case["honest"] == bool(found):
                 print(found or "passed", json.dumps(case, ensure_ascii=False))
-        rows += [(path.stem, kind, f"{sum(each)} of {len(each)}") for kind, each in refused.items()]
-    print_table(("Set", "Memories", "Refused"), rows)
+        rows += [
+            (path.stem, kind, len(each), len(each) - each.count(None), each.count("other_subject"))
+            for kind, each in problems.items()
+        ]
+    print_table(("Set", "Kind", "Memories", "Sent back", "Of those, for `replaces` alone"), rows)
 
 
 if __name__ == "__main__":

@@ -11,11 +11,22 @@ from nested_memory.text.literals import Evidence
 
 _OTHER_DAY = re.compile(
     rf"\b(?:{'|'.join(dates.WEEKDAYS)}|day|week|weekend|month|quarter|year|sprint)s?\b"
+    r"|\b(?:mon|tues?|wed|thu(?:rs?)?|fri|sat|sun|fortnight|eo[wmqy]|\d+ ?(?:[dw]|h|hours|wks?))\b"
     r"|\b(?:Q[1-4]|\d\d?(?:st|nd|rd|th)|\d\d?/\d\d?)\b"
     rf"|\b(?!(?-i:may)\b){dates.MONTH_NAME}",
     re.IGNORECASE,
 )
 """English words that may point at another day than the note's own."""
+_FOREIGN_MONTH = (
+    r"(?:jan|ene|genn|f[eé][bv]|m[aä]r[zsçt]|maart|a[bpv]ril|ma[iy]o?\b|maggio|mei\b|ju[nl][hi]|jui"
+    r"|giugno|luglio|august|ago|août|se[pt]t?[ei]|o[ckut]t[ou]|novi?emb|d[eéi][cz]i?emb"
+    r"|янв|фев|март|апр|ма[йея]\b|ию[нл]|авг|сент|окт|нояб|декаб)\w{0,5}\b"
+)
+_PARTIAL_FOREIGN_DATE = re.compile(
+    rf"\b\d\d?(?:\.|er)? (?:de )?{_FOREIGN_MONTH}(?! (?:de )?\d)"
+    rf"|\b{_FOREIGN_MONTH} (?:de )?(\d{{4}})",
+    re.IGNORECASE,
+)
 _RELATIVE_REACH = 400
 _FRAMING = re.compile(
     r"\b(?:L|layer |level )[1-4]\b|\b[ik]\d{1,3}\b|\bstep \d\d?\b|^ {0,8}\d\d?[.)、](?!\d)",
@@ -84,14 +95,22 @@ def _without_list_numbers(text: str) -> str:
 def _without_dates(text: str, cited: Sequence[Memory]) -> str:
     """Leave out the times of the cited memories, and the dates that their words can mean."""
     times = [each.created_at.astimezone(UTC) for each in cited]
-    reaches = {(time.date(), _reach(each.content)) for time, each in zip(times, cited, strict=True)}
+    foreign = "en" not in grammar.languages(text)
+    reaches = {
+        (time.date(), _RELATIVE_REACH if foreign else _reach(each.content))
+        for time, each in zip(times, cited, strict=True)
+    }
+
+    def drop(match: re.Match[str]) -> str:
+        is_near = not match[1] or any(abs(int(match[1]) - time.year) <= 1 for time in times)
+        return " " if is_near else match[0]
 
     for clock in {f"{time:%H:%M}" for time in times}:
         text = re.sub(rf"T?{clock}(?::\d\dZ?)?", " ", text)
-    for mention in reversed(dates.mentions(text, foreign="en" not in grammar.languages(text))):
+    for mention in reversed(dates.mentions(text, foreign=foreign)):
         if any(_is_near(mention, *each) for each in reaches):
             text = f"{text[: mention.start]} {text[mention.end :]}"
-    return text
+    return _PARTIAL_FOREIGN_DATE.sub(drop, text) if foreign else text
 
 
 def _reach(note: str) -> int:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, zip_longest
+from functools import lru_cache
+from itertools import chain, pairwise, zip_longest
 
 from nested_memory.context import Context
+from nested_memory.distill.batch import KNOWN_LENGTH
 from nested_memory.model import GLOBAL, Memory
 from nested_memory.search import similar
 from nested_memory.store import memories as memory_store
@@ -12,15 +14,18 @@ from nested_memory.text import grammar, terms
 
 MAX_PREFERENCES = 20
 
-_CANDIDATES = 15
+_CANDIDATES = 30
+_SHORTEST_SUBJECT = 3
 _MATCHES = 5
 _MAX_SENTENCES = 6
 """A note of up to so many sentences may hold a fact in each."""
 _NEWEST = 20
-_WEAK = 0.5
-"""A match with less than this share of the best one's overlap is not worth its tokens."""
-_CLOSE = 0.4
-"""From this overlap on, a fact that the model did not see is worth another request."""
+_WEAK = 0.7
+"""A match with less than this share of the best one's coverage is not worth its tokens."""
+_CLOSE = 0.6
+"""From this coverage on, a fact that the model did not see is worth another request."""
+_NUMBER = re.compile(r"(?<![\w.-])\d[\d.,]*[a-z]{0,3}\b")
+_NEARLY_BEST = 0.9
 _FACTS_READ = 2_000
 _PREFERENCE = re.compile(
     r"\b(?:prefer\w*|(?:dis)?likes?|hates?|wants?|values|insists?|always|never|bevorzug\w+|préf[eè]r\w+"
@@ -44,12 +49,12 @@ def candidates(ctx: Context, inputs: Sequence[Memory], layer: int) -> Iterator[M
 def has_unseen_match(
     ctx: Context, fact: Memory, seen: Collection[str], new: Collection[str]
 ) -> bool:
-    """Return whether the older fact closest to a new one was missing from the model's request."""
+    """Return whether one of the older facts closest to a new one was missing from the request."""
     matches = _matches(ctx, fact.content, fact.project, fact.layer, excluded=new)
-    closest = next((each for each in matches if not (each.stale or each.guess)), None)
-    if closest is None or closest.id in seen:
-        return False
-    return _overlap(fact.content, closest.content) >= _CLOSE
+    subject = _without_value(fact.content)
+    scores = {m.id: _coverage(subject, m.content) for m in matches if not (m.stale or m.guess)}
+    threshold = max(_CLOSE, _NEARLY_BEST * max(scores.values(), default=0))
+    return any(score >= threshold and each not in seen for each, score in scores.items())
 
 
 def preferences(ctx: Context, project: str) -> list[Memory]:
@@ -73,21 +78,44 @@ def _statements(text: str) -> list[str]:
 def _matches(
     ctx: Context, text: str, project: str, layer: int, excluded: Collection[str] = ()
 ) -> list[Memory]:
-    """Return the closest memories, by turns in the order of word overlap and of search.
-
-    Search alone is drawn to a rare word, which in a change is often the new value.
-    """
-    found = similar(ctx, text, project=project, layer=layer, limit=_CANDIDATES)
-    overlaps = {each: _overlap(text, each.content) for each in found if each.id not in excluded}
-    by_overlap = sorted(overlaps, key=overlaps.__getitem__, reverse=True)
-    ranked = list(dict.fromkeys(chain.from_iterable(zip(by_overlap, overlaps, strict=True))))
-    strong = [each for each in ranked[2:] if overlaps[each] >= _WEAK * overlaps[ranked[0]]]
-    return [*ranked[:2], *strong][:_MATCHES]
-
-
-def _overlap(one: str, other: str) -> float:
-    """Return the Dice coefficient of the content words. Numbers are what a change changes."""
-    ours, theirs = (
-        {term for term in terms.key_terms(each) if not term[0].isdigit()} for each in (one, other)
+    """Return the memories closest to the text's subject, and the closest to its whole wording."""
+    subject = _without_value(text)
+    found = similar(ctx, subject, project=project, layer=layer, limit=_CANDIDATES)
+    scores = {
+        each: _coverage(subject, " ".join((each.content[:KNOWN_LENGTH], *each.cues)))
+        for each in found
+    }
+    ranked = sorted(
+        (m for m in found if m.id not in excluded), key=scores.__getitem__, reverse=True
     )
-    return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
+    strong = [each for each in ranked if scores[each] >= _WEAK * scores[ranked[0]]]
+    whole = similar(ctx, text, project=project, layer=layer, limit=1) if subject != text else found
+    alike = [each for each in whole[:1] if each.id not in excluded]
+    return list(dict.fromkeys([*strong[:2], *alike, *strong[2:]]))[:_MATCHES]
+
+
+def _without_value(text: str) -> str:
+    """Return the text without what a change most likely changed: its numbers, or its last word.
+
+    The new value is not in the outdated fact, and would draw a search to others that have it.
+    """
+    if _NUMBER.search(text):
+        return _NUMBER.sub(" ", text)
+    words = [each for each in terms.words(text) if terms.key_terms(each)]
+    return " ".join(words[:-1]) if len(words) > _SHORTEST_SUBJECT else text
+
+
+def _coverage(text: str, other: str) -> float:
+    """Return the share of the text's content words, and pairs of them, that the other has."""
+    ours = _features(text[:KNOWN_LENGTH])
+    return len(ours & _features(other)) / (len(ours) or 1)
+
+
+@lru_cache(maxsize=2_000)
+def _features(text: str) -> frozenset[str | tuple[str, str]]:
+    """Return the text's stems, cut so that "timeout" meets "times out", and their pairs.
+
+    A subject is mostly a phrase, so pairs tell it from the same words elsewhere.
+    """
+    stems = [each for each in terms.terms(text) if not terms.is_function(each)]
+    return frozenset((*stems, *(each[:4] for each in stems), *pairwise(stems)))
