@@ -15,6 +15,9 @@ def doctor(
     repair: Annotated[
         bool, typer.Option("--repair", help="First salvage a damaged file, or rebuild the index.")
     ] = False,
+    remove_secrets: Annotated[
+        bool, typer.Option("--remove-secrets", help="First cut secrets out of stored memories.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the database, index, worker, provider, budget and hosts, and say how to fix each."""
@@ -22,6 +25,8 @@ def doctor(
 
     if repair and (report := doctor.repair()):
         (output.note if as_json else output.say)(report)
+    if remove_secrets:
+        (output.note if as_json else output.say)(doctor.remove_secrets())
     checks = doctor.examine()
     healthy = all(check.state != "fail" for check in checks)
     if as_json:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nested_memory import project, remotes
-from nested_memory.identity import marks
+from nested_memory.identity import marks, naming
 from nested_memory.identity.naming import last_part
 from nested_memory.project import Project
 from nested_memory.store import places, projects
@@ -37,6 +37,7 @@ def identify(db: Database, found: Project) -> Identity:
     """Return the folder's identity, without recording it."""
     if not found.name:
         return Identity(Place("", "", "", "", found.name, found.name), recorded=True)
+    found = found._replace(name=naming.without_secrets(found.name))
     identity = _Folder(db, found).identify()
     name = identity.place.project
     # An import, another machine or a job that was under way may have used an old name.

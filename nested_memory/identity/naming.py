@@ -17,7 +17,7 @@ def resolve(db: Database, given: str, current: str) -> str:
     An exact name wins, then an alias. After those, case and spacing do not count, and the last
     parts of a name are enough.
     """
-    name = project.named(given)
+    name = without_secrets(project.named(given))
     if name in (GLOBAL, current) or projects.exists(db, name):
         return name
     if project.is_url(given) and projects.exists(db, remotes.as_written(given)):
@@ -37,6 +37,19 @@ def resolve(db: Database, given: str, current: str) -> str:
             f"{given!r} fits {' and '.join(sorted(matches))}. Give more of the name."
         )
     return matches.pop() if matches else name
+
+
+def without_secrets(name: str) -> str:
+    """Return the name with a digest in place of any secret, the same for writing and reading."""
+    if not re.search(r"[\w-]{20}|[=<@]|: ", name):  # Spare the hooks the imports below.
+        return name
+    import hashlib
+
+    from nested_memory.text.redaction import MARK, redact
+
+    cleaned, removed = redact(name)
+    digest = hashlib.sha256(ascii(name).encode()).hexdigest()[:8]
+    return cleaned.replace(MARK, f"[redacted-{digest}]") if removed else name
 
 
 def last_part(name: str) -> str:

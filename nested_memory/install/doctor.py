@@ -11,7 +11,7 @@ from nested_memory.connect import recovery
 from nested_memory.connect.opening import opened
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseDamaged, NestedMemoryError
-from nested_memory.install import provider, repository
+from nested_memory.install import provider, repository, stored_secrets
 from nested_memory.install.check import Check
 from nested_memory.memories import forgetting
 from nested_memory.providers import provider_name, registry
@@ -46,6 +46,12 @@ def repair() -> str:
             _rebuild()
             return ""
     return recovery.repair(settings)
+
+
+def remove_secrets() -> str:
+    """Cut the secrets out of stored memories, and say what came of it."""
+    with opened(load_settings()) as ctx:
+        return stored_secrets.remove(ctx)
 
 
 def _rebuild() -> None:
@@ -157,6 +163,7 @@ def _hooks() -> Check:
 _EXAMINERS: tuple[Callable[[Context], Check | None], ...] = (
     _database,
     _index,
+    stored_secrets.examine,
     _semantic,
     _worker,
     repository.check,

@@ -62,6 +62,11 @@ def delete(ctx: Context, memories: Sequence[Memory]) -> tuple[list[Memory], list
     return doomed, _existing(db, related)
 
 
+def schedule_scrub(db: Database) -> None:
+    """Note that `finish` is due, so that the worker does it if we are killed after the commit."""
+    meta.put(db, _UNSCRUBBED, new_id())
+
+
 def finish(db: Database) -> bool:
     """Scrub the file if a forget has left that undone, and return whether it is now clean."""
     marker = meta.get(db, _UNSCRUBBED)
@@ -131,5 +136,5 @@ def _remove(db: Database, memories: Sequence[Memory]) -> list[str]:
     indexing.remove(db, memories)
     memory_store.delete(db, [each.id for each in memories])
     entities.drop_unmentioned(db)
-    meta.put(db, _UNSCRUBBED, new_id())  # If we are killed after the commit, the worker finishes.
+    schedule_scrub(db)
     return warned

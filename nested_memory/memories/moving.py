@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from nested_memory.errors import InvalidInput
+from nested_memory.identity import naming
 from nested_memory.memories import staleness, superseding
 from nested_memory.model import GLOBAL, Memory, short_id
 from nested_memory.search import indexing
 from nested_memory.store import lineage, overrides
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text.redaction import redact
 
 
 def move(
     db: Database, memories: Iterable[Memory], *, project: str | None, layer: int | None
 ) -> list[Memory]:
     """Move the current version of each memory, and return those versions."""
-    project = project and redact(project).text
+    project = project and naming.without_secrets(project)
     with db.transaction():
         latest = dict.fromkeys(lineage.latest(db, each.id) for each in memories)
         return [_move(db, each, project, layer) for each in latest]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
+from nested_memory.identity import naming
 from nested_memory.memories import repeating, staleness, superseding
 from nested_memory.model import Entity, Memory, Origin
 from nested_memory.search import indexing
@@ -46,6 +47,12 @@ class _Redactor:
         self.kinds.update(dict.fromkeys(cleaned.kinds))
         return cleaned.text
 
+    def project(self, name: str) -> str:
+        stored = naming.without_secrets(name)
+        if stored != name:
+            self.text(name)
+        return stored
+
     def labels(self, labels: Iterable[str]) -> tuple[str, ...]:
         """Return the labels that hold no secret."""
         return tuple(dict.fromkeys(label for label in labels if self.text(label) == label))
@@ -61,7 +68,7 @@ def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Ent
         memory,
         content=redactor.text(memory.content),
         source=memory.source and redactor.text(memory.source),
-        project=memory.project and redactor.text(memory.project),
+        project=redactor.project(memory.project),
         tags=redactor.labels(memory.tags),
         cues=redactor.labels(memory.cues),
         files=redactor.labels(memory.files),
