@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from nested_memory import tasks, workers
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import open_context
 from nested_memory.hooks import claude_code
+from nested_memory.store import hook_errors
 
 GIT_IDENTITY = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com")
 
@@ -57,6 +59,8 @@ class Stage:
             "hook_event_name": event,
         }
         output = claude_code.answer(payload | fields).get("hookSpecificOutput", {})
+        if error := hook_errors.last_error():  # Silence from a broken hook must not pass for tact.
+            sys.exit(error)
         return Told(event, about, output.get("additionalContext", ""))
 
     def end(self, session, transcript):

@@ -13,9 +13,10 @@ from nested_memory.distill.statements import Evidence, Statement
 from nested_memory.distill.verification import Item, Verdict
 from nested_memory.memories import superseding
 from nested_memory.model import Memory
-from nested_memory.store import conversations, index, lineage, review
+from nested_memory.store import index, lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.index import Filter, Postings
+from nested_memory.store.memories import position
 from nested_memory.text import english
 from nested_memory.text import terms as text
 from nested_memory.text.terms import key_terms
@@ -96,8 +97,7 @@ def _recurring_request(ctx: Context, exchange: Memory, said: str, importance: fl
         term = text.terms(name)[-1]
         if text.is_function(term) or term in english.common_stems():
             continue
-        # If a fact has the name, or the assistant ever brought it up, it need not be taught.
-        if not all(_user_brings_up(ctx, each, term) for each in _holding(ctx, exchange, {term})):
+        if not _must_be_taught(ctx, exchange, term):
             continue
         for earlier, other in _said_before(ctx, exchange, {term}):
             shared = key_terms(said) & key_terms(other.text)
@@ -109,12 +109,14 @@ def _recurring_request(ctx: Context, exchange: Memory, said: str, importance: fl
     return None
 
 
-def _user_brings_up(ctx: Context, memory: Memory, term: str) -> bool:
-    """Tell whether the assistant knew of a term in this conversation only from the user."""
-    for each in conversations.exchanges(ctx.db, memory.conversation) if memory.is_exchange else ():
-        if term in key_terms(each.content):
-            return term in key_terms(each.prompt)
-    return False
+def _must_be_taught(ctx: Context, exchange: Memory, term: str) -> bool:
+    """Tell whether no fact has a name, and it is mostly the user who first brings it up."""
+    mentions = _holding(ctx, exchange, {term})
+    if any(each.layer > 1 for each in mentions):
+        return False
+    first = {each.conversation: each for each in sorted(mentions, key=position, reverse=True)}
+    by_user = sum(term in key_terms(each.prompt) for each in first.values())
+    return by_user > len(first) / 2
 
 
 def _said_before(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from nested_memory.context import Context
-from nested_memory.inject import frame, outcomes
+from nested_memory.inject import endings, excerpts, frame
 from nested_memory.inject.audience import Audience, believed, describe
 from nested_memory.inject.frame import Section, Telling
 from nested_memory.model import Memory
@@ -18,11 +18,13 @@ _LONGEST_FACT = 1_000
 _FEW_OCCASIONS = 2
 """Of a file with a longer past, no single conversation or commit says what matters."""
 _FEW_FILES = 2
+_LONGEST_COMMIT, _LONGEST_EXCHANGE = 1_500, 600
+"""Anything longer reports on work, and is no decision about one file."""
 _MOST_TOLD = 24
 """Past so many memories in one conversation, only facts are worth the room."""
 _CONSTRAINT = (
-    r"(?i)\b(?:must|never|invariant|deliberate(?:ly)?|on purpose|intentional(?:ly)?|do not|don't"
-    r"|cannot|the only|otherwise|because|work-?around|reverted|rolled back|always)\b"
+    r"(?i)\b(?:must|never|invariant|deliberate(?:ly)?|on purpose|intentional(?:ly)?|the only"
+    r"|because|work-?around|rolled back)\b"
 )
 
 
@@ -43,7 +45,7 @@ def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Telli
             if each.id not in audience.told and not audience.knows(each)
         ]
         past = [] if best else _past(ctx, audience, [t for t in tied if t.memory.is_narrative])
-        lines = outcomes.lines(ctx, past, {}, 0, f"the past of {name}")
+        lines = excerpts.lines(ctx, past, {}, f"the past of {name}")
     heading = f"## On {frame.inert(name, 200)}"
     standing = [each for each in facts if frame.is_standing(each.memory)]
     background = [each for each in facts if each not in standing] + lines
@@ -58,7 +60,8 @@ def _past(ctx: Context, audience: Audience, tied: list[Tie]) -> list[Memory]:
     if any(tie.memory.id in audience.told or audience.knows(tie.memory) for tie in tied):
         return []
     for memory, _, changed in tied:
+        longest = _LONGEST_COMMIT if memory.origin == "commit" else _LONGEST_EXCHANGE
         reasoned = re.search(_CONSTRAINT, memory.content)
-        if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= outcomes.LONGEST // 2:
-            return outcomes.with_sequel(ctx, memory)
+        if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= longest:
+            return endings.of_exchange(ctx, memory)
     return []

@@ -1,5 +1,6 @@
 """What an agent is told with a prompt: the few memories that bear on it, and each only once."""
 
+import re
 from itertools import islice
 
 from nested_memory import search
@@ -14,13 +15,20 @@ MAX_FACTS = 3
 _LOOKED_AT = 10
 _LONGEST_FACT = 2_000
 _HEAD, _TAIL = 1_500, 500  # In a huge prompt, the request stands before or after what was pasted.
-_HOST_PROMPT = ("<task-notification", "<agent-notification", "<teammate-message")
+_HOST_PROMPT = (
+    "<task-notification",
+    "<agent-notification",
+    "<teammate-message",
+    "Implement the following plan:",
+)
+"""The host sends these. A plan has all that its conversation knew."""
 
 
 def for_prompt(ctx: Context, audience: Audience, prompt: str) -> Telling:
     """Return the facts that the prompt touches, and how its subject ended before, if it did."""
     if not ctx.settings.recall or prompt.lstrip().startswith(_HOST_PROMPT):
         return Telling()
+    prompt = re.sub(r"^/[\w:-]+(?:\s|$)", "", prompt)  # A slash command's name is no subject.
     if len(prompt) > _HEAD + _TAIL:
         prompt = f"{prompt[:_HEAD]}\n{prompt[-_TAIL:]}"
     with ctx.db.snapshot():
