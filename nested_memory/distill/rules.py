@@ -24,7 +24,7 @@ from nested_memory.text.terms import key_terms
 _IMPORTANCE = {Evidence.EXPLICIT: 0.8, Evidence.STRONG: 0.7}
 _SAME_WORDS = 0.7
 _COMPARED = 40
-_NAME = re.compile(r"(?:\b(?:in|to|into|under|on) (?:\w+ )?|[a-z]: ?)([A-Z][a-z]{2,})\b")
+_NAME = re.compile(r"(?:\b(?:in|to|into|under|on) (?:\w+ )?|(?<=[a-z]): ?)([A-Z][a-z]{2,})\b(?!:)")
 """The name of a place where something is to go."""
 _LONGEST_REQUEST = 80
 _NEGATION = re.compile(r"\b(?:not|never|no longer|avoid|stop)\b|n't\b", re.IGNORECASE)

@@ -22,10 +22,9 @@ _LONGEST_COMMIT, _LONGEST_EXCHANGE = 1_500, 600
 """Anything longer reports on work, and is no decision about one file."""
 _MOST_TOLD = 24
 """Past so many memories in one conversation, only facts are worth the room."""
-_CONSTRAINT = (
-    r"(?i)\b(?:must|never|invariant|deliberate(?:ly)?|on purpose|intentional(?:ly)?|the only"
-    r"|because|work-?around|rolled back)\b"
-)
+_CONSTRAINT = r"(?i)\b(?:must|never|invariant|deliberate(?:ly)?|on purpose|rolled back|the only)\b"
+_REASON = r"(?i)\b(?:because|always|intentional(?:ly)?|work-?around)\b"
+"""These count only in the user's words. Every report of work has them."""
 
 
 def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Telling:
@@ -61,7 +60,7 @@ def _past(ctx: Context, audience: Audience, tied: list[Tie]) -> list[Memory]:
         return []
     for memory, _, changed in tied:
         longest = _LONGEST_COMMIT if memory.origin == "commit" else _LONGEST_EXCHANGE
-        reasoned = re.search(_CONSTRAINT, memory.content)
+        reasoned = re.search(_CONSTRAINT, memory.content) or re.search(_REASON, memory.prompt)
         if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= longest:
             return endings.of_exchange(ctx, memory)
     return []

@@ -91,7 +91,7 @@ def _later_word(ctx: Context, ranking: Ranking, subject: Weights, after: datetim
         again = sum(about[term] for term in best.shared if term in match.shared) / asked
         same = sum(about[term] for term in match.shared if term in subject) / sum(subject.values())
         changes_course = re.search(_CHANGE, _raised(_passage(ctx, match)))
-        needed = 0.6 if changes_course else 1.2
+        needed = 0.6 if changes_course else 1.6
         return match.score >= 1.5 * background and max(again / 0.55, same / 0.35) >= needed
 
     found = [endings.of_match(ctx, m, about) for m in others[:2] if subject and returns_to_it(m)]

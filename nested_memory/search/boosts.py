@@ -14,18 +14,16 @@ PHRASE = 0.1
 EXACT = 0.4
 VERBATIM = 0.15
 TELLS_WHEN = 0.5
-TELLS_OF_EVENT = 0.25
 NAMES_SOMETHING = 0.2
 QUESTION = -0.12
 STALE = -0.2
-IMPORTANCE = 0.08
+IMPORTANCE = 0.2
 LAYER = 0.01
 RECENCY = 0.02
 
 _RECENCY_HALVED_IN_DAYS = 30
 _MAX_PHRASES = 24
 _ASKS_WHEN = r"\s*(when|how long|(in |on )?(what|which) (year|month|day|date|time))\b"
-_ASKS_OF_PAST = r"\b(did|has|have|had|was|were)\b"
 _ASKS_WHICH = r"\b(what|which|who|where)\b"
 _CODE = r"\w[_./:@=]\w|[a-z][A-Z]|\w[+#]|^[-.$/~]+\w"
 
@@ -41,19 +39,15 @@ class Boosts:
         self._code = [chunk for chunk in chunks if re.search(_CODE, chunk)][:_MAX_PHRASES]
         self._whole = " ".join(chunks).casefold()
         self._asks_which = bool(re.search(_ASKS_WHICH, query.lower()))
-        self._when = 0.0
-        if re.match(_ASKS_WHEN, query.lower()):
-            self._when = TELLS_WHEN
-        elif re.search(_ASKS_OF_PAST, query.lower()):
-            self._when = TELLS_OF_EVENT
+        self._asks_when = bool(re.match(_ASKS_WHEN, query.lower()))
 
     def of_terms(self, terms: str) -> dict[str, float]:
-        """Those that the index can tell, for a document's terms."""
+        """Return the boosts that a document's terms alone can tell."""
         shares = {}
         if pairs := [pair for pair in self._pairs if pair in terms]:
             shares["phrase"] = PHRASE * min(len(pairs), 2)
-        if self._when and f" {index.TELLS_WHEN} " in terms:
-            shares["tells when"] = self._when
+        if self._asks_when and f" {index.TELLS_WHEN} " in terms:
+            shares["tells when"] = TELLS_WHEN
         if self._asks_which and f" {index.NAMES_SOMETHING} " in terms:
             shares["names something"] = NAMES_SOMETHING
         if f" {index.QUESTION} " in terms:

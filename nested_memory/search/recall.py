@@ -1,7 +1,7 @@
-"""Automatic recall: the memories that a prompt is plainly about, or none.
+"""Automatic recall: the facts and notes that a prompt is plainly about, or none.
 
 A search may return the least bad match, because somebody asked. Here nobody did, so a memory has
-to clear a floor. The floor counts words, since BM25 means little in a database of a few memories.
+to clear a threshold, which counts words, since BM25 means little in a database of a few memories.
 """
 
 import math
@@ -18,7 +18,7 @@ from nested_memory.store.index import Filter, Postings
 from nested_memory.text import english
 from nested_memory.text import terms as text
 
-# What a prompt and a memory have in common is measured in telling words.
+# What a prompt and a memory have in common is measured in content words.
 COMMON_WORD = 0.25
 """An everyday word, or a number."""
 NAME = 0.7
@@ -26,17 +26,17 @@ NAME = 0.7
 ADJACENT = 0.35
 """Added for two words that stand together in both."""
 ENOUGH = 1.8
-"""The floor in a small database, whatever else the prompt says."""
+"""The threshold in a small database, whatever else the prompt says."""
 MOST_OF_PROMPT = 0.5
-"""For a short prompt, the floor is only this share of what it says."""
+"""For a short prompt, the threshold is only this share of what it says."""
 ONE_WORD = 0.85
 """But never less than this."""
 PER_TENFOLD = 0.3
-"""Coincidences grow with the database and with the prompt, and so does the floor."""
+"""Coincidences grow with the database and with the prompt, and so does the threshold."""
 NEAR_BEST = 0.55
 """A memory must also reach this share of the best one."""
 
-_HEAD, _TAIL = 1_500, 500  # In a huge prompt, the request stands before or after what was pasted.
+_NAMES_READ = 1_500
 _MAX_TERMS = 24
 _CANDIDATES = 30
 _LOOKED_AT = 12
@@ -47,11 +47,9 @@ _NAMES = r"(?<=[a-z,] )[A-Z]\w+|\b\w+[A-Z_\d]\w*"
 
 
 def relevant(ctx: Context, prompt: str, *, exclude: Collection[str], limit: int) -> list[Memory]:
-    """Current memories in this project's scope that clear the floor, best first."""
-    if len(prompt) > _HEAD + _TAIL:
-        prompt = f"{prompt[:_HEAD]}\n{prompt[-_TAIL:]}"
+    """Return this scope's facts and notes that clear the threshold, best first."""
     with ctx.db.snapshot():
-        scored = _clearing_the_floor(ctx, prompt)
+        scored = _above_threshold(ctx, prompt)
         scored.sort(key=lambda each: (each[0], each[1].importance, each[1].seq), reverse=True)
         # `exclude` applies later: that the best was shown before makes the rest no more relevant.
         best = [memory for score, memory in scored if score >= NEAR_BEST * scored[0][0]]
@@ -59,15 +57,15 @@ def relevant(ctx: Context, prompt: str, *, exclude: Collection[str], limit: int)
     return [memory for memory in best if memory.id not in told][:limit]
 
 
-def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
+def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
     worth = _worth(prompt)
     counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.NOTABLE, *worth])
     worth = _in_this_database(worth, counts)
     ranked = sorted(worth.keys() & counts, key=lambda term: (-worth[term], term))[:_MAX_TERMS]
     known = {term: worth[term] for term in ranked}
     postings = Postings(ctx.db, Filter(ctx.scope(), narrative=False))
-    floor = _floor(sum(worth.values()), postings.size)
-    if sum(known.values()) * (1 + ADJACENT) + NAME < floor:
+    threshold = _threshold(sum(worth.values()), postings.size)
+    if sum(known.values()) * (1 + ADJACENT) + NAME < threshold:
         return []
 
     in_order = [term for term in text.terms(prompt) if not text.is_function(term)]
@@ -78,22 +76,22 @@ def _clearing_the_floor(ctx: Context, prompt: str) -> list[tuple[float, Memory]]
         seq: _in_common(known, pairs, terms, length) for seq, _, length, terms, _ in documents
     }
     notable = {seq for seq, _, _, terms, _ in documents if f" {index.NOTABLE} " in terms}
-    near = [seq for seq in shared if shared[seq] + NAME >= floor]
+    near = [seq for seq in shared if shared[seq] + NAME >= threshold]
     near.sort(key=lambda seq: (shared[seq], seq in notable, seq), reverse=True)
     scored = [
         (shared[memory.seq] + NAME * _names_any(memory, known), memory)
         for memory in index.first_standing(ctx.db, near, _LOOKED_AT)
     ]
-    return [(score, memory) for score, memory in scored if score >= floor]
+    return [(score, memory) for score, memory in scored if score >= threshold]
 
 
 def _worth(prompt: str) -> dict[str, float]:
-    """How much each term says about the prompt's subject, as far as the language tells."""
+    """Weigh each term by what it says of the prompt's subject, as far as the language tells."""
     worth: dict[str, float] = {}
     for word in text.words(prompt):
         terms = text.terms_of(word)
         for term in terms:
-            if text.is_cjk(word):  # Each sign is in up to three terms.
+            if text.is_cjk(word):  # Each character is in up to three terms.
                 value = 0.1 if len(term) == 1 else 0.5
             else:
                 value = COMMON_WORD if _is_everyday(term) else 1
@@ -108,32 +106,32 @@ def _is_everyday(term: str) -> bool:
 
 
 def _in_this_database(worth: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, float]:
-    """A word that is in one memory of 25 keeps its worth. A rarer one gains a little."""
+    """Scale by idf: a word in one memory of 25 keeps its weight, and a rarer one gains."""
     total = max(counts.get(index.DOCUMENTS, 0), _SMALL_DATABASE)
     usual = query_terms.idf(total // 25, total)
     idfs = {term: query_terms.idf(counts.get(term, 1), total) / usual for term in worth}
     return {term: worth[term] * idf**0.4 for term, idf in idfs.items()}
 
 
-def _floor(said: float, memories: int) -> float:
-    floor = min(ENOUGH, max(ONE_WORD, MOST_OF_PROMPT * said))
+def _threshold(said: float, memories: int) -> float:
+    threshold = min(ENOUGH, max(ONE_WORD, MOST_OF_PROMPT * said))
     chances = max(memories / _SMALL_DATABASE, 1) * max(said / _USUAL_PROMPT, 1) ** 3
-    return floor * (1 + PER_TENFOLD * math.log10(chances))
+    return threshold * (1 + PER_TENFOLD * math.log10(chances))
 
 
 def _in_common(
     known: Mapping[str, float], pairs: Collection[str], terms: str, length: int
 ) -> float:
-    """A long memory shares words with any prompt, so each counts for less."""
+    """Sum the shared words. A long memory shares some with any prompt, so each counts for less."""
     shared = sum(value for term, value in known.items() if f" {term} " in terms)
     shared += ADJACENT * sum(pair in terms for pair in pairs)
     return float(shared / max(length / _USUAL_MEMORY, 1) ** 0.2)
 
 
 def _names_any(memory: Memory, known: Mapping[str, float]) -> bool:
-    """Stemming is slow, so only a name that starts like a telling word is tried."""
-    telling = {term for term, value in known.items() if value >= ONE_WORD}
-    starts = tuple(term[:2] for term in telling)
-    names = [*re.findall(_NAMES, memory.content[:_HEAD], re.ASCII), *memory.tags]
+    """Tell whether a shared word is a name. Stemming is slow, so only likely names are tried."""
+    content_words = {term for term, value in known.items() if value >= ONE_WORD}
+    starts = tuple(term[:2] for term in content_words)
+    names = [*re.findall(_NAMES, memory.content[:_NAMES_READ], re.ASCII), *memory.tags]
     likely = (name for name in names if name.casefold().startswith(starts))
-    return any(telling.intersection(text.terms(name)[-1:]) for name in likely)
+    return any(content_words.intersection(text.terms(name)[-1:]) for name in likely)
