@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 from nested_memory.context import Context
 from nested_memory.inject import endings, excerpts
@@ -24,6 +25,26 @@ _CHANGE = (
     r"(?i)\b(?:instead|switch\w*|amend\w*|supersed\w+|no longer|go(?:ing)? with|replac\w+|revert\w*"
     r"|drop\w*|mov(?:e|ed|ing) (?:to|off|away)|from now on|updates? to|correction)\b"
 )
+
+
+class _Threshold(NamedTuple):
+    """What a match needs. docs/benchmarks/conversations.md says what these were chosen on."""
+
+    score: float
+    coverage: float
+    """The share of the prompt that it has words for."""
+    margin: float
+    """Its score over that of a coincidence."""
+
+    def passes(self, score: float, coverage: float, background: float) -> bool:
+        return coverage >= self.coverage and score >= max(self.score, self.margin * background)
+
+
+_ANY_PROMPT = _Threshold(7, 0.5, 2.5)
+_OPENING = _Threshold(3.2, 0.22, 2.2)
+_NAMING_CODE = _Threshold(3.2, 0.15, 1.55)
+_SHORT_OPENING = _Threshold(0, 0.4, 2.5)
+_SHORT_PROMPT = _Threshold(0, 0.6, 4)
 
 
 def for_prompt(
@@ -63,20 +84,18 @@ def _stands_out(ctx: Context, ranking: Ranking, *, opening: bool) -> bool:
     """Judge the best match. Later prompts mostly go on from the turn before, so they need more."""
     best, background = ranking.matches[0], ranking.background
     coverage = ranking.coverage(best)
-    if best.score >= 7 and coverage >= 0.5 and best.score >= 2.5 * background:
-        return True
-    enough = 0.15 if ranking.names_code(best) else 0.24
-    clear = opening and best.score >= 3.2 and coverage >= enough and best.score >= 1.55 * background
-    if clear and background:
+    bars = [_ANY_PROMPT, _NAMING_CODE if ranking.names_code(best) else _OPENING][: 1 + opening]
+    if background and any(bar.passes(best.score, coverage, background) for bar in bars):
         return True
     # With a short prompt or few conversations, scores say little. Then the user must have raised
     # the same subject, which a long reply may only have brushed.
-    if not clear and (coverage < 0.4 or best.score < (2.5 if opening else 4) * background):
+    short = _SHORT_OPENING if opening or not background else _SHORT_PROMPT
+    if not any(bar.passes(best.score, coverage, background) for bar in (*bars, short)):
         return False
     raised = _raised(_passage(ctx, best))
     rare = [t for t in best.shared if ranking.weights[t] >= _DISTINCTIVE and not t.isdigit()]
     words = sum(excerpts.start_of(term) in raised for term in rare)
-    return words >= 2 or (words == 1 and (opening or not background) and coverage >= 0.5)
+    return words >= 2 or (words == 1 and coverage >= 0.5 and not background)
 
 
 def _later_word(ctx: Context, ranking: Ranking, subject: Weights, after: datetime) -> list[Memory]:

@@ -88,8 +88,7 @@ def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
 def _worth(prompt: str) -> dict[str, float]:
     """Weigh each term by what it says of the prompt's subject, as far as the language tells."""
     worth: dict[str, float] = {}
-    for word in text.words(prompt):
-        terms = text.terms_of(word)
+    for word, terms in text.terms_by_word(prompt):
         for term in terms:
             if text.is_cjk(word):  # Each character is in up to three terms.
                 value = 0.1 if len(term) == 1 else 0.5

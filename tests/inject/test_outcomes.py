@@ -101,3 +101,10 @@ def test_a_files_short_past_is_told_if_it_set_a_constraint(home, talk, read):
 
     assert "the auditor" in read("tax.py")
     assert read("logo.py") == read("main.py") == ""
+
+
+def test_function_words_of_another_language_recall_nothing(remember, talk, ask):
+    remember("Wir nehmen Redis, weil es nicht abstürzt", layer=2)
+    talk("Wir nehmen Kafka, weil es nicht langsam ist", "Gut, das ist eingerichtet.")
+
+    assert ask("Ändere die Farbe, weil es nicht passt") == ""
