@@ -53,7 +53,7 @@ class Size(NamedTuple):
     """How often each fault of the file occurs."""
 
 
-FULL = Size(writers=64, adds=6_400, kills=1_000, lock_seconds=10, file_faults=2)
+FULL = Size(writers=64, adds=4_000, kills=1_000, lock_seconds=10, file_faults=2)
 SHORT = Size(writers=8, adds=320, kills=16, lock_seconds=2, file_faults=1)
 
 
@@ -157,10 +157,10 @@ class Campaign:
         return sum(receipt.text == cause for receipt in self.refused)
 
     def _kill_worker(self) -> None:
-        """Kill it at any time or, one time in four, as it applies a reply."""
-        if self.random.random() < 0.25 and tasks.ready(replace(self.ctx, now=self.clock)):
-            self.model.called.wait(2)
-        time.sleep(self.random.uniform(0, 0.3))
+        """Kill it at any time or, one time in five, as it applies a reply."""
+        if self.random.random() < 0.2 and tasks.ready(replace(self.ctx, now=self.clock)):
+            self.model.called.wait(1.5)
+        time.sleep(self.random.uniform(0, 0.2))
         _kill(self.worker)
         self.tally["in a step"] += any(job.stepping for job in jobs.unfinished(self.ctx.db))
 

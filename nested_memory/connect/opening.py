@@ -18,15 +18,8 @@ def open_context(
     with connection.explained(settings.db):
         db = connection.connect(settings.db, timeout)
         try:
-            if original.holds(db):
-                from nested_memory.transfer import migration  # Once in a database's life.
-
-                migration.run(db, now())
-            if schema.prepare(db) and files.has_backups(settings.db):
-                from nested_memory.transfer import backups
-
-                backups.review(db, force=True)  # The file may have been emptied by accident.
-            indexing.ensure_current(db)
+            with db.blaming_replacement():
+                _prepare(db, now)
         except BaseException:
             db.close()
             raise
@@ -39,3 +32,15 @@ def opened(settings: Settings, *, now: Clock = utc_now) -> Iterator[Context]:
     ctx = open_context(settings, now=now)
     with closing(ctx.db), connection.explained(settings.db):
         yield enter_project(ctx)
+
+
+def _prepare(db: connection.Database, now: Clock) -> None:
+    if original.holds(db):
+        from nested_memory.transfer import migration  # Once in a database's life.
+
+        migration.run(db, now())
+    if schema.prepare(db) and files.has_backups(db.path):
+        from nested_memory.transfer import backups
+
+        backups.review(db, force=True)  # The file may have been emptied by accident.
+    indexing.ensure_current(db)

@@ -21,8 +21,9 @@ class Pool:
         with explained(self.settings.db):
             ctx = self._take()
             try:
-                ctx.db.verify()
-                yield ctx
+                with ctx.db.blaming_replacement():
+                    ctx.db.verify()
+                    yield ctx
             finally:
                 self._idle.append(ctx)
 

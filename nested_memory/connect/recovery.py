@@ -19,6 +19,7 @@ from nested_memory.store import (
     files,
     foreign,
     original,
+    projects,
     salvage,
     schema,
     tombstones,
@@ -162,15 +163,23 @@ def _set_aside(path: Path) -> Path | None:
 
 
 def _carry_over(kept: Path | None, draft: Path) -> Restored:
-    """Compare the two databases, and keep forgotten what the backup does not hold."""
+    """Compare the two databases, and carry over what a restore is not meant to undo.
+
+    What the backup does not hold stays forgotten, and a repository keeps its new name.
+    """
     had: set[str] | None = None if kept else set()
     forgotten: set[str] = set()
+    renamed: dict[str, str] = {}
     if kept and copies.is_sound_backup(kept):
         with closing(foreign.open_read_only(kept)) as old:
             had, forgotten = copies.keys(old), copies.forgotten_keys(old)
+            renamed = projects.followed(old)
     with closing(connection.connect(draft)) as db, db.transaction():
         has = copies.keys(db)
         tombstones.add(db, forgotten - has)
+        for former, name in renamed.items():
+            if projects.exists(db, former) and not projects.exists(db, name):
+                projects.rename(db, former, name)
     return Restored(len(has), kept, None if had is None else len(had - has), len(forgotten & has))
 
 

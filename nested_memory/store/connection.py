@@ -65,7 +65,7 @@ class Database(sqlite3.Connection):
             yield
             return
         self._verify_file()
-        with self._begin("BEGIN IMMEDIATE"):
+        with self.blaming_replacement(), self._begin("BEGIN IMMEDIATE"):
             self._verify_format()
             yield
         self._verify_file()  # A restore that began meanwhile may not have seen this commit.
@@ -75,6 +75,15 @@ class Database(sqlite3.Connection):
         """Read one state of the database, without holding up writers."""
         with self._begin("BEGIN"):
             yield
+
+    @contextmanager
+    def blaming_replacement(self) -> Iterator[None]:
+        """Name the true cause of an error from SQLite, if that is a file that was replaced."""
+        try:
+            yield
+        except sqlite3.Error:
+            self._verify_file()
+            raise
 
     @contextmanager
     def timeout(self, seconds: float) -> Iterator[None]:
@@ -127,7 +136,9 @@ def connect(path: Path, timeout: float = TIMEOUT) -> Database:
         file = _open_file(path, timeout)
     except OSError as error:
         verb = "use" if path.exists() else "create"
-        raise DatabaseUnusable(
+        vanished = isinstance(error, FileNotFoundError) and error.filename == str(path)
+        kind = DatabaseReplaced if vanished and path.parent.is_dir() else DatabaseUnusable
+        raise kind(
             f"Cannot {verb} {path}: {error.strerror}. {_ADVICE['SQLITE_CANTOPEN']}"
         ) from error
     try:

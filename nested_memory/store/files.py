@@ -17,8 +17,8 @@ from nested_memory.errors import DatabaseUnusable
 
 APPLICATION_ID = b"nmem"
 ORPHANED_WAL = "orphaned-wal"
+MAGIC = b"SQLite format 3\0"
 
-_MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES = 100
 _JOURNAL_MODE, _OWNER = slice(18, 19), slice(68, 72)
 _WAL = b"\2"
@@ -75,7 +75,7 @@ class OpenFile:
         with _registry:
             os.lseek(_descriptors[self._inode], 0, os.SEEK_SET)
             header = os.read(_descriptors[self._inode], _HEADER_BYTES)
-        ours = header.startswith(_MAGIC) and header[_OWNER] == APPLICATION_ID
+        ours = header.startswith(MAGIC) and header[_OWNER] == APPLICATION_ID
         return not header or (ours and header[_JOURNAL_MODE] != _WAL)
 
     def copy_to(self, target: Path) -> None:

@@ -24,6 +24,14 @@ _FLOAT = 7
 Value = int | float | str | bytes | None
 
 
+def mend_header(path: Path) -> None:
+    """Write the fixed fields of a header over the file's, so that SQLite will try to read it."""
+    with path.open("r+b") as file:
+        file.write(files.MAGIC + struct.pack(">H6B", PAGE_SIZE, 2, 2, 0, 64, 32, 32))
+        # No size and no free pages, schema format 4, UTF-8, and zero for the rest.
+        file.write(bytes(20) + struct.pack(">I8xI", 4, 1) + bytes(40))
+
+
 def rows(path: Path) -> Iterator[tuple[int, list[Value]]]:
     """Yield the rowid and values of each legible row, whichever table it belongs to."""
     pages = _pages(path)

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from nested_memory.store import foreign
 from nested_memory.store.connection import Database
 
 
@@ -54,6 +55,12 @@ def aliases(db: Database, project: str) -> list[str]:
 
 def every_alias(db: Database) -> dict[str, str]:
     return dict(db.execute("SELECT name, project FROM project_aliases").fetchall())
+
+
+def followed(db: Database) -> dict[str, str]:
+    """Map each alias that the user did not make to its project. Format 1 has none."""
+    sql = "SELECT name, project FROM project_aliases WHERE NOT chosen"
+    return dict(db.execute(sql).fetchall()) if foreign.columns(db, "project_aliases") else {}
 
 
 def add_alias(db: Database, name: str, project: str, *, chosen: bool = False) -> None:

@@ -27,11 +27,13 @@ class Salvage(NamedTuple):
 
 
 def copy(damaged: Path, target: Database) -> Salvage:
-    """Fill the blank `target` from the file at `damaged`, which SQLite may change."""
+    """Fill the blank `target` from the file at `damaged`, which is changed."""
     on_pages = [(seq, *values[1:]) for seq, values in pages.rows(damaged) if _is_memory(values)]
+    pages.mend_header(damaged)
     with closing(sqlite3.connect(damaged, isolation_level=None)) as source:
         _number(source, "PRAGMA writable_schema = ON")  # Or it refuses a file that was cut short.
-        version = 1 if _number(source, "PRAGMA user_version") == 1 else schema.VERSION
+        has_origin = "SELECT max(name = 'origin') FROM pragma_table_info('memories')"
+        version = 1 if _number(source, has_origin) == 0 else schema.VERSION
         target.execute("PRAGMA foreign_keys = ON")
         with target.transaction():
             schema.migrate(target, 0, version)

@@ -95,6 +95,15 @@ def test_an_exclusion_and_an_import_outlive_a_rename(home, shop):
     assert not enqueueing.is_wanted(load_settings(), str(shop.path))
 
 
+def test_a_restore_undoes_a_merge_but_not_a_new_remote(home, shop):
+    add(home.work, "Posts are Markdown", project="blog")
+    nmem(home.work, "nmem backup earlier.db")
+    shop.git("remote", "set-url", "origin", "https://github.com/newco/store")
+    nmem(shop.path, "nmem projects merge blog store")
+    nmem(home.work, "nmem restore earlier.db --yes")
+    assert seen(shop.path) == ([FACT], "")
+
+
 def test_a_new_repository_under_a_name_that_was_given_up_is_separate(home, shop):
     shop.git("remote", "set-url", "origin", "https://github.com/acme/legacy")
     seen(shop.path)

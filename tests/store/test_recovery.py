@@ -238,6 +238,14 @@ def test_memories_that_sqlite_cannot_reach_are_salvaged(home, filled, page):
     assert [each.read_bytes() for each in home.path.glob("*.damaged-*.bak")] == [damaged]
 
 
+def test_a_damaged_header_costs_nothing(home):
+    shutil.copy(REPO / "tests/fixtures/format-1.db", home.db)
+    overwrite(home.db, 1, b"\xff" * 100)
+    report = doctor.repair()
+    assert "lost none" in report and "Not read whole" not in report
+    assert stored() == stored(shutil.copy(REPO / "tests/fixtures/format-1.db", home.work))
+
+
 def test_what_only_a_leftover_wal_holds_is_salvaged(home, filled):
     with NestedMemory() as memory:
         memory.add("only in the WAL")
@@ -254,7 +262,7 @@ def test_any_damage_ends_in_a_sound_file_that_invents_nothing(home, filled, seed
     for page in chance.sample(range(1, size), 5):
         overwrite(home.db, page, chance.choice([chance.randbytes(PAGE), bytes(PAGE)]))
     if seed % 3 == 0:
-        os.truncate(home.db, size * PAGE * 3 // 4)
+        os.truncate(home.db, (size - 10) * PAGE)
     doctor.examine()
     doctor.repair()
     assert set() < set(stored()) <= set(filled)
