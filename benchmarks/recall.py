@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     chinese = datasets.cmrc(options.data / "cmrc2018" / "trial.json")
     with support.scratch_home() as home, ExitStack() as stack:
         bench = _Bench(home, stack, options.semantic)
-        header = ["Set", "Questions", "Plain FTS5", "nested-memory"]
+        header = ["Set", "Questions", "Plain FTS5", "With stemming", "nested-memory"]
         header += ["Vectors only", "With `semantic`"] if options.semantic else []
         support.print_table(header, _search_rows(bench, conversations, chinese))
         support.print_table(
@@ -64,7 +64,8 @@ class _Bench:
         """For each method, its recall on each question."""
         texts = [memory["content"] for memory in corpus.memories]
         db = self.imported(corpus)
-        methods = [support.PlainFts(texts).search, _searcher(self.opened(db))]
+        baselines = support.PlainFts(texts), support.PlainFts(texts, tokenizer="porter")
+        methods = [*(each.search for each in baselines), _searcher(self.opened(db))]
         if self._model:
             fused = self.opened(db, self._model)
             with fused.context() as ctx:

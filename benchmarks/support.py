@@ -62,9 +62,11 @@ def peak_megabytes(pid: int) -> float:
 class PlainFts:
     """The baseline: FTS5's own tokenizer, every word ORed, ranked by BM25."""
 
-    def __init__(self, texts: Iterable[str], path: Path | str = ":memory:") -> None:
+    def __init__(
+        self, texts: Iterable[str], path: Path | str = ":memory:", tokenizer: str = "unicode61"
+    ) -> None:
         self._db = sqlite3.connect(path)
-        self._db.execute("CREATE VIRTUAL TABLE plain USING fts5(content)")
+        self._db.execute(f"CREATE VIRTUAL TABLE plain USING fts5(content, tokenize={tokenizer})")
         with self._db:
             self._db.executemany("INSERT INTO plain VALUES (?)", ((text,) for text in texts))
 

@@ -10,7 +10,17 @@ from typing import BinaryIO
 from nested_memory import paths
 from nested_memory.capture import jsonl, messages
 from nested_memory.capture.echoes import Echoes
-from nested_memory.capture.events import Command, Edit, Event, Role, Todo, TodoList, Turn, digest
+from nested_memory.capture.events import (
+    Command,
+    Edit,
+    Event,
+    Forget,
+    Role,
+    Todo,
+    TodoList,
+    Turn,
+    digest,
+)
 from nested_memory.capture.jsonl import nested, text
 from nested_memory.inject import frame
 from nested_memory.model import Json
@@ -34,6 +44,7 @@ _PLAN_OPENING = "Implement the following plan:"
 _PLAN_ENDING = "If you need specific details from before exiting plan mode"
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_FORGET = re.compile(r"(?:^|[;&|] *)(?:nmem|nested-memory) forget\b")
 _CLOSED = ("completed", "deleted", "cancelled")
 _MAX_REPLY_RECORDS = 20
 _EXIT_STATUS = re.compile(r"(?:Error: )?Exit code \d")
@@ -131,7 +142,7 @@ class _Reader:
                 yield from self._answered(block, call, record)
                 if call.get("name") == "Bash":
                     yield from _command(call, block, record)
-                elif not block.get("is_error"):
+                if not block.get("is_error"):
                     yield from _effects(call, record)
         if record["type"] == "user":
             yield from self._prompt(record)
@@ -215,6 +226,8 @@ def _effects(call: Json, record: Json) -> Iterator[Event]:
     tool, given = call.get("name"), nested(call, "input")
     if tool in _EDITING_TOOLS:
         yield Edit(text(given, "file_path") or text(given, "notebook_path"), text(record, "cwd"))
+    elif str(tool).endswith("memory_forget") or _FORGET.search(text(given, "command")):
+        yield Forget()
     elif tool == "TodoWrite":
         items = messages.blocks(given.get("todos"))
         yield TodoList(

@@ -60,7 +60,11 @@ class TodoList(NamedTuple):
     items: tuple[str, ...]
 
 
-Event = Turn | Edit | Command | Todo | TodoList
+class Forget(NamedTuple):
+    """The assistant had a memory forgotten, which the exchange is likely to quote."""
+
+
+Event = Turn | Edit | Command | Todo | TodoList | Forget
 
 
 def digest(*parts: object) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from nested_memory.capture import messages
-from nested_memory.capture.events import Command, Edit, Event, Todo, TodoList, Turn
+from nested_memory.capture.events import Command, Edit, Event, Forget, Todo, TodoList, Turn
 from nested_memory.context import Context
 from nested_memory.model import REPLY_LABEL, USER_LABEL, Memory
 from nested_memory.text.display import trimmed
@@ -21,6 +21,7 @@ class Exchange:
     reply: Turn | None = None
     work: list[Command | Edit] = field(default_factory=list)
     todos: list[Todo | TodoList] = field(default_factory=list)
+    forgets: bool = False
     end: int = 0
     """The position in its source from which the next one is read."""
 
@@ -43,6 +44,8 @@ def group(events: Iterable[tuple[Event, int]]) -> Iterator[Exchange]:
     for event, exchange.end in events:
         if isinstance(event, Command | Edit):
             exchange.work.append(event)
+        elif isinstance(event, Forget):
+            exchange.forgets = True
         elif not isinstance(event, Turn):
             exchange.todos.append(event)
         elif event.role == "assistant":

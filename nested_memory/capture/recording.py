@@ -26,7 +26,7 @@ def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, 
     turns, ids = 0, []
     _root.cache_clear()
     for exchange in read:
-        if not (new := [turn for turn in exchange.turns if _claim(ctx, turn)]):
+        if not (new := [turn for turn in exchange.turns if _claim(ctx, turn)]) or exchange.forgets:
             continue
         turns += len(new)
         memory = exchanges.as_memory(ctx, exchange, _files(exchange.edits))

@@ -86,6 +86,8 @@ _OF_THE_MOMENT = _any(
     r"^(?:that|it|they|then|which|those|these)\b(?!'s why we)|^this (?:is|was|one)\b",
     rf"\?\W*$|？|:\s*$|{re.escape(MARK)}",
 )
+_REMINDER = re.compile(r"(?:please )?remember to(?: \S+){1,3}", re.IGNORECASE)
+"""After a request, a few such words are about that request."""
 _FILLER = re.compile(
     r"^(?:[-*(]|\d+[.)]|(?:no|nope|yes|yeah|ok|okay|oh|hmm+|also|and|but|so|btw|actually)\b[,.:!]?"
     r"|\s)+",
@@ -105,12 +107,14 @@ def find(prompt: str) -> Iterator[Statement]:
         if len(typed) > _LONGEST_PROMPT or _NOT_TYPED_PROSE.match(typed):
             continue
         prose = _PASTED.sub("", re.sub(r"^/\S*?(remember)\b|^/\S+", r"\1", typed)).replace("’", "'")
-        for sentence in _SENTENCE_END.split(prose):
+        sentences = _SENTENCE_END.split(prose.strip())
+        for sentence in sentences:
             text = _FILLER.sub("", sentence).strip()
             if text.count(")") > text.count("("):
                 text = text.removesuffix(")")
             if 0 < len(text) <= _LONGEST_SENTENCE:
-                yield Statement(text, _evidence(text))
+                reminder = len(sentences) > 1 and _REMINDER.fullmatch(text)
+                yield Statement(text, Evidence.LIKELY if reminder else _evidence(text))
 
 
 def is_of_the_moment(sentence: str) -> bool:

@@ -68,7 +68,7 @@ def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -
     shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
     for term in shares.keys() & text.terms(date_words):
         shares[term] *= DATE_WORD
-    labels = [LABEL_MARK + term for term in shares]
+    labels = [LABEL_MARK + term for term in _names(query)]
     wanted = [index.DOCUMENTS, index.TOTAL_LENGTH, index.NOTABLE, *shares, *labels, *days]
     counts = index.document_counts(db, wanted)
     total = counts.get(index.DOCUMENTS, 0)
@@ -95,6 +95,12 @@ def without_names(query: str, found: QueryTerms) -> str:
         for word in query.split()
         if names.isdisjoint(LABEL_MARK + term for term in text.terms(word))
     )
+
+
+def _names(query: str) -> set[str]:
+    """Return the terms that may name a speaker. In "Fix: a typo", Fix is nobody."""
+    capitalised = (terms for word, terms in text.terms_by_word(query) if word[0].isupper())
+    return {term for terms in capitalised for term in terms} - english.common_stems()
 
 
 def _shares(word: str, terms: Sequence[str]) -> Iterator[tuple[str, float]]:

@@ -198,3 +198,19 @@ def test_a_pasted_secret_reaches_no_file(home, transcript, capture, notes):
     assert "Deploys need this" in notes()[0].content
     ours = [path for path in home.path.rglob("*") if path.is_file() and path != transcript]
     assert not [path for path in ours if secret.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("tool", "given"),
+    [
+        ("mcp__nested-memory__memory_forget", {}),
+        ("Bash", {"command": "nmem forget 0a1b2c3d --yes"}),
+    ],
+)
+def test_asking_to_forget_something_does_not_store_it_again(
+    transcript, capture, notes, tool, given
+):
+    asked = prompt("Forget that the port is 8080"), *tool_use(tool, given), reply("8080 is gone.")
+    capture(append(transcript, *asked, prompt(DECISION)))
+
+    assert contents(notes) == [DECISION]

@@ -24,6 +24,7 @@ def facts(ctx):
         ("don't run the browser suite, too slow", "don't run the browser suite, too slow"),
         ("We kept the v1 routes on purpose", "We kept the v1 routes on purpose"),
         ("记住：订单保存在SQLite里", "记住：订单保存在SQLite里"),
+        ("List the comments.\nand remember to use pagination", None),
         ("never mind, wrong window", None),
         ("Use the other branch for this", None),
         ("The page shows a 500 instead of the invoice", None),

@@ -140,3 +140,20 @@ def test_other_projects_are_named_only_when_this_one_has_no_hit(ctx, remember):
 
     assert elsewhere("kafka") == ("b",)
     assert elsewhere("holds") == elsewhere("zeppelin") == ()
+
+
+@pytest.mark.parametrize("query", ["login fix", "Fix login"])
+def test_a_leading_word_and_a_colon_are_no_speaker(remember, hits, query):
+    remember("Fix: typo in the login page README")
+    remember("The login fix: refresh the session cookie before the redirect")
+
+    assert not any("name" in hit.reasons for hit in hits(query))
+    assert "session cookie" in hits("login fix")[0].memory.content
+
+
+def test_a_pinned_decision_beats_a_trifle_with_the_same_words(remember, find):
+    decision = "We chose SQLite over Postgres because the app must work offline on old laptops"
+    remember(decision, layer=2, pinned=True)
+    remember("Today we chose a dark theme for the SQLite browser", importance=0.1)
+
+    assert find("why did we choose sqlite?")[0] == decision
