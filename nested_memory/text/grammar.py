@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from fnmatch import translate
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +40,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。\n])|(?<=[!?])(?=[^\x00-\x7f]
 _PUNCTUATION = frozenset((*",;:()、—–", " - "))
 _KOREAN_ENDING = re.compile(r"(?<=.)(?:에서는|에서|에는|으로|[은는이가을를에의로도와과])$")
 _KEY_LENGTH = 5
+_SAMPLE = 2_000
+"""So many characters tell a text's language."""
 
 
 class Word(NamedTuple):
@@ -64,9 +66,10 @@ class Clause(NamedTuple):
     """The roles of the conjunction before it."""
 
 
+@lru_cache(maxsize=64)
 def languages(text: str) -> tuple[str, ...]:
     """Return the languages that fit the text best. An unknown script is named as Unicode does."""
-    lower = _normal(text)
+    lower = _normal(text[:_SAMPLE])
     for language, letters in _SCRIPTS.items():
         if len(re.findall(letters, lower)) >= max(2, len(lower) / 20):
             return (language,)
@@ -106,6 +109,7 @@ def clauses(sentence: str, language: str) -> Iterator[Clause]:
         yield Clause(tuple(held), opener)
 
 
+@lru_cache(maxsize=10_000)
 def key(word: str, language: str) -> str:
     """Return what the forms of a lower-case word have in common, which is roughly its start."""
     if re.match(f"[{_HANGUL}]", word):
@@ -128,6 +132,7 @@ def _tokens(text: str, language: str) -> Iterator[Word]:
         yield Word(token, key(token, language), _roles(token, language))
 
 
+@lru_cache(maxsize=30_000)
 def _roles(token: str, language: str) -> frozenset[str]:
     return frozenset(role for role, listed in _patterns(language).items() if listed.match(token))
 

@@ -14,7 +14,8 @@ EXCHANGES = json.loads(Path(__file__).with_name("model_written_answers.json").re
 
 
 @pytest.mark.parametrize("name", EXCHANGES)
-def test_a_model_written_answer_is_taken_whole(ctx, model, remember, compress, name):
+def test_a_model_written_answer_is_taken_whole(ctx, clock, model, remember, compress, name):
+    clock.advance(days=365)  # No memory is shown with a time that is still to come.
     request, reply = EXCHANGES[name]["request"], EXCHANGES[name]["reply"]
     source, target = request["from_layer"], request["to_layer"]
 
