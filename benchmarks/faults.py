@@ -119,7 +119,7 @@ class Campaign:
         collector.join()
 
     def settle(self) -> None:
-        """On the real clock, let a worker on demand finish the jobs, then all that is pending."""
+        """Let a worker on demand finish the jobs and then all that is pending, in real time."""
         os.environ["NESTED_MEMORY_IDLE_SECONDS"] = "2"
         ctx = replace(self.ctx, settings=replace(self.ctx.settings, autostart=True))
         with suppress(AssertionError):  # The audit will say what never came true.

@@ -202,7 +202,7 @@ class _Folder:
 
 
 def namesake(db: Database, name: str) -> str:
-    """For an empty project, return one with the same last part that is in no folder here."""
+    """Return, for an empty project, one with the same last part that is in no folder here."""
     if not name or projects.exists(db, name):
         return ""
     similar = [each for each in projects.names(db) if last_part(each) == last_part(name)]

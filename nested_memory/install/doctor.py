@@ -141,7 +141,7 @@ def _budget(ctx: Context) -> Check:
 
 
 def _warnings(ctx: Context, said: set[str]) -> list[Check]:
-    """A job's failure stands as a warning until a later job of its kind succeeds."""
+    """Return the warnings. A job's failure is one until a later job of its kind succeeds."""
     standing = warnings.by_key(ctx.db, ctx.scope())
     failures = [standing.pop(key) for key in list(standing) if key.startswith(_FAILURE_KEYS)]
     return [
