@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support import REPO
-from tests.support.hosts import loopback_only
+from tests.support.hosts import loopback_only, provide
 from tests.support.model_server import Answer, ModelServer
 
 
@@ -56,3 +56,16 @@ def host_model(home):
     """The model that a real host talks to, on a network that holds nothing else."""
     with loopback_only(), closing(ModelServer(lambda _: Answer("Noted."))) as server:
         yield server
+
+
+@pytest.fixture
+def claude(home, host_model):
+    """Run the real Claude Code against the scripted model."""
+    provide(home, "claude")
+    env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
+
+    def run(*arguments):
+        host_model.requests.clear()
+        return home.run(*arguments, program=[home.bin / "claude"], env=env).stdout
+
+    return run

@@ -1,5 +1,6 @@
 """Read and run what setup wrote, as a host would."""
 
+import itertools
 import json
 import shlex
 
@@ -11,6 +12,8 @@ from tests.support.model_server import Answer
 SERVER_EVENTS = ["SubagentStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure"]
 COMMAND_EVENTS = ["SessionStart", "Stop", "StopFailure", "Interrupt", "PreCompact", "SessionEnd"]
 EVENTS = [COMMAND_EVENTS[0], *SERVER_EVENTS, *COMMAND_EVENTS[1:]]
+
+_calls = itertools.count(1)
 
 
 def read(path):
@@ -77,5 +80,5 @@ def first_request(model):
 
 
 def calling(name, **arguments):
-    call = {"type": "tool_use", "id": "toolu_1", "name": name, "input": arguments}
+    call = {"type": "tool_use", "id": f"toolu_{next(_calls)}", "name": name, "input": arguments}
     return Answer([call], stop_reason="tool_use")

@@ -6,24 +6,12 @@ from contextlib import closing
 import pytest
 
 from tests.install.support import calling, first_request, read, write
-from tests.support import REPO, hosts, wait_for
+from tests.support import REPO, wait_for
 from tests.support.model_server import ModelServer, document, faithful
 
 pytestmark = pytest.mark.hosts
 
 DECISION = "We decided to keep the shop's orders in Postgres 16, because we need row locks."
-
-
-@pytest.fixture
-def claude(home, host_model):
-    hosts.provide(home, "claude")
-    env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
-
-    def run(*arguments):
-        host_model.requests.clear()
-        return home.run(*arguments, program=[home.bin / "claude"], env=env).stdout
-
-    return run
 
 
 def marking(request):

@@ -1,0 +1,119 @@
+"""Measure capture's memory, and how its time grows with its input.
+
+python -m benchmarks.capture
+"""
+
+import io
+import json
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from benchmarks import support
+from benchmarks.workload import NOTES
+from nested_memory.capture import claude_code, jsonl, openclaw
+from nested_memory.model import Json
+from tests.support import transcripts
+from tests.support.home import Home
+from tests.support.model_server import Answer, ModelServer, document
+
+TRANSCRIPT_MEGABYTES = 200
+
+# Each is repeated to make a prompt that might send a parser back over what it has read.
+AWKWARD = {
+    "prose": "We chose SQLite over Postgres. ",
+    "tags that never close": "x <system-reminder>",
+    "tags that close": "<nested-memory>x</nested-memory>",
+    "lines like our own": "- [0a1b2c3d 2026-03-02 \n",
+    "assignments": "token=password:",
+    "OpenClaw's markers": "x⟦openclaw:ctx⟧ ",
+    "one long word": "x",
+}
+
+
+def main() -> None:
+    with support.scratch_home() as home:
+        support.print_table(("Transcript", "Provider", "Turns", "s", "Peak MB"), _captures(home))
+    support.print_table(("Prompt", "Claude Code", "OpenClaw"), _growth())
+
+
+def _captures(home: Home) -> Iterator[tuple[object, ...]]:
+    with closing(ModelServer(_one_note)) as model:
+        home.use_model(model)
+        for megabytes, tool_bytes, provider in [
+            (TRANSCRIPT_MEGABYTES // 4, 50_000, "offline"),
+            (TRANSCRIPT_MEGABYTES, 50_000, "offline"),
+            (TRANSCRIPT_MEGABYTES, 50_000, "anthropic"),
+            (TRANSCRIPT_MEGABYTES, jsonl.MAX_LINE_BYTES - 1_000, "anthropic"),
+        ]:
+            path = _transcript(home.path / "long.jsonl", megabytes, tool_bytes)
+            name = f"{megabytes} MB, tool results of {tool_bytes // 1_000:,} kB"
+            yield name, provider, *_capture(home, path, provider)
+
+
+def _capture(home: Home, path: Path, provider: str) -> tuple[int, str, int]:
+    env = {"NESTED_MEMORY_PROVIDER": provider, "NESTED_MEMORY_DAILY_TOKENS": str(10**9)}
+    env |= {"NESTED_MEMORY_DB": str(home.path / f"{time.time_ns()}.db")}
+    env |= {"NESTED_MEMORY_L1_THRESHOLD": str(10**9)}  # Capture alone, with no distillation after.
+    [job_id] = home.json("capture", path, env=env)["job_ids"]
+    start, peak = time.perf_counter(), 0.0
+    worker = home.start("worker", "--once", env=env, stderr=subprocess.DEVNULL)
+    while worker.poll() is None:
+        peak = max(peak, support.peak_megabytes(worker.pid))
+        time.sleep(0.02)
+    seconds = time.perf_counter() - start
+    if (status := home.json("status", job_id, env=env)["status"]) != "done":
+        sys.exit(f"The capture job is {status}.")
+    with path.open("rb") as file:
+        return sum(bool(turn) for turn, _ in claude_code.read(file)), f"{seconds:.1f}", round(peak)
+
+
+def _transcript(path: Path, megabytes: int, tool_bytes: int) -> Path:
+    path.write_bytes(b"")
+    output = "✅😀" + "x" * tool_bytes  # One emoji makes Python spend four bytes on each character.
+    for number in count():
+        if path.stat().st_size >= megabytes * 10**6:
+            break
+        note = f"{NOTES[number % len(NOTES)]} See ticket {number}."
+        work = transcripts.tool_call(), transcripts.tool_result(output)
+        with path.open("a", encoding="utf-8") as file:
+            for record in (transcripts.prompt(note), *work, transcripts.reply(f"Noted. {note}")):
+                print(json.dumps(record, ensure_ascii=False), file=file)
+    return path
+
+
+def _one_note(request: Json) -> Answer:
+    first, *rest = document(request)["inputs"]
+    memory = {"text": first["text"], "sources": [first["id"]]}
+    return Answer({"memories": [memory], "skipped": [each["id"] for each in rest]})
+
+
+def _growth() -> Iterator[tuple[object, ...]]:
+    """The time for a prompt of 1,000,000 characters over that for 250,000. Linear is 4."""
+
+    def from_transcript(text: str) -> object:
+        return list(claude_code.read(io.BytesIO(transcripts.lines(transcripts.prompt(text)))))
+
+    def from_history(text: str) -> object:
+        return list(openclaw.read("s", [{"role": "user", "content": text}]))
+
+    for name, unit in AWKWARD.items():
+        yield name, *(f"{_slowdown(read, unit):.1f}" for read in (from_transcript, from_history))
+
+
+def _slowdown(read: Callable[[str], object], unit: str) -> float:
+    texts = [unit * (size // len(unit)) for size in (250_000, 1_000_000)]
+    # Processor time, since a short run may fit between two interruptions where a long one cannot.
+    timers = [timeit.Timer(partial(read, text), timer=time.process_time) for text in texts]
+    short, long = (min(timer.repeat(3, number=1)) for timer in timers)
+    return long / short
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,180 @@
+"""What the real Claude Code's model is told, and when, after `nmem setup`."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.install.support import calling, first_request, read, script, write
+from tests.support import REPO
+from tests.support.model_server import Answer
+
+pytestmark = pytest.mark.hosts
+
+FACT = "Refunds in this module are rounded down, because the bank rejects half cents."
+RULE = "Never touch the billing tables without a migration."
+LESSON = "`runtests` fails here"
+BASH = shutil.which("bash")
+
+
+@pytest.fixture
+def steps(host_model):
+    """The agent's next answers. The host's own requests, as for a title, take none of them."""
+    script = []
+
+    def answer(request):
+        return script.pop(0) if script and request.get("tools") else Answer("Noted.")
+
+    host_model.default = answer
+    return script
+
+
+@pytest.fixture(params=["setup", "plugin"])
+def wired(request, home, claude, installed):
+    home.env["SHELL"] = BASH
+    if request.param == "setup":
+        home.run("setup", "--yes", "--provider", "offline")
+    else:
+        home.env["PATH"] += f":{installed}"
+        claude("plugin", "marketplace", "add", REPO)
+        claude("plugin", "install", "nested-memory@nested-memory")
+
+
+@pytest.fixture
+def interactive(home, claude, host_model):
+    """Open the UI, in which what is typed counts as the user's."""
+    from tests.support.terminal import Terminal
+
+    home.env["SHELL"] = BASH
+    home.run("setup", "--yes", "--provider", "offline")
+    accepted = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": ["dummy-key"]},
+        "projects": {str(home.work): {"hasTrustDialogAccepted": True}},
+    }
+    write(home.path / ".claude.json", read(home.path / ".claude.json") | accepted)
+
+    def start():
+        host_model.requests.clear()
+        env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
+        program = [home.bin / "claude", "--permission-mode", "default"]
+        terminal = Terminal(home, program, env)
+        terminal.expect("for shortcuts")
+        return terminal
+
+    return start
+
+
+def conversation(host_model):
+    """The messages of each request that the agent or a subagent made."""
+    asked = [each for each in host_model.requests if each.get("tools")]
+    return [json.dumps(each["messages"], ensure_ascii=False) for each in asked]
+
+
+def leave(home, terminal):
+    terminal.submit("/exit")
+    terminal.process.wait(60)
+    home.run("worker", "--once")
+
+
+def test_reading_a_file_brings_its_memory_once(home, claude, host_model, steps, wired):
+    path = write(home.work / "refunds.py", b"x = 1\n")
+    home.run("add", FACT, "--file", "refunds.py", "--project", home.work, "--importance", "0.3")
+    steps += [calling("Read", file_path=str(path)), calling("Read", file_path=str(path), limit=1)]
+
+    claude("-p", "Have a look.")
+
+    assert [each.count(FACT) for each in conversation(host_model)] == [0, 1, 1]
+
+
+def test_a_command_that_failed_twice_is_in_the_third_conversations_first_request(
+    home, claude, host_model, steps, wired
+):
+    script(home.work / "bin/runtests", "echo fine")
+    for _ in range(3):
+        steps += [calling("Bash", command="runtests"), calling("Bash", command="bin/runtests")]
+        claude("-p", "Run the tests.", "--allowedTools", "Bash")
+        told = [each.count(LESSON) for each in conversation(host_model)]
+        yet = home.json("list", "--layer", "3")["results"]
+        assert told == ([1, 2, 2] if yet else [0, 0, 0])  # The failure brings it once more.
+        home.run("worker", "--once")
+
+    assert "What worked: `bin/runtests`" in first_request(host_model)
+
+
+def test_a_subagent_gets_the_rules(home, claude, host_model, steps, wired):
+    home.run("add", RULE, "--layer", "2")
+    task = {"description": "Look", "prompt": "Count the tables.", "run_in_background": False}
+    steps += [calling("Agent", **task, subagent_type="general-purpose")]
+
+    claude("-p", "Delegate this.")
+
+    [own] = [each for each in conversation(host_model) if "Delegate this." not in each]
+    assert RULE in own
+
+
+def test_the_first_prompt_waits_for_a_slow_server_and_off_reaches_it(home, claude, host_model):
+    home.run("setup", "--yes")
+    config = read(home.path / ".claude.json")
+    server = config["mcpServers"]["nested-memory"]
+    delayed = ["-c", '/bin/sleep 12; exec "$@"', "sh", server["command"], *server["args"]]
+    slow = server | {"command": "/bin/sh", "args": delayed}
+    write(home.path / ".claude.json", {"mcpServers": {"nested-memory": slow}})
+    home.run("add", FACT, "--importance", "0.3")
+    home.config.write_text("briefing_chars = 0")
+
+    claude("-p", "Why are refunds rounded down?")
+    assert FACT in first_request(host_model)
+
+    write(home.path / ".claude.json", config)
+    home.env["NESTED_MEMORY_OFF"] = "1"
+    claude("-p", "Why are refunds rounded down?")
+    assert FACT not in first_request(host_model)
+
+
+def test_the_model_cannot_call_the_hook(home, claude, host_model, steps):
+    home.run("setup", "--yes")
+    home.run("add", FACT, "--importance", "0.3")
+    home.config.write_text("briefing_chars = 0")
+    payload = {"hook_event_name": "UserPromptSubmit", "prompt": "Why are refunds rounded down?"}
+    steps += [calling("mcp__nested-memory__hook", **payload)]
+
+    claude("-p", "Hi.", "--allowedTools", "mcp__nested-memory")
+
+    assert FACT not in conversation(host_model)[1]
+
+
+def test_the_next_conversation_gets_the_handoff(home, claude, host_model, steps, interactive):
+    ending = "The cart is migrated. The coupons are left."
+    steps += [Answer(ending)]
+    terminal = interactive()
+    terminal.submit("Migrate the cart to the new schema.")
+    terminal.expect("coupons are left")
+    leave(home, terminal)
+
+    claude("-p", "Go on.")
+
+    assert ending in first_request(host_model).partition("How the last conversation")[2]
+
+
+def test_a_correction_typed_at_a_permission_prompt_is_told_next_time(
+    home, claude, host_model, steps, interactive
+):
+    from tests.support.terminal import TAB, UP
+
+    correction = "No, we always use pnpm in this repo, never npm"
+    steps += [calling("Bash", command="npm install left-pad"), Answer("Switching over.")]
+    terminal = interactive()
+    terminal.submit("Add the padding library.")
+    terminal.expect("Do you want to proceed?")
+    terminal.press(UP)  # To the last choice, "No".
+    terminal.expect("No")
+    terminal.press(TAB)
+    terminal.expect("tell Claude")
+    terminal.submit(correction)
+    terminal.expect("Switching over.")
+    leave(home, terminal)
+
+    claude("-p", "Add a date library.")
+
+    assert "always use pnpm in this repo, never npm" in first_request(host_model)
