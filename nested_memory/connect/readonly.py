@@ -1,7 +1,7 @@
 """Open the database for a recall hook, which neither writes to it nor waits for a writer."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import NamedTuple
 
 from nested_memory import project
@@ -23,16 +23,20 @@ class Names(NamedTuple):
 @contextmanager
 def reading(settings: Settings, folder: str) -> Iterator[Context]:
     """Yield a context in the folder's project. Other processes rebuild the index, and rename."""
-    with (
-        connection.explained(settings.db),
-        closing(connection.connect(settings.db, TIMEOUT)) as db,
-    ):
+    with connection.explained(settings.db), closing(connect(settings)) as db:
+        yield enter_project(Context(db, settings), folder, read_only=True)
+
+
+def connect(settings: Settings) -> connection.Database:
+    with ExitStack() as on_error:
+        db = on_error.enter_context(closing(connection.connect(settings.db, TIMEOUT)))
         if not schema.is_readable(db):
             from nested_memory.connect.opening import open_context
 
             # This migrates it, waits for whoever is creating it, or says why it cannot be used.
             open_context(settings, timeout=5 * TIMEOUT).db.close()
-        yield enter_project(Context(db, settings), folder, read_only=True)
+        on_error.pop_all()
+    return db
 
 
 def project_of(settings: Settings, folder: str) -> Names:

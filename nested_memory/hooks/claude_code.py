@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from nested_memory import paths
 from nested_memory.config import Settings, is_off, load_settings
-from nested_memory.connect import readonly
 from nested_memory.context import Context
+from nested_memory.hooks import databases
 from nested_memory.hooks.payload import part, text
 from nested_memory.inject import log
 from nested_memory.inject.audience import Audience
 from nested_memory.inject.frame import Telling
 from nested_memory.inject.host_files import ClaudeFiles
-from nested_memory.job import JobArgs
 from nested_memory.model import Json, utc_now
 from nested_memory.store import hook_errors, hookstate, told
 from nested_memory.store.connection import Database
@@ -74,21 +73,31 @@ def _reading(respond: Callable[[_Call], Json]) -> Handler:
     def handle(settings: Settings, payload: Json) -> Json:
         if not settings.db.exists():
             return {}
-        with (
-            readonly.reading(settings, _folder(payload)) as ctx,
-            hookstate.opened(settings.db) as state,
-        ):
+
+        def claimed(ctx: Context, state: Database) -> Json:
             call = _Call(ctx, state, payload)
             return respond(call) if _is_ours_to_answer(call) else {}
+
+        at_tool = "tool_name" in payload
+        return databases.use(settings, _folder(payload), claimed, needs_log=at_tool)
 
     return handle
 
 
 def _start(settings: Settings, payload: Json) -> Json:
+    from nested_memory.anchors import due
     from nested_memory.hooks import checkouts
 
-    output = _reading(_brief)(settings, payload)
-    checkouts.notice(settings, _folder(payload))
+    is_due = not settings.db.exists()
+
+    def brief(call: _Call) -> Json:
+        nonlocal is_due
+        is_due = due.is_due(call.ctx)
+        return _brief(call)
+
+    output = _reading(brief)(settings, payload)
+    if is_due:
+        checkouts.notice(settings, _folder(payload))
     return output
 
 
@@ -152,6 +161,7 @@ def _capture(settings: Settings, payload: Json) -> Json:
     """Queue a capture. It needs no claim: equal jobs merge, and no turn is kept twice."""
     from nested_memory import checkout
     from nested_memory.hooks import enqueueing
+    from nested_memory.job import JobArgs
 
     path, folder = text(payload, "transcript_path"), _folder(payload)
     if path and enqueueing.is_wanted(settings, folder):

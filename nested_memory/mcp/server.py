@@ -13,6 +13,7 @@ from mcp.server.stdio import stdio_server
 from nested_memory import __version__
 from nested_memory.api import NestedMemory
 from nested_memory.errors import NestedMemoryError
+from nested_memory.hooks import databases
 from nested_memory.mcp import hook
 from nested_memory.mcp.calls import call
 from nested_memory.mcp.tools import INSTRUCTIONS, TOOLS
@@ -109,7 +110,8 @@ def serve_stdio(memory: NestedMemory) -> None:
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
-    anyio.run(run)
+    with databases.kept_open():
+        anyio.run(run)
 
 
 def _text(text: str) -> types.TextContent:

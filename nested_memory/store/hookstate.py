@@ -10,16 +10,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from nested_memory.job import JobArgs
 from nested_memory.model import Json
-from nested_memory.store import files
-from nested_memory.store.connection import Database, connect, to_db_time
+from nested_memory.store import connection, files
+from nested_memory.store.connection import Database, to_db_time
+
+if TYPE_CHECKING:
+    from nested_memory.job import JobArgs
 
 MAX_WATCHED = 50
 
 _TIMEOUT = 3.0  # No one holds its lock for more than a few statements.
+_HOOK_TIMEOUT = 0.5  # The user is waiting.
 _CLAIM_LIFE = timedelta(seconds=30)
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS claims (event TEXT PRIMARY KEY, origin TEXT, at TEXT);
@@ -46,7 +49,7 @@ class Request(NamedTuple):
     """A capture job that is yet to be enqueued."""
 
     project: str
-    args: JobArgs
+    args: "JobArgs"
 
 
 def path_for(database: Path) -> Path:
@@ -57,13 +60,25 @@ def path_for(database: Path) -> Path:
 def opened(database: Path) -> Iterator[Database]:
     """Open the file that goes with `database`. A damaged one is started afresh."""
     path = path_for(database)
-    with closing(connect(path, _TIMEOUT)) as state:
+    with closing(connection.connect(path, _TIMEOUT)) as state:
         if _is_sound(state):
             yield _prepared(state)
             return
     path.unlink(missing_ok=True)
-    with closing(connect(path, _TIMEOUT)) as state:
+    with closing(connection.connect(path, _TIMEOUT)) as state:
         yield _prepared(state)
+
+
+def connect(database: Path) -> Database:
+    """Open the file for a recall hook, which has no time to check it or to wait."""
+    return _prepared(connection.connect(path_for(database), _HOOK_TIMEOUT))
+
+
+def blank() -> Database:
+    """Return the tables in memory, for a hook that must answer while the file is locked."""
+    state = sqlite3.connect(":memory:", isolation_level=None, factory=Database)
+    state.row_factory = sqlite3.Row
+    return _prepared(state)
 
 
 def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
@@ -131,9 +146,8 @@ def turns(state: Database, session_id: str) -> list[tuple[int, Json]]:
 
 
 def drop_turns(state: Database, session_id: str, through: int) -> None:
-    """Delete the captured turns and rewrite the file, so that it keeps no copy of them."""
+    """Delete the captured turns, and overwrite them so that the file keeps no copy."""
     state.execute("DELETE FROM turns WHERE conversation = ? AND id <= ?", (session_id, through))
-    state.execute("VACUUM")
 
 
 def _is_sound(state: Database) -> bool:
@@ -147,5 +161,9 @@ def _is_sound(state: Database) -> bool:
 
 
 def _prepared(state: Database) -> Database:
-    state.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+    try:
+        state.executescript(f"PRAGMA synchronous = OFF; PRAGMA secure_delete = ON; {_SCHEMA}")
+    except sqlite3.Error:
+        state.close()
+        raise
     return state

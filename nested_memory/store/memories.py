@@ -13,7 +13,8 @@ from nested_memory.model import SHORT_ID_LENGTH, Memory, Scope
 from nested_memory.store import counts, tombstones
 from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
-_COLUMNS = [field.name for field in fields(Memory) if field.name != "seq"]
+_FIELDS = [field.name for field in fields(Memory)]
+_COLUMNS = [name for name in _FIELDS if name != "seq"]
 _INSERT = f"INSERT INTO memories ({', '.join(_COLUMNS)}) VALUES ({placeholders(_COLUMNS)})"
 
 Position = tuple[datetime, int]
@@ -116,28 +117,14 @@ def _encode(value: object) -> object:
 
 
 def _decode(row: sqlite3.Row) -> Memory:
-    return Memory(
-        seq=row["seq"],
-        id=row["id"],
-        layer=row["layer"],
-        project=row["project"],
-        content=row["content"],
-        tags=tuple(json.loads(row["tags"])),
-        cues=tuple(json.loads(row["cues"])),
-        importance=row["importance"],
-        source=row["source"],
-        origin=row["origin"],
-        conversation=row["conversation"],
-        branch=row["branch"],
-        files=tuple(json.loads(row["files"])),
-        reply_start=row["reply_start"],
-        guess=bool(row["guess"]),
-        created_at=datetime.fromisoformat(row["created_at"]),
-        status=row["status"],
-        superseded_by=row["superseded_by"],
-        pinned=bool(row["pinned"]),
-        stale=bool(row["stale"]),
-        reconciled=bool(row["reconciled"]),
-        digested_at=row["digested_at"] and datetime.fromisoformat(row["digested_at"]),
-        digested_by=row["digested_by"],
-    )
+    """Return a row's memory. A briefing reads hundreds, so it skips the slow frozen `__init__`."""
+    memory = object.__new__(Memory)
+    values = vars(memory)
+    values.update({name: row[name] for name in _FIELDS})
+    for name in ("tags", "cues", "files"):
+        values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
+    for name in ("guess", "pinned", "stale", "reconciled"):
+        values[name] = bool(values[name])
+    for name in ("created_at", "digested_at"):
+        values[name] = values[name] and datetime.fromisoformat(values[name])
+    return memory

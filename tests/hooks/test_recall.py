@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import claude_code, databases
 from nested_memory.inject import recall
 from nested_memory.memories import writing
 from nested_memory.model import Memory
@@ -216,3 +216,19 @@ def test_an_offline_user_is_told_once_what_a_model_would_add(remember, event):
 
     assert "--provider claude-cli" in notices[0]
     assert notices[1] is None
+
+
+def test_a_locked_state_file_holds_up_no_prompt(home, fact, ask):
+    ask(session_id="other")
+    with closing(sqlite3.connect(hookstate.path_for(home.db), isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert FACT in ask()
+
+
+def test_kept_connections_follow_new_memories_and_a_replaced_file(home, remember, fact, ask):
+    with databases.kept_open():
+        assert FACT in ask()
+        remember("Stripe webhooks are verified within five minutes", layer=2)
+        assert "five minutes" in ask()
+        hookstate.path_for(home.db).unlink()
+        assert FACT in ask()
