@@ -107,7 +107,7 @@ def _watched(ctx: Context) -> Iterator[Checkout]:
 
 def _required(here: Checkout | None) -> Checkout:
     if here is None:
-        raise InvalidInput("Shared files live in the project's git repository. Run this inside it.")
+        raise InvalidInput("Shared files live in the project's git repository. Run nmem inside it.")
     return here
 
 

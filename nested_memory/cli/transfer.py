@@ -42,6 +42,9 @@ def import_(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")
     ] = False,
+    include_forgotten: Annotated[
+        bool, typer.Option("--include-forgotten", help="Also bring back rows that you forgot.")
+    ] = False,
     project: Annotated[
         str | None, typer.Option(help="The project of rows that name none, if not this one.")
     ] = None,
@@ -61,9 +64,10 @@ def import_(
     if everywhere and project:
         raise InvalidInput("--global and --project contradict each other. Give one.")
     if git:
-        if file is not None or dry_run or encoding:
+        if file is not None or dry_run or encoding or include_forgotten:
             raise InvalidInput(
-                "--git reads this repository. It takes no FILE, --dry-run or --encoding."
+                "--git reads this repository. It takes no FILE, --dry-run, --encoding or "
+                "--include-forgotten."
             )
         with open_memory(GLOBAL_NAME if everywhere else project) as memory:
             output.reply(memory.import_git(), views.imported_commits, as_json)
@@ -81,6 +85,7 @@ def import_(
                 file,
                 distill=not no_distill,
                 dry_run=dry_run,
+                include_forgotten=include_forgotten,
                 encoding=encoding,
                 on_progress=lambda rows, share: bar.update(
                     task, description=f"{rows:,} rows", completed=share, total=share and 1

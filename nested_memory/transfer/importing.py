@@ -31,6 +31,7 @@ def import_file(
     *,
     distill: bool = True,
     dry_run: bool = False,
+    include_forgotten: bool = False,
     encoding: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Report:
@@ -45,7 +46,7 @@ def import_file(
             raise NestedMemoryError(f"{path} is the database in use: its memories are here.")
     with formats.open_source(path, encoding) as source:
         report = Report(source.format, dry_run)
-        merger = Merger(ctx.db, report)
+        merger = Merger(ctx.db, report, include_forgotten=include_forgotten)
         arrivals = _arrivals(source.entries, Placer(ctx, report), ctx.now(), distill, report)
         for chunk in _chunks(arrivals):
             merger.take(chunk)

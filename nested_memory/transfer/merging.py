@@ -35,8 +35,9 @@ class Arrival(NamedTuple):
 class Merger:
     """The state of one import."""
 
-    def __init__(self, db: Database, report: Report) -> None:
+    def __init__(self, db: Database, report: Report, *, include_forgotten: bool = False) -> None:
         self._db = db
+        self._include_forgotten = include_forgotten
         self._report = report
         self.last_old_seq = transfers.last_seq(db)
         self.statements: list[Statement] = []
@@ -98,6 +99,7 @@ class Merger:
     def _if_new(self, arrival: Arrival) -> Draft | None:
         memory_id = self._own_id(arrival) if "id" in arrival.stated else self._made_id(arrival)
         if memory_id:
+            memory_id, arrival = self._revived(memory_id, arrival)
             self._overrides += [(memory_id, each) for each in arrival.overrides]
             if arrival.file:
                 self.statements.append(Statement(arrival.file, arrival.heading, memory_id))
@@ -105,13 +107,32 @@ class Merger:
             if not here and self._was_forgotten(memory_id, arrival):
                 self._forgotten.add(memory_id)
                 self._report.forgotten += 1
-                self._report.note("What was forgotten stays forgotten. `nmem add` stores it anew.")
+                self._report.note("What was forgotten stays out. --include-forgotten brings it in.")
                 return None
             if not here:
                 return arrival.draft._replace(memory=replace(arrival.draft.memory, id=memory_id))
             self._report.updated += self._merge(here, arrival)
         self._report.duplicates += 1
         return None
+
+    def _revived(self, memory_id: str, arrival: Arrival) -> tuple[str, Arrival]:
+        """Give a forgotten row a new id if the user wants it back, or has had it back before.
+
+        Its old id stays forgotten, or the tombstone on another machine would delete it again.
+        """
+        draft = arrival.draft
+        key = tombstones.key(memory_id, draft.memory.content)
+        new_id = self._past_tombstones(key)
+        if new_id != key and (self._include_forgotten or memory_store.get(self._db, new_id)):
+            memory_id = self._renamed[draft.memory.id] = new_id
+        if self._include_forgotten:
+            draft = draft._replace(sources=tuple(map(self._past_tombstones, draft.sources)))
+        return memory_id, arrival._replace(draft=draft)
+
+    def _past_tombstones(self, key: str) -> str:
+        while tombstones.has(self._db, key):
+            key = _digest(key, "again")
+        return key
 
     def _was_forgotten(self, memory_id: str, arrival: Arrival) -> bool:
         """Return whether the row was forgotten, or was distilled from something that was."""
@@ -170,6 +191,7 @@ class Merger:
         state = self._supersession(here, draft.memory) | _progress(db, here, draft.memory)
         labels = _labels(here, arrival)
         sources = self._known_sources(draft) - {here.id, *lineage.source_ids(db, here.id)}
+        sources = {each for each in sources if not tombstones.has(db, each)}
         known = {entity.name.casefold() for entity in entities.of(db, here.seq)}
         mentions = [each for each in draft.mentions if each.name.casefold() not in known]
         changed = bool(state or labels or sources or mentions)

@@ -2,12 +2,16 @@
 
 from starlette.responses import Response
 
+from nested_memory.errors import InvalidInput
 from nested_memory.web.page_request import PageRequest
 
 
 def offer_share(request: PageRequest) -> Response:
     # The files go to the repository in which `nmem ui` runs, whichever project is being browsed.
-    plan = request.root.share([request["id"]], dry_run=True)
+    try:
+        plan = request.root.share([request["id"]], dry_run=True)
+    except InvalidInput as error:
+        return request.page("share.html", plan=None, reason=str(error))
     return request.page("share.html", plan=plan, done=False)
 
 

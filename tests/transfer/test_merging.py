@@ -288,6 +288,21 @@ def test_what_another_machine_distilled_from_a_forgotten_note_stays_out(ctx, bri
     assert column(ctx) == []
 
 
+def test_forgotten_rows_come_back_on_request_with_their_lineage(ctx, bring):
+    note = {"id": "a" * 16, "content": "A note"}
+    rows = [note, {"id": "b" * 16, "content": "A fact", "layer": 2, "derived_from": [note["id"]]}]
+    bring(rows)
+    for _ in range(2):
+        forgetting.forget(ctx, column(ctx, "id")[0])
+        assert bring(rows, include_forgotten=True).imported == 2
+
+    again = bring(rows)
+
+    assert (again.duplicates, again.updated) == (2, 0)
+    assert note["id"] not in column(ctx, "id")
+    assert column(ctx, "derived_from") == [None, column(ctx, "id")[:1]]
+
+
 def test_a_forgotten_row_number_does_not_block_another_files_row(ctx, bring):
     bring([{"id": "1", "content": "first file"}])
     forgetting.forget(ctx, "1")
