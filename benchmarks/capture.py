@@ -10,7 +10,6 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -18,10 +17,8 @@ from pathlib import Path
 from benchmarks import support
 from benchmarks.workload import NOTES
 from nested_memory.capture import claude_code, jsonl, openclaw
-from nested_memory.model import Json
 from tests.support import transcripts
 from tests.support.home import Home
-from tests.support.model_server import Answer, ModelServer, document
 
 TRANSCRIPT_MEGABYTES = 200
 
@@ -39,28 +36,23 @@ AWKWARD = {
 
 def main() -> None:
     with support.scratch_home() as home:
-        support.print_table(("Transcript", "Provider", "Turns", "s", "Peak MB"), _captures(home))
+        support.print_table(("Transcript", "Turns", "s", "Peak MB"), _captures(home))
     support.print_table(("Prompt", "Claude Code", "OpenClaw"), _growth())
 
 
 def _captures(home: Home) -> Iterator[tuple[object, ...]]:
-    with closing(ModelServer(_one_note)) as model:
-        home.use_model(model)
-        for megabytes, tool_bytes, provider in [
-            (TRANSCRIPT_MEGABYTES // 4, 50_000, "offline"),
-            (TRANSCRIPT_MEGABYTES, 50_000, "offline"),
-            (TRANSCRIPT_MEGABYTES, 50_000, "anthropic"),
-            (TRANSCRIPT_MEGABYTES, jsonl.MAX_LINE_BYTES - 1_000, "anthropic"),
-        ]:
-            path = _transcript(home.path / "long.jsonl", megabytes, tool_bytes)
-            name = f"{megabytes} MB, tool results of {tool_bytes // 1_000:,} kB"
-            yield name, provider, *_capture(home, path, provider)
+    for megabytes, tool_bytes in [
+        (TRANSCRIPT_MEGABYTES // 4, 50_000),
+        (TRANSCRIPT_MEGABYTES, 50_000),
+        (TRANSCRIPT_MEGABYTES, jsonl.MAX_LINE_BYTES - 1_000),
+    ]:
+        path = _transcript(home.path / "long.jsonl", megabytes, tool_bytes)
+        yield f"{megabytes} MB, tool results of {tool_bytes // 1_000:,} kB", *_capture(home, path)
 
 
-def _capture(home: Home, path: Path, provider: str) -> tuple[int, str, int]:
-    env = {"NESTED_MEMORY_PROVIDER": provider, "NESTED_MEMORY_DAILY_TOKENS": str(10**9)}
-    env |= {"NESTED_MEMORY_DB": str(home.path / f"{time.time_ns()}.db")}
-    env |= {"NESTED_MEMORY_L1_THRESHOLD": str(10**9)}  # Capture alone, with no distillation after.
+def _capture(home: Home, path: Path) -> tuple[int, str, int]:
+    env = {"NESTED_MEMORY_DB": str(home.path / f"{time.time_ns()}.db")}
+    env |= {"NESTED_MEMORY_L1_THRESHOLD": str(10**9)}  # No compress job follows.
     [job_id] = home.json("capture", path, env=env)["job_ids"]
     start, peak = time.perf_counter(), 0.0
     worker = home.start("worker", "--once", env=env, stderr=subprocess.DEVNULL)
@@ -88,14 +80,8 @@ def _transcript(path: Path, megabytes: int, tool_bytes: int) -> Path:
     return path
 
 
-def _one_note(request: Json) -> Answer:
-    first, *rest = document(request)["inputs"]
-    memory = {"text": first["text"], "sources": [first["id"]]}
-    return Answer({"memories": [memory], "skipped": [each["id"] for each in rest]})
-
-
 def _growth() -> Iterator[tuple[object, ...]]:
-    """The time for a prompt of 1,000,000 characters over that for 250,000. Linear is 4."""
+    """Yield the time for a prompt of 1,000,000 characters over that for 250,000. Linear is 4."""
 
     def from_transcript(text: str) -> object:
         return list(claude_code.read(io.BytesIO(transcripts.lines(transcripts.prompt(text)))))

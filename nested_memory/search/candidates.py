@@ -21,6 +21,8 @@ NEGLIGIBLE = 0.2
 
 _TIES = 2
 """Up to this many times the places left are filled, if nothing tells them apart."""
+_FEW = 1_000
+"""So many postings are read faster than those of a filter are."""
 _NUDGE = 0.01
 _LONGEST_CONJUNCTION = 4
 
@@ -38,16 +40,20 @@ def find(
     rare, common = _divide(_probes(wanted_terms), postings.size, budget or BUDGET)
     scores: dict[int, float] = {}
     least = NEGLIGIBLE * rare[0].weight if rare else 0
-    for probe in rare:
+    few = [at for at, each in enumerate(rare) if each.weight >= least and each.cost <= _FEW]
+    read = dict(zip(few, postings.matching_each([rare[at].terms for at in few]), strict=True))
+    for at, probe in enumerate(rare):
         if probe.weight >= least or len(scores) < wanted:
-            _credit(scores, postings.matching(probe.terms), probe.weight)
+            _credit(
+                scores, read[at] if at in read else postings.matching(probe.terms), probe.weight
+            )
     # An old decision must not lose its place to a crowd of newer notes with the same words.
     tie_break = [_Probe(0, _NUDGE, [NOTABLE])] if NOTABLE in wanted_terms.counts else []
     if len(scores) > wanted:
         rare_terms = [term for probe in rare if probe.weight >= least for term in probe.terms]
         weighty = [probe for probe in common if probe.weight >= least]
         for probe in weighty[:COMMON_PROBES] + tie_break:
-            _credit(scores, postings.matching(probe.terms, rare_terms), probe.weight)
+            _credit(scores, postings.among(scores, probe.terms, rare_terms), probe.weight)
     best = _best(scores, wanted)
     if common:
         best_scores = [scores[seq] for seq in best]

@@ -7,7 +7,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -131,6 +131,19 @@ class Postings:
         )
         seqs: list[int] = json.loads(found)
         return [seq for seq in seqs if seq not in self.skipped][:limit] if self.skipped else seqs
+
+    def matching_each(self, groups: Sequence[Sequence[str]]) -> list[list[int]]:
+        """Return `matching` for each group of rare terms. The filter's postings are read once."""
+        if len(groups) < 3 or not self._narrowing:
+            return [self.matching(each) for each in groups]
+        admitted = set(self.matching([term for group in groups for term in group]))
+        return [self.among(admitted, each) for each in groups]
+
+    def among(self, admitted: Container[int], *groups: Iterable[str]) -> list[int]:
+        """Return `matching` within memories that are known to pass the filter."""
+        sql = "SELECT json_group_array(rowid) FROM search_postings(?)"
+        found = self._db.value(sql, (" AND ".join(map(_any_of, groups)),))
+        return [seq for seq in json.loads(found) if seq in admitted]
 
     def _keep_to(self, scope: Sequence[str]) -> None:
         inside: dict[str, int] = {}
