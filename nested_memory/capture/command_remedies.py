@@ -31,7 +31,7 @@ class Run(NamedTuple):
 
     @property
     def setting(self) -> str:
-        """Where and with what it ran. The same command may work elsewhere."""
+        """Return where and with what it ran. The same command may work elsewhere."""
         return " && ".join([self.folder, *(each.text for each in self.preparation)])
 
     def line(self, *, with_folder: bool = True) -> str:

@@ -22,7 +22,11 @@ def command(line: str, root: str) -> str:
     return one_line(" && ".join(kept), _LONGEST_COMMAND)
 
 
-def error(line: str, root: str) -> str:
+def error(line: str, root: str, command_line: str = "") -> str:
+    """Return what may be kept of an error. It may quote a secret that only its command marks."""
+    public = redact(command_line).text
+    for value in re.findall(r"""[^\s='"]{4,}""", command_line) if public != command_line else ():
+        line = line if value in public else line.replace(value, "…")
     return one_line(_public(line, root), _LONGEST_ERROR)
 
 

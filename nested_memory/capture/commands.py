@@ -72,7 +72,7 @@ class _Call:
             at=self._at,
             folder=wording.error(run.folder, self.root),
             command=wording.command(run.line(with_folder=False), self.root),
-            error=wording.error(failure.error, self.root),
+            error=wording.error(failure.error, self.root, run.line()),
             chances=REMEDY_WITHIN,
         )
         if not incident.command:  # It was all private.

@@ -50,9 +50,9 @@ _CAUSE = r"(?i)\b(?:no such|not|cannot|can't|unable|must|requires?|required|miss
 _ONE_OFF = r"(?i)syntax ?error|parse error|failed to parse|timed out|conflict|no matches found"
 _NO_CAUSE = r"(?i)task failed|command failed|lifecycle|exit(?:ed with)? (?:code|status)|\*\*\* \["
 _FINDINGS = (
-    r"(?m)^\W*\S+\.\w+[:(]\d+[:,)]|^\s*(?:--- )?FAIL(?:ED)?\b|\b\d+ (?:failed|failing|passed)\b"
-    r"|^\s*\d+:\d+\s+(?:error|warning)|^\s*--> |AssertionError|\b\d+ (?:issue|problem|error)s?\b"
-    r"|^Traceback|^\s+at .*:\d+|(?i:would reformat|code style issues)"
+    r"(?m)^[^\w\n]*+\S{1,300}\.\w{1,8}[:(]\d+[:,)]|^ *+(?:--- )?FAIL(?:ED)?\b|^ ++at .*:\d+"
+    r"|\b\d++ (?:failed|failing|passed)\b|^Traceback|(?i:would reformat|code style issues)"
+    r"|^ *+\d+:\d+ +(?:error|warning)|^ *+--> |AssertionError|\b\d+ (?:issue|problem|error)s?\b"
 )
 _GLOB = r"""[^'"]*(?:\?\w+=|\[\w|=\*)[^'"]*"""
 
@@ -206,13 +206,9 @@ def _named_argument(steps: Sequence[Step], line: str) -> tuple[Step, str] | None
     complaint = re.sub(r"(?:option|switch) `(\w+)'", lambda m: "--"[: len(m[1])] + m[1], complaint)
     named = re.findall(r"-*\w[\w:.-]*\w|-\w", complaint)
     own = [each for each in steps if line.startswith(f"{each.program}:")] or steps
-    candidates = (
-        (step, name)
-        for name in sorted(named, key=lambda each: not each.startswith("-"))
-        for step in own
-        if any(name in _names(word) for word in step.words[1:])
-    )
-    return next(candidates, None)
+    held = [(step, {name for word in step.words[1:] for name in _names(word)}) for step in own]
+    options_first = sorted(named, key=lambda each: not each.startswith("-"))
+    return next(((s, name) for name in options_first for s, names in held if name in names), None)
 
 
 def _names(word: str) -> list[str]:

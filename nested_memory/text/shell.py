@@ -11,7 +11,7 @@ INSPECTORS = frozenset(
 )
 """Programs that look around or filter. What they print is seldom about themselves."""
 
-_MAX_CHARS = 20_000
+_MAX_CHARS = 8_000
 _HEREDOC = r"""(?s)<<-?\s*+['"]?(\w++)['"]?([^\n]*+)\n(?:.*?\n)?[ \t]*\1\b"""
 _WORD = r"""(?:\$\([^()]*+\)|[^\s'"\\;&|()<>]|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++"""
 _TOKEN = rf"(?s)#[^\n]*|(?:\d*+|&)[<>]++&?\s*+(?:{_WORD})?|(&&|\|\||[;|&\n()])|({_WORD})"
@@ -38,7 +38,7 @@ class Step(NamedTuple):
 
     @property
     def head(self) -> tuple[str, ...]:
-        """The program with its subcommand, such as `gh pr diff`."""
+        """Return the program with its subcommand, such as `gh pr diff`."""
         if self.words[1:2] == ("-m",):
             return self.words[:3]
         rest = self.words[3:] if self.words[1:2] == ("-C",) else self.words[1:]

@@ -234,6 +234,19 @@ def test_no_secret_and_no_other_output_is_kept(ctx, converse, lessons):
     assert "customer list" not in stored
 
 
+def test_a_secret_that_the_error_repeats_is_not_kept(ctx, converse):
+    converse(fails("API_TOKEN=x9Kq27LmPz41 ./push", "Error: x9Kq27LmPz41 is not accepted"))
+    assert ctx.db.column("SELECT error FROM incidents") == ["Error: … is not accepted"]
+
+
+@pytest.mark.parametrize(
+    "command", ["", "'", "cd", "cd\0x && make", "A=1", "((|", "<<X\n" * 500, "\ud83d -x", "cat <<"]
+)
+def test_an_odd_command_does_not_stop_the_capture(converse, notes, command):
+    converse(fails(command, "error: unknown option -x"), ok(command), fails(command, ""))
+    assert len(notes()) == 1
+
+
 def test_recurrences_are_counted_by_conversation(ctx, learned, converse):
     def counts(start):
         [found] = command_store.recurrences(ctx.db, None, start)

@@ -19,7 +19,7 @@ BASH = shutil.which("bash")
 
 @pytest.fixture
 def steps(host_model):
-    """The agent's next answers. The host's own requests, as for a title, take none of them."""
+    """Script the agent's answers. The host's own requests, as for a title, take none of them."""
     script = []
 
     def answer(request):
@@ -66,7 +66,7 @@ def interactive(home, claude, host_model):
 
 
 def conversation(host_model):
-    """The messages of each request that the agent or a subagent made."""
+    """Return the messages of each request that the agent or a subagent made."""
     asked = [each for each in host_model.requests if each.get("tools")]
     return [json.dumps(each["messages"], ensure_ascii=False) for each in asked]
 
