@@ -100,7 +100,7 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
     shown = {
         each.id: each
         for each in candidates
-        if each.id not in hidden and not (each.stale or each.guess)
+        if each.id not in hidden and not (each.stale or each.guess or each.origin == "commands")
         if not (each.pinned and each.layer > 2 and staleness.cause(ctx.db, each))
     }
     best = _fitting(list(shown.values())[:MAX_KNOWN], room, counted=KNOWN_LENGTH)

@@ -26,6 +26,8 @@ def test_each_start_and_each_prompt_is_answered_once(home, ctx, clock, remember)
         PYTHONPATH="{REPO}" "{sys.executable}" -m nested_memory.hooks
     """)
     hook.chmod(0o755)
+    (home.bin / "nmem").write_text(f'#!/bin/sh\nexec "{sys.executable}" "{REPO}/cli.py" "$@"\n')
+    (home.bin / "nmem").chmod(0o755)
     entry = [{"hooks": [{"type": "command", "command": str(hook)}]}]
     events = dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"), entry)
     (home.work / ".claude").mkdir()
@@ -41,4 +43,5 @@ def test_each_start_and_each_prompt_is_answered_once(home, ctx, clock, remember)
     sent = json.dumps(model.requests[0]["messages"])
     assert (sent.count("Orders live in Postgres"), sent.count("<nested-memory>")) == (1, 2)
     assert len(set((home.path / "origins").read_text().splitlines())) == 2
-    assert [note.content for note in memory_store.select(ctx.db, "WHERE source != ''")] == [PROMPT]
+    [exchange] = memory_store.select(ctx.db, "WHERE source != ''")
+    assert exchange.content.count(PROMPT) == 1

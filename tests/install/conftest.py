@@ -1,13 +1,17 @@
 import os
+import shutil
 import sys
 import venv
 from contextlib import closing
 
 import pytest
 
+from tests.install.support import read, write
 from tests.support import REPO
 from tests.support.hosts import loopback_only, provide
 from tests.support.model_server import Answer, ModelServer
+
+_BASH = shutil.which("bash")  # Found before the `home` fixture empties PATH.
 
 
 @pytest.fixture
@@ -62,6 +66,7 @@ def host_model(home):
 def claude(home, host_model):
     """Run the real Claude Code against the scripted model."""
     provide(home, "claude")
+    home.env["SHELL"] = _BASH
     env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
 
     def run(*arguments):
@@ -69,3 +74,23 @@ def claude(home, host_model):
         return home.run(*arguments, program=[home.bin / "claude"], env=env).stdout
 
     return run
+
+
+@pytest.fixture
+def interactive(home, claude, host_model):
+    """Open Claude Code's UI. What is typed there is the user's, and what `-p` is given is not."""
+    from tests.support.terminal import Terminal  # Windows has no pseudo-terminals.
+
+    def start():
+        accepted = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy-key"]},
+            "projects": {str(home.work): {"hasTrustDialogAccepted": True}},
+        }
+        write(home.path / ".claude.json", read(home.path / ".claude.json") | accepted)
+        env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
+        terminal = Terminal(home, [home.bin / "claude", "--permission-mode", "default"], env)
+        terminal.expect("for shortcuts")
+        return terminal
+
+    return start

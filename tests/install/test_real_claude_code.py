@@ -19,8 +19,14 @@ def marking(request):
     reply = faithful(request)
     if document(request)["to_layer"] == 2:
         for memory in reply.content["memories"]:
-            memory["text"] = f"Distilled: {memory['text']}"
+            memory["text"] = f"Distilled: {DECISION}"
     return reply
+
+
+def state_the_decision(terminal):
+    terminal.submit(DECISION)
+    terminal.expect("Noted.")
+    terminal.leave()
 
 
 def install_plugin(claude):
@@ -28,26 +34,29 @@ def install_plugin(claude):
     claude("plugin", "install", "nested-memory@nested-memory")
 
 
-def test_a_decision_stated_in_one_conversation_opens_the_next(home, claude, host_model, installed):
+def test_a_decision_stated_in_one_conversation_opens_the_next(
+    home, claude, interactive, host_model, installed
+):
     db = ("--db", "my memory.db")
     home.run("setup", "--yes", *db, program=[installed / "nmem"])
     with closing(ModelServer(marking)) as workers_model:
         home.use_model(workers_model)
         home.start("worker", *db)
 
-        claude("-p", DECISION)
-        wait_for(lambda: home.json("stats", *db)["layers"]["1"])
-        home.run("compress", *db)
+        state_the_decision(interactive())
+        wait_for(lambda: home.json("stats", *db)["layers"]["2"])
         claude("-p", "Good morning.")
 
     assert f"Distilled: {DECISION}" in first_request(host_model)
     assert not home.db.exists()
 
 
-def test_with_no_key_and_no_service_a_worker_starts_by_itself(home, claude, host_model):
+def test_with_no_key_and_no_service_a_worker_starts_by_itself(
+    home, claude, interactive, host_model
+):
     home.run("setup", "--yes", "--provider", "offline")
     home.env["NESTED_MEMORY_AUTOSTART"] = "1"
-    claude("-p", DECISION)
+    state_the_decision(interactive())
     home.env["NESTED_MEMORY_AUTOSTART"] = "0"
     wait_for(lambda: home.json("search", "postgres")["results"])
 
@@ -61,7 +70,7 @@ def test_the_model_reaches_the_tools_until_uninstall(home, claude, host_model):
     home.run("setup", "--yes")
     host_model.script = [calling("mcp__nested-memory__memory_add", content=DECISION, layer=2)]
 
-    claude("-p", "Remember that.", "--allowedTools", "mcp__nested-memory")
+    claude("-p", "Remember that.")  # Setup has allowed the tool.
 
     (stored,) = home.json("list", "--layer", "2")["results"]
     assert (stored["content"], stored["project"]) == (DECISION, str(home.work))

@@ -1,7 +1,6 @@
 """What the real Claude Code's model is told, and when, after `nmem setup`."""
 
 import json
-import shutil
 
 import pytest
 
@@ -14,7 +13,6 @@ pytestmark = pytest.mark.hosts
 FACT = "Refunds in this module are rounded down, because the bank rejects half cents."
 RULE = "Never touch the billing tables without a migration."
 LESSON = "`runtests` fails here"
-BASH = shutil.which("bash")
 
 
 @pytest.fixture
@@ -31,7 +29,6 @@ def steps(host_model):
 
 @pytest.fixture(params=["setup", "plugin"])
 def wired(request, home, claude, installed):
-    home.env["SHELL"] = BASH
     if request.param == "setup":
         home.run("setup", "--yes", "--provider", "offline")
     else:
@@ -40,41 +37,10 @@ def wired(request, home, claude, installed):
         claude("plugin", "install", "nested-memory@nested-memory")
 
 
-@pytest.fixture
-def interactive(home, claude, host_model):
-    """Open the UI, in which what is typed counts as the user's."""
-    from tests.support.terminal import Terminal
-
-    home.env["SHELL"] = BASH
-    home.run("setup", "--yes", "--provider", "offline")
-    accepted = {
-        "hasCompletedOnboarding": True,
-        "customApiKeyResponses": {"approved": ["dummy-key"]},
-        "projects": {str(home.work): {"hasTrustDialogAccepted": True}},
-    }
-    write(home.path / ".claude.json", read(home.path / ".claude.json") | accepted)
-
-    def start():
-        host_model.requests.clear()
-        env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
-        program = [home.bin / "claude", "--permission-mode", "default"]
-        terminal = Terminal(home, program, env)
-        terminal.expect("for shortcuts")
-        return terminal
-
-    return start
-
-
 def conversation(host_model):
     """Return the messages of each request that the agent or a subagent made."""
     asked = [each for each in host_model.requests if each.get("tools")]
     return [json.dumps(each["messages"], ensure_ascii=False) for each in asked]
-
-
-def leave(home, terminal):
-    terminal.submit("/exit")
-    terminal.process.wait(60)
-    home.run("worker", "--once")
 
 
 def test_reading_a_file_brings_its_memory_once(home, claude, host_model, steps, wired):
@@ -147,10 +113,12 @@ def test_the_model_cannot_call_the_hook(home, claude, host_model, steps):
 def test_the_next_conversation_gets_the_handoff(home, claude, host_model, steps, interactive):
     ending = "The cart is migrated. The coupons are left."
     steps += [Answer(ending)]
+    home.run("setup", "--yes")
     terminal = interactive()
     terminal.submit("Migrate the cart to the new schema.")
     terminal.expect("coupons are left")
-    leave(home, terminal)
+    terminal.leave()
+    home.run("worker", "--once")
 
     claude("-p", "Go on.")
 
@@ -160,20 +128,20 @@ def test_the_next_conversation_gets_the_handoff(home, claude, host_model, steps,
 def test_a_correction_typed_at_a_permission_prompt_is_told_next_time(
     home, claude, host_model, steps, interactive
 ):
-    from tests.support.terminal import TAB, UP
-
     correction = "No, we always use pnpm in this repo, never npm"
     steps += [calling("Bash", command="npm install left-pad"), Answer("Switching over.")]
+    home.run("setup", "--yes")
     terminal = interactive()
     terminal.submit("Add the padding library.")
     terminal.expect("Do you want to proceed?")
-    terminal.press(UP)  # To the last choice, "No".
+    terminal.press("\x1b[A")  # Up, to the last choice, which is "No".
     terminal.expect("No")
-    terminal.press(TAB)
+    terminal.press("\t")
     terminal.expect("tell Claude")
     terminal.submit(correction)
     terminal.expect("Switching over.")
-    leave(home, terminal)
+    terminal.leave()
+    home.run("worker", "--once")
 
     claude("-p", "Add a date library.")
 

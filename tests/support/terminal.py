@@ -11,8 +11,6 @@ from contextlib import suppress
 
 from tests.support import wait_for
 
-ENTER, TAB, UP = "\r", "\t", "\x1b[A"
-
 _LAYOUT = re.compile(r"\x1b\[[\d;?<>=]*[ -/]*[@-~]|\x1b\][^\x07]*\x07|\s")
 
 
@@ -34,7 +32,11 @@ class Terminal:
         """Type a line. Enter waits for the echo, or it would count as part of a paste."""
         self.press(text)
         self.expect(text[-12:])
-        self.press(ENTER)
+        self.press("\r")
+
+    def leave(self):
+        self.submit("/exit")
+        self.process.wait(60)
 
     def expect(self, text):
         """Wait for text to be drawn after the last key. The UI draws spaces as cursor moves."""
