@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from nested_memory.memories import moving, superseding
+from nested_memory.memories import moving, staleness, superseding
 from nested_memory.model import Entity
-from nested_memory.sharing.sync import joining, policy, records
-from nested_memory.store import entities, lineage, overrides, projects
+from nested_memory.sharing.sync import joining, outgoing, policy, records
+from nested_memory.store import entities, lineage, overrides, projects, repeats
 from tests.sharing.support import git, sync
 
 
@@ -135,6 +135,30 @@ def test_a_correction_reaches_the_exchanges_that_stayed_on_the_other_machine(lap
 
     assert desktop.get(exchange).stale
     assert desktop.state()[copy.id] == laptop.state()[copy.id]
+
+
+def test_what_repeats_a_corrected_value_is_stale_on_a_new_machine_too(laptop, desktop):
+    old, copy = laptop.add("The port is 80"), laptop.add("Curl port 80 to check", layer=3)
+    laptop.update(old, "The port is 8080")
+    repeats.add(laptop.db, [copy.id], old, lineage.latest(laptop.db, old.id))
+    staleness.refresh(laptop.db, [copy.id])
+
+    sync(laptop, desktop)
+
+    assert desktop.get(copy).stale
+    assert desktop.state() == laptop.state()
+
+
+def test_a_large_change_is_split_into_files(laptop, desktop, remote, monkeypatch):
+    monkeypatch.setattr(outgoing, "FILE_LINES", 2)
+    fact = laptop.add("Version 0")
+    for version in range(1, 5):
+        fact = laptop.update(fact, f"Version {version}")
+
+    sync(laptop, desktop)
+
+    assert len(git(remote, "ls-tree", "-r", "nested-memory").splitlines()) == 3
+    assert desktop.state() == laptop.state()
 
 
 def test_a_fact_outlives_the_forgotten_note_that_it_no_longer_rests_on(laptop, desktop):
