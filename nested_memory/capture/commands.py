@@ -78,7 +78,8 @@ class _Call:
         if not incident.command:  # It was all private.
             return set()
         command_store.add(ctx.db, ctx.project, incident)
-        command_store.drop_routine(ctx.db, ctx.project, incident.command)
+        if failure.kind in ("missing", "usage"):
+            command_store.drop_routine(ctx.db, ctx.project, incident.command)
         return {failure.key}
 
     def follow_up(self, *, edited: bool) -> set[str]:

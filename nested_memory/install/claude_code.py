@@ -49,7 +49,7 @@ def wire(plan: Plan, settings: Settings) -> None:
         hook.shell(),
     ]
     if plan.allow_tools:
-        details.append("and allow our tools, except memory_forget (--no-allow-tools skips this)")
+        details.append("Also allow our tools, except memory_forget. --no-allow-tools skips this.")
     plan.add(files.json_step(f"Add hooks to {NAME} in", settings_file(), change, details))
     if _has_plugin(files.read_json(settings_file())):
         plan.notes.append("The plugin is on too. Its hooks will stand aside for these.")

@@ -23,6 +23,7 @@ _TROUBLE = (
     r"(?i)\bno\b|not|n't|un(?:kn|rec|exp|sup|able)|invalid|illegal|missing|err|fa[it]|denied"
     r"|deprecated|requir|must|refused|http [45]|at most"
 )
+_WARNING = r"(?i)^.{0,40}(?:\bwarn\b|warning\b|\bnotice\b|\bhint:)"
 _MISSING = (
     r"command not found: (\S+)|([^\s:]+): (?:command )?not found$|^env: .?([\w.-]+).?: No such"
     r"|'([^']+)' is not recognized as|Failed to spawn: `([^`]+)`"
@@ -42,11 +43,12 @@ _KNOWN: dict[Kind, str] = {
         r"|^\S+: permission denied$|cannot connect to the docker daemon|is being deprecated"
         r"|environment variable.* (?:not set|not found|required|missing)|must be set"
         r"|could not read package\.json|could not find `cargo\.toml`|cannot find main module"
+        r"|gpg failed to sign|ambiguous argument '(?:origin/)?[a-z]+(?:\.\.+\w*)?': unknown rev"
     ),
 }
 _ERROR_LINE = r"(?i)^\W{0,3}(?:[\w.-]+:? ){0,2}(?:\w*error|err[!_]\w*|fatal)\b[:\[ ].{8}"
 _NO_FILE = r"(?i)no such file or directory|can't open file"
-_CAUSE = r"(?i)\b(?:no such|not|cannot|can't|unable|must|requires?|required|missing|refused)\b"
+_CAUSE = r"(?i)\b(?:no|not|cannot|can't|unable|must|requires?|required|missing|refused)\b"
 _ONE_OFF = r"(?i)syntax ?error|parse error|failed to parse|timed out|conflict|no matches found"
 _NO_CAUSE = r"(?i)task failed|command failed|lifecycle|exit(?:ed with)? (?:code|status)|\*\*\* \["
 _FINDINGS = (
@@ -132,7 +134,8 @@ def _troubled_lines(output: str) -> list[str]:
     """Return the lines at either end that may be errors, without the shell's own prefix."""
     lines = output.splitlines()
     edges = lines[:_EDGE_LINES] + lines[_EDGE_LINES:][-_EDGE_LINES:]
-    troubled = (each for each in edges if len(each) < _LONGEST_LINE and re.search(_TROUBLE, each))
+    short = (each for each in edges if len(each) < _LONGEST_LINE)
+    troubled = (e for e in short if re.search(_TROUBLE, e) and not re.search(_WARNING, e))
     return [re.sub(_SHELL_PREFIX, "", re.sub(_ESCAPE, "", each).strip()) for each in troubled]
 
 
@@ -186,7 +189,8 @@ def _culprit(steps: Sequence[Step], line: str, *, failed: bool) -> Step | None:
     """Return the step that printed a line: the one that it names, or else the last that works."""
     if line.partition(":")[0] in INSPECTORS:
         return None
-    working = [each for each in steps if _is_running_work(each)]
+    from_git = line.startswith("fatal: ")
+    working = [e for e in steps if _is_running_work(e) or (from_git and e.program == "git")]
     if not failed:
         working = [each for each in working if each.operator != "&&" and each is not steps[-1]]
     words = set(re.findall(r"[\w./:-]*\w", line))

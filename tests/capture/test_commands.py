@@ -127,6 +127,7 @@ def test_the_remedy_is_told_once_when_the_error_recurs_even_behind_a_pipe(learne
         ("gh pr view", "GraphQL: Projects (classic) is being deprecated", "gh pr view --json body"),
         ("gh api a/b?page=2", "zsh: no matches found: a/b?page=2", "gh api 'a/b?page=2'"),
         ("pytest", f"E  ModuleNotFoundError: No module named 'app'\n{RED}", "PYTHONPATH=. pytest"),
+        ("git log main", "fatal: ambiguous argument 'main': unknown revision", "git log master"),
         ("./seed", "Error: the database is not migrated", "./seed --migrate"),
     ],
 )
@@ -157,6 +158,7 @@ CANCELLED = "<tool_use_error>Sibling tool call errored</tool_use_error>"
         [fails("cd web && make", "(eval):cd:1: no such file or directory: web"), ok("make")],
         [fails("pytest", NO_PYTEST), ok("which pytest; pip install pytest"), ok("pytest")],
         [fails("pytest", NO_PYTEST), ok("git status")],
+        [ok("npm ci | tail", "npm warn x is being deprecated"), ok("npm ci --quiet")],
         [fails("git push", "error: failed to push some refs"), ok("git push --force")],
     ],
 )
@@ -278,3 +280,12 @@ def test_a_routine_gives_way_to_one_that_outruns_it(converse, lessons):
     assert "`npm test`" in lessons()[0].content
     converse(ok("pnpm test"))
     assert [each.content for each in lessons()] == ["This project is tested with `pnpm test`."]
+
+
+def test_only_a_command_that_is_gone_loses_its_count_as_a_routine(converse, lessons):
+    converse(ok("make test"), ok("make lint"))
+    converse(ok("make test"), ok("make lint"))
+    converse(fails("make lint", "make: *** No rule to make target 'lint'.  Stop."))
+    converse(fails("make test", "Error: the disk is not writable"))
+    converse(ok("make test"), ok("make lint"))
+    assert [each.content for each in lessons()] == ["This project is tested with `make test`."]
