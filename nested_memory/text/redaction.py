@@ -16,6 +16,8 @@ class Redacted(NamedTuple):
 
 
 _PRIVATE_TAG = re.compile(r"<(/?)private>", re.IGNORECASE)
+_AS_ASCII = str.maketrans("\u00a0\u202f\u3000“”„‘’＝", '   """\'\'=')
+"""What a chat app or an input method makes of spaces, quotes and `=`. Positions stay the same."""
 
 
 def redact(text: str) -> Redacted:
@@ -24,14 +26,14 @@ def redact(text: str) -> Redacted:
     public = _without_private_spans(text)
     if public != text:
         kinds.append("private span")
-    lower = public.lower()
+    lower, plain = public.lower(), public.translate(_AS_ASCII)
     for kind, find, hints in secrets.FINDERS:
         if not any(hint in lower for hint in hints):
             continue
-        cleaned = _replace(public, find(public))
-        if cleaned != public:
+        spans = list(find(plain))
+        if (cleaned := _replace(public, spans)) != public:
             kinds.append(kind)
-        public = cleaned
+            public, plain = cleaned, _replace(plain, spans)
     return Redacted(public, tuple(dict.fromkeys(kinds)))
 
 

@@ -13,25 +13,29 @@ from nested_memory.text.secrets.values import Span
 _OTHER_LANGUAGES = (*names.PASSWORD_IN_OTHER_LANGUAGES, *names.KEY_IN_OTHER_LANGUAGES)
 HINTS = (
     *("pass", "pw", "psk", "secret", "token", "cred", "key", "auth", "sig", "salt", "pepper"),
-    *("_pat", "cookie", "sess", "sid", *_OTHER_LANGUAGES),
+    *("_pat", "cookie", "sess", "sid", "dockerconfigjson", *_OTHER_LANGUAGES),
 )
 _NAME_END = rf"(?:{'|'.join(HINTS)})(?a:[\w.-]{{0,60}}+)(?<![.-])"
 _NAME_CHARACTERS = f"{string.ascii_letters}{string.digits}_.-"
 _KEY_WORDS = ("api ", "access ", "secret ", "private ", "license ")
-_QUOTE = r"""\\{0,3}["'`]"""
+_QUOTE = r"""(?:\\{0,3}["'`]|&quot;)"""
 _SPACE = r"[ \t]{0,80}+"
 _SEPARATOR = (
-    rf"(?P<field>(?:{_QUOTE})?(?:,| \{{)?\s{{1,80}}+(?:{_QUOTE})?(?i:value|default)"
+    rf"(?P<field>(?:{_QUOTE})?(?:,| \{{| type=.\w{{1,20}}+.| {{1,80}}+#.{{0,80}}+)?"
+    rf"\s{{1,80}}+(?:{_QUOTE})?(?i:value|default)"
     rf"(?:{_QUOTE})?{_SPACE}[:=]{_SPACE}"
-    r"|</key>\s{0,80}+<string>|[\"']?>(?=[^<\n]{1,500}+</))"
+    r"|</key>\s{0,80}+<string>"
+    r"|[\"']?(?: \w{1,40}+=\"[^\"]{0,200}+\"){0,3}+>\s{0,80}+(?=\S[^<\n]{0,500}+\s{0,80}+</))"
     rf"|(?P<block>:{_SPACE}(?:[|>][+-]?{_SPACE})?\r?\n(?P<indent>{_SPACE}))"
     rf"|(?:{_QUOTE})?(?:\]|\*\*)?(?:"
     rf"(?P<equals>(?:: ?[\w&\[\]| ]{{1,30}}| string)?{_SPACE}(?::=|\?=|=>|=(?!=)){_SPACE}|:-)"
     rf"|(?P<colon>{_SPACE}(?::(?!:)|：)(?:\*\*)?{_SPACE})"
     r"|(?P<verb>(?: (?:for|of|on|to|für|de)(?: [\w.@-]{1,40}+){1,3}?)?"
-    r"(?: (?:is now|is|was|to|ist|lautet|est|es|é)\b:?|:| [—–-]| ->| →) | ?(?:是|为|は|는|은) ?"
+    r"(?: (?:is now|is|was|to|ist|lautet|est|es|é)\b:?|'s|:| [—–-]| ->| →) "
+    r"| ?(?:是|为|は|는|은) ?"
+    rf"|[\"']?[)\]]? (?:\|\|=?|\?\?=?|or) (?=[\"'])"
     rf"|(?<=[\"']), ?(?=[\"'])|\((?=[\"'])|{_SPACE}\| )"
-    r"|(?<![`\"'])(?P<space>[ \t]{1,80}+))"
+    r"|(?<![`\"'])(?P<space>[ \t]{1,80}+(?:\\\r?\n[ \t]{0,80}+)?))"
 )
 _UNQUOTED = r"""(?:(?!\\[n"]|</|[&;,]\w{1,30}=|;[\w ]{1,30}=)[^\s"'`\u2000-\uffff]|["'](?=\w))"""
 _READ = 100
@@ -41,10 +45,19 @@ _VALUE = (
     r"(?P<quoted>(?:(?!(?P=quote))(?:\\.|.)){1,4000}+)(?P=quote)"
     rf"""|["'`]?(?P<bare>{_UNQUOTED}{{1,{_READ}}}+))"""
 )
-_BLOCK_LINES = r"(?:\r?\n[ \t]++[A-Za-z0-9+/=_-]++(?=\r?\n|$))*+"
+_BLOCK_LINES = r"(?:\r?\n[ \t]++[^\s:]++(?=\r?\n|$))*+"
+_GENERATED = r"[\w+/=.~-]{12,4000}+"
+# Code puts much between a name and its value: line breaks, brackets, constructors, YAML's tags.
+_WRAPPED = (
+    r"""["']?(?:\[\d{0,4}+\]|\])?(?:: ?[\w&\[\]]{1,30}+)?"""
+    rf"{_SPACE}(?::=|=>|[:=])(?:\s{{0,80}}+(?:[(\[\\]|(?:new )?[\w.:]{{1,40}}+\(|\]byte\()){{0,4}}+"
+    rf"""\s{{0,80}}+(?:b?["']|\"\"\"\s{{0,80}}+)(?P<quoted>{_GENERATED})"""
+    rf"""(?:["'],\s{{0,80}}+["']{_GENERATED})*+(?=\s{{0,80}}+["'](?!:))"""
+    rf"|(?:: !!\w{{1,10}}+ |><!\[CDATA\[|(?i:%3D))(?P<bare>{_GENERATED})"
+)
 _EXPRESSION = re.compile(
     r"[\w.:$@>?!&*-]*+[(\[<](?:[\"'{]|.*[)\]>,](?:$|[.,;:!?)\]])|$)"
-    r"|[@$&*]?[A-Za-z_]++(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++!?$"
+    r"|[@$&*]?[A-Za-z_]++(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++!?$|(?:[a-z]++\.){2,}+\d++$"
 )
 _STATE_WORDS = """
     any argument await bcrypt blank bool boolean bytes changed correct default disabled empty
@@ -54,6 +67,13 @@ _STATE_WORDS = """
 """
 _NO_VALUE = frozenset(_STATE_WORDS.split()) | english.FUNCTION_WORDS
 _SECRET_WORD = re.compile(r"pass\w*|pwd?|secrets?|tokens?|keys?|cred\w*|auth")
+
+
+@dataclass(frozen=True)
+class _Name:
+    text: str
+    holds: Holds
+    before: str
 
 
 @dataclass(frozen=True)
@@ -73,23 +93,43 @@ class _Assignment:
 def find(text: str) -> Iterator[Span]:
     position = 0
     names_in, assigned = re.compile(_NAME_END), re.compile(f"(?:{_SEPARATOR}){_VALUE}")
+    wrapped = re.compile(_WRAPPED)
     lower = text.replace("İ", "i").lower()  # No other letter changes its length.
     while keyword := names_in.search(lower, position):
         position = keyword.end()
-        if (match := assigned.match(text, position)) and (span := _secret(keyword.start(), match)):
+        inner, plain = wrapped.match(text, position), assigned.match(text, position)
+        if not (inner or plain) or not (name := _name(text, *keyword.span())):
+            continue
+        if span := (inner and _generated(name, inner)) or (plain and _secret(name, plain)):
             yield span
             position = span[1]
 
 
-def _secret(keyword_start: int, match: re.Match[str]) -> Span | None:
-    """Return where the assigned value stands, if it is a secret."""
-    text, keyword = match.string, match.string[keyword_start : match.start()]
+def _name(text: str, keyword_start: int, end: int) -> _Name | None:
+    """Return the name that the keyword is part of, if it names a secret."""
+    keyword = text[keyword_start:end]
     line = text[max(0, keyword_start - 80) : keyword_start].rpartition("\n")[2]
     opening = "" if keyword.lower().startswith(_OTHER_LANGUAGES) else _ending(line)
-    if not (holds := names.holds(opening + keyword)):
+    holds = names.holds(opening + keyword)
+    return _Name(opening + keyword, holds, line.removesuffix(opening)) if holds else None
+
+
+def _generated(name: _Name, match: re.Match[str]) -> Span | None:
+    """Return where a wrapped value stands. It may be an argument, so it must look generated."""
+    group = str(match.lastgroup)
+    value = match[group]
+    if name.holds is Holds.KEY and not _is_key_value(name.text, value):
         return None
+    is_secret = values.has_random_run(value) and not values.is_reference(value)
+    return (match.start(group), match.end()) if is_secret else None
+
+
+def _secret(name: _Name, match: re.Match[str]) -> Span | None:
+    """Return where the assigned value stands, if it is a secret."""
+    text = match.string
     start, written = match.start(str(match.lastgroup)), match["quoted"] or match["bare"]
-    if match["bare"] and _is_code(written, in_shell=match["equals"] == "=" and keyword.isupper()):
+    in_shell = match["equals"] == "=" and name.text.isupper()
+    if match["bare"] and _is_code(written, text[start : start + _READ], in_shell=in_shell):
         return None
     value = match["quoted"] or re.sub(r"(?<![.,;:)}\]])[.,;:)}\]]++$", "", written)
     end = start + len(value)
@@ -97,13 +137,13 @@ def _secret(keyword_start: int, match: re.Match[str]) -> Span | None:
         each for each in ("field", "block", "equals", "colon", "verb", "space") if match[each]
     )
     assignment = _Assignment(
-        name=opening + keyword,
-        holds=holds,
+        name=name.text,
+        holds=name.holds,
         value=value,
         is_quoted=bool(match["quoted"]),
         form=form,
         separator=match[form],
-        before=line.removesuffix(opening),
+        before=name.before,
         after=text[end : end + 40].partition("\n")[0],
     )
     if values.is_reference(match["quoted"] or written) or not _is_secret(assignment):
@@ -113,11 +153,11 @@ def _secret(keyword_start: int, match: re.Match[str]) -> Span | None:
     return start, longer.end() if longer else end
 
 
-def _is_code(value: str, *, in_shell: bool) -> bool:
+def _is_code(value: str, onward: str, *, in_shell: bool) -> bool:
     """Return whether an unquoted value is an expression. In a shell, a bracket may be literal."""
-    is_call = not in_shell and re.match(r"[A-Za-z_.]*\(", value)
+    is_call = not in_shell and re.match(r"[A-Za-z_.]*\((?:.*[,)({\[]|\s|[\"']|[a-z_. ]*$)", onward)
     is_code = is_call or "](" in value or _EXPRESSION.match(value.rstrip(";."))
-    return bool(is_code) and not values.has_random_run(value)
+    return bool(is_code) and not (values.has_random_run(value) or values.is_scrambled(value))
 
 
 def _ending(line: str) -> str:
@@ -129,7 +169,11 @@ def _ending(line: str) -> str:
 
 def _is_secret(given: _Assignment) -> bool:
     value = given.value
-    if given.after.startswith(":") or values.is_term(value) or value.lower() in _NO_VALUE:
+    if (
+        given.after.startswith(":")
+        or values.is_term(value)
+        or value.lower().rstrip("!?") in _NO_VALUE
+    ):
         return False
     if given.holds is Holds.KEY:
         return _is_key(given)
@@ -141,7 +185,7 @@ def _is_secret(given: _Assignment) -> bool:
     if value.isdigit():  # A PIN, or else a count.
         return len(value) > 12 or (is_password and len(value) >= 4 and given.form != "space")
     if given.form in ("verb", "space", "block") and not _is_option(given):
-        is_literal = given.is_quoted and given.separator.strip() not in (",", "(")
+        is_literal = given.is_quoted and given.separator.strip() not in (",", "(", "'s")
         spelled = is_literal and value.isalnum() and not given.after.startswith("`")
         return is_password and (values.is_password_like(value) or spelled)
     if values.is_password_like(value):
@@ -153,11 +197,16 @@ def _is_key(given: _Assignment) -> bool:
     """Return whether a name that often holds other things holds a secret here."""
     if given.form in ("verb", "space") and not _is_option(given):
         return False
-    if len(given.value) < 16 or not values.is_random(given.value):
+    return _is_key_value(given.name, given.value)
+
+
+def _is_key_value(name: str, value: str) -> bool:
+    is_credential = name.isupper() or name.lower().endswith(("auth", "sig"))
+    if len(value) < (12 if is_credential else 16) or not values.is_random(value):
         return False
     # Under such a name, a UUID or a path is an id.
-    is_id = re.fullmatch(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[a-z]{3,}[:/].*", given.value)
-    return not is_id or given.name.isupper()
+    is_id = re.fullmatch(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[a-z]{3,}[:/].*", value)
+    return not is_id or name.isupper()
 
 
 def _is_option(given: _Assignment) -> bool:
@@ -186,8 +235,9 @@ def _names_a_variable(given: _Assignment) -> bool:
 def _is_literal_word(given: _Assignment) -> bool:
     """Return whether a value of plain words is written as code or configuration writes one."""
     if given.is_quoted:
+        is_sentence = given.value[0].isupper() and not re.search(r"\d{2}\W?$", given.value)
         is_message = " " in given.value and (
-            given.value[0].isupper() or any(map(_SECRET_WORD.fullmatch, values.parts(given.value)))
+            is_sentence or any(map(_SECRET_WORD.fullmatch, values.parts(given.value)))
         )
         return not is_message and (given.holds is not Holds.AMBIGUOUS or _is_variable(given))
     if given.after[:1] in (",", ")"):  # An argument, or a member of an object.

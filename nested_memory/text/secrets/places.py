@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from nested_memory.text.secrets import values
+from nested_memory.text.secrets import names, values
 from nested_memory.text.secrets.values import Span
 
 _HEADER = (
@@ -38,6 +38,7 @@ _PASSWORD_OPTIONS = {
     "sqlcmd|bcp|mosquitto_[ps]ub|(?:un)?zip": "-P ",
     "ldap(?:search|add|modify|delete|whoami)": "-w ",
     "openssl": "(?:-k |pass:)",
+    "ConvertTo-SecureString": r"(?:-String )?(?=[\"'])",
     "gh secret set": "(?:-b|--body) ",
 }
 _BEFORE_ARGUMENT = "|".join(
@@ -51,6 +52,10 @@ _BEFORE_ARGUMENT = "|".join(
         r"(?:sudo -S|(?:sudo )?chpasswd|[^\n|]{0,200}--password-stdin))",
         r"(?m:^[\w.*-]{1,100}+:[56]432:[\w*-]{1,64}+:[\w*-]{1,64}+:)",  # .pgpass
     )
+)
+_VALUE_THEN_NAME = (
+    r"""(?:- |\{\s{0,80}+)"?value"?: ?["']?(?P<secret>[^\s"']{6,4000}+)["']?,?\s{1,80}+"""
+    r"""[\"]?(?:name|key)"?: ?["']?(?P<name>[\w.-]{1,80}+)"""
 )
 ARGUMENT_HINTS = (
     *(
@@ -66,7 +71,7 @@ ARGUMENT_HINTS = (
         "auth =",
         ".login(",
     ),
-    *("identified ", "echo ", "432:"),
+    *("identified ", "echo ", "432:", "-securestring"),
 )
 
 
@@ -99,6 +104,15 @@ def user_options(text: str) -> Iterator[Span]:
         is_curl = "curl" in text[max(0, match.start() - 300) : match.start()]
         secret = match["secret"]
         if (is_curl or values.is_password_like(secret)) and not values.is_reference(secret):
+            yield match.span("secret")
+
+
+def named_afterwards(text: str) -> Iterator[Span]:
+    """Yield the value of a YAML or JSON entry whose `name` follows its `value`."""
+    for match in re.finditer(_VALUE_THEN_NAME, text):
+        holds, secret = names.holds(match["name"]), match["secret"]
+        looks_secret = values.is_random if holds is names.Holds.KEY else values.is_password_like
+        if holds and looks_secret(secret) and not values.is_reference(secret):
             yield match.span("secret")
 
 

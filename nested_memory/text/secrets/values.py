@@ -31,6 +31,8 @@ def parts(name: str) -> list[str]:
 
 def is_reference(value: str) -> bool:
     """Return whether the value only stands for a secret: a variable, a path or a placeholder."""
+    if is_scrambled(value):
+        return False
     if _VARIABLE.match(value) and not (value[0] in "<[{$" and _is_random_run(value[1:])):
         return True
     if has_random_run(value):
@@ -49,10 +51,14 @@ def is_random(value: str) -> bool:
     """Return whether the value looks generated, as a key does."""
     if " " in value or len(value) < 12:
         return False
-    words = parts(value)
-    lengths = [len(each) for each in words if each.isalpha()]
-    choppy = len(words) >= 6 and len(lengths) >= 3 and sum(lengths) < 2.8 * len(lengths)
-    return choppy or has_random_run(value)
+    return _is_choppy(value) or has_random_run(value)
+
+
+def is_scrambled(value: str) -> bool:
+    """Return whether the value looks like a generated password, whose brackets mean nothing."""
+    has_symbols = re.search(r"\w[^\w\s]*[!@#$%^&*+?<>;=(\[{)\]}][^\w\s]*\w", value[:100])
+    has_both_cases = value not in (value.lower(), value.upper())
+    return bool(has_symbols) and has_both_cases and " " not in value and _is_choppy(value)
 
 
 def is_password_like(value: str) -> bool:
@@ -68,6 +74,13 @@ def is_term(value: str) -> bool:
     return bool(_TERM.match(value)) and not has_random_run(value)
 
 
+def _is_choppy(value: str) -> bool:
+    """Return whether the value falls into many parts that are too short to be words."""
+    words = parts(value)
+    lengths = [len(each) for each in words if each.isalpha()]
+    return len(words) >= 6 and len(lengths) >= 3 and sum(lengths) < 2.8 * len(lengths)
+
+
 def _is_random_run(run: str) -> bool:
     if len(run) < 12 or not run.isalnum() or run.isdigit():
         return False
@@ -78,4 +91,7 @@ def _is_random_run(run: str) -> bool:
         return True
     letters = re.sub(r"\d", "", run).lower()
     vowels = len(re.findall("[aeiouy]", letters))
-    return len(set(letters)) >= 8 and vowels < 0.18 * len(letters)
+    # These nine make up 70% of the letters in English words, and 35% of random ones.
+    common = len(re.findall("[etaoinsrl]", letters))
+    is_unlike_words = vowels < 0.18 * len(letters) or common < 0.4 * len(letters)
+    return len(set(letters)) >= 8 and is_unlike_words
