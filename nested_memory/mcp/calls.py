@@ -56,4 +56,6 @@ def _runs_past_its_end(tool: Tool, name: str, value: str) -> bool:
     closing = rf"</(?:{name}|(?:\w+:)?parameter)>\s*"
     following = rf"""<(?:\w+:)?parameter name=["'](?:{others})["']>|</(?:\w+:)?invoke>"""
     prose = "".join(value.split("`")[::2])
+    if f"<{name}" not in prose:  # It is no XML of the user's, which would have opened the tag.
+        following += f"|<(?:{others})>"
     return bool(re.search(f"{closing}(?:{following})", prose))

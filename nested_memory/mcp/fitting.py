@@ -1,6 +1,7 @@
 """Keep a reply within what a host will show to the model."""
 
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 
@@ -12,10 +13,15 @@ MAX_REPLY = 39_000
 
 _PAGE = 25_000
 _SHORTEST = 120  # Below this a memory says too little, and fewer memories serve better.
+# A model reads these, and a person does not see them. Only a region's flag needs a few.
+_TAG_CHARACTERS = re.compile(
+    "(\U0001f3f4[\U000e0030-\U000e007a]{3,6}\U000e007f)|[\U000e0000-\U000e007f]+"
+)
 
 
 def serialise(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _TAG_CHARACTERS.sub(r"\1", text)
 
 
 def from_offset(memory: Json, offset: int) -> Json:
