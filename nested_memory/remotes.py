@@ -51,6 +51,14 @@ def name(url: str, git_folder: Path | None = None) -> str:
     return address
 
 
+def may_be_same(one: str, other: str) -> bool:
+    """Tell whether two names differ only in a host that may be an alias for the other's."""
+    (host, _, path), (other_host, _, other_path) = one.partition("/"), other.partition("/")
+    short, long = sorted((host, other_host), key=len)
+    is_alias = "." not in short or "." not in long or long.endswith(f".{short}")
+    return bool(short) and "/" in path and path == other_path and is_alias
+
+
 def _usual(host: str) -> str:
     return re.sub(_SERVICE_PREFIX, "", host.rstrip("."))
 

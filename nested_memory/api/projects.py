@@ -34,7 +34,7 @@ class ProjectOperations(Client):
         with self.context() as ctx, ctx.db.transaction():
             source, target = _existing(ctx, old), project.named(validate.name(new, "new"))
             if target == GLOBAL:
-                raise validate.error("new", "a project's name other than global and all", new)
+                raise InvalidInput(f"A project cannot be called {new!r}. Choose another name.")
             owner = project_store.alias(ctx.db, target)
             if target != source and (
                 project_store.exists(ctx.db, target) or (owner and owner.project != source)
@@ -64,7 +64,9 @@ def _existing(ctx: Context, given: str) -> str:
     name = ctx.resolve(validate.name(given, "project"))
     if name == GLOBAL:
         raise InvalidInput("Name one project. `nmem move` moves memories to and from global.")
-    in_use = name == ctx.project or any(each.project == name for each in places.every(ctx.db))
+    in_use = name == ctx.project or any(
+        name in (each.project, each.doubt) for each in places.every(ctx.db)
+    )
     if not (in_use or project_store.exists(ctx.db, name)):
         raise NotFound(f"There is no project {given!r}. `nmem projects` lists them.")
     return name

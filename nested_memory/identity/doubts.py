@@ -23,6 +23,11 @@ def notices(db: Database, place: Place) -> tuple[str, ...]:
             f"is that project, run `nmem projects rename {quote(name)} {quote(other)}`; "
             + otherwise,
         )
+    if _has_older_memories(place):
+        return (
+            f"This folder's memories are older than its repository. If they are about it, run "
+            f"`nmem projects merge {quote(other)} {quote(name)}`; {otherwise}",
+        )
     if not projects.exists(db, other):
         return ()
     return (
@@ -41,5 +46,12 @@ def separate(db: Database, found: Project) -> str:
         if place.is_borrowed and place.doubt in ("", place.seen_as, name):
             name = place.seen_as
             projects.drop_alias(db, name)
+        elif _has_older_memories(place):
+            name = place.doubt
         places.put(db, place._replace(project=name, doubt=name))
     return name
+
+
+def _has_older_memories(place: Place) -> bool:
+    """Tell whether the doubt is the name that the folder would get as a newcomer to its path."""
+    return place.doubt.startswith(f"{place.project}@")

@@ -126,10 +126,15 @@ class _Folder:
         """Return the project that the folder's path leads to, and one that is in doubt."""
         name, alias = self.found.name, projects.alias(self.db, self.found.name)
         before = [each for each in known if each.seen_as == name and not self._is_ours(each)]
+        newcomer = f"{name}@{self.marks.birth or self.marks.stamp[-8:] or 'folder'}"
         if not before or self._sharing_history(before):
-            return alias.project if alias and alias.chosen else name, ""
+            if alias and alias.chosen:
+                return alias.project, ""
+            # With no record, `git init` in the same folder looks like another repository.
+            is_recorded = any(each.project == name for each in known)
+            return name, "" if is_recorded or not self._is_newer_than(name) else newcomer
         if self._exists(name):
-            return f"{name}@{self.marks.birth or self.marks.stamp[-8:] or 'folder'}", name
+            return newcomer, name
         return name, ""
 
     def _follow(self, earlier: Place, own: str, known: list[Place]) -> Identity:
@@ -169,15 +174,16 @@ class _Folder:
         at_path = tuple(filter(self._exists, paths))
         if at_path and self._was_here(at_path[0], known):
             return Identity(self._place(own), merged=at_path)
-        if not self._exists(own) and own == found.name:
-            for upstream in others:
-                if last_part(upstream) == last_part(own):
-                    return Identity(self._place(upstream))
-        cloned_from = self.marks.cloned_from and remotes.name(self.marks.cloned_from, self.git)
         related = [each.project for each in self._sharing_history(known)]
+        respelled = [each for each in projects.names(self.db) if remotes.may_be_same(each, own)]
+        if not self._exists(own) and own == found.name:
+            upstreams = [each for each in others if last_part(each) == last_part(own)]
+            if same := [*upstreams, *(each for each in respelled if each in related)]:
+                return Identity(self._place(same[0]))
+        cloned_from = self.marks.cloned_from and remotes.name(self.marks.cloned_from, self.git)
         recorded = {each.project for each in known if each.stamp or each.birth}
         unclaimed = [name for name in at_path if name not in recorded]
-        candidates = (*others, cloned_from, *related, *unclaimed)
+        candidates = (*others, cloned_from, *related, *respelled, *unclaimed)
         doubts = (name for name in candidates if name and name != own and self._exists(name))
         # A further clone of a project that is in use needs no second question.
         is_new = not any(each.project == own for each in known)
@@ -187,8 +193,12 @@ class _Folder:
         """Tell whether memories under the folder's path come from before it had a remote."""
         if self.marks.cloned_from or any(each.project == name for each in known):
             return False
+        return not self._is_newer_than(name)
+
+    def _is_newer_than(self, name: str) -> bool:
+        """Tell whether the repository was made after the last of the project's memories."""
         written = projects.last_written(self.db, name)
-        return not (written and self.marks.made_after(written.timestamp()))
+        return bool(written and self.marks.made_after(written.timestamp()))
 
     def _sharing_history(self, known: list[Place]) -> list[Place]:
         held = marks.held(self.git, (each.first_commit for each in known)) if self.git else ()

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import time
 from contextlib import chdir, closing
 
 import pytest
@@ -196,6 +197,33 @@ def test_two_projects_that_both_hold_memories_are_never_joined_unasked(home, sho
     shop.git("remote", "set-url", "origin", "https://github.com/acme/blog")
     memories, notice = seen(shop.path)
     assert memories == ["Posts are Markdown"] and f"merge {SHOP}" in notice
+
+
+@pytest.mark.parametrize("host", ["work", "work.github.com"])
+def test_a_clone_by_an_unknown_alias_is_known_by_its_history(home, shop, host):
+    by_ssh = clone(shop, home.work / "ssh", f"git@{host}:acme/shop")
+    assert seen(by_ssh.path) == ([FACT], "")
+    assert add(by_ssh.path, "By ssh") == SHOP
+
+
+def test_an_unknown_alias_with_another_history_is_in_doubt(home, shop):
+    other = repository(home.work / "other")
+    other.git("remote", "add", "origin", "git@work:acme/shop")
+    memories, notice = seen(other.path)
+    assert (memories, commands(notice)[0]) == ([], f"nmem projects merge {SHOP} work/acme/shop")
+
+
+@pytest.mark.parametrize(("answer", "kept"), [(0, [FACT]), (1, [])])
+def test_a_repository_that_is_newer_than_what_version_1_stored_at_its_path_asks(home, answer, kept):
+    path = home.work / "shop"
+    add(home.work, project=str(path))
+    repository(path)
+    later = time.time_ns() + 10**9 | 1  # A file's clock may lag behind the system's.
+    os.utime(path / ".git/description", ns=(later, later))
+    memories, notice = seen(path)
+    assert memories == [FACT]
+    nmem(path, commands(notice)[answer])
+    assert seen(path) == (kept, "")
 
 
 def test_what_version_1_stored_under_an_alias_joins_the_project(home, shop):
