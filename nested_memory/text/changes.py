@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Set
 from functools import lru_cache
 from itertools import pairwise
 
-from nested_memory.text import english
+from nested_memory.text import english, quantities
 from nested_memory.text import terms as text
 from nested_memory.text.comparing import wording
 
@@ -14,6 +14,7 @@ _NEGATION = r"(?i)\b(?:not|no|never|cannot|without)\b|[不没別别]"
 _SENTENCE_END = r"(?<=[.!?])\s+|(?<=[。！？])|\n"
 _CLAUSE_END = rf"{_SENTENCE_END}|[;,；，、(]\s*(?!\d)|\s(?:and|but|also|[-–—])\s"
 _NAME = r"`?(\w[\w.+#-]*)`?"
+_PROPER_NAME = r"(?<=[\w,] )[A-Z]\w+"
 _ABANDONED = rf"""(?ix)
     {_NAME} \s (?:(?:is|are|was|were|has|have|been|got|now) \s)+
         (?:dropped|removed|replaced|retired|deprecated|abandoned|banned|gone|out\b|no\ longer)
@@ -25,6 +26,8 @@ _ABANDONED = rf"""(?ix)
 
 _RESTATED, _RESTATED_WITH_NUMBER = 0.8, 0.6
 """The share of a statement's words that a restatement has. A number is evidence by itself."""
+_CLOSE = 0.3
+"""The least product of two shares: the subject's words in a sentence, and the sentence's in it."""
 _MAX_STATEMENTS = 10
 _OTHER_WORDS = 4
 """With this many words of its own, a note says something else, however it is punctuated."""
@@ -41,6 +44,7 @@ class Change:
             dropped, added = _numbers(dropped), _numbers(added)
         self._old, self._before = old, before
         self._old_value, self._new_value = _specific(dropped), _specific(added)
+        self._names = _terms(" ".join(re.findall(_PROPER_NAME, old)))
         self._subject = before & after - {_NEGATED}
         self._replaces_value = bool(new and dropped)
         self._only_adds = new is not None and wording(old) in wording(new) and not dropped
@@ -100,7 +104,21 @@ class Change:
         shared = len(self._subject & passage)
         if related and _NEGATED not in self._old_value and self._new_value:
             return shared > 0 or any(len(each) > 2 for each in numbers)
-        return shared > len(self._subject) / 2
+        if shared <= len(self._subject) / 2:
+            return False
+        if numbers:
+            return any(self._counted(each) <= passage for each in numbers)
+        if shared == len(self._subject) or self._old_value & self._names:
+            return True
+        # A long sentence has a plain word and half of a subject by chance.
+        of_passage = len(self._before & passage) / len(passage)
+        return of_passage * shared / len(self._subject) >= _CLOSE
+
+    def _counted(self, number: str) -> Set[str]:
+        """Return what a small number counts: "6 shards" is not repeated by "6 times"."""
+        found = re.search(rf"(?<![\w.,]){re.escape(number)} ([a-z]+s)\b", self._old)
+        is_count = found and len(number) <= 2 and not quantities.is_unit(found[1])
+        return _terms(found[1]) & self._subject if found and is_count else set()
 
     def _statements(self) -> list[frozenset[str]]:
         sentences = [_terms(each) for each in re.split(_SENTENCE_END, self._old)]

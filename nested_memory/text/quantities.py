@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, permutations, takewhile
+from itertools import islice, pairwise, permutations, takewhile
 
 from nested_memory.text import grammar, numerals
 from nested_memory.text.grammar import Word
@@ -24,6 +24,10 @@ _UNITS = {
         "megabyte": r"m|mi?b|mi|mo|megabytes?|мб",
         "gigabyte": r"g|gi?b|gi|go|gigs?|gigabytes?|гб",
         "terabyte": r"ti?b|ti|terabytes?|тб",
+        "dollar": r"\$|usd|dollars?",
+        "euro": r"€|eur|euros?",
+        "pound": r"£|gbp|pounds?",
+        "percent": r"%|percent|prozent",
     }.items()
 }
 _REACH = 6
@@ -34,6 +38,8 @@ _UNIT_WEIGHT = 0.25
 _MIN_GAIN = 0.4
 _MAX_NUMBERS = 200
 _LABEL_END = re.compile(r"(?:(?<!\d)[:：]|: |[—–(（]| - ) ?(?=\d)")
+_CURRENCY_FIRST = re.compile(r"([$€£]) ?(\d+(?:[.,]\d+)*)(?![.,]?\w)")
+_PER = frozenset({"per", "pro", "par", "por"})
 _NEUTRAL = frozenset({"a", "an", "the", "is", "are"})
 
 
@@ -106,21 +112,36 @@ def _places(text: str) -> dict[str, list[_Place]]:
 def _numbers(text: str) -> Iterator[tuple[str, _Place]]:
     language = grammar.languages(text)[0]
     for sentence in grammar.sentences(text):
-        for clause in grammar.clauses(_LABEL_END.sub(" ", sentence), language):
+        plain = _CURRENCY_FIRST.sub(r"\2 \1", _LABEL_END.sub(" ", sentence))
+        for clause in grammar.clauses(re.sub(r"(?<=\w)/(?=[a-z])", " per ", plain), language):
             words = [word for word in clause.words if word.text not in _NEUTRAL]
             for n, word in enumerate(words):
                 if word.is_number:
                     before, after = words[max(0, n - _REACH) : n][::-1], words[n + 1 :][:_REACH]
-                    unit = units(after[0]) if after else frozenset()
-                    spelling = f"{word.text} {after[0].text}" if unit else word.text
+                    unit, named = _unit(after)
+                    spelling = " ".join(each.text for each in (word, *named))
                     marker = before[0].key if before else ""
                     place = _Place(spelling, marker, _weights(before), _weights(after), unit)
                     yield re.sub(r"[.,](?=\d{3}\b)", "", word.text), place
 
 
+def _unit(after: list[Word]) -> tuple[frozenset[str], list[Word]]:
+    """Return the unit that follows a number, or else its rate, and the words that name it."""
+    if after and units(after[0]):
+        return units(after[0]), after[:1]
+    for n, (word, following) in enumerate(pairwise(after[:3])):
+        if word.text in _PER and units(following):
+            return frozenset(f"per {each}" for each in units(following)), after[: n + 2]
+    return frozenset(), []
+
+
 def units(word: Word) -> frozenset[str]:
-    """Return the units of time or size that the word may stand for."""
+    """Return the units of time, size or money that the word may stand for."""
     return frozenset(name for name, pattern in _UNITS.items() if pattern.fullmatch(word.text))
+
+
+def is_unit(spelling: str) -> bool:
+    return any(pattern.fullmatch(spelling) for pattern in _UNITS.values())
 
 
 def _weights(nearest_first: list[Word]) -> dict[str, float]:

@@ -18,6 +18,8 @@ from nested_memory.transfer.importing import import_file
 from tests.distill.playing import found, fresh
 
 OLD, NEW = "The staging API listens on port 8080.", "The staging API listens on port 9090."
+SHARDS, TIMEOUT = "The search cluster has {} shards", "The gateway timeout is {} seconds"
+TRAILER = "The trailer is text in the {} message"
 
 
 @pytest.fixture
@@ -182,6 +184,16 @@ def test_what_the_assistant_repeated_follows_the_fact(ctx, remember, exchange, n
     ("old", "new", "said", "stale"),
     [
         ("Deploys go out with Kamal", "Deploys go out with Nomad", "Kamal deploys are out.", True),
+        (SHARDS.format(6), SHARDS.format(12), "Search has 6 shards, so I left it.", True),
+        (SHARDS.format(6), SHARDS.format(12), "Search renders the cluster map 6 times.", False),
+        (TIMEOUT.format(30), TIMEOUT.format(60), "The gateway timeout is 30 s.", True),
+        (TRAILER.format("commit"), TRAILER.format("tag"), "The trailer is commit text.", True),
+        (
+            TRAILER.format("commit"),
+            TRAILER.format("tag"),
+            "The hook reads each commit message, finds its trailer and opens the matching session.",
+            False,
+        ),
         ("Deploy on Fridays", "Don't deploy on Fridays", "We deploy on Fridays.", True),
         ("Deploy on Fridays", "Don't deploy on Fridays", "Never deploy on Fridays.", False),
         ("Never squash merges", "Squash merges", "I did not squash the merges.", True),
