@@ -7,6 +7,7 @@ import filecmp
 import glob
 import os
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 from shlex import quote
@@ -134,7 +135,9 @@ def existing(settings: Settings) -> list[Path]:
 def newest_sound(settings: Settings) -> Path | None:
     """Return the latest automatic backup that can be restored."""
     found = _labelled(settings.db, "original*.bak", *_WEEKLY)
-    found.sort(key=lambda each: each.stat().st_mtime, reverse=True)
+    made = {each: each.stat().st_mtime for each in found}
+    # One that a wrong clock dated in the future may be of any age.
+    found.sort(key=lambda each: (made[each] <= time.time(), made[each]), reverse=True)
     return next(filter(copies.is_sound_backup, found), None)
 
 

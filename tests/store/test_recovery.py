@@ -208,6 +208,13 @@ def test_a_backup_dated_in_the_future_goes_first(ctx, clock):
     assert backups.existing(ctx.settings) == made
 
 
+def test_a_backup_dated_in_the_future_is_not_taken_for_the_newest(ctx, clock):
+    clock.advance(days=13_000)
+    os.utime(backups.rotate(ctx), (clock().timestamp(),) * 2)
+    clock.advance(days=-13_000)
+    assert backups.rotate(ctx) == backups.newest_sound(ctx.settings)
+
+
 def test_a_bad_page_spoils_no_backup_and_costs_only_its_own_memories(home, filled):
     [good] = backups.existing(load_settings())
     before = good.read_bytes()
