@@ -6,7 +6,7 @@ the reply, and `applying` stores what passed, with `conflicts` deciding what is 
 
 from nested_memory.distill.asking import ask
 from nested_memory.distill.batch import Batch
-from nested_memory.distill.batching import estimate_tokens
+from nested_memory.distill.batching import estimate_conversation_tokens, estimate_tokens
 from nested_memory.distill.steps import conversation_step, has_work, step
 from nested_memory.distill.verification import Item, Verdict, check
 
@@ -17,6 +17,7 @@ __all__ = [
     "ask",
     "check",
     "conversation_step",
+    "estimate_conversation_tokens",
     "estimate_tokens",
     "has_work",
     "step",

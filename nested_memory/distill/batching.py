@@ -25,6 +25,8 @@ MAX_KNOWN_CHARS = 24_000
 
 _TOKENS_PER_BATCH = 3_000
 """The prompt and the known memories."""
+_TOKENS_PER_CONVERSATION = 2_300
+"""The prompt, the known facts and the reply."""
 _TOKENS_PER_NOTE = 70
 """The JSON around a note, in the request and in the reply."""
 
@@ -88,6 +90,12 @@ def estimate_tokens(characters: int, notes: int) -> int:
     batches = math.ceil(max(notes / MAX_INPUTS[1], characters / MAX_INPUT_CHARS))
     text = round(1.5 * characters / BYTES_PER_TOKEN)
     return text + notes * _TOKENS_PER_NOTE + batches * _TOKENS_PER_BATCH
+
+
+def estimate_conversation_tokens(characters: int) -> int:
+    """Estimate the cost of distilling one conversation, of which little comes back as facts."""
+    requests = math.ceil(characters / conversations.MAX_CHARS)
+    return round(characters / BYTES_PER_TOKEN) + requests * _TOKENS_PER_CONVERSATION
 
 
 def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]:

@@ -163,6 +163,18 @@ def test_a_budget_of_nothing_allows_no_call(model, remember, compress):
     assert model.requests == []
 
 
+def test_the_estimate_is_near_what_conversations_cost(model, remember, compress):
+    asked, answered = "Why does checkout retry? " * 10, "It backs off after a failure. " * 20
+    for n in range(5):
+        fields = {"origin": "conversation", "conversation": f"c{n}", "reply_start": len(asked)}
+        remember(asked + answered, **fields)
+    model.default = says()
+    job = compress()
+    estimate = 5 * distill.estimate_conversation_tokens(len(asked + answered))
+    assert len(model.requests) == 5
+    assert 0.5 < estimate / (job.input_tokens + job.output_tokens) < 2
+
+
 def test_the_estimate_is_near_what_a_job_spends(ctx, model, compress):
     text = "The checkout service retries failed payments with a growing delay, says note"
     fill(ctx, 99, text)
