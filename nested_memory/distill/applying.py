@@ -19,8 +19,9 @@ from nested_memory.text.comparing import contradicts, wording
 
 _MAX_TAGS = 24
 _UNREADABLE = (
-    "The model's replies are not the JSON that was asked for, so nothing is being distilled. "
-    "A gateway or a login page may be answering in its place. Check the provider and its base URL."
+    "The model's replies are not the JSON that was asked for, so notes are only copied and "
+    "conversations are skipped. A gateway or a login page may be answering in its place. "
+    "Check the provider and its base URL."
 )
 
 

@@ -4,6 +4,7 @@ A negation can be reworded in endless ways: "keep it out of the logs" is "never 
 clauses are compared only if the positive one has no word of its own that could carry the negation.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from nested_memory.text.grammar import NEGATIONS, Word
 
 _NEGATING_PREFIXES = ("un", "non", "in", "im", "dis", "не")
 _NEGATION_FOLLOWS = ("ja", "ko")
+_CHOICE = re.compile(r"\b(\w+),? (rather than|instead of|over|not|(?:an)?statt) (\w+)")
 _MIN_SHARED = 0.6
 """The share of each clause's words that the other must have."""
 _WORDS_PER_EXTRA = 6
@@ -39,6 +41,8 @@ def flipped(text: str, source: str, *, only_orders: bool = False) -> str | None:
     language = _common_language(text, source)
     if language is None:
         return None
+    if reversed_choice := _reversed_choice(text, source):
+        return reversed_choice
     our_words, their_words = grammar.words(text, language), grammar.words(source, language)
     vocabulary = {word.text for word in (*our_words, *their_words) if word.is_content}
     ours, theirs = (list(_statements(each, language, vocabulary)) for each in (text, source))
@@ -53,6 +57,16 @@ def flipped(text: str, source: str, *, only_orders: bool = False) -> str | None:
             binding = meant.is_order or not (only_orders or said.is_order)
             if meant.negation and binding and _denies(meant, said, their_words):
                 return meant.negation
+    return None
+
+
+def _reversed_choice(text: str, source: str) -> str | None:
+    """Return the words by which the text says "B rather than A" of a source's "A rather than B"."""
+    ours, theirs = (re.findall(_CHOICE, each.lower()) for each in (text, source))
+    meant = {(chosen, rejected) for chosen, _, rejected in theirs}
+    for chosen, link, rejected in ours:
+        if (rejected, chosen) in meant and (chosen, rejected) not in meant:
+            return str(link)
     return None
 
 
