@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 
 from nested_memory.model import iso, new_id, utc_now
 
-Kind = Literal["compress", "capture", "learn", "git", "embed", "backup", "sync"]
+Kind = Literal["compress", "capture", "learn", "git", "embed", "backup", "sync", "scrub"]
 JobStatus = Literal["queued", "running", "done", "failed"]
 
 WaitReason = Literal["outage", "rate_limit", "budget", "storage"]

@@ -19,7 +19,7 @@ from nested_memory.store import counts, jobs
 
 from . import checkouts
 from .app import huey
-from .enqueueing import enqueue_due, enqueue_embedding, enqueue_learning
+from .enqueueing import enqueue, enqueue_due, enqueue_embedding, enqueue_learning
 
 if TYPE_CHECKING:
     from .runner import Runner
@@ -28,6 +28,9 @@ Step = Callable[[Context, Provider, Job], bool]
 
 FEWEST_FOR_L4 = 3
 """A profile drawn from fewer procedures would only repeat them."""
+
+SCRUB_DELAY_SECONDS = 10
+"""Jobs take turns, so a scrub that was due at once would hold up the sync that asked for it."""
 
 
 def job_step(step: Step) -> Callable[..., None]:
@@ -104,7 +107,19 @@ def sync(ctx: Context, provider: Provider, job: Job) -> bool:
     """Fetch, merge one file, or push."""
     from nested_memory.sharing.sync import steps
 
+    if steps.leaves_scrub(ctx, job):
+        enqueue(ctx, "scrub", project=None, args={}, delay_seconds=SCRUB_DELAY_SECONDS)
     return steps.step(ctx, job, has_model=provider.is_model)
+
+
+@huey.task()
+@job_step
+def scrub(ctx: Context, _provider: Provider, _job: Job) -> bool:
+    """Rewrite the database file, so that it keeps no trace of what another machine forgot."""
+    from nested_memory.memories import forgetting
+
+    forgetting.finish(ctx.db)
+    return False
 
 
 @dataclass(frozen=True)
@@ -149,6 +164,7 @@ KINDS: dict[Kind, Behaviour] = {
     ),
     "embed": Behaviour(embed, "Embed memories"),
     "sync": Behaviour(sync, "Sync", then=lambda ctx, _job: enqueue_due(ctx, None)),
+    "scrub": Behaviour(scrub, "Erase forgotten text", counts_progress=False),
     "backup": Behaviour(backup, "Back up", counts_progress=False),
 }
 

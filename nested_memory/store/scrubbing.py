@@ -6,11 +6,17 @@ from contextlib import suppress
 from nested_memory.store.connection import Database
 
 _TIMEOUT = 5.0
+QUICK_BYTES = 10_000_000
 
 
 def overwrite_deletions(db: Database) -> None:
     """Have SQLite zero what this connection deletes. That needs no free space, unlike `scrub`."""
     db.execute("PRAGMA secure_delete = ON")
+
+
+def is_quick(db: Database) -> bool:
+    """Return whether the file is so small that nobody would notice the wait for a scrub."""
+    return bool(db.value("PRAGMA page_count") * db.value("PRAGMA page_size") <= QUICK_BYTES)
 
 
 def scrub(db: Database) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from nested_memory.memories import moving, staleness, superseding
 from nested_memory.model import Entity
 from nested_memory.sharing.sync import joining, outgoing, policy, records
-from nested_memory.store import entities, lineage, overrides, projects, repeats
+from nested_memory.store import entities, jobs, lineage, overrides, projects, repeats, scrubbing
 from tests.sharing.support import git, sync
 
 
@@ -379,3 +379,25 @@ def test_changes_made_while_sync_was_off_travel_when_it_is_on_again(laptop, desk
     sync(laptop, desktop)
 
     assert not desktop.get(fact).pinned
+
+
+@pytest.mark.parametrize("push_works", [True, False])
+def test_a_large_file_is_scrubbed_by_a_job_of_its_own(
+    laptop, desktop, remote, clock, monkeypatch, push_works
+):
+    secret = laptop.add("The vault is behind the zanzibar painting.")
+    sync(laptop, desktop)
+    laptop.forget(secret)
+    laptop.sync()
+    monkeypatch.setattr(scrubbing, "QUICK_BYTES", 0)
+    desktop.add("Something to push.")
+    if not push_works:
+        git(remote, "config", "receive.maxInputSize", "1")
+
+    assert (desktop.try_sync().status == "done") == push_works
+    assert desktop.get(secret) is None
+    (waiting,) = jobs.unfinished(desktop.db)
+    clock.advance(minutes=1)
+    assert (waiting.kind, desktop.run(waiting).status) == ("scrub", "done")
+    files = (desktop.db.path, desktop.db.path.with_name("desktop.db-wal"))
+    assert not any(b"zanzibar" in each.read_bytes() for each in files)

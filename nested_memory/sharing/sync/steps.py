@@ -18,7 +18,7 @@ from nested_memory.job import Job, JobResult
 from nested_memory.memories import forgetting
 from nested_memory.sharing.sync import incoming, joining, outgoing, policy, records, settling
 from nested_memory.sharing.sync.remote import Remote
-from nested_memory.store import jobs, meta, warnings
+from nested_memory.store import jobs, meta, scrubbing, warnings
 from nested_memory.store import sync as sync_store
 from nested_memory.store.sync import File
 from nested_memory.text.display import counted, one_line
@@ -37,6 +37,11 @@ def step(ctx: Context, job: Job, *, has_model: bool) -> bool:
     """Do the next part of a sync, and return True while more remains."""
     url = sync_store.remote(ctx.db)
     return _Sync(ctx, job, url, has_model).step() if url else False
+
+
+def leaves_scrub(ctx: Context, job: Job) -> bool:
+    """Return whether the job has deleted memories from a file too large for it to rewrite."""
+    return "forgotten" in job.result.get("synced", {}) and not scrubbing.is_quick(ctx.db)
 
 
 class _Sync:
@@ -60,7 +65,8 @@ class _Sync:
         elif file := sync_store.next_file(self._db):
             self._merge(file)
         elif not self._settle():
-            forgetting.finish(self._db)
+            if scrubbing.is_quick(self._db):
+                forgetting.finish(self._db)
             if self._push():
                 self._finish()
                 return False

@@ -73,7 +73,7 @@ def why_not_shared(ctx: Context, memory: Standing) -> str:
             "`nmem move ID --layer 2` makes it a fact."
         )
     if not memory.current or memory.stale:
-        return "was superseded, or rests on something that was. `nmem get ID` shows by what."
+        return "was superseded, or rests on something that was. `nmem show ID` says by what."
     if memory.outdated:
         return f"is outdated: {memory.outdated}."
     if memory.project not in (ctx.project, GLOBAL):
