@@ -4,6 +4,8 @@
 set -eu
 
 CLAUDE_CODE=2.1.358
+CODEX=0.177.3
+GEMINI_CLI=0.72.0
 OPENCLAW=2026.9.6
 NODE=24.16.0
 
@@ -39,18 +41,14 @@ install_node() {
     fi
 }
 
-has_version() { grep -qs "^  \"version\": \"$2\"" "$hosts/npm/node_modules/$1/package.json"; }
-
-has_agents() {
-    [ -x "$hosts/bin/claude" ] && has_version @anthropic-ai/claude-code "$CLAUDE_CODE" &&
-        [ -x "$hosts/bin/openclaw" ] && has_version openclaw "$OPENCLAW"
-}
-
-install_agents() (
+# install_agent PROGRAM PACKAGE VERSION
+install_agent() (
+    if [ -x "$hosts/bin/$1" ] && grep -qs "^  \"version\": \"$3\"" "$hosts/$1/node_modules/$2/package.json"; then
+        return
+    fi
     PATH=$hosts/bin:$hosts/node/bin:$PATH
-    npm_install "$hosts/npm" "@anthropic-ai/claude-code@$CLAUDE_CODE" "openclaw@$OPENCLAW"
-    link "$hosts/npm/node_modules/.bin/claude" claude
-    link "$hosts/npm/node_modules/.bin/openclaw" openclaw
+    npm_install "$hosts/$1" "$2@$3"
+    link "$hosts/$1/node_modules/.bin/$1" "$1"
 )
 
 system_chromium() {
@@ -74,6 +72,9 @@ with sync_playwright() as playwright: print(playwright.chromium.executable_path)
 )
 
 suits_openclaw "$hosts/bin/node" || install_node
-has_agents || install_agents
+install_agent claude @anthropic-ai/claude-code "$CLAUDE_CODE"
+install_agent codex @openai/codex "$CODEX"
+install_agent gemini @google/gemini-cli "$GEMINI_CLI"
+install_agent openclaw openclaw "$OPENCLAW"
 [ -x "$hosts/bin/chromium" ] || install_chromium
-echo "Claude Code $CLAUDE_CODE, OpenClaw $OPENCLAW, Node and Chromium are in $hosts/bin." >&2
+echo "Claude Code $CLAUDE_CODE, Codex $CODEX, Gemini CLI $GEMINI_CLI, OpenClaw $OPENCLAW, Node and Chromium are in $hosts/bin." >&2

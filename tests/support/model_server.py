@@ -95,7 +95,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         if path == "/token":  # Google's library trades its key for a token first.
             return self._send(200, '{"access_token": "dummy-token", "expires_in": 3600}')
-        if path != "/v1/chat/completions" and not _MESSAGES_PATH.fullmatch(path):
+        stream = _HOST_STREAMS.get(re.split("[/:]", path)[-1])
+        if not (stream or path == "/v1/chat/completions" or _MESSAGES_PATH.fullmatch(path)):
             return self._send(404, "{}")
         self.server.model.paths.append(path)
         self.server.model.headers.append(self.headers)
@@ -110,6 +111,10 @@ class _Handler(BaseHTTPRequestHandler):
         if path == "/v1/chat/completions":
             return self._send(200, json.dumps(_completion(answer)))
         blocks = answer.blocks()
+        if stream:
+            events = stream(blocks, len(self.server.model.requests))
+            text = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+            return self._send(200, text, {"content-type": "text/event-stream"})
         message = {
             "id": f"msg_{len(self.server.model.requests)}",
             "type": "message",
@@ -160,3 +165,30 @@ def _event_stream(message):
     ending = {"delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]}
     events += [{"type": "message_delta", **ending}, {"type": "message_stop"}]
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
+def _codex_stream(blocks, number):
+    yield {"type": "response.created", "response": {"id": f"r{number}"}}
+    for block in blocks:
+        if block["type"] == "tool_use":
+            namespace, _, name = block["name"].rpartition(".")
+            item = {"type": "function_call", "call_id": f"c{number}", "name": name}
+            item |= {"arguments": json.dumps(block["input"]), "namespace": namespace or None}
+        else:
+            item = {"type": "message", "id": f"m{number}", "role": "assistant"}
+            item["content"] = [{"type": "output_text", "text": block["text"]}]
+        yield {"type": "response.output_item.done", "item": item}
+    yield {"type": "response.completed", "response": {"id": f"r{number}"}}
+
+
+def _gemini_stream(blocks, _number):
+    parts = [
+        {"functionCall": {"name": block["name"], "args": block["input"]}}
+        if block["type"] == "tool_use"
+        else {"text": block["text"]}
+        for block in blocks
+    ]
+    yield {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
+
+
+_HOST_STREAMS = {"responses": _codex_stream, "streamGenerateContent": _gemini_stream}
