@@ -37,3 +37,11 @@ def _folder(xdg_variable: str, on_linux: str, *, on_macos: str) -> Path:
     chosen = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else xdg_variable)
     usual = {"darwin": on_macos, "win32": "AppData/Local"}.get(sys.platform, on_linux)
     return absolute(chosen or Path.home() / usual) / _APP
+
+
+def codex_home() -> Path:
+    return absolute(os.environ.get("CODEX_HOME") or "~/.codex")
+
+
+def gemini_home() -> Path:
+    return absolute(os.environ.get("GEMINI_CLI_HOME") or "~") / ".gemini"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nested_memory import distill, paths, project
-from nested_memory.capture import claude_code, inbox
+from nested_memory.capture import inbox, transcripts
 from nested_memory.capture.events import Turn
 from nested_memory.capture.sources import Transcript, open_transcript
 from nested_memory.context import Context
@@ -35,12 +35,13 @@ def named(ctx: Context, given: Iterable[Path]) -> list[Survey]:
 
 
 def history(ctx: Context) -> tuple[list[Survey], list[str]]:
-    """Survey Claude Code's transcripts, oldest first, and say why any file was passed over."""
-    folder = claude_code.history_folder()
-    if not (files := sorted(folder.glob("*/*.jsonl"))):
-        return [], [f"{folder} holds no transcript. CLAUDE_CONFIG_DIR names another place."]
+    """Survey every host's transcripts, oldest first, and say why any file was passed over."""
+    places = {reader.history_folder(): reader.HISTORY for reader in transcripts.READERS}
+    if not (files := [file for folder, names in places.items() for file in folder.glob(names)]):
+        others = "CLAUDE_CONFIG_DIR, CODEX_HOME and GEMINI_CLI_HOME name other places"
+        return [], [f"There is no transcript in {', '.join(map(str, places))}. {others}."]
     surveys, problems = [], []
-    for file in files:
+    for file in sorted(files):
         try:
             surveys.append(_survey(ctx, file, chosen_project=""))
         except NestedMemoryError as error:
@@ -74,12 +75,13 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
     if not os.path.isfile(path):
         raise NestedMemoryError(f"There is no transcript at {path}.")
     with open_transcript(path) as file:
-        first = claude_code.opening(file)
-    if first is None:
+        identified = transcripts.identify(file)
+    if identified is None:
         raise InvalidInput(
-            f"{path} is not a Claude Code transcript. For memories, use `nmem import`."
+            f"{path} is not a Claude Code transcript, nor one of Codex or Gemini CLI. "
+            "For memories, use `nmem import`."
         )
-    folder = first["cwd"] if isinstance(first.get("cwd"), str) else None
+    folder, began = identified[1]
     found = project.detect(folder) if folder else project.Project(ctx.project)
     name = following.identify(ctx.db, found).names(ctx.db)[0] if folder else ctx.project
     name = naming.resolve(ctx.db, chosen_project, name) if chosen_project else name
@@ -91,7 +93,7 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
         for turn, _ in Transcript(ctx, path).unread()
         if isinstance(turn, Turn) and not captured.any_known(ctx.db, turn.digests)
     ]
-    return Survey(path, name, str(first.get("timestamp")), turns=len(sizes), characters=sum(sizes))
+    return Survey(path, name, began, turns=len(sizes), characters=sum(sizes))
 
 
 def _oldest_first(surveys: Iterable[Survey]) -> list[Survey]:

@@ -11,20 +11,25 @@ from nested_memory import paths
 from nested_memory.capture import jsonl, messages
 from nested_memory.capture.echoes import Echoes
 from nested_memory.capture.events import (
+    CLOSED,
     Command,
     Edit,
     Event,
     Forget,
+    Opening,
     Role,
     Todo,
-    TodoList,
     Turn,
     digest,
+    forgets,
+    open_items,
 )
 from nested_memory.capture.jsonl import nested, text
 from nested_memory.inject import frame
 from nested_memory.model import Json
 from nested_memory.text import failures
+
+HISTORY = "*/*.jsonl"
 
 _NOT_CONVERSATION = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
 _HOST_OPENINGS = (
@@ -44,8 +49,6 @@ _PLAN_OPENING = "Implement the following plan:"
 _PLAN_ENDING = "If you need specific details from before exiting plan mode"
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-_FORGET = re.compile(r"(?:^|[;&|] *)(?:nmem|nested-memory) forget\b")
-_CLOSED = ("completed", "deleted", "cancelled")
 _MAX_REPLY_RECORDS = 20
 _EXIT_STATUS = re.compile(r"(?:Error: )?Exit code \d")
 
@@ -54,18 +57,15 @@ def history_folder() -> Path:
     return paths.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "projects"
 
 
-def opening(file: BinaryIO) -> Json | None:
-    """Return the conversation's first record, which tells where and when it began.
-
-    It is empty if nothing was said, and None if the file is no transcript.
-    """
-    found: Json | None = None if file.read(1) else {}
+def opening(file: BinaryIO) -> Opening | None:
+    """Return what the first message tells. Any typed records pass, as does an empty file."""
+    found = None if file.read(1) else Opening()
     file.seek(0)
     for record, _ in jsonl.records(file):
         if _is_conversation(record):
-            return record
+            return Opening(text(record, "cwd"), text(record, "timestamp"))
         if "type" in record:
-            found = {}
+            found = Opening()
     return found
 
 
@@ -226,19 +226,16 @@ def _effects(call: Json, record: Json) -> Iterator[Event]:
     tool, given = call.get("name"), nested(call, "input")
     if tool in _EDITING_TOOLS:
         yield Edit(text(given, "file_path") or text(given, "notebook_path"), text(record, "cwd"))
-    elif str(tool).endswith("memory_forget") or _FORGET.search(text(given, "command")):
+    elif forgets(str(tool), text(given, "command")):
         yield Forget()
     elif tool == "TodoWrite":
-        items = messages.blocks(given.get("todos"))
-        yield TodoList(
-            tuple(text(each, "content") for each in items if each.get("status") not in _CLOSED)
-        )
+        yield open_items(given.get("todos"), "content")
     elif tool == "TaskCreate":
         task = nested(nested(record, "toolUseResult"), "task")
         yield Todo(str(task.get("id") or call.get("id")), text(given, "subject"))
     elif tool == "TaskUpdate":
         yield Todo(
-            str(given.get("taskId")), text(given, "subject"), given.get("status") not in _CLOSED
+            str(given.get("taskId")), text(given, "subject"), given.get("status") not in CLOSED
         )
 
 

@@ -1,11 +1,25 @@
 """What a host's transcript reader reports, in terms that every host shares."""
 
 import hashlib
+import re
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 Role = Literal["user", "script", "assistant"]
 """A script is whoever prompts without being a person, such as `claude -p` or the SDK."""
+
+
+CLOSED = ("completed", "deleted", "cancelled")
+"""The statuses of a to-do that is no longer open."""
+
+_FORGET = re.compile(r"(?:^|[;&|] *)(?:nmem|nested-memory) forget\b")
+
+
+class Opening(NamedTuple):
+    """Where and when a conversation began, as far as its transcript tells."""
+
+    folder: str = ""
+    began: str = ""
 
 
 class Turn(NamedTuple):
@@ -65,6 +79,18 @@ class Forget(NamedTuple):
 
 
 Event = Turn | Edit | Command | Todo | TodoList | Forget
+
+
+def forgets(tool: str, command: str) -> bool:
+    """Tell whether a call of a tool, or a shell command, has a memory forgotten."""
+    return tool.endswith("memory_forget") or bool(_FORGET.search(command))
+
+
+def open_items(todos: object, key: str) -> TodoList:
+    """Return the open items of a to-do tool's list, which have their text under `key`."""
+    items = [each for each in todos if isinstance(each, dict)] if isinstance(todos, list) else []
+    texts = (each.get(key) for each in items if each.get("status") not in CLOSED)
+    return TodoList(tuple(each for each in texts if isinstance(each, str)))
 
 
 def digest(*parts: object) -> bytes:

@@ -21,6 +21,15 @@ def records(file: BinaryIO) -> Iterator[tuple[Json, int]]:
         yield record, file.tell()
 
 
+def first(file: BinaryIO) -> Json:
+    """Return the file's first record, and leave its position as it was."""
+    position = file.tell()
+    file.seek(0)
+    record = _parse(file.readline(MAX_LINE_BYTES))
+    file.seek(position)
+    return record
+
+
 def text(record: Json, name: str) -> str:
     """Return a field that should be text, or else nothing."""
     value = record.get(name)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from nested_memory.capture import claude_code, messages
+from nested_memory.capture import messages, transcripts
 from nested_memory.capture.events import Event, Turn, digest
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
@@ -40,8 +40,8 @@ class Transcript:
             return
         with open_transcript(self.path) as file:
             mark = captured.bookmark(self._db, self.path)
-            file.seek(mark.position if mark == _bookmark(file, mark.position) else 0)
-            yield from claude_code.read(file)
+            start = mark.position if mark == _bookmark(file, mark.position) else 0
+            yield from transcripts.read(file, start)
 
     def mark_read(self, position: int, *, answered: int) -> None:
         """Set the bookmark before any unanswered prompt, whose reply may yet come."""

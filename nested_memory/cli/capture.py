@@ -38,10 +38,10 @@ def briefing(as_json: output.AsJson = False) -> None:
 @commands.command()
 def capture(
     transcripts: Annotated[
-        list[Path] | None, typer.Argument(help="Claude Code transcripts, or folders of them.")
+        list[Path] | None, typer.Argument(help="Transcripts, or folders of them.")
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Every conversation that Claude Code has kept.")
+        bool, typer.Option("--all", help="Every conversation of Claude Code, Codex and Gemini CLI.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the estimate.")] = False,
     yes: output.Yes = False,

@@ -25,10 +25,10 @@ def setup(
         str | None, typer.Option(metavar="NAME", help=f"Who distills: {', '.join(PROVIDERS)}.")
     ] = None,
     allow_tools: Annotated[
-        bool, typer.Option(help="Let Claude Code run the tools, except forget, without asking.")
+        bool, typer.Option(help="Let agents run the tools, except forget, without asking.")
     ] = True,
 ) -> None:
-    """Connect the memory to Claude Code, Claude Desktop and OpenClaw."""
+    """Connect the memory to Claude Code, Claude Desktop, Codex, Gemini CLI and OpenClaw."""
     from nested_memory import install
 
     if provider is None and not (yes or dry_run) and sys.stdin.isatty():

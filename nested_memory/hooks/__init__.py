@@ -1,4 +1,4 @@
-"""`nmem-hook`: every Claude Code hook, with the payload on stdin.
+"""`nmem-hook`: every hook of Claude Code, Codex and Gemini CLI, with the payload on stdin.
 
 It exits 0 whatever happens, since the host reads other codes as "block the user's prompt".
 """
@@ -13,7 +13,7 @@ from nested_memory.store.hook_errors import guarded
 
 __all__ = ["guarded", "main"]
 
-_USAGE = "nmem-hook answers Claude Code's hooks, which send it JSON. `nmem setup` registers it."
+_USAGE = "nmem-hook answers an agent's hooks, which send it JSON. `nmem setup` registers it."
 
 
 def main() -> NoReturn:

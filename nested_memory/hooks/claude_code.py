@@ -1,4 +1,7 @@
-"""Answer Claude Code's hook events. Each loads only what it needs: the user is waiting."""
+"""Answer the hook events of Claude Code, and of the hosts in `dialects`, which follow its protocol.
+
+Each event loads only what it needs: the user is waiting.
+"""
 
 import os
 from collections.abc import Callable
@@ -9,19 +12,17 @@ from typing import NamedTuple
 from nested_memory import paths
 from nested_memory.config import Settings, is_off, load_settings
 from nested_memory.context import Context
-from nested_memory.hooks import databases
-from nested_memory.hooks.payload import part, text
+from nested_memory.hooks import databases, dialects
+from nested_memory.hooks.payload import text
 from nested_memory.inject import log
 from nested_memory.inject.audience import Audience
 from nested_memory.inject.frame import Telling
-from nested_memory.inject.host_files import ClaudeFiles
 from nested_memory.model import Json, utc_now
 from nested_memory.store import hook_errors, hookstate, told
 from nested_memory.store.connection import Database
 from nested_memory.text.display import one_line
 
 _NOTICE_CHARS = 600
-_FILE_TOOLS = ("Read", "Edit", "MultiEdit", "Write", "NotebookEdit")
 
 
 class _Call(NamedTuple):
@@ -41,10 +42,9 @@ class _Call(NamedTuple):
         """Return the hook's output for what `compose` has to say, and log it."""
         ctx, payload = self.ctx, self.payload
         session, agent = text(payload, "session_id"), text(payload, "agent_id")
+        files = dialects.of(payload).files(Path(dialects.folder(payload)))
         # A subagent has not seen the conversation's turns.
-        audience = Audience(
-            "" if agent else session, loads=ClaudeFiles(Path(_folder(payload))).hold
-        )
+        audience = Audience("" if agent else session, loads=files.hold)
         event = told.Event(kind, session, agent, ctx.project, ctx.now())
         said = log.tell(self.state, event, audience, partial(compose, ctx), fresh=fresh).text
         output = {"hookEventName": payload["hook_event_name"], "additionalContext": said}
@@ -60,7 +60,7 @@ def answer(payload: Json) -> Json:
         return EVENTS[name](load_settings(), payload)
     except Exception as error:
         problem = hook_errors.record(name, error)
-        if name == "Stop":
+        if name in ("Stop", "AfterAgent"):
             return _notice(f"This conversation could not be captured. {problem}")
         # Said once in a conversation, and not with every prompt.
         return _notice(problem) if name == "SessionStart" else {}
@@ -79,7 +79,7 @@ def _reading(respond: Callable[[_Call], Json]) -> Handler:
             return respond(call) if _is_ours_to_answer(call) else {}
 
         at_tool = "tool_name" in payload
-        return databases.use(settings, _folder(payload), claimed, needs_log=at_tool)
+        return databases.use(settings, dialects.folder(payload), claimed, needs_log=at_tool)
 
     return handle
 
@@ -97,7 +97,7 @@ def _start(settings: Settings, payload: Json) -> Json:
 
     output = _reading(brief)(settings, payload)
     if is_due:
-        checkouts.notice(settings, _folder(payload))
+        checkouts.notice(settings, dialects.folder(payload))
     return output
 
 
@@ -106,7 +106,7 @@ def _brief(call: _Call) -> Json:
 
     if path := text(call.payload, "transcript_path"):
         hookstate.watch(
-            call.state, str(paths.absolute(path)), call.ctx.project, _folder(call.payload)
+            call.state, str(paths.absolute(path)), call.ctx.project, dialects.folder(call.payload)
         )
     fresh = text(call.payload, "source") != "resume"
     output = call.tell("start", briefing.at_start, fresh=fresh)
@@ -123,25 +123,22 @@ def _brief_subagent(call: _Call) -> Json:
 def _recall(call: _Call) -> Json:
     from nested_memory.inject import recall
 
-    return call.tell("prompt", partial(recall.for_prompt, prompt=text(call.payload, "prompt")))
+    prompt = dialects.of(call.payload).prompt(text(call.payload, "prompt"))
+    return call.tell("prompt", partial(recall.for_prompt, prompt=prompt))
 
 
 def _after_tool(settings: Settings, payload: Json) -> Json:
-    tool = text(payload, "tool_name")
-    if tool in _FILE_TOOLS and payload["hook_event_name"] == "PostToolUse":
-        return _reading(_recall_file)(settings, payload)
-    return _after_command(settings, payload) if tool == "Bash" else {}
+    use = dialects.of(payload).tool_use(payload)
+    if use.command and (output := _after_command(settings, payload, use)):
+        return output
+    return _reading(partial(_recall_files, names=use.paths))(settings, payload) if use.paths else {}
 
 
-def _after_command(settings: Settings, payload: Json) -> Json:
+def _after_command(settings: Settings, payload: Json, use: dialects.ToolUse) -> Json:
     """Tell the remedy for a known failure. Most commands have none, and open no database."""
     from nested_memory.text import failures
 
-    response = part(payload, "tool_response")
-    output = text(payload, "error") or f"{text(response, 'stdout')}\n{text(response, 'stderr')}"
-    failed = payload["hook_event_name"] == "PostToolUseFailure"
-    command = text(part(payload, "tool_input"), "command")
-    if not (failure := failures.find(command, output, failed=failed)):
+    if not (failure := failures.find(use.command, use.output, failed=use.failed)):
         return {}
     from nested_memory.inject.failures import for_failure
 
@@ -149,12 +146,13 @@ def _after_command(settings: Settings, payload: Json) -> Json:
     return _reading(lambda call: call.tell("failure", compose))(settings, payload)
 
 
-def _recall_file(call: _Call) -> Json:
+def _recall_files(call: _Call, names: tuple[str, ...]) -> Json:
+    """Tell of the first file on which there is something new."""
     from nested_memory.inject import files
 
-    given = part(call.payload, "tool_input")
-    path = Path(text(call.payload, "cwd"), text(given, "file_path") or text(given, "notebook_path"))
-    return call.tell("file", partial(files.for_file, path=path, folder=_folder(call.payload)))
+    cwd, folder = text(call.payload, "cwd"), dialects.folder(call.payload)
+    composers = (partial(files.for_file, path=Path(cwd, name), folder=folder) for name in names)
+    return next(filter(None, (call.tell("file", each) for each in composers)), {})
 
 
 def _capture(settings: Settings, payload: Json) -> Json:
@@ -163,7 +161,7 @@ def _capture(settings: Settings, payload: Json) -> Json:
     from nested_memory.hooks import enqueueing
     from nested_memory.job import JobArgs
 
-    path, folder = text(payload, "transcript_path"), _folder(payload)
+    path, folder = text(payload, "transcript_path"), dialects.folder(payload)
     if path and enqueueing.is_wanted(settings, folder):
         here = checkout.find(folder)
         args: JobArgs = {
@@ -186,11 +184,6 @@ def _is_ours_to_answer(call: _Call) -> bool:
     return hookstate.claim(call.state, event, origin, utc_now())
 
 
-def _folder(payload: Json) -> str:
-    """Return the folder in which the host was launched, as the MCP server sees it."""
-    return os.environ.get("CLAUDE_PROJECT_DIR") or text(payload, "cwd")
-
-
 def _notice(message: str) -> Json:
     """Return the output that the host shows to the user."""
     shown = f"nested-memory: {one_line(message, _NOTICE_CHARS)}"
@@ -208,4 +201,8 @@ EVENTS: dict[str, Handler] = {
     "Interrupt": _capture,
     "PreCompact": _capture,
     "SessionEnd": _capture,
+    # Gemini CLI's names.
+    "BeforeAgent": _reading(_recall),
+    "AfterTool": _after_tool,
+    "AfterAgent": _capture,
 }

@@ -14,9 +14,7 @@ from nested_memory.model import Json
 
 NAME = "Claude Code"
 
-_ALLOWED_TOOLS = "add search list get update compress compress_status stats entities"
-ALLOW_RULES = [f"mcp__{servers.NAME}__memory_{tool}" for tool in _ALLOWED_TOOLS.split()]
-"""Every tool but forget, which cannot be undone."""
+ALLOW_RULES = [f"mcp__{servers.NAME}__{tool}" for tool in servers.ALLOWED_TOOLS]
 
 
 def settings_file() -> Path:
@@ -34,7 +32,7 @@ def is_present() -> bool:
 
 def wire(plan: Plan, settings: Settings) -> None:
     hook = launcher.hook(settings)
-    through_server = not servers.is_remote(servers_file())
+    through_server = not _servers().is_remote()
 
     def change(document: Json) -> None:
         claude_hooks.add(document, hook, through_server=through_server)
@@ -42,7 +40,7 @@ def wire(plan: Plan, settings: Settings) -> None:
             _allow_tools(document)
 
     # Without alwaysLoad the model has to search for the tools before it can call them.
-    plan.add(servers.register(NAME, servers_file(), settings, type="stdio", alwaysLoad=True))
+    plan.add(_servers().register(NAME, settings, type="stdio", alwaysLoad=True))
     details = [
         "they brief each conversation, recall at a prompt, a file or a failed command,",
         "and take notes from your prompts, Claude's replies and the commands that it runs:",
@@ -50,8 +48,8 @@ def wire(plan: Plan, settings: Settings) -> None:
     ]
     if plan.allow_tools:
         details.append("Also allow our tools, except memory_forget. --no-allow-tools skips this.")
-    plan.add(files.json_step(f"Add hooks to {NAME} in", settings_file(), change, details))
-    if _has_plugin(files.read_json(settings_file())):
+    plan.add(files.step(f"Add hooks to {NAME} in", settings_file(), change, details))
+    if _has_plugin(files.read(settings_file())):
         plan.notes.append("The plugin is on too. Its hooks will stand aside for these.")
 
 
@@ -60,25 +58,33 @@ def unwire(plan: Plan, settings: Settings) -> None:
         claude_hooks.remove(document)
         _disallow_tools(document)
 
-    plan.add(servers.unregister(NAME, servers_file()))
+    plan.add(_servers().unregister(NAME))
     summary = f"Remove our hooks and permissions from {NAME} in"
-    plan.add(files.json_step(summary, settings_file(), change))
-    if _has_plugin(files.read_json(settings_file())):
+    plan.add(files.step(summary, settings_file(), change))
+    if _has_plugin(files.read(settings_file())):
         plan.notes.append(
             "The plugin stays on. `claude plugin uninstall nested-memory` removes it."
         )
 
 
 def checks(settings: Settings) -> list[Check]:
-    document = files.read_json(settings_file())
+    document = files.read(settings_file())
     found = [_check_hooks(document, settings)]
     if not _has_plugin(document):
-        return [servers.check(f"{NAME} server", servers_file(), settings), *found]
-    if servers.registered(servers_file()):
+        return [_servers().check(f"{NAME} server", settings), *found]
+    if _servers().registered():
         detail = "both the plugin and setup offer the tools, so the model sees them twice"
         remedy = "Run `claude plugin uninstall nested-memory`."
         return [Check(f"{NAME} server", "warn", detail, remedy), *found]
     return [_check_plugin(f"{NAME} server"), *found]
+
+
+def registered(settings: Settings) -> Launcher | None:
+    return _servers().registered()
+
+
+def _servers() -> servers.ServerList:
+    return servers.ServerList(servers_file())
 
 
 def _check_hooks(document: Json, settings: Settings) -> Check:
@@ -94,7 +100,7 @@ def _check_hooks(document: Json, settings: Settings) -> Check:
         return Check(name, "warn", f"none for {', '.join(missing)} in {path}{due}", RUN_SETUP)
     entries = [hook for hooks in ours.values() for hook in hooks]
     commands = [hook for hook in entries if not claude_hooks.calls_server(hook)]
-    if commands != entries and not servers.registered(servers_file()):
+    if commands != entries and not _servers().registered():
         detail = f"they call a local MCP server, and {servers_file()} has none"
         return Check(name, "fail", detail, RUN_SETUP)
     faults = (Launcher.from_hook(entry).fault(name, settings) for entry in commands)

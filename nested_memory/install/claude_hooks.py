@@ -41,22 +41,27 @@ EVENTS = {
 
 def add(document: Json, command: Launcher, *, through_server: bool) -> None:
     """Register one hook for each event, in place of those of an earlier setup."""
-    hooks = files.member(document, "hooks", dict)
     for name, event in EVENTS.items():
-        groups = files.member(hooks, name, list)
-        present = ours(document, name)
-        if len(present) != 1:
-            _remove_from(groups)
-            present = [{}]
-            groups.append(group_for(event, present[0]))
-        # Its place, matcher, timeout and variables may be the user's work.
-        [hook] = present
+        hook = place(document, name, event)
         own = command.in_place_of(Launcher.from_hook(hook))
         # The server would not see the variables that the user gave this hook.
         if through_server and event.fields is not None and own == command:
             _rewrite(hook, server_hook(event, servers.NAME))
         else:
             _rewrite(hook, {"type": "command", **own.to_hook(), "timeout": COMMAND_SECONDS})
+
+
+def place(document: Json, name: str, event: Event) -> Json:
+    """Return our one hook for an event, which is empty if it is new.
+
+    An earlier one is kept, since its place, matcher, timeout and variables may be the user's work.
+    """
+    groups = files.member(files.member(document, "hooks", dict), name, list)
+    if len(present := ours(document, name)) != 1:
+        _remove_from(groups)
+        present = [{}]
+        groups.append(group_for(event, present[0]))
+    return present[0]
 
 
 def remove(document: Json) -> None:

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 from nested_memory.config import Settings
-from nested_memory.install import servers
 from nested_memory.install.check import Check
+from nested_memory.install.launcher import Launcher
 from nested_memory.install.plan import Plan
+from nested_memory.install.servers import ServerList
 
 NAME = "Claude Desktop"
 
@@ -31,13 +32,17 @@ def is_present() -> bool:
 
 def wire(plan: Plan, settings: Settings) -> None:
     for path in config_files():
-        plan.add(servers.register(NAME, path, settings))
+        plan.add(ServerList(path).register(NAME, settings))
 
 
 def unwire(plan: Plan, settings: Settings) -> None:
     for path in config_files():
-        plan.add(servers.unregister(NAME, path))
+        plan.add(ServerList(path).unregister(NAME))
 
 
 def checks(settings: Settings) -> list[Check]:
-    return [servers.check(NAME, path, settings) for path in config_files()]
+    return [ServerList(path).check(NAME, settings) for path in config_files()]
+
+
+def registered(settings: Settings) -> Launcher | None:
+    return next(filter(None, (ServerList(path).registered() for path in config_files())), None)

@@ -1,10 +1,8 @@
 """Edit files that belong to the user, and keep all that is theirs."""
 
-import json
 import os
 import re
 import shutil
-from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from itertools import count
@@ -14,6 +12,7 @@ from typing import Any
 from nested_memory import decoding, paths
 from nested_memory.errors import NestedMemoryError
 from nested_memory.install.plan import Step
+from nested_memory.install.syntaxes import JSON, Syntax
 from nested_memory.model import Json
 
 Change = Callable[[Json], None]
@@ -21,7 +20,7 @@ Change = Callable[[Json], None]
 
 
 class Misshapen(ValueError):
-    """Valid JSON that is not what the host's file should hold."""
+    """A valid document that is not what the host's file should hold."""
 
 
 def member(parent: Json, key: str, kind: type[dict[str, Any] | list[Any]]) -> Any:
@@ -40,23 +39,26 @@ def lookup(document: object, *keys: str) -> Json:
     return document if isinstance(document, dict) else {}
 
 
-def read_json(path: Path) -> Json:
-    return _parse(path, _read(path))
+def read(path: Path, syntax: Syntax = JSON) -> Json:
+    return _parse(path, _read(path, syntax), syntax)
 
 
-def json_step(summary: str, path: Path, change: Change, details: Sequence[str] = ()) -> Step | None:
+def step(
+    summary: str, path: Path, change: Change, details: Sequence[str] = (), syntax: Syntax = JSON
+) -> Step | None:
     """Return a step that makes `change`, or None if it is made. Refuse a bad file now."""
-    if _changed(path, change) is None:
+    if _changed(path, change, syntax) is None:
         return None
     ensure_writable(path)
 
     def apply() -> None:
         # A running host may have written to its file while the user read the plan.
-        text = _changed(path, change)
-        if text and json.loads(text) == {} and _is_of_our_making(path, change):
+        if (text := _changed(path, change, syntax)) is None:
+            return
+        if text.strip() in ("", "{}") and _is_of_our_making(path, syntax):
             back_up(path)
             path.unlink()
-        elif text:
+        else:
             replace(path, text)
 
     return Step(f"{summary} {path}", apply, details)
@@ -97,25 +99,33 @@ def _backup_name(path: Path, number: int) -> Path:
     return path.with_name(f"{path.name}.nmem-{number}.bak")
 
 
-def _is_of_our_making(path: Path, removal: Change) -> bool:
-    """Return whether setup created the file. If not, its first backup holds nothing of ours."""
+def _is_of_our_making(path: Path, syntax: Syntax) -> bool:
+    """Return whether setup created a file that is now empty, by its first backup.
+
+    That backup is of our own first write, unless the file was there before.
+    """
     first = _backup_name(path, 1)
-    was_there = first.is_file() and _changed(first, removal) is None
+    was_there = first.is_file() and not re.search("nested.memory|nmem", _read(first, syntax))
     return not (was_there or path.is_symlink())
 
 
-def _changed(path: Path, change: Change) -> str | None:
-    text = _read(path)
-    before = _parse(path, text)
+def _changed(path: Path, change: Change, syntax: Syntax) -> str | None:
+    text = _read(path, syntax)
+    before = _parse(path, text, syntax)
     try:
         after = deepcopy(before)
         change(after)
-        return None if after == before else _format(after, like=text)
+        if after == before:
+            return None
+        written = syntax.write(text.replace("\r\n", "\n"), after)
     except (ValueError, RecursionError) as error:
-        raise _refusal(path, error) from error
+        raise _unusable(path, syntax, error) from error
+    # Claude Code cuts its history in the middle of emoji; the half that is left stays an escape.
+    written = written.encode(errors="backslashreplace").decode()
+    return written.replace("\n", "\r\n") if "\r\n" in text else written
 
 
-def _read(path: Path) -> str:
+def _read(path: Path, syntax: Syntax) -> str:
     try:
         return decoding.decode(path.read_bytes())
     except FileNotFoundError:
@@ -123,35 +133,20 @@ def _read(path: Path) -> str:
     except OSError as error:
         raise NestedMemoryError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        raise _refusal(path, "it is not UTF-8") from error
+        raise _unusable(path, syntax, "it is not UTF-8") from error
 
 
-def _parse(path: Path, text: str) -> Json:
+def _parse(path: Path, text: str, syntax: Syntax) -> Json:
     try:
-        document = json.loads(text, object_pairs_hook=_without_twins) if text.strip() else {}
+        document = syntax.parse(text)
     except (ValueError, RecursionError) as error:
-        raise _refusal(path, error) from error
+        raise _unusable(path, syntax, error) from error
     if not isinstance(document, dict):
-        raise _refusal(path, "it should hold one object")
+        raise _unusable(path, syntax, "it should hold one object")
     return document
 
 
-def _without_twins(pairs: list[tuple[str, Any]]) -> Json:
-    """Writing back an object that has a key twice would drop one of the user's values."""
-    for key, times in Counter(key for key, _ in pairs).items():
-        if times > 1:
-            raise Misshapen(f'"{key}" is set twice')
-    return dict(pairs)
-
-
-def _format(document: Json, *, like: str) -> str:
-    indented = re.search(r'\n([ \t]+)"', like)
-    indent = indented[1] if indented else "  "
-    text = json.dumps(document, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
-    # Claude Code cuts its history in the middle of emoji; the half that is left stays an escape.
-    text = text.encode(errors="backslashreplace").decode()
-    return text.replace("\n", "\r\n") if "\r\n" in like else text
-
-
-def _refusal(path: Path, cause: object) -> NestedMemoryError:
-    return NestedMemoryError(f"Cannot use {path} as JSON settings: {cause}. Fix it and try again.")
+def _unusable(path: Path, syntax: Syntax, cause: object) -> NestedMemoryError:
+    return NestedMemoryError(
+        f"Cannot use {path} as {syntax.name} settings: {cause}. Fix it and try again."
+    )

@@ -80,7 +80,7 @@ def checks(settings: Settings) -> list[Check]:
 
 
 def registered(settings: Settings) -> Launcher | None:
-    record = files.read_json(_copy(settings) / _LAUNCHER)
+    record = files.read(_copy(settings) / _LAUNCHER)
     return Launcher.from_json(record) if record else None
 
 
@@ -99,7 +99,7 @@ def _install(settings: Settings) -> None:
     copy = _copy(settings)
     displaced = _slot(_plugins())
     if displaced == _ID:
-        displaced = files.read_json(copy / _LAUNCHER).get("displaced")
+        displaced = files.read(copy / _LAUNCHER).get("displaced")
     record = asdict(launcher.nmem(settings)) | {"displaced": displaced}
     paths.write_private(copy / _LAUNCHER, json.dumps(record, indent=2) + "\n")
     for name, content in _contents(_PLUGIN).items():
@@ -113,7 +113,7 @@ def _uninstall(settings: Settings) -> None:
     # This marker is all that is left where the user has removed the plugin already.
     if files.lookup(plugins, "entries", _ID) not in ({}, {"enabled": False}):
         _run("plugins", "uninstall", _ID, "--force")
-    displaced = files.read_json(_copy(settings) / _LAUNCHER).get("displaced")
+    displaced = files.read(_copy(settings) / _LAUNCHER).get("displaced")
     if displaced and _slot(plugins) == _ID:
         _set({_SLOT: displaced})
     shutil.rmtree(_copy(settings))

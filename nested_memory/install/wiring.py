@@ -9,7 +9,16 @@ from nested_memory import paths
 from nested_memory.config import Settings
 from nested_memory.connect.opening import open_context
 from nested_memory.errors import NestedMemoryError
-from nested_memory.install import claude_code, desktop, files, launcher, openclaw, provider, servers
+from nested_memory.install import (
+    claude_code,
+    codex,
+    desktop,
+    files,
+    gemini,
+    launcher,
+    openclaw,
+    provider,
+)
 from nested_memory.install.check import Check
 from nested_memory.install.plan import Plan, Step
 from nested_memory.workers import service
@@ -22,9 +31,10 @@ class Host(Protocol):
     def wire(self, plan: Plan, settings: Settings) -> None: ...
     def unwire(self, plan: Plan, settings: Settings) -> None: ...
     def checks(self, settings: Settings) -> list[Check]: ...
+    def registered(self, settings: Settings) -> launcher.Launcher | None: ...
 
 
-_HOSTS: tuple[Host, ...] = (claude_code, desktop, openclaw)
+_HOSTS: tuple[Host, ...] = (claude_code, desktop, codex, gemini, openclaw)
 
 
 def plan_setup(
@@ -66,7 +76,7 @@ def checks(settings: Settings) -> list[Check]:
             found += host.checks(settings) if host.is_present() else []
         except (NestedMemoryError, OSError) as error:
             found.append(Check(host.NAME, "fail", str(error), "Fix that, then run `nmem setup`."))
-    nothing = "found no Claude Code, Claude Desktop or OpenClaw"
+    nothing = f"found none of {', '.join(host.NAME for host in _HOSTS)}"
     return found or [Check("hosts", "warn", nothing, launcher.RUN_SETUP)]
 
 
@@ -83,8 +93,7 @@ def _with_registered_db(settings: Settings) -> Settings:
     """Keep the registered database, so a second setup does not part hosts from their memories."""
     if os.environ.get(launcher.DB) or "db" in provider.config_spellings(settings):
         return settings
-    configs = (claude_code.servers_file(), *desktop.config_files())
-    for started in (*map(servers.registered, configs), openclaw.registered(settings)):
+    for started in (host.registered(settings) for host in _HOSTS):
         if started and started.env.get(launcher.DB):
             return replace(settings, db=paths.absolute(started.env[launcher.DB]))
     return settings

@@ -26,8 +26,10 @@ def hooks_check():
 
 
 def test_every_event_that_is_answered_is_registered(home, nmem):
+    settings_file(home).parent.mkdir()
+    gemini = write(home.path / ".gemini/settings.json", {})
     nmem("setup", "--yes")
-    assert set(read(settings_file(home))["hooks"]) >= set(claude_code.EVENTS)
+    assert {*read(settings_file(home))["hooks"], *read(gemini)["hooks"]} == set(claude_code.EVENTS)
     assert served(home) == SERVER_EVENTS == list(hook.EVENTS)
 
 

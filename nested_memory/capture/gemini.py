@@ -1,0 +1,142 @@
+"""Stream the events out of a Gemini CLI session, in which a message is appended as it changes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+from nested_memory import decoding, paths
+from nested_memory.capture import jsonl, messages
+from nested_memory.capture.events import (
+    Command,
+    Edit,
+    Event,
+    Forget,
+    Opening,
+    Turn,
+    digest,
+    forgets,
+    open_items,
+)
+from nested_memory.capture.jsonl import nested, text
+from nested_memory.capture.turns import Turns
+from nested_memory.inject import frame
+from nested_memory.model import Json
+from nested_memory.text import failures, gemini
+
+HISTORY = "*/chats/session-*.jsonl"
+
+_HOST_OPENINGS = (
+    "<session_context>",
+    "<state_snapshot>",
+    "System: ",
+    "Here is the user's editor context",
+    "Here is a summary of changes in the user's editor context",
+    "I ran the following shell command:",
+)
+_WORKSPACE = re.compile(r"\*\*Workspace Directories:\*\*\n +- (.+)")
+
+
+def history_folder() -> Path:
+    return paths.gemini_home() / "tmp"
+
+
+def opening(file: BinaryIO) -> Opening | None:
+    header = jsonl.first(file)
+    if "projectHash" not in header:
+        return None
+    return Opening(_folder(file), text(header, "startTime"))
+
+
+def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
+    header = jsonl.first(file)
+    if header.get("kind") == "subagent":  # Its prompts are another agent's.
+        return
+    source, folder = frame.source("gemini-cli", header.get("sessionId")), _folder(file)
+    turns = Turns(source)
+    reply: list[tuple[Event, int]] = []
+    reply_id = ""
+    for record, end in _messages(file):
+        if text(record, "id") != reply_id:
+            yield from reply
+        reply, reply_id = [], text(record, "id")
+        if record["type"] == "user":
+            yield from ((turn, end) for turn in _prompt(turns, record))
+        elif calls := messages.blocks(record.get("toolCalls")):  # Its text is commentary.
+            work = (event for call in calls for event in _work(call, source, folder))
+            yield from ((event, end) for event in work)
+        else:
+            said, at = _text(record.get("content")), text(record, "timestamp")
+            reply = [(turn, end) for turn in turns.of("assistant", said, reply_id, at)]
+    yield from reply
+
+
+def _messages(file: BinaryIO) -> Iterator[tuple[Json, int]]:
+    """Yield the messages, without the copies that are appended when the history is compressed.
+
+    The copies have new ids. Those of replies name no model, and a patch follows the last copy.
+    """
+    for (record, end), (following, _) in pairwise(chain(jsonl.records(file), [({}, 0)])):
+        if record.get("type") == "user":
+            if not (_is_copied_reply(following) or "$patch" in following):
+                yield record, end
+        elif record.get("type") == "gemini" and not _is_copied_reply(record):
+            yield record, end
+
+
+def _is_copied_reply(record: Json) -> bool:
+    in_parts = isinstance(record.get("content"), list)
+    return record.get("type") == "gemini" and in_parts and "model" not in record
+
+
+def _prompt(turns: Turns, record: Json) -> Iterator[Turn]:
+    shown = _text(record.get("displayContent") or record.get("content"))
+    # Only `gemini -p` puts the briefing before the prompt. Nothing else tells of a script.
+    scripted = shown.startswith("<hook_context>")
+    if not (said := gemini.typed(shown)).startswith(_HOST_OPENINGS):
+        message_id, at = text(record, "id"), text(record, "timestamp")
+        yield from turns.of("script" if scripted else "user", said, message_id, at)
+
+
+def _work(call: Json, source: str, folder: str) -> Iterator[Event]:
+    """Yield what a tool call did, once it has ended."""
+    tool, given, done = text(call, "name"), nested(call, "args"), call.get("status") == "success"
+    parts = (nested(each, "functionResponse") for each in messages.blocks(call.get("result")))
+    response = "".join(text(nested(each, "response"), "output") for each in parts)
+    if tool == "run_shell_command" and (result := gemini.result(response)):
+        yield Command(
+            text(given, "command"),
+            failures.excerpt(result.output),
+            result.failed,
+            folder and str(Path(folder, text(given, "dir_path"))),
+            messages.parse_time(call.get("timestamp")),
+            source,
+            digest("command", call.get("id")),
+        )
+    if done and tool in ("replace", "write_file"):
+        yield Edit(text(given, "file_path"), folder)
+    elif done and tool == "write_todos":
+        yield open_items(given.get("todos"), "description")
+    elif done and forgets(tool, text(given, "command")):
+        yield Forget()
+
+
+def _text(content: object) -> str:
+    parts = (each for each in messages.blocks(content) if not each.get("thought"))
+    return "".join(text(each, "text") for each in parts)
+
+
+def _folder(file: BinaryIO) -> str:
+    """Return where the session ran, by its first message or the marker beside its folder."""
+    position = file.tell()
+    file.seek(0)
+    start = "".join(_text(each.get("content")) for each, _ in islice(jsonl.records(file), 3))
+    file.seek(position)
+    if found := _WORKSPACE.search(start):
+        return found[1]
+    with suppress(OSError):
+        marker = Path(file.name).parent.parent / ".project_root"
+        return decoding.decode(marker.read_bytes(), "replace").strip()
+    return ""
