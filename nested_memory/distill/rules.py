@@ -21,7 +21,7 @@ from nested_memory.text import english
 from nested_memory.text import terms as text
 from nested_memory.text.terms import key_terms
 
-_IMPORTANCE = {Evidence.EXPLICIT: 0.8, Evidence.STRONG: 0.7}
+_IMPORTANCE = {Evidence.EXPLICIT: 0.8, Evidence.RULE: 0.7, Evidence.DETAIL: 0.5}
 _SAME_WORDS = 0.7
 _COMPARED = 40
 _NAME = re.compile(r"(?:\b(?:in|to|into|under|on) (?:\w+ )?|(?<=[a-z]): ?)([A-Z][a-z]{2,})\b(?!:)")
@@ -73,15 +73,14 @@ def _take_back(ctx: Context, fact: Memory, later: Memory) -> None:
 
 def _fact(ctx: Context, exchange: Memory, statement: Statement) -> Item | None:
     said, evidence = statement
-    if evidence >= Evidence.STRONG:
+    if evidence >= Evidence.DETAIL:
         scope: Literal["global", "project"] = "global" if _EVERYWHERE.search(said) else "project"
         return Item(said, (exchange,), importance=_IMPORTANCE[evidence], scope=scope)
-    strong = _IMPORTANCE[Evidence.STRONG]
     if evidence == Evidence.LIKELY:
         for earlier, other in _said_before(ctx, exchange, key_terms(said)):
             if other.evidence and _is_same(said, other.text):
-                return Item(said, (earlier, exchange), importance=strong)
-    return _recurring_request(ctx, exchange, said, strong)
+                return Item(said, (earlier, exchange), importance=_IMPORTANCE[Evidence.RULE])
+    return _recurring_request(ctx, exchange, said)
 
 
 def _add(verdict: Verdict, batch: Batch, item: Item) -> None:
@@ -91,7 +90,7 @@ def _add(verdict: Verdict, batch: Batch, item: Item) -> None:
         verdict.items.append(replace(item, origin="conversation"))
 
 
-def _recurring_request(ctx: Context, exchange: Memory, said: str, importance: float) -> Item | None:
+def _recurring_request(ctx: Context, exchange: Memory, said: str) -> Item | None:
     """Find a name that the user keeps having to supply with one kind of request."""
     for name in _NAME.findall(said):
         term = text.terms(name)[-1]
@@ -104,8 +103,10 @@ def _recurring_request(ctx: Context, exchange: Memory, said: str, importance: fl
             if name in _NAME.findall(other.text) and len(shared) >= 4:
                 words = min(_span(said, shared), _span(other.text, shared), key=len)
                 if len(words) <= _LONGEST_REQUEST and not _is_same(said, other.text):
-                    quoted = f'"… {words} …", in several requests'
-                    return Item(quoted, (earlier, exchange), importance=importance)
+                    quoted = f'"{words}", in several requests'
+                    return Item(
+                        quoted, (earlier, exchange), importance=_IMPORTANCE[Evidence.DETAIL]
+                    )
     return None
 
 

@@ -22,8 +22,10 @@ class Evidence(IntEnum):
     NONE = 0
     LIKELY = 1
     """It may be a rule. The user is asked, or says it again."""
-    STRONG = 2
-    EXPLICIT = 3
+    DETAIL = 2
+    """It lasts, but matters only when its subject comes up."""
+    RULE = 3
+    EXPLICIT = 4
     """The user asked for it to be kept, or said that it always holds."""
 
 
@@ -53,20 +55,21 @@ _FORMS = {
         r"^(?:请|請)?(?:记住|記住)|以后都|从现在起|今後は|覚えておいて|앞으로는|기억해",
         r"^(?:merk dir|ab jetzt|recuerda que|a partir de ahora|désormais|запомни)\b",
     ),
-    Evidence.STRONG: _any(
-        r"\bwe\b.*\b(?:on purpose|deliberately|intentionally|by design)\b",
-        r"\bwe (?:explicitly (?:cho|decid|use|pick)|use \S+ explicitly)|\bthat's why we\b",
+    Evidence.RULE: _any(
         r"\b(?:we|let's|please|should)\b.*\b(?:use|using|write|keep)\b.*\b"
         r"(?:everywhere|wherever)",
         r"\b(?:whenever|every time|any ?time) you\b",
         r"\bany\b.{1,40}\byou (?:notice|see|find|touch)\b",
         r"^(?:i (?:generally |usually |strongly )?)?prefer (?!the\b|option\b|if\b|\d)",
         rf"^(?:please )*(?:don't|do not) (?!{_POINTER}|worry|forget)\w[^,;]*"
-        r"(?:,| -| because| since) "
-        r"(?:too \w+|(?:it|they)(?:'s| is|'re| are)? (?:too|break|mess|cost|take|slow|flak))",
+        r"(?:,| -| because| since) (?:it|they) (?:break|mess|cost|corrupt|confuse)",
         r"^(?:our|the team's) (?:rule|policy|convention|standard|practice) is\b",
-        r"^my (?:\w+ )?(?:name|user(?:name)?|handle|login|time ?zone) is\b",
         r"^(?:this|the|our) (?:project|repo|repository|codebase|product) is an? ",
+    ),
+    Evidence.DETAIL: _any(
+        r"\bwe\b.*\b(?:on purpose|deliberately|intentionally|by design)\b",
+        r"\bwe (?:explicitly (?:cho|decid|use|pick)|use \S+ explicitly)|\bthat's why we\b",
+        r"^my (?:\w+ )?(?:name|user(?:name)?|handle|login|time ?zone) is\b",
     ),
     Evidence.LIKELY: _any(
         rf"^(?:please )*(?:don't|do not|avoid|stop \w+ing|use|only use|keep in mind) "
@@ -86,8 +89,9 @@ _OF_THE_MOMENT = _any(
     r"^(?:that|it|they|then|which|those|these)\b(?!'s why we)|^this (?:is|was|one)\b",
     rf"\?\W*$|？|:\s*$|{re.escape(MARK)}",
 )
-_REMINDER = re.compile(r"(?:please )?remember to(?: \S+){1,3}", re.IGNORECASE)
-"""After a request, a few such words are about that request."""
+_REMINDER = re.compile(r"(?:please )?remember (?:also )?(?:to|you)(?: \S+){1,5}", re.IGNORECASE)
+"""Beside a request, a few such words may be about that request alone."""
+_ALWAYS = re.compile(r"\b(?:always|never)\b", re.IGNORECASE)
 _FILLER = re.compile(
     r"^(?:[-*(]|\d+[.)]|(?:no|nope|yes|yeah|ok|okay|oh|hmm+|also|and|but|so|btw|actually)\b[,.:!]?"
     r"|\s)+",
@@ -113,8 +117,10 @@ def find(prompt: str) -> Iterator[Statement]:
             if text.count(")") > text.count("("):
                 text = text.removesuffix(")")
             if 0 < len(text) <= _LONGEST_SENTENCE:
-                reminder = len(sentences) > 1 and _REMINDER.fullmatch(text)
-                yield Statement(text, Evidence.LIKELY if reminder else _evidence(text))
+                evidence = _evidence(text)
+                if len(sentences) > 1 and _REMINDER.fullmatch(text) and not _ALWAYS.search(text):
+                    evidence = min(evidence, Evidence.DETAIL)
+                yield Statement(text, evidence)
 
 
 def is_of_the_moment(sentence: str) -> bool:

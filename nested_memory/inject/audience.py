@@ -58,7 +58,7 @@ def describe(ctx: Context, memory: Memory, limit: int, reason: str) -> frame.Lin
     """Return a memory's line, with what an agent must know of where it comes from."""
     text = memory.content
     if memory.origin == "commit":
-        text = f"A commit: {text}"
+        text = "A commit: " + text.replace("\n\n", " | ", 1)
     elif memory.origin == "conversation" and memory.layer > 1 and not frame.is_standing(memory):
         text = f"The user said: {text}"
     if caveats := "; ".join(_caveats(ctx, memory)):

@@ -21,7 +21,7 @@ OVERVIEW_TAG = "overview"
 """Marks the fact that says what the project is."""
 
 _IMPORTANT = 0.7
-_MINOR_FACTS = 15
+_MINOR_FACTS = 10
 """Lesser facts beyond these are left to recall, which tells each when it is needed."""
 _LESSONS = 6
 """Lessons from commands beyond these are told only when the command fails."""
@@ -187,7 +187,10 @@ def _candidates(ctx: Context) -> dict[_Kind, Iterator[Memory]]:
     facts = [*facts[:3], *decisions, *facts[3:]]
     about = [each for each in facts if _is_overview(each)][:1]
     rest = [each for each in facts if not frame.is_standing(each) and each not in about]
-    minor = {each.id for each in [e for e in rest if e.importance < _IMPORTANT][_MINOR_FACTS:]}
+    minor = [each for each in rest if each.importance < _IMPORTANT]
+    # A detail in the user's raw words makes sense only beside a prompt on its subject.
+    listed = [each for each in minor if each.origin != "conversation"][:_MINOR_FACTS]
+    left_to_recall = {each.id for each in minor} - {each.id for each in listed}
     lessons = [each for each in procedures if each.origin == "commands"]
     minor |= {each.id for each in lessons[_LESSONS:]}
     return {
@@ -196,7 +199,7 @@ def _candidates(ctx: Context) -> dict[_Kind, Iterator[Memory]]:
         _RULES: filter(frame.is_standing, chain(profile, _in_turns(procedures, facts))),
         _PROFILE: (each for each in profile if not frame.is_standing(each)),
         _PROCEDURES: (e for e in procedures if not (frame.is_standing(e) or e.id in minor)),
-        _FACTS: (each for each in rest if each.id not in minor),
+        _FACTS: (each for each in rest if each.id not in left_to_recall),
     }
 
 

@@ -21,6 +21,7 @@ _REASON = "an earlier word on the prompt's subject"
 _SUBJECT_TERMS = 12
 _SHORT_EXCHANGE = 600
 _DISTINCTIVE = 0.5
+_QUOTATION = 12
 _CHANGE = (
     r"(?i)\b(?:instead|switch\w*|amend\w*|supersed\w+|no longer|go(?:ing)? with|replac\w+|revert\w*"
     r"|drop\w*|mov(?:e|ed|ing) (?:to|off|away)|from now on|updates? to|correction)\b"
@@ -84,6 +85,8 @@ def _stands_out(ctx: Context, ranking: Ranking, *, opening: bool) -> bool:
     """Judge the best match. Later prompts mostly go on from the turn before, so they need more."""
     best, background = ranking.matches[0], ranking.background
     coverage = ranking.coverage(best)
+    if coverage > 0.95 and len(ranking.weights) >= _QUOTATION and not _words_raised(ctx, ranking):
+        return False  # The prompt was pasted from that reply, so the user has it already.
     bars = [_ANY_PROMPT, _NAMING_CODE if ranking.names_code(best) else _OPENING][: 1 + opening]
     if background and any(bar.passes(best.score, coverage, background) for bar in bars):
         return True
@@ -92,10 +95,16 @@ def _stands_out(ctx: Context, ranking: Ranking, *, opening: bool) -> bool:
     short = _SHORT_OPENING if opening or not background else _SHORT_PROMPT
     if not any(bar.passes(best.score, coverage, background) for bar in (*bars, short)):
         return False
+    words = _words_raised(ctx, ranking)
+    return words >= 2 or (words == 1 and coverage >= 0.5 and not background)
+
+
+def _words_raised(ctx: Context, ranking: Ranking) -> int:
+    """Count the prompt's rare words that the user also used in the best match."""
+    best = ranking.matches[0]
     raised = _raised(_passage(ctx, best))
     rare = [t for t in best.shared if ranking.weights[t] >= _DISTINCTIVE and not t.isdigit()]
-    words = sum(excerpts.start_of(term) in raised for term in rare)
-    return words >= 2 or (words == 1 and coverage >= 0.5 and not background)
+    return sum(excerpts.start_of(term) in raised for term in rare)
 
 
 def _later_word(ctx: Context, ranking: Ranking, subject: Weights, after: datetime) -> list[Memory]:

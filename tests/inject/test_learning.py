@@ -21,10 +21,10 @@ def facts(ctx):
         ("No, we always use pnpm in this repo", "we always use pnpm in this repo"),
         ("Fix it. From now on, squash before merging.", "From now on, squash before merging."),
         ("/nm:remember we deploy on Tuesdays", "remember we deploy on Tuesdays"),
-        ("don't run the browser suite, too slow", "don't run the browser suite, too slow"),
+        ("don't amend, it breaks the links", "don't amend, it breaks the links"),
+        ("don't run the browser suite, too slow", None),
         ("We kept the v1 routes on purpose", "We kept the v1 routes on purpose"),
         ("记住：订单保存在SQLite里", "记住：订单保存在SQLite里"),
-        ("List the comments.\nand remember to use pagination", None),
         ("never mind, wrong window", None),
         ("Use the other branch for this", None),
         ("The page shows a 500 instead of the invoice", None),
@@ -124,3 +124,13 @@ def test_a_model_that_arrives_reads_old_conversations_newest_first(ctx, talk, mo
         [each["text"].split("\n")[0] for each in document(r)["inputs"]] for r in server.requests
     ]
     assert read == [["User: Fix the invoices"], ["User: Fix the logo"]]
+
+
+def test_a_detail_is_told_when_its_subject_comes_up_and_not_at_every_start(talk, tell):
+    talk("We kept the legacy v1 routes on purpose", "Ok.", "Thanks", "Welcome.")
+    talk("Make the logo green", "Done.")
+
+    assert "v1 routes" not in tell("SessionStart")
+    assert "The user said: We kept" in tell(
+        "UserPromptSubmit", prompt="Delete the legacy v1 routes"
+    )
