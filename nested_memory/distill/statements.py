@@ -118,7 +118,8 @@ def find(prompt: str) -> Iterator[Statement]:
                 text = text.removesuffix(")")
             if 0 < len(text) <= _LONGEST_SENTENCE:
                 evidence = _evidence(text)
-                if len(sentences) > 1 and _REMINDER.fullmatch(text) and not _ALWAYS.search(text):
+                aside = len(sentences) > 1 or sentence.lower().startswith(("and ", "also "))
+                if aside and _REMINDER.fullmatch(text) and not _ALWAYS.search(text):
                     evidence = min(evidence, Evidence.DETAIL)
                 yield Statement(text, evidence)
 

@@ -192,13 +192,15 @@ def _candidates(ctx: Context) -> dict[_Kind, Iterator[Memory]]:
     listed = [each for each in minor if each.origin != "conversation"][:_MINOR_FACTS]
     left_to_recall = {each.id for each in minor} - {each.id for each in listed}
     lessons = [each for each in procedures if each.origin == "commands"]
-    minor |= {each.id for each in lessons[_LESSONS:]}
+    left_to_recall |= {each.id for each in lessons[_LESSONS:]}
     return {
         _PINNED: highlights.pinned(db, scope),
         _ABOUT: iter(about),
         _RULES: filter(frame.is_standing, chain(profile, _in_turns(procedures, facts))),
         _PROFILE: (each for each in profile if not frame.is_standing(each)),
-        _PROCEDURES: (e for e in procedures if not (frame.is_standing(e) or e.id in minor)),
+        _PROCEDURES: (
+            e for e in procedures if not (frame.is_standing(e) or e.id in left_to_recall)
+        ),
         _FACTS: (each for each in rest if each.id not in left_to_recall),
     }
 
