@@ -103,9 +103,12 @@ def _recurring_request(ctx: Context, exchange: Memory, said: str) -> Item | None
             if name in _NAME.findall(other.text) and len(shared) >= 4:
                 words = min(_span(said, shared), _span(other.text, shared), key=len)
                 if len(words) <= _LONGEST_REQUEST and not _is_same(said, other.text):
-                    quoted = f'"{words}", in several requests'
+                    quoted = f'"{words}", again and again'
                     return Item(
-                        quoted, (earlier, exchange), importance=_IMPORTANCE[Evidence.DETAIL]
+                        quoted,
+                        (earlier, exchange),
+                        cues=(name,),
+                        importance=_IMPORTANCE[Evidence.DETAIL],
                     )
     return None
 

@@ -23,7 +23,7 @@ OVERVIEW_TAG = "overview"
 _IMPORTANT = 0.7
 _MINOR_FACTS = 10
 """Lesser facts beyond these are left to recall, which tells each when it is needed."""
-_LESSONS = 6
+_LESSONS = 3
 """Lessons from commands beyond these are told only when the command fails."""
 _RECENT_NOTES = 50
 _LABEL_CHARS = len("- [12345678 2026-03-02] \n")

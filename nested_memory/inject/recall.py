@@ -8,6 +8,7 @@ from nested_memory.context import Context
 from nested_memory.inject import frame, outcomes
 from nested_memory.inject.audience import Audience, believed, describe
 from nested_memory.inject.frame import Line, Section, Telling
+from nested_memory.model import Memory
 from nested_memory.store import highlights
 
 MAX_FACTS = 3
@@ -47,9 +48,15 @@ def _facts(ctx: Context, audience: Audience, prompt: str) -> list[Line]:
         each.content: each
         for each in found
         if not (audience.knows(each) or highlights.repeats(ctx.db, each, whole))
+        and not _restates(prompt, each)
     }
     lines = (describe(ctx, each, _LONGEST_FACT, "the prompt is about it") for each in news.values())
     # What was told cut short comes again only if it now fits.
     return list(
         islice((e for e in lines if e.whole or e.memory.id not in audience.told), MAX_FACTS)
     )
+
+
+def _restates(prompt: str, memory: Memory) -> bool:
+    """Tell whether the prompt already has the name that a recurring request is there to supply."""
+    return memory.origin == "conversation" and any(name in prompt for name in memory.cues)

@@ -55,13 +55,18 @@ def test_an_instruction_waits_for_review_until_it_is_said_in_another_conversatio
     assert [each.content for each in facts()] == ["use pnpm, not npm!"]
 
 
-def test_a_name_that_the_user_keeps_supplying_becomes_a_fact(talk, facts):
+def test_a_name_that_the_user_keeps_supplying_is_told_when_they_leave_it_out(talk, tell, facts):
     talk("Please file a Jira ticket in Project: Otter for the flaky test", "Filed.")
     talk("ok, open a Jira ticket in Project: Otter", "Opened.")
 
     [fact] = facts()
     assert "Jira ticket in Project: Otter" in fact.content
     assert "flaky" not in fact.content
+    asked = ("Open a Jira ticket for this", "Open a Jira ticket in Otter")
+    assert [fact.content in tell("UserPromptSubmit", prompt=each) for each in asked] == [
+        True,
+        False,
+    ]
 
 
 def test_a_script_makes_no_fact_however_often_it_runs(talk, facts):
