@@ -6,9 +6,10 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.inject import frame, handoff
-from nested_memory.inject.audience import Audience, believed, describe
-from nested_memory.inject.frame import Line, Section, Telling, cost
+from nested_memory.inject import budget, frame, handoff
+from nested_memory.inject.audience import Audience
+from nested_memory.inject.budget import Kind
+from nested_memory.inject.frame import Telling, cost
 from nested_memory.model import Memory
 from nested_memory.store import highlights
 from nested_memory.store import warnings as warning_store
@@ -21,13 +22,11 @@ OVERVIEW_TAG = "overview"
 """Marks the fact that says what the project is."""
 
 _IMPORTANT = 0.7
-_MINOR_FACTS = 10
-"""Lesser facts beyond these are left to recall, which tells each when it is needed."""
+_LISTED_FACTS, _FEWEST_MINOR = 15, 3
+"""Lesser facts only fill the list up. The others are left to recall, which tells each in time."""
 _LESSONS = 3
 """Lessons from commands beyond these are told only when the command fails."""
 _RECENT_NOTES = 50
-_LABEL_CHARS = len("- [12345678 2026-03-02] \n")
-_SHORTEST_CUT = 60
 _WARNING_CHARS = 500
 _CLOSING = "More is stored than fits here. memory_search finds it."
 _PINS_LEFT_OUT = "Not every pinned memory fits here. memory_search finds the rest."
@@ -42,22 +41,12 @@ class Briefing(NamedTuple):
     """What the user, and not only the agent, should be told."""
 
 
-class _Kind(NamedTuple):
-    heading: str
-    reason: str
-    share: float
-    """The part of the budget that no other kind can take from it."""
-    longest: int
-    """The characters of one memory past which it is cut."""
-    standing: bool = False
-
-
-_PINNED = _Kind("## Pinned", "pinned", 0.2, 1_000, standing=True)
-_RULES = _Kind("## From the user", "the user's own rule", 0.15, 400, standing=True)
-_ABOUT = _Kind("## The project", "says what the project is", 0.08, 400)
-_PROFILE = _Kind("## How this user works", "part of the profile", 0.1, 800)
-_PROCEDURES = _Kind("## Procedures", "a procedure", 0.15, 500)
-_FACTS = _Kind("## Facts and decisions", "an important or recent fact", 0.22, 400)
+_PINNED = Kind("## Pinned", "pinned", 0.2, 1_000, standing=True)
+_RULES = Kind("## From the user", "the user's own rule", 0.15, 400, standing=True)
+_ABOUT = Kind("## The project", "says what the project is", 0.08, 400)
+_PROFILE = Kind("## How this user works", "part of the profile", 0.1, 800)
+_PROCEDURES = Kind("## Procedures", "a procedure", 0.15, 500)
+_FACTS = Kind("## Facts and decisions", "an important or recent fact", 0.22, 400)
 
 
 def compose(ctx: Context) -> Briefing:
@@ -82,7 +71,7 @@ def at_start(ctx: Context, audience: Audience) -> Telling:
             room -= needed
         else:
             last = None
-        columns = _filled(ctx, _candidates(ctx), room)
+        columns = budget.filled(ctx, _candidates(ctx), room)
     sections = [column.section(audience) for column in columns]
     closing = [_PINS_LEFT_OUT if columns[0].has_more else _CLOSING]
     is_cut = any(column.has_more for column in columns) and not resumed
@@ -104,81 +93,11 @@ def for_subagent(ctx: Context, audience: Audience) -> Telling:
             _FACTS: facts,
             _PROCEDURES: lessons,
         }
-        columns = _filled(ctx, rules, room)
+        columns = budget.filled(ctx, rules, room)
     return frame.telling(column.section(audience) for column in columns)
 
 
-class _Column:
-    """The memories of one kind, best first, and the lines of those that have found room."""
-
-    def __init__(self, ctx: Context, kind: _Kind, ranked: Iterator[Memory], room: int) -> None:
-        self.reserved = int(room * kind.share)
-        self._ctx, self._kind, self._ranked = ctx, kind, ranked
-        fits = self.reserved - cost(kind.heading) - _LABEL_CHARS
-        self._longest = max(_SHORTEST_CUT, min(kind.longest, max(fits, room // 4)))
-        self._lines: list[Line] = []
-        self._next = self._take()
-
-    @property
-    def has_more(self) -> bool:
-        return self._next is not None
-
-    def grow(self, room: int) -> int:
-        """Show the next memory if it fits, and return the room that it took."""
-        if self._next is None:
-            return 0
-        needed = cost(self._next.text) + (0 if self._lines else cost(self._kind.heading))
-        if needed > room:
-            return 0
-        self._lines.append(self._next)
-        self._next = self._take()
-        return needed
-
-    def section(self, audience: Audience) -> Section:
-        """Leave out what is known only now, or each resume would bring the next best."""
-        news = [
-            each
-            for each in self._lines
-            if each.memory.id not in audience.told and not audience.knows(each.memory)
-        ]
-        return Section(self._kind.heading, news, self._kind.standing)
-
-    def _take(self) -> Line | None:
-        memory = next(self._ranked, None)
-        return describe(self._ctx, memory, self._longest, self._kind.reason) if memory else None
-
-
-def _filled(ctx: Context, found: dict[_Kind, Iterator[Memory]], room: int) -> list[_Column]:
-    """Let each kind fill its share. What is left goes to the pins, and then round the rest."""
-    said: set[str] = set()
-    columns = [_Column(ctx, kind, _unsaid(ctx, each, said), room) for kind, each in found.items()]
-    for column in columns:
-        room -= _fill([column], column.reserved)
-    room -= _fill(columns[:1], room)
-    _fill(columns[1:], room)
-    return columns
-
-
-def _fill(columns: Sequence[_Column], room: int) -> int:
-    """Let the columns take turns to grow until none can, and return the room that they took."""
-    taken = 0
-    while True:
-        before = taken
-        for column in columns:
-            taken += column.grow(room - taken)
-        if taken == before:
-            return taken
-
-
-def _unsaid(ctx: Context, memories: Iterable[Memory], said: set[str]) -> Iterator[Memory]:
-    for memory in believed(ctx, memories):
-        words = " ".join(re.findall(r"\w+", memory.content[:2_000].casefold()))
-        if words not in said:
-            said.add(words)
-            yield memory
-
-
-def _candidates(ctx: Context) -> dict[_Kind, Iterator[Memory]]:
+def _candidates(ctx: Context) -> dict[Kind, Iterator[Memory]]:
     db, scope = ctx.db, ctx.scope()
     profile, procedures, facts = (_ranked(ctx, layer) for layer in (4, 3, 2))
     # A decision that was just written as a note must not wait for the night to be told.
@@ -189,7 +108,8 @@ def _candidates(ctx: Context) -> dict[_Kind, Iterator[Memory]]:
     rest = [each for each in facts if not frame.is_standing(each) and each not in about]
     minor = [each for each in rest if each.importance < _IMPORTANT]
     # A detail in the user's raw words makes sense only beside a prompt on its subject.
-    listed = [each for each in minor if each.origin != "conversation"][:_MINOR_FACTS]
+    room = max(_FEWEST_MINOR, _LISTED_FACTS - (len(rest) - len(minor)))
+    listed = [each for each in minor if each.origin != "conversation"][:room]
     left_to_recall = {each.id for each in minor} - {each.id for each in listed}
     lessons = [each for each in procedures if each.origin == "commands"]
     left_to_recall |= {each.id for each in lessons[_LESSONS:]}

@@ -14,7 +14,7 @@ from nested_memory.providers import Rejected, credentials, registry
 from nested_memory.providers.base import Spec
 
 RECOMMENDED = "claude-cli"
-TOKENS_PER_CONVERSATION = 3_000
+TOKENS_PER_CONVERSATION = 3_500
 """What distilling a median conversation costs. docs/benchmarks/ has the measurement."""
 
 _WITHOUT_MODEL = {

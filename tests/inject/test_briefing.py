@@ -180,3 +180,13 @@ def test_a_guess_is_not_told_as_a_fact_and_nothing_is_told_twice(ctx, remember):
 def test_pins_that_do_not_fit_are_owned_up_to(ctx, clock):
     crowd(ctx, clock, 100, layers=[1], pinned=True)
     assert "Not every pinned memory fits" in compose(ctx).text
+
+
+def test_a_fact_is_left_out_only_if_its_procedure_retells_it(ctx, clock, remember):
+    texts = ("Squash commits before merging", "Tag each release, 2 days before it ships")
+    retold, fuller = (remember(text, layer=2, origin="model") for text in texts)
+    steps = "To ship: squash commits before merging, then tag each release"
+    procedure = Memory(content=steps, created_at=clock(), layer=3, origin="model")
+    writing.write(ctx.db, procedure, sources=[retold.id, fuller.id])
+
+    assert compose(ctx).memory_ids == (procedure.id, fuller.id)
