@@ -20,7 +20,7 @@ from nested_memory.mcp import hook
 from nested_memory.store import connection
 from tests.support import REPO
 
-ROUNDS = 40
+ROUNDS = 20
 
 BASELINE = [sys.executable, "-c", "import sqlite3, json"]
 HOOK = [sys.executable, "-c", "from nested_memory.hooks import main; main()"]  # as `nmem-hook` is
