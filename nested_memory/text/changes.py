@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Set
 from functools import lru_cache
 from itertools import pairwise
 
-from nested_memory.text import english, quantities
+from nested_memory.text import english
 from nested_memory.text import terms as text
 from nested_memory.text.comparing import wording
 
@@ -15,6 +15,8 @@ _SENTENCE_END = r"(?<=[.!?])\s+|(?<=[。！？])|\n"
 _CLAUSE_END = rf"{_SENTENCE_END}|[;,；，、(]\s*(?!\d)|\s(?:and|but|also|[-–—])\s"
 _NAME = r"`?(\w[\w.+#-]*)`?"
 _PROPER_NAME = r"(?<=[\w,] )[A-Z]\w+"
+_UNIT = r"(?:m|\w*second|sec|minute|min|hour|hr|day|week|month|year|\w*byte)s\b"
+"""These count nothing, since a repeat may shorten them."""
 _ABANDONED = rf"""(?ix)
     {_NAME} \s (?:(?:is|are|was|were|has|have|been|got|now) \s)+
         (?:dropped|removed|replaced|retired|deprecated|abandoned|banned|gone|out\b|no\ longer)
@@ -116,9 +118,8 @@ class Change:
 
     def _counted(self, number: str) -> Set[str]:
         """Return what a small number counts: "6 shards" is not repeated by "6 times"."""
-        found = re.search(rf"(?<![\w.,]){re.escape(number)} ([a-z]+s)\b", self._old)
-        is_count = found and len(number) <= 2 and not quantities.is_unit(found[1])
-        return _terms(found[1]) & self._subject if found and is_count else set()
+        found = re.search(rf"(?<![\w.,]){re.escape(number)} (?!{_UNIT})([a-z]+s)\b", self._old)
+        return _terms(found[1]) & self._subject if found and len(number) <= 2 else set()
 
     def _statements(self) -> list[frozenset[str]]:
         sentences = [_terms(each) for each in re.split(_SENTENCE_END, self._old)]

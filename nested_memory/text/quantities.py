@@ -140,10 +140,6 @@ def units(word: Word) -> frozenset[str]:
     return frozenset(name for name, pattern in _UNITS.items() if pattern.fullmatch(word.text))
 
 
-def is_unit(spelling: str) -> bool:
-    return any(pattern.fullmatch(spelling) for pattern in _UNITS.values())
-
-
 def _weights(nearest_first: list[Word]) -> dict[str, float]:
     """Weigh the words up to the next number. Each counts by its stem and as it is spelled."""
     weights: dict[str, float] = {}
