@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from contextlib import suppress
@@ -39,11 +40,14 @@ _PINNED_MODELS = ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_DEFAULT_SONNET_MOD
 _ALIASES = {Settings.fast_model: "haiku", Settings.strong_model: "sonnet"}
 _NEVER_INHERITED = (*anthropic_api.KEYS, "MAX_THINKING_TOKENS")
 """A key would beat the login, and be billed."""
+_CANNOT_PAY = r"spend(?:ing)?[ _](?:limit|cap)|credit balance"
+_USAGE_LIMIT = r"usage limit|hit your (?:\S+ )?limit|(?:hour|weekly|session) limit|of extra usage"
 _USAGE_LIMIT_WAIT = 1_800.0
 _SIGNALLED = range(129, 160)
 """The exit statuses of a program that handles a signal and ends, such as 143 for SIGTERM."""
 
 _INSTALL_HINT = "Install or update Claude Code, or set claude_command in config.toml to its path."
+_PAY_HINT = "Raise the account's limit or wait for next month, then run 'nmem compress'."
 _HINTS = Hints(
     "Claude Code's login",
     f"Run 'claude' and log in with /login, or set {_TOKEN} and run 'nmem setup'. Then run "
@@ -124,9 +128,11 @@ def _result(output: str) -> Json | None:
 
 
 def _raise_for_account(result: Json) -> None:
-    """Raise if the call failed on the login or on the subscription's limit."""
+    """Raise if the call failed on the login, or on a limit of the account."""
     code, said = result.get("api_error"), str(result.get("result")).lower()
-    if code == "usage_limit_reached" or "usage limit" in said or "hit your limit" in said:
+    if re.search(_CANNOT_PAY, said):
+        raise Rejected("The Claude account has reached its spend cap or has no credit.", _PAY_HINT)
+    if code == "usage_limit_reached" or re.search(_USAGE_LIMIT, said):
         raise Outage(
             "Your Claude subscription has reached its usage limit. Jobs wait until it resets.",
             _USAGE_LIMIT_WAIT,

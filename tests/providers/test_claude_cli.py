@@ -42,6 +42,8 @@ def test_claude_cli_reads_the_result(home, result, data, problem):
             "usage lim",
         ),
         ("""print('{"is_error": true, "result": "OAuth token revoked"}')""", Rejected, "revoked"),
+        ("""print('{"is_error": true, "result": "You hit your weekly limit"}')""", Outage, "usage"),
+        ("""print('{"is_error": true, "result": "Monthly spend limit hit"}')""", Rejected, "cap"),
         ("os.kill(os.getpid(), signal.SIGKILL)", Outage, "status -9"),
         ("""print('{"is_error": true, "api_error": "no_credential"}')""", Rejected, "logged in"),
         ("""print('{"is_error": true, "api_error_status": 429}')""", Outage, "HTTP 429"),
