@@ -50,7 +50,7 @@ def history(ctx: Context) -> tuple[list[Survey], list[str]]:
 
 
 def estimate_tokens(surveys: Iterable[Survey]) -> int:
-    return sum(distill.estimate_tokens(each.characters, each.turns) for each in surveys)
+    return sum(distill.estimate_conversation_tokens(each.characters) for each in surveys)
 
 
 def by_project(surveys: Iterable[Survey]) -> dict[str, list[str]]:
