@@ -27,6 +27,7 @@ FINDERS = (
     Finder("URL password", places.addresses, ("@",)),
     Finder("URL password", places.user_options, (" -u", "-user")),
     Finder("assigned secret", places.arguments, places.ARGUMENT_HINTS),
+    Finder("assigned secret", places.login_calls, ("connect", "credential", "login(")),
     Finder("assigned secret", places.named_afterwards, ("value",)),
     Finder("assigned secret", assignments.find, assignments.HINTS),
 )

@@ -6,55 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nested_memory.text import english
-from nested_memory.text.secrets import names, values
+from nested_memory.text.secrets import names, syntax, values
 from nested_memory.text.secrets.names import Holds
 from nested_memory.text.secrets.values import Span
 
 _OTHER_LANGUAGES = (*names.PASSWORD_IN_OTHER_LANGUAGES, *names.KEY_IN_OTHER_LANGUAGES)
 HINTS = (
     *("pass", "pw", "psk", "secret", "token", "cred", "key", "auth", "sig", "salt", "pepper"),
-    *("_pat", "cookie", "sess", "sid", "dockerconfigjson", *_OTHER_LANGUAGES),
+    *("_pat", "cookie", "sess", "sid", "dockerconfigjson", "seed", *_OTHER_LANGUAGES),
 )
 _NAME_END = rf"(?:{'|'.join(HINTS)})(?a:[\w.-]{{0,60}}+)(?<![.-])"
 _NAME_CHARACTERS = f"{string.ascii_letters}{string.digits}_.-"
 _KEY_WORDS = ("api ", "access ", "secret ", "private ", "license ")
-_QUOTE = r"""(?:\\{0,3}["'`]|&quot;)"""
-_SPACE = r"[ \t]{0,80}+"
-_SEPARATOR = (
-    rf"(?P<field>(?:{_QUOTE})?(?:,| \{{| type=.\w{{1,20}}+.| {{1,80}}+#.{{0,80}}+)?"
-    rf"\s{{1,80}}+(?:{_QUOTE})?(?i:value|default)"
-    rf"(?:{_QUOTE})?{_SPACE}[:=]{_SPACE}"
-    r"|</key>\s{0,80}+<string>"
-    r"|[\"']?(?: \w{1,40}+=\"[^\"]{0,200}+\"){0,3}+>\s{0,80}+(?=\S[^<\n]{0,500}+\s{0,80}+</))"
-    rf"|(?P<block>:{_SPACE}(?:[|>][+-]?{_SPACE})?\r?\n(?P<indent>{_SPACE}))"
-    rf"|(?:{_QUOTE})?(?:\]|\*\*)?(?:"
-    rf"(?P<equals>(?:: ?[\w&\[\]| ]{{1,30}}| string)?{_SPACE}(?::=|\?=|=>|=(?!=)){_SPACE}|:-)"
-    rf"|(?P<colon>{_SPACE}(?::(?!:)|：)(?:\*\*)?{_SPACE})"
-    r"|(?P<verb>(?: (?:for|of|on|to|für|de)(?: [\w.@-]{1,40}+){1,3}?)?"
-    r"(?: (?:is now|is|was|to|ist|lautet|est|es|é)\b:?|'s|:| [—–-]| ->| →) "
-    r"| ?(?:是|为|は|는|은) ?"
-    rf"|[\"']?[)\]]? (?:\|\|=?|\?\?=?|or) (?=[\"'])"
-    rf"|(?<=[\"']), ?(?=[\"'])|\((?=[\"'])|{_SPACE}\| )"
-    r"|(?<![`\"'])(?P<space>[ \t]{1,80}+(?:\\\r?\n[ \t]{0,80}+)?))"
-)
-_UNQUOTED = r"""(?:(?!\\[n"]|</|[&;,]\w{1,30}=|;[\w ]{1,30}=)[^\s"'`\u2000-\uffff]|["'](?=\w))"""
-_READ = 100
-"""So much of an unquoted value is judged. All of it is removed."""
-_VALUE = (
-    rf"""(?:[bfrN@]?(?P<quote>"{{3}}|{_QUOTE})"""
-    r"(?P<quoted>(?:(?!(?P=quote))(?:\\.|.)){1,4000}+)(?P=quote)"
-    rf"""|["'`]?(?P<bare>{_UNQUOTED}{{1,{_READ}}}+))"""
-)
-_BLOCK_LINES = r"(?:\r?\n[ \t]++[^\s:]++(?=\r?\n|$))*+"
-_GENERATED = r"[\w+/=.~-]{12,4000}+"
-# Code puts much between a name and its value: line breaks, brackets, constructors, YAML's tags.
-_WRAPPED = (
-    r"""["']?(?:\[\d{0,4}+\]|\])?(?:: ?[\w&\[\]]{1,30}+)?"""
-    rf"{_SPACE}(?::=|=>|[:=])(?:\s{{0,80}}+(?:[(\[\\]|(?:new )?[\w.:]{{1,40}}+\(|\]byte\()){{0,4}}+"
-    rf"""\s{{0,80}}+(?:b?["']|\"\"\"\s{{0,80}}+)(?P<quoted>{_GENERATED})"""
-    rf"""(?:["'],\s{{0,80}}+["']{_GENERATED})*+(?=\s{{0,80}}+["'](?!:))"""
-    rf"|(?:: !!\w{{1,10}}+ |><!\[CDATA\[|(?i:%3D))(?P<bare>{_GENERATED})"
-)
 _EXPRESSION = re.compile(
     r"[\w.:$@>?!&*-]*+[(\[<](?:[\"'{]|.*[)\]>,](?:$|[.,;:!?)\]])|$)"
     r"|[@$&*]?[A-Za-z_]++(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++!?$|(?:[a-z]++\.){2,}+\d++$"
@@ -83,7 +46,7 @@ class _Assignment:
     value: str
     is_quoted: bool
     form: str
-    """The group of `_SEPARATOR` that stands between the name and the value."""
+    """The group of `syntax.ASSIGNED` that stands between the name and the value."""
     separator: str
     before: str
     """The rest of the line before the name, and `after` that after the value."""
@@ -92,8 +55,8 @@ class _Assignment:
 
 def find(text: str) -> Iterator[Span]:
     position = 0
-    names_in, assigned = re.compile(_NAME_END), re.compile(f"(?:{_SEPARATOR}){_VALUE}")
-    wrapped = re.compile(_WRAPPED)
+    names_in, assigned = re.compile(_NAME_END), re.compile(syntax.ASSIGNED)
+    wrapped = re.compile(syntax.WRAPPED)
     lower = text.replace("İ", "i").lower()  # No other letter changes its length.
     while keyword := names_in.search(lower, position):
         position = keyword.end()
@@ -129,7 +92,7 @@ def _secret(name: _Name, match: re.Match[str]) -> Span | None:
     text = match.string
     start, written = match.start(str(match.lastgroup)), match["quoted"] or match["bare"]
     in_shell = match["equals"] == "=" and name.text.isupper()
-    if match["bare"] and _is_code(written, text[start : start + _READ], in_shell=in_shell):
+    if match["bare"] and _is_code(written, text[start : start + syntax.READ], in_shell=in_shell):
         return None
     value = match["quoted"] or re.sub(r"(?<![.,;:)}\]])[.,;:)}\]]++$", "", written)
     end = start + len(value)
@@ -148,8 +111,8 @@ def _secret(name: _Name, match: re.Match[str]) -> Span | None:
     )
     if values.is_reference(match["quoted"] or written) or not _is_secret(assignment):
         return None
-    rest = f"{_UNQUOTED}*+" if len(match["bare"] or "") == _READ else ""
-    longer = re.compile(rest + (_BLOCK_LINES if form == "block" else "")).match(text, end)
+    rest = f"{syntax.UNQUOTED}*+" if len(match["bare"] or "") == syntax.READ else ""
+    longer = re.compile(rest + (syntax.BLOCK_LINES if form == "block" else "")).match(text, end)
     return start, longer.end() if longer else end
 
 
@@ -228,7 +191,9 @@ def _names_a_variable(given: _Assignment) -> bool:
     if given.is_quoted or (given.name.isupper() and given.separator == "="):
         return given.value.isupper() and "_" in given.value
     words = values.parts(given.value)
-    in_code = given.after[:1] in (",", ")", ";")
+    # Nobody chooses a token, so one that is made of words is a name.
+    is_spaced = given.separator == " = " and given.holds is not Holds.PASSWORD
+    in_code = is_spaced or given.after[:1] in (",", ")", ";")
     return len(words) > 1 and (in_code or any(map(_SECRET_WORD.fullmatch, words)))
 
 
@@ -246,7 +211,7 @@ def _is_literal_word(given: _Assignment) -> bool:
         return not re.fullmatch("[a-z]+(?:s|ed|ly|ing)", given.value)
     if given.separator == "=" or given.form in ("field", "block"):
         return True
-    if given.holds is Holds.AMBIGUOUS and not _is_variable(given):
+    if " " in given.name or (given.holds is Holds.AMBIGUOUS and not _is_variable(given)):
         return False
     starts_line, ends_line = (
         not given.before.strip(" \t-"),

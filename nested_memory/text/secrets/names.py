@@ -36,7 +36,7 @@ _KINDS = {
     ),
     Holds.AMBIGUOUS: rf"\w*token|credentials?|creds|pass|pw|{'|'.join(KEY_IN_OTHER_LANGUAGES)}",
     Holds.KEY: (
-        r"keys?|(?:api|access) ?keys|dockerconfigjson|auth|authorization|sig|signature"
+        r"keys?|(?:api|access) ?keys|t?otp seed|dockerconfigjson|auth|authorization|sig|signature"
         r"|salt|pepper|pat|secrets|tokens|cookie|sid"
         r"|\w*sess(?:ion)?id"
     ),

@@ -44,6 +44,9 @@ _PASSWORD_OPTIONS = {
 _BEFORE_ARGUMENT = "|".join(
     (
         *(rf"\b(?:{name}){_OTHER_OPTIONS}{option}" for name, option in _PASSWORD_OPTIONS.items()),
+        r"\bsmbclient [^\n%]{0,200}?-U ?[\w\\/.@-]{1,100}+%|\bvault login (?=[\w.-]{20})",
+        r"\bnet user \S{1,100}+ (?=\S{1,200}+ /add)",
+        r"""(?i:\bset password for \S{1,200}+ ?= ?)(?=["'])""",
         r"\bhtpasswd -\w{0,4}b\w{0,4} \S{1,200}+ \S{1,100}+ ",
         r"""(?i:\bidentified (?:with \w{1,40}+ )?by )(?=["'])""",
         r"""(?:\bauth ?= ?|Auth|\.login)\((?:"[^"\n]{0,100}+"|'[^'\n]{0,100}+'|\w{1,40}+)"""
@@ -53,25 +56,15 @@ _BEFORE_ARGUMENT = "|".join(
         r"(?m:^[\w.*-]{1,100}+:[56]432:[\w*-]{1,64}+:[\w*-]{1,64}+:)",  # .pgpass
     )
 )
+_LOGIN_CALL = r"(?:[cC]onnect(?:ion)?|Credentials?|[lL]ogin)\([^(),\n]{1,200}+(,[^()\n]{1,300}+)"
 _VALUE_THEN_NAME = (
     r"""(?:- |\{\s{0,80}+)"?value"?: ?["']?(?P<secret>[^\s"']{6,4000}+)["']?,?\s{1,80}+"""
     r"""[\"]?(?:name|key)"?: ?["']?(?P<name>[\w.-]{1,80}+)"""
 )
 ARGUMENT_HINTS = (
-    *(
-        " -p",
-        " -a ",
-        " -w ",
-        " -k ",
-        " -b",
-        "--body",
-        "pass:",
-        "auth(",
-        "auth=",
-        "auth =",
-        ".login(",
-    ),
-    *("identified ", "echo ", "432:", "-securestring"),
+    *(" -p", " -a ", " -w ", " -k ", " -b", "--body", "pass:", "echo ", "432:"),
+    *("auth(", "auth=", "auth =", ".login(", "identified ", "set password"),
+    *("-securestring", "smbclient", "vault ", "net user"),
 )
 
 
@@ -105,6 +98,14 @@ def user_options(text: str) -> Iterator[Span]:
         secret = match["secret"]
         if (is_curl or values.is_password_like(secret)) and not values.is_reference(secret):
             yield match.span("secret")
+
+
+def login_calls(text: str) -> Iterator[Span]:
+    """Yield what looks generated among the later arguments of a call that logs in."""
+    for call in re.finditer(_LOGIN_CALL, text):
+        for each in re.finditer(r""", ?(["'])([^\s"']++)\1""", call[1]):
+            if values.is_random(each[2]) and not values.is_reference(each[2]):
+                yield call.start(1) + each.start(2), call.start(1) + each.end(2)
 
 
 def named_afterwards(text: str) -> Iterator[Span]:
