@@ -22,6 +22,15 @@ def test_help_installs_nothing(home):
     assert not (home.path / ".local/bin").exists()
 
 
+def test_a_python_without_fts5_is_refused_before_anything_is_installed(home):
+    (home.work / "sqlite3.py").write_text("def connect(_): raise Exception('no such module: fts5')")
+    env = {"PYTHON": sys.executable, "PYTHONPATH": str(home.work), "PATH": str(home.bin)}
+    source = shutil.copytree(REPO / "scripts", home.work / "scripts").parent
+    done = home.run(program=[shutil.copy(REPO / "install.sh", source)], env=env, check=False)
+    assert done.returncode == 1 and "FTS5" in done.stderr
+    assert not (home.path / ".local").exists()
+
+
 @pytest.mark.parametrize("folder", [".local/bin", "elsewhere"])
 @pytest.mark.parametrize("body", ["echo another product", "exec python -m nested_memory"])
 def test_only_an_nmem_of_ours_is_replaced(home, folder, body):

@@ -30,6 +30,10 @@ _ADVICE = {
     "SQLITE_NOTADB": "Name another file with --db or NESTED_MEMORY_DB, or run `nmem doctor`.",
     "SQLITE_READONLY": "Check that you may write to it and its folder.",
 }
+_NO_FTS5 = (
+    "This Python's SQLite was built without FTS5, which search needs. Install nested-memory with "
+    "another Python, such as python.org's or uv's: `PYTHON=/path/to/python ./install.sh`."
+)
 
 
 class Database(sqlite3.Connection):
@@ -159,6 +163,8 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
+        if str(error).startswith("no such module: fts5"):  # It has no code of its own.
+            raise DatabaseUnusable(_NO_FTS5) from error
         damage = is_damage(error)
         advice = _ADVICE.get(_code(error), _ADVICE["SQLITE_CORRUPT"] if damage else "")
         if not advice:

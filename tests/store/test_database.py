@@ -12,7 +12,7 @@ from nested_memory.connect.opening import open_context
 from nested_memory.errors import DatabaseUnusable
 from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import explained
+from nested_memory.store.connection import Database, explained
 from tests.support import REPO
 
 
@@ -24,6 +24,21 @@ def execute(path, sql):
 def newer_format(path):
     open_context(load_settings(db=path)).db.close()
     execute(path, "PRAGMA user_version = 99")
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_python_without_fts5_is_named_as_the_cause(home, monkeypatch, is_new):
+    def without_fts5(db, sql, *parameters):
+        if "fts5" in sql or "search_postings" in sql:
+            raise sqlite3.OperationalError("no such module: fts5")
+        return sqlite3.Connection.execute(db, sql, *parameters)
+
+    if not is_new:
+        with NestedMemory() as memory:
+            memory.add("We chose SQLite")
+    monkeypatch.setattr(Database, "execute", without_fts5)
+    with pytest.raises(DatabaseUnusable, match="without FTS5"), NestedMemory() as memory:
+        memory.search("sqlite")
 
 
 @pytest.mark.parametrize("path", ["rel.db", "~/x.db", "new/folder/x.db"])
