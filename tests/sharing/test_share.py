@@ -200,3 +200,34 @@ def test_damaged_front_matter_is_named(repository, nmem, shared):
     rule.write_text(rule.read_text().replace("paths:", "<<<<<<< HEAD\npaths: ["))
 
     assert "cannot be read" in nmem("share", "--check", exits=1)
+
+
+@pytest.mark.parametrize("commented", ["# Agreed in review.\npaths:", "paths: # Only these."])
+def test_a_comment_in_the_front_matter_is_an_edit(repository, memory, nmem, shared, commented):
+    rule = repository / RULE
+    rule.write_text(rule.read_text().replace("paths:", commented))
+    memory.forget(shared)
+
+    assert "it was edited" in nmem("share", "--update", "--yes", exits=1)
+    assert commented in rule.read_text()
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("file:///Users/robin/logs", "~/logs"),
+        ("/mnt/c/Users/robin/logs", "~/logs"),
+        ("/c/Users/robin/logs", "~/logs"),
+        ("/var/home/robin/logs", "~/logs"),
+        (r"C:\\Users\\robin", "~"),
+        ("(/home/robin)", "(~)"),
+        ("https://example.com/home/feed", "https://example.com/home/feed"),
+    ],
+)
+def test_a_home_folder_of_another_machine_stays_behind(repository, memory, written, shown):
+    fact = memory.add(f"The logs are in {written}.", layer=2)["id"]
+
+    (change,) = memory.share(fact, dry_run=True)["changes"]
+
+    assert change["text"].endswith(f"The logs are in {shown}.\n")
+    assert "robin" not in change["path"]

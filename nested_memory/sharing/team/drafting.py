@@ -20,7 +20,8 @@ KINDS: dict[int, Kind] = {2: "rule", 3: "skill"}
 _NAME_WORDS = 6
 _NAME_LENGTH = 48
 _DESCRIPTION_LENGTH = 200
-_ANY_HOME = r"(?<![\w./~-])(?:/home|/Users|[A-Za-z]:[\\/]Users)[\\/][^\s\\/`'\"]+"
+_HOMES = r"(?:/var|/usr)?/home|(?:(?:/mnt)?/[a-z])?/Users|/?[A-Za-z]:[\\/]+Users"
+_ANY_HOME = rf"(?:\bfile://|(?<![\w./~-]))(?:{_HOMES})[\\/]+[^\s\\/`'\"]*[\w-]"
 _CODE = r"(```.*?```|`[^`\n]*`)"
 
 

@@ -23,6 +23,7 @@ FOLDERS: dict[Kind, str] = {"rule": ".claude/rules", "skill": ".claude/skills"}
 
 _PATTERNS: dict[Kind, str] = {"rule": "**/*.md", "skill": "*/SKILL.md"}
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
+_COMMENT = re.compile(r"""^[^'"\n]*(?<!\S)#""", re.MULTILINE)
 _MAX_BYTES = 1_000_000
 
 
@@ -75,7 +76,9 @@ def read(root: Path, path: Path, kind: Kind) -> SharedFile | None:
     try:
         settings = yaml.safe_load(front[1])
         mark = Mark.model_validate(settings.pop(KEY))
-        return SharedFile(name, kind, mark, body, mark.checksum != _checksum(settings, body))
+        # We write no comments, and the checksum cannot see one.
+        edited = mark.checksum != _checksum(settings, body) or bool(_COMMENT.search(front[1]))
+        return SharedFile(name, kind, mark, body, edited)
     except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return SharedFile(name, kind, None)
 
