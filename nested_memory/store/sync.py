@@ -1,6 +1,6 @@
 """The `sync_*` tables: what changed here, what the remote lacks, and what has yet to be merged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -111,8 +111,10 @@ def unsent(db: Database) -> Iterator[Memory]:
     return memory_store.stream(db, clauses)
 
 
-def unsent_tombstones(db: Database) -> list[str]:
-    return db.column("SELECT key FROM tombstones WHERE unsent")
+def unsent_tombstones(db: Database) -> dict[str, bool]:
+    """Return each key that the remote lacks, with whether its memory was current."""
+    rows = db.execute("SELECT key, was_current FROM tombstones WHERE unsent")
+    return {key: bool(was_current) for key, was_current in rows}
 
 
 def mark_all_unsent(db: Database) -> None:
@@ -124,8 +126,12 @@ def mark_records_sent(db: Database) -> None:
     db.execute("UPDATE sync_records SET unsent = 0 WHERE unsent")
 
 
-def mark_tombstones_sent(db: Database, keys: Iterable[str]) -> None:
-    db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, 0)", [(key,) for key in keys])
+def mark_tombstones_sent(db: Database, forgotten: Mapping[str, bool]) -> None:
+    db.executemany(
+        """INSERT INTO tombstones VALUES (?, 0, ?) ON CONFLICT (key)
+           DO UPDATE SET unsent = 0, was_current = max(was_current, excluded.was_current)""",
+        forgotten.items(),
+    )
 
 
 # Changes made elsewhere

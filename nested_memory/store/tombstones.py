@@ -23,13 +23,22 @@ def add(db: Database, keys: Iterable[str]) -> None:
 
 def add_for(db: Database, memory_ids: Iterable[str]) -> None:
     """Leave a tombstone for each of these memories, which are about to be deleted."""
-    sql = "SELECT id, content FROM memories WHERE id = ?"
-    add(db, [key(*row) for each in memory_ids for row in db.execute(sql, (each,))])
+    sql = "SELECT id, content, status = 'current' FROM memories WHERE id = ?"
+    rows = [row for each in memory_ids for row in db.execute(sql, (each,))]
+    db.executemany(
+        "INSERT OR IGNORE INTO tombstones (key, was_current) VALUES (?, ?)",
+        [(key(memory_id, content), current) for memory_id, content, current in rows],
+    )
 
 
 def has(db: Database, memory_key: str) -> bool:
     """Return whether the memory was forgotten. An id of the usual length is its own key."""
     return bool(db.value("SELECT 1 FROM tombstones WHERE key = ?", (memory_key,)))
+
+
+def was_current(db: Database, memory_key: str) -> bool:
+    """Return whether the memory was forgotten by someone who knew of no later version."""
+    return bool(db.value("SELECT was_current FROM tombstones WHERE key = ?", (memory_key,)))
 
 
 def has_id(db: Database, memory_id: str) -> bool:

@@ -26,6 +26,9 @@ class World:
         self.sources = {}
         """Every memory ever written, with what it was distilled from."""
         self.forgotten = set()
+        self.earlier = {}
+        """The memories that each one replaced, on any machine."""
+        self.texts = {}
 
     def act(self):
         machine = self.random.choice(self.machines)
@@ -38,9 +41,20 @@ class World:
         self.random.choice(actions)(machine, *self.random.sample(current[:5], min(2, len(current))))
         for each in machine.memories():
             self.sources.setdefault(each.id, lineage.source_ids(machine.db, each.id))
+            self.texts[each.id] = each.content
+            self.earlier.setdefault(each.superseded_by, set()).add(each.id)
 
-    def may_be_gone(self, memory_id):
-        return memory_id in self.forgotten or any(map(self.may_be_gone, self.sources[memory_id]))
+    def may_be_gone(self, memory_id, seen=frozenset()):
+        """Tell whether it was forgotten, or rests on or restates a memory that may be gone."""
+        causes = {*self.sources[memory_id], *self.restated_by(memory_id)} - seen
+        seen |= {memory_id}
+        return memory_id in self.forgotten or any(self.may_be_gone(each, seen) for each in causes)
+
+    def restated_by(self, memory_id):
+        versions = [memory_id]
+        for each in versions:
+            versions += self.earlier.get(each, set()).difference(versions)
+        return [each for each in versions[1:] if self.texts[each] == self.texts[memory_id]]
 
     def text(self):
         """Return a new value of one of a few facts, or now and then a repeat of an old one."""

@@ -401,3 +401,40 @@ def test_a_large_file_is_scrubbed_by_a_job_of_its_own(
     assert (waiting.kind, desktop.run(waiting).status) == ("scrub", "done")
     files = (desktop.db.path, desktop.db.path.with_name("desktop.db-wal"))
     assert not any(b"zanzibar" in each.read_bytes() for each in files)
+
+
+@pytest.mark.parametrize("forgetter_first", [True, False])
+@pytest.mark.parametrize(
+    ("edited", "stays"),
+    [
+        ("The staging gateway listens on port 8080 behind the proxy.", False),
+        ("The staging gateway listens on port 8080!", False),
+        ("The staging gateway listens on port 9090.", True),
+        ("There is no staging gateway any more.", True),
+    ],
+)
+def test_an_edit_made_meanwhile_does_not_bring_a_forgotten_memory_back(
+    laptop, desktop, forgetter_first, edited, stays
+):
+    fact = laptop.add("The staging gateway listens on port 8080.")
+    sync(laptop, desktop)
+    laptop.forget(fact)
+    desktop.update(fact, edited)
+
+    sync(*((laptop, desktop, laptop) if forgetter_first else (desktop, laptop, desktop)))
+
+    for each in (laptop, desktop):
+        assert [memory.content for memory in each.memories()] == [edited] * stays
+
+
+def test_forgetting_an_old_version_spares_the_edit_that_replaced_it(laptop, desktop, machine):
+    fact = laptop.add("The staging gateway listens on port 8080.")
+    sync(laptop, desktop)
+    edit = desktop.update(fact, "The staging gateway listens on port 8080 behind the proxy.")
+    sync(desktop, laptop)
+    laptop.forget(fact)
+    newcomer = machine("new")
+
+    sync(laptop, desktop, newcomer, laptop)
+
+    assert laptop.current() == desktop.current() == newcomer.current() == [edit.content]

@@ -1,6 +1,7 @@
 """Merge the lines of one of the remote's files into the database."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nested_memory.context import Context
@@ -15,6 +16,7 @@ from nested_memory.store import entities, lineage, projects, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import Database
+from nested_memory.text.changes import Change
 
 
 def apply(ctx: Context, contents: Contents) -> Counter[str]:
@@ -30,7 +32,7 @@ def apply(ctx: Context, contents: Contents) -> Counter[str]:
         counts["received"] += _take(ctx, record, draft)
     for old, new in renamed.items():
         projects.rename(ctx.db, old, new, chosen=True)
-    counts["forgotten"] = _forget(ctx, contents.forgotten)
+    counts["forgotten"] = _forget(ctx, contents)
     return counts
 
 
@@ -47,16 +49,35 @@ def _renamed_projects(db: Database, contents: Contents) -> dict[str, str]:
     return renamed
 
 
-def _forget(ctx: Context, keys: list[str]) -> int:
+def _forget(ctx: Context, contents: Contents) -> int:
     """Delete the memories that another machine forgot, and what was distilled from them here."""
     db = ctx.db
-    found = [memory for key in keys if (memory := sync_store.by_key(db, key))]
+    sync_store.mark_tombstones_sent(db, contents.forgotten)
+    found = [memory for key in contents.forgotten if (memory := sync_store.by_key(db, key))]
+    known = (*found, *(record.memory for record in contents.records))
+    found += [edit for memory in known for edit in _edits_that_restate(db, memory)]
     derived = {each.id for memory in found for each in lineage.descendants(db, [memory.id])}
     # The notes behind a target are never distilled again; those behind a derived memory are.
     targets = [memory for memory in found if memory.id not in derived] or found
     deleted, _ = forgetting.delete(ctx, targets)
-    sync_store.mark_tombstones_sent(db, keys)
     return len(deleted)
+
+
+def _edits_that_restate(db: Database, old: Memory) -> Iterator[Memory]:
+    """Yield the later versions that would bring back a memory that was forgotten meanwhile.
+
+    A version that says something else, such as a corrected value, is news and stays.
+    """
+    if not (old.superseded_by and tombstones.was_current(db, tombstones.key(old.id, old.content))):
+        return
+    forgotten = Change(old.content, None)
+    seen = {old.id}
+    edit = sync_store.by_key(db, old.superseded_by)
+    while edit and edit.id not in seen and edit.origin in ("user", "agent"):
+        if forgotten.is_repeated_in(edit.content):
+            yield edit
+        seen.add(edit.id)
+        edit = memory_store.get(db, edit.superseded_by or "")
 
 
 def _take(ctx: Context, record: Record, draft: Draft) -> bool:

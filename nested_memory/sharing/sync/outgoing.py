@@ -57,7 +57,7 @@ class Outbox:
     """What one commit sends. The fields fill as `files` is read."""
 
     ctx: Context
-    forgotten: list[str] = field(default_factory=list)
+    forgotten: dict[str, bool] = field(default_factory=dict)
     records: int = 0
 
     def files(self) -> Iterator[bytes]:
@@ -82,8 +82,8 @@ class Outbox:
                 self.records += 1
                 yield _line(db, memory, record)
         # These come last, since a record may say that a memory no longer rests on one of them.
-        for key in self.forgotten:
-            yield Line(format=FORMAT, forgotten=key)
+        for key, was_current in self.forgotten.items():
+            yield Line(format=FORMAT, forgotten=key, was_current=was_current)
 
 
 def _line(db: Database, memory: Memory, record: Record) -> Line:

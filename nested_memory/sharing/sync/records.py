@@ -82,6 +82,8 @@ class Line(BaseModel):
     aliases: list[str] = []
     """With a memory that has changed its project: that project's other names."""
     forgotten: Annotated[str, Field(min_length=1)] | None = None
+    was_current: bool = False
+    """With a tombstone: whether the machine that forgot the memory knew of no later version."""
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(exclude_defaults=True).encode() + b"\n"
@@ -92,7 +94,8 @@ class Contents:
     """What could be read of one file."""
 
     records: list[Record] = field(default_factory=list)
-    forgotten: list[str] = field(default_factory=list)
+    forgotten: dict[str, bool] = field(default_factory=dict)
+    """Each tombstone's key, with its `was_current`."""
     aliases: dict[str, str] = field(default_factory=dict)
     """The project that each former name stands for."""
     damaged: bool = False
@@ -113,7 +116,7 @@ def parse(data: str) -> Contents:
             contents.damaged = True
             continue
         if line.forgotten:
-            contents.forgotten.append(line.forgotten)
+            contents.forgotten[line.forgotten] = line.was_current
         elif line.record and raw["record"]["memory"].get("id"):  # A Memory would make one up.
             contents.records.append(line.record)
             contents.aliases |= dict.fromkeys(line.aliases, line.record.memory.project)
