@@ -6,7 +6,7 @@ to clear a threshold, which counts words, since BM25 means little in a database 
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
 from nested_memory.context import Context
@@ -40,6 +40,7 @@ _NAMES_READ = 1_500
 _MAX_TERMS = 24
 _CANDIDATES = 30
 _LOOKED_AT = 12
+_SAMPLE = 30
 _SMALL_DATABASE = 100
 _USUAL_PROMPT = 10
 _USUAL_MEMORY = 25
@@ -60,10 +61,11 @@ def relevant(ctx: Context, prompt: str, *, exclude: Collection[str], limit: int)
 def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
     worth = _worth(prompt)
     counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.NOTABLE, *worth])
-    worth = _in_this_database(worth, counts)
+    within = Filter(ctx.scope(), narrative=False)
+    postings = Postings(ctx.db, within)
+    worth = _in_this_database(worth, counts | _without_history(ctx, postings, worth, counts))
     ranked = sorted(worth.keys() & counts, key=lambda term: (-worth[term], term))[:_MAX_TERMS]
     known = {term: worth[term] for term in ranked}
-    postings = Postings(ctx.db, Filter(ctx.scope(), narrative=False))
     threshold = _threshold(sum(worth.values()), postings.size)
     if sum(known.values()) * (1 + ADJACENT) + NAME < threshold:
         return []
@@ -71,7 +73,11 @@ def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
     in_order = [term for term in text.terms(prompt) if not text.is_function(term)]
     pairs = {f" {a} {b} " for a, b in pairwise(in_order) if a in known and b in known}
     wanted = QueryTerms([QueryTerm("word", {term: 1.0}, known[term]) for term in known], counts, 1)
-    documents = index.read(ctx.db, candidates.find(postings, wanted, _CANDIDATES))
+    seqs = candidates.find(postings, wanted, _CANDIDATES)
+    if len(seqs) >= _CANDIDATES and not index.first_standing(ctx.db, seqs, 1):
+        # Old versions have taken every place. Leaving them out costs a visit to each match.
+        seqs = candidates.find(Postings(ctx.db, within._replace(current=True)), wanted, _CANDIDATES)
+    documents = index.read(ctx.db, seqs)
     shared = {
         seq: _in_common(known, pairs, terms, length) for seq, _, length, terms, _ in documents
     }
@@ -102,6 +108,20 @@ def _worth(prompt: str) -> dict[str, float]:
 
 def _is_everyday(term: str) -> bool:
     return len(term) == 1 or term[0].isdigit() or term in english.common_stems()
+
+
+def _without_history(
+    ctx: Context, postings: Postings, terms: Iterable[str], counts: Mapping[str, int]
+) -> dict[str, int]:
+    """Return lower counts for the terms that only one fact's versions and notes make common."""
+    many = max(_SAMPLE, counts.get(index.DOCUMENTS, 0) / 10)
+    lower = {}
+    for term in (each for each in terms if counts.get(each, 0) >= many):
+        sample = postings.matching([term], limit=_SAMPLE)
+        distinct = index.count_distinct(ctx.db, sample)
+        if len(sample) == _SAMPLE and distinct <= _SAMPLE / 4:
+            lower[term] = max(1, counts[term] * distinct // _SAMPLE)
+    return lower
 
 
 def _in_this_database(worth: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, float]:

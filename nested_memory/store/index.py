@@ -260,6 +260,15 @@ def first_standing(db: Database, seqs: Sequence[int], limit: int) -> list[Memory
     )
 
 
+def count_distinct(db: Database, seqs: Sequence[int]) -> int:
+    """Count the current ones among these memories, taking a fact and its notes as one."""
+    sql = """SELECT count(DISTINCT coalesce(
+                 (SELECT min(memory_id) FROM derivations WHERE source_id = m.id AND m.layer = 1),
+                 m.id))
+             FROM json_each(?) CROSS JOIN memories m ON seq = value WHERE +status = 'current'"""
+    return int(db.value(sql, (json.dumps(seqs),)))
+
+
 def every_memory(db: Database) -> Iterator[Memory]:
     return memory_store.stream(db, "ORDER BY seq")
 

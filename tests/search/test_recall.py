@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from nested_memory.memories import writing
 from nested_memory.search import relevant
+from nested_memory.store import lineage
 from tests.support import REPO
 
 LIMIT = "The public API has a rate limit of 500 requests per minute, kept in Redis."
@@ -86,3 +88,20 @@ def test_the_package_imports_only_the_standard_library(home):
     )
     done = home.run("-c", script, program=[sys.executable], cwd=REPO)
     assert done.stdout.split() == ["nested_memory"]
+
+
+def test_a_fact_is_recalled_however_often_it_has_changed(ctx, remember, recall):
+    with ctx.db.transaction():
+        fact = remember("The upload limit is 1 file", layer=2)
+        for n in range(100):
+            fact = writing.update(ctx, fact.id, f"The upload limit is {n} files").memory
+    assert recall("what is the upload limit?") == [fact.content]
+    fact = writing.update(ctx, fact.id, "The upload limit is gone").memory
+    assert recall("what is the upload limit for files?") == [fact.content]
+
+
+def test_a_fact_is_recalled_however_often_it_was_confirmed(ctx, remember, recall):
+    with ctx.db.transaction():
+        fact = remember("The upload limit is 5 files", layer=2)
+        lineage.link(ctx.db, fact.id, [remember(fact.content).id for _ in range(100)])
+    assert recall("what is the upload limit?") == [fact.content]
