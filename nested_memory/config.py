@@ -52,6 +52,7 @@ class Settings:
     monthly_at: time = time(4, 0)
     briefing_chars: int = 6_000
     recall: bool = True
+    recall_notice: bool = True
     capture: bool = True
     capture_exclude: tuple[str, ...] = ()
     capture_pause_seconds: int = 600
@@ -196,6 +197,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "monthly_at": _time,
     "briefing_chars": _count,
     "recall": validate.boolean,
+    "recall_notice": validate.boolean,
     "capture": validate.boolean,
     "capture_exclude": validate.names,
     "capture_pause_seconds": partial(validate.integer, low=0, high=86_400),

@@ -87,6 +87,8 @@ class Memory:
     status: Status = "current"
     superseded_by: str | None = None
     pinned: bool = False
+    muted: bool = False
+    """The user does not want it told. It is still found."""
     stale: bool = False
     """Holds a value that was corrected or forgotten, so it is not told."""
     reconciled: bool = True
@@ -137,6 +139,7 @@ class Memory:
             "files": list(self.files),
             "superseded_by": self.superseded_by,
             "pinned": self.pinned,
+            "muted": self.muted,
             "stale": self.stale,
             "guess": self.guess,
         }

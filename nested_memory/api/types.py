@@ -26,6 +26,7 @@ class MemoryJson(TypedDict):
     """Why the code that it names is gone from this checkout."""
     superseded_by: NotRequired[str]
     pinned: NotRequired[bool]
+    muted: NotRequired[bool]
     stale: NotRequired[bool]
     guess: NotRequired[bool]
     truncated: NotRequired[bool]

@@ -151,7 +151,7 @@ def _heading(memory: types.MemoryJson) -> tuple[str, str, str]:
 
 
 def _marked(memory: types.MemoryJson, characters: int) -> str:
-    marks = [mark for mark in ("pinned", "stale") if memory.get(mark)]
+    marks = [mark for mark in ("pinned", "muted", "stale") if memory.get(mark)]
     if memory["status"] != "current":
         marks.append(memory["status"])
     if "outdated" in memory:

@@ -14,7 +14,7 @@ from nested_memory.config import Settings, is_off, load_settings
 from nested_memory.context import Context
 from nested_memory.hooks import databases, dialects
 from nested_memory.hooks.payload import text
-from nested_memory.inject import log
+from nested_memory.inject import log, notices
 from nested_memory.inject.audience import Audience
 from nested_memory.inject.frame import Telling
 from nested_memory.model import Json, utc_now
@@ -46,9 +46,11 @@ class _Call(NamedTuple):
         # A subagent has not seen the conversation's turns.
         audience = Audience("" if agent else session, loads=files.hold)
         event = told.Event(kind, session, agent, ctx.project, ctx.now())
-        said = log.tell(self.state, event, audience, partial(compose, ctx), fresh=fresh).text
+        said, lines = log.tell(self.state, event, audience, partial(compose, ctx), fresh=fresh)
         output = {"hookEventName": payload["hook_event_name"], "additionalContext": said}
-        return {"hookSpecificOutput": output} if said else {}
+        announced = lines and kind != "start" and not agent and ctx.settings.recall_notice
+        notice = _notice(notices.recalled(lines)) if announced else {}
+        return {"hookSpecificOutput": output, **notice} if said else {}
 
 
 def answer(payload: Json) -> Json:
@@ -102,7 +104,7 @@ def _start(settings: Settings, payload: Json) -> Json:
 
 
 def _brief(call: _Call) -> Json:
-    from nested_memory.inject import briefing, notices
+    from nested_memory.inject import briefing
 
     if path := text(call.payload, "transcript_path"):
         hookstate.watch(

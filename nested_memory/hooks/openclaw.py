@@ -1,15 +1,18 @@
 """Answer the OpenClaw plugin, before and after each turn."""
 
-from contextlib import closing
+import sqlite3
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import timedelta
 
 from nested_memory.config import is_off, load_settings
 from nested_memory.connect import readonly
+from nested_memory.errors import NestedMemoryError
 from nested_memory.hooks.payload import text
-from nested_memory.inject import briefing, recall
+from nested_memory.inject import briefing, log, recall
 from nested_memory.inject.audience import Audience
 from nested_memory.model import Json
+from nested_memory.store import hookstate, told
 
 _IN_VIEW = timedelta(hours=1)
 """A session can last for weeks, and we are not told when the host compacts it."""
@@ -23,9 +26,14 @@ def context(payload: Json) -> Json:
     with readonly.reading(settings, text(payload, "cwd")) as ctx:
         audience = Audience(session, since=ctx.now() - _IN_VIEW)
         start = briefing.at_start(ctx, audience)
-        told = {each.memory.id: each.whole for each in start.lines}
-        audience = replace(audience, told=told, spent=len(start.text))
+        briefed = {each.memory.id: each.whole for each in start.lines}
+        audience = replace(audience, told=briefed, spent=len(start.text))
         found = recall.for_prompt(ctx, audience, text(payload, "prompt"))
+    # The turn is worth more than its log.
+    with suppress(sqlite3.Error, NestedMemoryError), hookstate.opened(settings.db) as state:
+        event = told.Event("start", session, "", ctx.project, ctx.now())
+        log.record_turn(state, event, start)
+        log.record_turn(state, event._replace(kind="prompt"), found)
     return {"context": "\n".join(filter(None, [start.text, found.text]))}
 
 

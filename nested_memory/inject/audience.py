@@ -42,7 +42,7 @@ class Audience:
 def holds(memory: Memory) -> bool:
     """Tell whether a memory may be told at all. A lesson is told, and its evidence is not."""
     is_evidence = memory.origin == "commands" and memory.layer == 1 and not memory.pinned
-    return memory.current and not (memory.stale or memory.guess or is_evidence)
+    return memory.current and not (memory.stale or memory.muted or memory.guess or is_evidence)
 
 
 def believed(ctx: Context, memories: Iterable[Memory]) -> Iterator[Memory]:

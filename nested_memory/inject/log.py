@@ -25,9 +25,19 @@ def tell(
         return compose(audience)
     listener = told.listener(state, event, fresh=fresh)
     telling = compose(replace(audience, **listener._asdict()))
-    entries = [
+    told.record(state, event, _entries(telling), len(telling.text))
+    return telling
+
+
+def record_turn(state: Database, event: told.Event, telling: Telling) -> None:
+    """Log for a host that is told afresh at every turn. A repeat is only counted."""
+    entries, chars = _entries(telling), len(telling.text)
+    if event.conversation and not told.count_repeat(state, event, entries, chars):
+        told.record(state, event, entries, chars)
+
+
+def _entries(telling: Telling) -> list[told.Entry]:
+    return [
         told.Entry(each.memory.id, each.reason, cost(each.text), each.whole)
         for each in telling.lines
     ]
-    told.record(state, event, entries, len(telling.text))
-    return telling

@@ -1,10 +1,15 @@
-"""What the user, and not the agent, is told when a conversation starts."""
+"""What the user, and not the agent, is told."""
+
+from collections.abc import Sequence
 
 from nested_memory.context import Context
-from nested_memory.inject import briefing
+from nested_memory.inject.frame import Line
+from nested_memory.model import USER_LABEL
 from nested_memory.store import counts, told
 from nested_memory.store.connection import Database
+from nested_memory.text.display import one_line
 
+_QUOTED_CHARS = 60
 _WITH_A_MODEL = (
     "With no model, only what you state as a rule becomes a fact. A model also learns your "
     "corrections and decisions from each conversation. To use your Claude subscription for that, "
@@ -13,7 +18,18 @@ _WITH_A_MODEL = (
 
 
 def at_start(ctx: Context, state: Database) -> list[str]:
+    from nested_memory.inject import briefing  # A recall need not load it.
+
     return [*briefing.warnings(ctx), *_what_a_model_adds(ctx, state)]
+
+
+def recalled(lines: Sequence[Line]) -> str:
+    """Return the one line that reports a recall."""
+    first = lines[0].memory
+    what = "an earlier conversation: " if first.is_exchange else ""
+    words = one_line(first.content.removeprefix(USER_LABEL), _QUOTED_CHARS)
+    more = f" and {len(lines) - 1} more" if lines[1:] else ""
+    return f'Recalled {what}"{words}"{more}. See: nmem why'
 
 
 def _what_a_model_adds(ctx: Context, state: Database) -> list[str]:

@@ -9,7 +9,16 @@ from nested_memory.context import Context
 from nested_memory.memories import repeating, staleness, superseding
 from nested_memory.model import Memory, new_id
 from nested_memory.search import indexing
-from nested_memory.store import entities, lineage, meta, repeats, scrubbing, warnings
+from nested_memory.store import (
+    entities,
+    hookstate,
+    lineage,
+    meta,
+    repeats,
+    scrubbing,
+    told,
+    warnings,
+)
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
@@ -77,6 +86,7 @@ def finish(db: Database) -> bool:
     with suppress(sqlite3.OperationalError):
         with db.transaction():
             indexing.purge(db)
+        _purge_log(db)
         purged = True
     scrubbed = scrubbing.scrub(db) and purged
     # What stopped the scrub may stop this too. The scrub is then tried again, which is safe.
@@ -87,6 +97,12 @@ def finish(db: Database) -> bool:
             meta.drop(db, _UNSCRUBBED)
             warnings.clear(db, _UNSCRUBBED)
     return scrubbed
+
+
+def _purge_log(db: Database) -> None:
+    if hookstate.path_for(db.path).exists():
+        with hookstate.opened(db.path) as state:
+            told.drop_forgotten(state, db)
 
 
 def _withdraw(ctx: Context, target: Memory) -> list[str]:

@@ -42,6 +42,8 @@ def supersede(db: Database, old: Memory, new: Memory) -> None:
 def retire(db: Database, old: Memory, new: Memory | None) -> None:
     """Make `old` history without saying that it was wrong, as when it has been rebuilt."""
     with db.transaction():
+        if new and old.muted:
+            memory_store.update(db, [new.id], muted=True)
         staleness.refresh(db, _make_history(db, old, new))
 
 

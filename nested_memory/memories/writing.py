@@ -81,7 +81,7 @@ def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Ent
 def store(db: Database, drafts: Sequence[Draft]) -> list[Memory]:
     """Insert, link and index what `clean` has made."""
     with db.transaction():
-        stored = [memory_store.insert(db, draft.memory) for draft in drafts]
+        stored = [memory_store.insert(db, _with_mute(db, draft)) for draft in drafts]
         for memory, draft in zip(stored, drafts, strict=True):
             lineage.link(db, memory.id, draft.sources)
             entities.mention(db, memory.seq, draft.mentions)
@@ -157,6 +157,7 @@ def update(
             branch=old.branch,
             files=old.files,
             pinned=old.pinned,
+            muted=old.muted,
         )
         still_named = [
             entity
@@ -164,6 +165,14 @@ def update(
             if entity.name.casefold() in content.casefold()
         ]
         return add(ctx, replace(successor, **changes), replaces=[old.id], mentions=still_named)
+
+
+def _with_mute(db: Database, draft: Draft) -> Memory:
+    """Return the draft's memory, muted if it was distilled from muted memories alone."""
+    distilled = draft.sources and draft.memory.origin != "user"
+    if distilled and lineage.are_muted(db, draft.sources):
+        return replace(draft.memory, muted=True)
+    return draft.memory
 
 
 def _lose_conflicts(db: Database, unpinned: Memory) -> None:

@@ -12,7 +12,7 @@ from nested_memory.store.connection import Database, in_scope
 _DEEPEST = 250
 """More lines than the largest briefing holds."""
 
-_STANDING = "status = 'current' AND NOT stale AND NOT pinned AND NOT guess"
+_STANDING = "status = 'current' AND NOT stale AND NOT pinned AND NOT guess AND NOT muted"
 _NEWEST = "created_at DESC, seq DESC"
 _WEIGHTIEST = f"importance DESC, {_NEWEST}"
 
@@ -20,7 +20,7 @@ _WEIGHTIEST = f"importance DESC, {_NEWEST}"
 def pinned(db: Database, scope: Scope) -> Iterator[Memory]:
     within, parameters = in_scope(scope)
     clauses = f"""INDEXED BY memories_pinned WHERE pinned AND status = 'current' AND {within}
-                  ORDER BY {_WEIGHTIEST} LIMIT {_DEEPEST}"""
+                  AND NOT muted ORDER BY {_WEIGHTIEST} LIMIT {_DEEPEST}"""
     return memory_store.stream(db, clauses, parameters)
 
 
@@ -41,7 +41,7 @@ def newest(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
 
 def pending_notes(db: Database, scope: Scope) -> Iterator[Memory]:
     """Yield the notes that the user or an agent wrote and that are not distilled, newest first."""
-    written = "pending AND NOT pinned AND origin IN ('user', 'agent')"
+    written = "pending AND NOT pinned AND NOT muted AND origin IN ('user', 'agent')"
     runs = _runs(db, scope, 1, "memories_written", written, _NEWEST)
     return heapq.merge(*runs, key=memory_store.position, reverse=True)
 

@@ -32,7 +32,7 @@ _SCHEMA = """
         UNIQUE (conversation, agent));
     CREATE TABLE IF NOT EXISTS tellings (
         id INTEGER PRIMARY KEY AUTOINCREMENT, event TEXT, conversation TEXT, agent TEXT,
-        project TEXT, at TEXT, chars INTEGER);
+        project TEXT, at TEXT, chars INTEGER, times INTEGER);
     CREATE INDEX IF NOT EXISTS tellings_by_conversation ON tellings (conversation, agent);
     CREATE TABLE IF NOT EXISTS told (
         telling INTEGER, position INTEGER, memory_id TEXT, reason TEXT, chars INTEGER,

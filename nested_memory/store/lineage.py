@@ -36,6 +36,11 @@ def is_firsthand(db: Database, memory_id: str) -> bool:
     return bool(db.value("SELECT 1 FROM firsthand WHERE id = ?", (memory_id,)))
 
 
+def are_muted(db: Database, ids: Sequence[str]) -> bool:
+    """Tell whether every one of these memories is here and muted."""
+    return all(db.value("SELECT muted FROM memories WHERE id = ?", (each,)) for each in ids)
+
+
 def source_ids(db: Database, memory_id: str) -> list[str]:
     return db.column("SELECT source_id FROM derivations WHERE memory_id = ?", (memory_id,))
 

@@ -123,7 +123,7 @@ def _decode(row: sqlite3.Row) -> Memory:
     values.update({name: row[name] for name in _FIELDS})
     for name in ("tags", "cues", "files"):
         values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
-    for name in ("guess", "pinned", "stale", "reconciled"):
+    for name in ("guess", "pinned", "muted", "stale", "reconciled"):
         values[name] = bool(values[name])
     for name in ("created_at", "digested_at"):
         values[name] = values[name] and datetime.fromisoformat(values[name])

@@ -1,12 +1,14 @@
 """The log of what each conversation was told. It lives in the hooks' file, and holds no text."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from nested_memory.store.connection import Database, to_db_time
 
-MAX_TELLINGS = 5_000
+MAX_TELLINGS = 10_000
+"""A month of 30 conversations a day, each with ten briefings and recalls, fits."""
 
 Kind = Literal["start", "subagent", "prompt", "file", "failure"]
 
@@ -63,12 +65,15 @@ def listener(state: Database, event: Event, *, fresh: bool) -> Listener:
 
 
 def record(state: Database, event: Event, entries: Sequence[Entry], chars: int) -> None:
-    """Log one injection, and drop the oldest beyond the bound."""
-    if not entries:
+    """Log one injection, and drop the oldest beyond the bound.
+
+    An empty start is logged too, so that `nmem why` knows the latest conversation.
+    """
+    if not entries and event.kind != "start":
         return
     with state.transaction():
         telling = state.execute(
-            "INSERT INTO tellings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO tellings VALUES (NULL, ?, ?, ?, ?, ?, ?, 1)",
             (*event[:-1], to_db_time(event.at), chars),
         ).lastrowid
         state.executemany(
@@ -80,9 +85,25 @@ def record(state: Database, event: Event, entries: Sequence[Entry], chars: int) 
         state.execute("DELETE FROM told WHERE telling <= ?", (oldest,))
 
 
-def memory_ids(state: Database, conversation: str) -> list[str]:
-    sql = "SELECT DISTINCT memory_id FROM tellings JOIN told ON telling = id WHERE conversation = ?"
-    return state.column(sql, (conversation,))
+def count_repeat(state: Database, event: Event, entries: Sequence[Entry], chars: int) -> bool:
+    """Add an injection to the last of its kind if that told the same, and return whether it did."""
+    sql = "SELECT max(id) FROM tellings WHERE conversation = ? AND agent = ? AND event = ?"
+    last = state.value(sql, (event.conversation, event.agent, event.kind))
+    ids = state.column("SELECT memory_id FROM told WHERE telling = ? ORDER BY position", (last,))
+    if not last or ids != [each.memory_id for each in entries]:
+        return False
+    sql = "UPDATE tellings SET times = times + 1, chars = chars + ?, at = ? WHERE id = ?"
+    state.execute(sql, (chars, to_db_time(event.at), last))
+    return True
+
+
+def drop_forgotten(state: Database, db: Database) -> None:
+    """Delete the lines of the memories that `db` no longer has, and rewrite the file."""
+    logged = json.dumps(state.column("SELECT DISTINCT memory_id FROM told"))
+    sql = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM memories)"
+    gone = json.dumps(db.column(sql, (logged,)))
+    state.execute("DELETE FROM told WHERE memory_id IN (SELECT value FROM json_each(?))", (gone,))
+    state.execute("VACUUM")
 
 
 def first_time(state: Database, notice: str) -> bool:

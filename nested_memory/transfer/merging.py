@@ -237,6 +237,8 @@ def _labels(here: Memory, arrival: Arrival) -> Json:
     changes: Json = {}
     if there.pinned and not here.pinned:
         changes["pinned"] = True
+    if there.muted and not here.muted:
+        changes["muted"] = True
     if there.cues and not here.cues:
         changes["cues"] = there.cues
     if there.reconciled and not here.reconciled and "reconciled" in arrival.stated:

@@ -174,7 +174,8 @@ def test_the_log_is_bounded(ctx, fact, ask, monkeypatch):
         ask(session_id=session_id)
 
     with hookstate.opened(ctx.settings.db) as state:
-        assert [told_store.memory_ids(state, each) for each in "abc"] == [[], [fact.id], [fact.id]]
+        assert state.column("SELECT conversation FROM tellings") == ["b", "c"]
+        assert state.column("SELECT memory_id FROM told") == [fact.id, fact.id]
 
 
 def test_a_resumed_conversation_is_told_only_what_is_new(fact, remember, told):

@@ -10,3 +10,4 @@ CREATE TABLE review (
 ) WITHOUT ROWID;
 CREATE INDEX review_by_memory ON review (memory_id);
 CREATE INDEX review_by_other ON review (other_id);
+CREATE INDEX review_open ON review (kind, created_at) WHERE verdict IS NULL;
