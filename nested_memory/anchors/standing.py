@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nested_memory.checkout import Checkout
 from nested_memory.model import Json, Memory
-from nested_memory.store import anchors, checkouts, drift
+from nested_memory.store import anchors, checkouts, drift, review
 from nested_memory.store.connection import Database
 
 TRUNKS = ("main", "master")
@@ -41,6 +41,8 @@ def in_checkout(
 
     def standing(memory: Memory) -> Standing:
         outdated, moved = drifts.get(memory.seq, drift.NONE)
+        if outdated and review.is_upheld(db, memory.id, against=outdated):
+            outdated = ""
         paths = [*memory.files, *(anchor.path for anchor in named[memory.seq] if anchor.path)]
         there: Json = {
             "outdated": outdated,

@@ -12,11 +12,13 @@ from nested_memory.api.reading import read_tags
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.inject import briefing
-from nested_memory.inject.briefing import Briefing
+from nested_memory.inject.audience import Audience
+from nested_memory.inject.frame import Telling
 from nested_memory.job import JobCounts, JobJson
 from nested_memory.model import SHORT_ID_LENGTH, Entity, Memory, Scope
 from nested_memory.project import GLOBAL_NAME
 from nested_memory.search import Query, search
+from nested_memory.steering import undoing
 from nested_memory.store import (
     browsing,
     counts,
@@ -32,7 +34,7 @@ from nested_memory.store.browsing import Notes, Side
 from nested_memory.store.counts import Count
 from nested_memory.store.memories import position
 
-__all__ = ["MOST_RANKED", "Briefing", "Browser", "Count", "Notes", "Side", "browse", "position"]
+__all__ = ["MOST_RANKED", "Browser", "Count", "Notes", "Side", "Telling", "browse", "position"]
 
 MOST_RANKED = 500
 """A search always ranks up to so many, so that its pages are cut from one order."""
@@ -97,13 +99,24 @@ class Browser:
         )
         return self.standing(found)
 
-    def briefing(self) -> Briefing:
-        return briefing.compose(self.ctx)
+    def briefing(self) -> Telling:
+        return briefing.at_start(self.ctx, Audience())
 
-    def pins_not_in(self, told: Briefing) -> list[Memory]:
-        """Return the pinned memories that the briefing leaves out."""
+    def last_step(self, memory: Memory) -> str:
+        """Return the action that an undo would take back from a memory, if there is one."""
+        step = undoing.last_steps(self.ctx.db).get(memory.id)
+        return step.action if step else ""
+
+    def count_to_review(self) -> int:
+        from nested_memory.steering import queue
+
+        return len(queue.items(self.ctx, self.scope))
+
+    def pins_not_in(self, told: Telling) -> list[Memory]:
+        """Return the pinned memories that the briefing leaves out, unless they are muted."""
+        ids = {each.memory.id for each in told.lines}
         pinned = browsing.pinned(self.ctx.db, self.scope)
-        return self.standing([each for each in pinned if each.id not in told.memory_ids])
+        return self.standing([each for each in pinned if not (each.id in ids or each.muted)])
 
     def latest(self, memory_id: str) -> Memory:
         """Return that memory's last successor, or the memory itself if it is current."""

@@ -7,7 +7,9 @@ from nested_memory.api.projects import ProjectOperations
 from nested_memory.api.reading import ReadOperations
 from nested_memory.api.sharing import ShareOperations
 from nested_memory.api.stats import StatsOperations
+from nested_memory.api.steering import SteerOperations
 from nested_memory.api.syncing import SyncOperations
+from nested_memory.api.told import ToldOperations
 from nested_memory.api.writing import WriteOperations
 
 
@@ -21,6 +23,8 @@ class NestedMemory(
     StatsOperations,
     SyncOperations,
     ShareOperations,
+    ToldOperations,
+    SteerOperations,
 ):
     """One database, seen from one project. It opens on first use, and threads may share it.
 

@@ -189,3 +189,101 @@ class RenameProjectReply(TypedDict):
     project: str
     former: str
     moved: int
+
+
+class ConversationJson(TypedDict):
+    id: str
+    project: str | None
+    at: str
+    """When it was last told anything."""
+    opening: str
+    """Its first prompt, once that has been captured."""
+    chars: int
+    memories: int
+    recalls: int
+
+
+class ConversationsReply(TypedDict):
+    conversations: list[ConversationJson]
+
+
+class ToldLineJson(MemoryJson):
+    """A memory as it is now, with why it was told then and what that cost."""
+
+    reason: str
+    chars: int
+    whole: bool
+    undo: str | None
+    """The step that `undo` would take back."""
+
+
+class EventTotalJson(TypedDict):
+    event: str
+    """`start`, `subagent`, `prompt`, `file` or `failure`."""
+    times: int
+    chars: int
+
+
+class TellingJson(EventTotalJson):
+    agent: str | None
+    at: str
+    told: list[ToldLineJson]
+
+
+class WhyReply(TypedDict):
+    conversation: ConversationJson | None
+    events: list[TellingJson]
+
+
+class MostToldJson(MemoryJson):
+    conversations: int
+    chars: int
+
+
+class LessonJson(MemoryJson):
+    """A learned command. The counts are conversations, before and since it was learned."""
+
+    failed_before: int
+    failed_since: int
+    failed_last_month: int
+
+
+class LastMonthReply(TypedDict):
+    since: str
+    """30 days ago, or later if the log no longer reaches back so far."""
+    conversations: int
+    chars: int
+    events: list[EventTotalJson]
+    most_told: list[MostToldJson]
+    lessons: list[LessonJson]
+
+
+class ReviewItemJson(TypedDict):
+    id: str
+    kind: str
+    question: str
+    text: str
+    """The likely rule, why the memory is outdated, or the shared file's path."""
+    memories: list[MemoryJson]
+    choices: dict[str, str]
+    """What `decide` takes, each with what it would do."""
+    draft: str
+    """The text from which an edit starts. Empty if the item cannot be edited."""
+
+
+class ReviewReply(TypedDict):
+    items: list[ReviewItemJson]
+
+
+class DecideReply(TypedDict):
+    id: str
+    choice: str
+    memory: MemoryJson | None
+    """What now holds, if the choice made or kept a memory."""
+    undo: str | None
+    """The id that `undo` takes, if the choice can be undone."""
+
+
+class UndoReply(TypedDict):
+    undone: str
+    memory: MemoryJson

@@ -1,6 +1,7 @@
 """The operations that add, change and delete a memory."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 
 from nested_memory import tasks, validate, workers
 from nested_memory.anchors import given
@@ -12,6 +13,7 @@ from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.memories import forgetting, writing
 from nested_memory.model import Memory
 from nested_memory.search import outdated_by
+from nested_memory.store import lineage, undo
 from nested_memory.store.connection import explained
 
 
@@ -71,7 +73,10 @@ class WriteOperations(Client):
             raise InvalidInput("Nothing to change. Give content, tags, importance or pinned.")
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
-            written = writing.update(ctx, self._find(ctx, id).id, text, self._origin, **changes)
+            old = lineage.latest(ctx.db, self._find(ctx, id).id)
+            is_users_edit = text and self._origin == "user"
+            with undo.recording(ctx.db, "edit", old.id) if is_users_edit else nullcontext():
+                written = writing.update(ctx, old.id, text, self._origin, **changes)
             return {**replies.updated(ctx, written), **_start_due_work(ctx, written.memory)}
 
     def forget(self, id: str) -> ForgetReply:

@@ -66,6 +66,8 @@ def publish(ctx: Context, lesson: Memory, evidence: Sequence[str], present: Memo
         lineage.link(ctx.db, present.id, evidence)
         memory_store.update(ctx.db, [present.id], importance=lesson.importance)
         return
+    if not present and command_store.was_dismissed(ctx.db, lesson):
+        return
     stored = writing.write(ctx.db, lesson, sources=evidence).memory
     if present:
         superseding.retire(ctx.db, present, stored)

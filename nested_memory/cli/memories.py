@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from nested_memory import decoding
-from nested_memory.cli import output, views
+from nested_memory.cli import output, told_views, views
 from nested_memory.cli.access import open_memory
 from nested_memory.cli.output import AsJson
 from nested_memory.errors import InvalidInput
@@ -148,9 +148,14 @@ def edit(
 
 @commands.command()
 def stats(project: Project = None, as_json: AsJson = False) -> None:
-    """Show the layers, the worker, the tokens spent and any warnings."""
+    """Show the layers, the worker, the tokens spent, any warnings and what was told."""
     with open_memory(project) as memory:
-        output.reply(memory.stats(), views.stats, as_json)
+        now, last_month = memory.stats(), memory.last_month()
+    if as_json:
+        output.print_json({**now, "last_month": last_month})
+    else:
+        views.stats(now)
+        told_views.last_month(last_month)
 
 
 @commands.command()

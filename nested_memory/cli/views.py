@@ -132,7 +132,7 @@ def _table(memories: Sequence[types.MemoryJson]) -> None:
     several = len({memory.get("project") for memory in memories}) > 1
     output.table(
         ("id", "layer", "date", "memory"),
-        [(*_heading(memory), _summary(memory, with_project=several)) for memory in memories],
+        [(*heading(memory), _summary(memory, with_project=several)) for memory in memories],
     )
 
 
@@ -145,12 +145,12 @@ def _aside(reply: types.WriteReply) -> None:
         output.note(warning)
 
 
-def _heading(memory: types.MemoryJson) -> tuple[str, str, str]:
+def heading(memory: types.MemoryJson) -> tuple[str, str, str]:
     day = shown_day(datetime.fromisoformat(memory["created_at"]))
     return short_id(memory["id"]), f"L{memory['layer']}", day.isoformat()
 
 
-def _marked(memory: types.MemoryJson, characters: int) -> str:
+def marked(memory: types.MemoryJson, characters: int) -> str:
     marks = [mark for mark in ("pinned", "muted", "stale") if memory.get(mark)]
     if memory["status"] != "current":
         marks.append(memory["status"])
@@ -161,12 +161,12 @@ def _marked(memory: types.MemoryJson, characters: int) -> str:
     return "".join(f"({mark}) " for mark in marks) + one_line(memory["content"], characters)
 
 
-def line(memory: types.MemoryJson) -> str:
-    return "  ".join((*_heading(memory), _marked(memory, _LINE_CHARACTERS)))
+def line(memory: types.MemoryJson, characters: int = _LINE_CHARACTERS) -> str:
+    return "  ".join((*heading(memory), marked(memory, characters)))
 
 
 def _summary(memory: types.MemoryJson, *, with_project: bool) -> str:
-    text = _marked(memory, _ROW_CHARACTERS) + "".join(f" #{tag}" for tag in memory.get("tags", ()))
+    text = marked(memory, _ROW_CHARACTERS) + "".join(f" #{tag}" for tag in memory.get("tags", ()))
     if files := memory.get("files"):
         more = f" and {len(files) - _FILES} more" if len(files) > _FILES else ""
         text += f" [{one_line(', '.join(files[:_FILES]), _LINE_CHARACTERS)}{more}]"

@@ -51,7 +51,8 @@ def follow_up(ctx: Context, batch: Batch) -> None:
     for exchange in batch.inputs:
         made = {fact.content: fact for fact in lineage.derived(ctx.db, exchange.id)}
         for said, evidence in statements.find(exchange.prompt):
-            if evidence == Evidence.LIKELY and said not in made:
+            is_open = evidence == Evidence.LIKELY and said not in made
+            if is_open and not _was_rejected(ctx, exchange, said):
                 review.propose(ctx.db, "rule", exchange.id, exchange.created_at, text=said)
             if not statements.is_of_the_moment(said):
                 for fact in batch.known:
@@ -76,17 +77,23 @@ def _fact(ctx: Context, exchange: Memory, statement: Statement) -> Item | None:
     if evidence >= Evidence.DETAIL:
         scope: Literal["global", "project"] = "global" if _EVERYWHERE.search(said) else "project"
         return Item(said, (exchange,), importance=_IMPORTANCE[evidence], scope=scope)
+    if _was_rejected(ctx, exchange, said):
+        return None
     if evidence == Evidence.LIKELY:
         for earlier, other in _said_before(ctx, exchange, key_terms(said)):
-            if other.evidence and _is_same(said, other.text):
+            if other.evidence and is_same(said, other.text):
                 return Item(said, (earlier, exchange), importance=_IMPORTANCE[Evidence.RULE])
     return _recurring_request(ctx, exchange, said)
 
 
+def _was_rejected(ctx: Context, exchange: Memory, said: str) -> bool:
+    return any(is_same(said, each) for each in review.rejected_rules(ctx.db, exchange.id))
+
+
 def _add(verdict: Verdict, batch: Batch, item: Item) -> None:
-    if same := next((each for each in batch.known if _is_same(each.content, item.text)), None):
+    if same := next((each for each in batch.known if is_same(each.content, item.text)), None):
         verdict.confirmed.append((same, item.sources))
-    elif not any(_is_same(each.text, item.text) for each in verdict.items):
+    elif not any(is_same(each.text, item.text) for each in verdict.items):
         verdict.items.append(replace(item, origin="conversation"))
 
 
@@ -102,7 +109,7 @@ def _recurring_request(ctx: Context, exchange: Memory, said: str) -> Item | None
             shared = key_terms(said) & key_terms(other.text)
             if name in _NAME.findall(other.text) and len(shared) >= 4:
                 words = min(_span(said, shared), _span(other.text, shared), key=len)
-                if len(words) <= _LONGEST_REQUEST and not _is_same(said, other.text):
+                if len(words) <= _LONGEST_REQUEST and not is_same(said, other.text):
                     quoted = f'"{words}", again and again'
                     return Item(
                         quoted,
@@ -141,7 +148,8 @@ def _holding(ctx: Context, exchange: Memory, terms: set[str]) -> list[Memory]:
     return list(index.memories(ctx.db, seqs).values())
 
 
-def _is_same(one: str, other: str) -> bool:
+def is_same(one: str, other: str) -> bool:
+    """Tell whether two sentences state one rule."""
     ours, theirs = key_terms(one), key_terms(other)
     alike = len(ours & theirs) >= _SAME_WORDS * len(ours | theirs)
     agree = bool(_NEGATION.search(one)) == bool(_NEGATION.search(other))

@@ -30,7 +30,10 @@ def context(payload: Json) -> Json:
         audience = replace(audience, told=briefed, spent=len(start.text))
         found = recall.for_prompt(ctx, audience, text(payload, "prompt"))
     # The turn is worth more than its log.
-    with suppress(sqlite3.Error, NestedMemoryError), hookstate.opened(settings.db) as state:
+    with (
+        suppress(sqlite3.Error, NestedMemoryError),
+        closing(hookstate.connect(settings.db)) as state,
+    ):
         event = told.Event("start", session, "", ctx.project, ctx.now())
         log.record_turn(state, event, start)
         log.record_turn(state, event._replace(kind="prompt"), found)

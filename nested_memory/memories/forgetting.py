@@ -17,6 +17,7 @@ from nested_memory.store import (
     repeats,
     scrubbing,
     told,
+    undo,
     warnings,
 )
 from nested_memory.store import memories as memory_store
@@ -150,6 +151,7 @@ def _remove(db: Database, memories: Sequence[Memory]) -> list[str]:
         memory_store.update(db, earlier, superseded_by=successor)
         warned += warnings.clear_about(db, memory.id)
     indexing.remove(db, memories)
+    undo.drop_naming(db, {each.id for each in memories})
     memory_store.delete(db, [each.id for each in memories])
     entities.drop_unmentioned(db)
     schedule_scrub(db)

@@ -29,7 +29,12 @@ class Cause(NamedTuple):
 
 def cause(db: Database, memory: Memory) -> Cause | None:
     """Return why a memory is out of date, pinned or not, or None if it is not."""
-    return _changed_source(db, memory) or _repeated_value(db, memory)
+    why = _changed_source(db, memory) or _repeated_value(db, memory)
+    if why and why.correction and not why.rebuild:
+        newer = why.correction.id
+        if newer == memory.id or review.is_upheld(db, memory.id, against=newer):
+            return None
+    return why
 
 
 def refresh(db: Database, ids: Iterable[str]) -> None:

@@ -169,8 +169,7 @@ def update(
 
 def _with_mute(db: Database, draft: Draft) -> Memory:
     """Return the draft's memory, muted if it was distilled from muted memories alone."""
-    distilled = draft.sources and draft.memory.origin != "user"
-    if distilled and lineage.are_muted(db, draft.sources):
+    if draft.sources and lineage.are_muted(db, draft.sources):
         return replace(draft.memory, muted=True)
     return draft.memory
 

@@ -81,6 +81,13 @@ def lesson(db: Database, scope: Scope, key: str) -> Memory | None:
     return next(memory_store.stream(db, clauses, (source(key), *projects)), None)
 
 
+def was_dismissed(db: Database, new: Memory) -> bool:
+    """Tell whether the user muted an earlier version of a lesson, or marked it as wrong."""
+    sql = """SELECT muted FROM memories INDEXED BY memories_by_lesson
+             WHERE source GLOB 'commands:*' AND source = ? AND project = ? ORDER BY seq DESC"""
+    return bool(db.value(sql, (new.source, new.project)))
+
+
 def recurrences(db: Database, scope: Scope, start: datetime) -> list[Recurrence]:
     """Return, for each current lesson about a failure, whether that has recurred since `start`."""
     within, projects = in_scope(scope)

@@ -58,6 +58,11 @@ def exchanges(db: Database, conversation_id: str, last: int = -1) -> list[Memory
     return memory_store.select(db, clauses, (conversation_id, last))[::-1]
 
 
+def first_exchange(db: Database, conversation_id: str) -> Memory | None:
+    clauses = f"{_IN_CONVERSATION} ORDER BY created_at, seq LIMIT 1"
+    return next(iter(memory_store.select(db, clauses, (conversation_id,))), None)
+
+
 def first_pending(db: Database, conversation_id: str) -> Memory | None:
     clauses = f"{_IN_CONVERSATION} AND pending ORDER BY created_at, seq LIMIT 1"
     return next(iter(memory_store.select(db, clauses, (conversation_id,))), None)

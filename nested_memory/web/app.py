@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from nested_memory import validate
 from nested_memory.api import NestedMemory
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
-from nested_memory.web import browse, corrections, jobs, overview, selections, sharing
+from nested_memory.web import browse, corrections, jobs, overview, selections, sharing, steering
 from nested_memory.web.access import TokenGate
 from nested_memory.web.page_request import PageRequest
 from nested_memory.web.server import RequestGuard
@@ -24,6 +24,11 @@ View = Callable[[PageRequest], Response]
 VIEWS: tuple[tuple[str, str, View], ...] = (
     ("GET", "/", overview.show),
     ("GET", "/briefing", overview.show_briefing),
+    ("GET", "/conversations", steering.list_conversations),
+    ("GET", "/conversation", steering.show_conversation),
+    ("POST", "/steer", steering.steer),
+    ("GET", "/review", steering.show_review),
+    ("POST", "/review", steering.decide),
     ("GET", "/memories", browse.search),
     ("GET", "/memory", browse.show_memory),
     ("GET", "/entities", browse.list_entities),

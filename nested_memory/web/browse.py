@@ -53,6 +53,7 @@ def show_memory(request: PageRequest) -> Response:
         offset = request.offset("history")
         values: Json = {
             "successor": browser.latest(memory.id),
+            "last_step": browser.last_step(memory),
             "entities": browser.entities_of(memory),
             "graph": graph.draw(browser, memory, versions),
             "sources": _links(browser, memory, "sources", request.offset("sources")),

@@ -2,7 +2,7 @@
 
 import re
 
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from nested_memory import validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
@@ -49,7 +49,7 @@ def edit(request: PageRequest) -> Response:
         name: value for name, value in _typed(request, was).items() if value != was[name]
     }
     if not changes:
-        return request.redirect("/memory", id=latest.id)
+        return RedirectResponse(request.back(latest.id), 303)
     again = {"memory": latest, "form": now | changes, "was": now}
     if latest.id != opened.id or any(was[name] != now[name] for name in changes):
         return request.bare_page("edit.html", 409, conflict=True, **again)
@@ -59,8 +59,9 @@ def edit(request: PageRequest) -> Response:
         saved = request.memory.update(latest.id, **changes)
     except NestedMemoryError as error:  # The form comes back, so that nothing typed is lost.
         return request.bare_page("edit.html", _status(error), problem=str(error), **again)
-    did = "redact" if "redacted" in saved else "save"
-    return request.redirect("/memory", id=saved["id"], did=did)
+    if "redacted" in saved:
+        return request.redirect("/memory", id=saved["id"], did="redact")
+    return RedirectResponse(request.back(saved["id"], "save"), 303)
 
 
 def pin(request: PageRequest) -> Response:

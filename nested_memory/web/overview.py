@@ -1,11 +1,9 @@
 """The overview, and the briefing."""
 
-from collections.abc import Iterator
-
 from starlette.responses import Response
 
-from nested_memory.api.browsing import Briefing, Browser, Count
-from nested_memory.model import Json, short_id
+from nested_memory.api.browsing import Browser, Count, Telling
+from nested_memory.model import Json
 from nested_memory.web import charts
 from nested_memory.web.page_request import PageRequest
 
@@ -24,8 +22,10 @@ def show(request: PageRequest) -> Response:
             "fullest": _fullest(browser),
             "activity": charts.activity(browser, periods),
             "tokens": charts.tokens(browser, periods),
+            "to_review": browser.count_to_review(),
             **_briefing(request, browser),
         }
+    values["month"] = request.memory.last_month()
     latest = request.memory.list(limit=_LATEST)["results"]
     return request.page("overview.html", stats=stats, span=span, latest=latest, **values)
 
@@ -33,24 +33,20 @@ def show(request: PageRequest) -> Response:
 def show_briefing(request: PageRequest) -> Response:
     with request.browse() as browser:
         values = _briefing(request, browser)
-    return request.page("briefing.html", lines=list(_lines(values["briefing"])), **values)
+    return request.page("briefing.html", lines=_lines(values["briefing"]), **values)
 
 
 def _briefing(request: PageRequest, browser: Browser) -> Json:
     composed = browser.briefing()
     limit = None if request["count"] == "all" else QUICK_COUNT
-    behind = browser.notes_behind(composed.memory_ids, limit)
+    behind = browser.notes_behind([each.memory.id for each in composed.lines], limit)
     return {"briefing": composed, "behind": behind, "pins_left_out": browser.pins_not_in(composed)}
 
 
-def _lines(composed: Briefing) -> Iterator[tuple[str, str | None]]:
-    """Yield each line of the briefing, with the id of the memory that it tells."""
-    untold = list(composed.memory_ids)
-    for line in composed.text.split("\n"):
-        told = next((each for each in untold if line.startswith(f"- [{short_id(each)}")), None)
-        if told:
-            untold.remove(told)
-        yield line, told
+def _lines(composed: Telling) -> list[tuple[str, str | None]]:
+    """Return each row of the briefing, with the id of the memory that it tells."""
+    ids = {each.text: each.memory.id for each in composed.lines}
+    return [(row, ids.get(row)) for row in composed.text.split("\n")]
 
 
 def _fullest(browser: Browser) -> dict[int, Count]:

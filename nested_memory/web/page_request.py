@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
@@ -48,6 +48,13 @@ class PageRequest:
     def amended(self, /, **changes: object) -> str:
         """Return a link to this page, with some parameters changed."""
         return self.url(self.path, **{**self.given, **changes})
+
+    def back(self, memory_id: str, did: str = "") -> str:
+        """Return a link to the conversation's line from which the user came, or to the memory."""
+        if not self["conversation"]:
+            return self.url("/memory", id=memory_id, did=did)
+        page = self.url("/conversation", conversation=self["conversation"])
+        return f"{page}#line-{quote(self['line'])}"
 
     def redirect(self, path: str, **parameters: object) -> Response:
         return RedirectResponse(self.url(path, **parameters), 303)

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from nested_memory import model, tasks
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
-from nested_memory.text import days, display
+from nested_memory.text import days, display, events
 
 _NOUNS = {1: "note", 2: "fact", 3: "procedure", 4: "profile line"}
 _ORIGINS: dict[model.Origin, str] = {
@@ -82,9 +82,11 @@ templates.filters |= {
     "short_id": model.short_id,
 }
 templates.globals |= {
+    "EVENT_NAMES": events.EVENT_NAMES,
     "JOB_KINDS": tasks.KINDS,
     "LAYER_NAMES": model.LAYER_NAMES,
     "NOUNS": _NOUNS,
     "ORIGINS": _ORIGINS,
     "SCOPES": SCOPES,
+    "recurrence": events.recurrence,
 }

@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 
 from nested_memory import tasks
+from nested_memory.cli import told_views
 from nested_memory.connect.entering import enter_project
 from nested_memory.hooks import claude_code
 from nested_memory.memories import forgetting, writing
@@ -289,3 +290,16 @@ def test_only_a_command_that_is_gone_loses_its_count_as_a_routine(converse, less
     converse(fails("make test", "Error: the disk is not writable"))
     converse(ok("make test"), ok("make lint"))
     assert [each.content for each in lessons()] == ["This project is tested with `make test`."]
+
+
+@pytest.mark.parametrize("step", ["mark_wrong", "mute"])
+def test_a_dismissed_lesson_is_not_told_after_more_failures(learned, converse, memory, told, step):
+    getattr(memory, step)(learned.id)
+    converse(fails("pytest a.py", NO_PYTEST), ok("python -m pytest a.py"))
+    converse(*stumble("user"))
+    assert "fails here" not in told("SessionStart")
+
+
+def test_stats_say_whether_a_lessons_failure_recurs(learned, memory, capsys):
+    told_views.last_month(memory.last_month())
+    assert "2 conversations before it was learned, and in none since" in capsys.readouterr().out

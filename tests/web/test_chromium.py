@@ -2,7 +2,8 @@ import threading
 
 import pytest
 
-from nested_memory.store import lineage
+from nested_memory.hooks import claude_code
+from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
 from tests.support.model_server import faithful
 from tests.web.support import HOSTILE, chromium, start_ui
@@ -192,3 +193,34 @@ def test_on_a_phone_the_graph_opens_on_its_memory_and_cuts_no_label(page, shop):
                 assert 0 <= box[start] - frame[start] <= frame[size] - box[size]
             cut = "labels => labels.filter(each => each.scrollWidth > each.clientWidth).length"
             assert page.locator(".box small").evaluate_all(cut) == 0
+
+
+def test_one_key_answers_a_review_item_and_a_line_is_steered_in_place(
+    page, home, ctx, remember, memory
+):
+    for rule in ("Use tabs " + "x" * 300, "Use pnpm", "Use ruff"):
+        said = remember(f"User: {rule}", origin="conversation")
+        review.propose(ctx.db, "rule", said.id, said.created_at, text=rule)
+    page.set_viewport_size({"width": 340, "height": 700})
+    go(page, "/review")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    for key in "ruae":
+        press(page, key)
+    page.locator("textarea").fill("Use pnpm and")
+    page.keyboard.type(" refuse npm")
+    tab_to(page, "Save")
+    press(page)
+    page.keyboard.press("j")
+    press(page, "a")
+    assert "Use pnpm and refuse npm" in memory.briefing()
+    assert "Use ruff" in memory.briefing()
+
+    start = {"hook_event_name": "SessionStart", "session_id": "today", "cwd": str(home.work)}
+    claude_code.answer(start)
+    go(page, "/conversation")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    line = page.locator(".told li", has_text="Use ruff")
+    for button, is_told in (("Wrong", False), ("Undo Wrong", True), ("Don't tell me this", False)):
+        with page.expect_navigation():
+            line.get_by_role("button", name=button, exact=True).click()
+        assert ("Use ruff" in memory.briefing()) == is_told

@@ -48,9 +48,15 @@ def plan_share(ctx: Context, checkout: Checkout, memories: Sequence[Memory]) -> 
     return changes
 
 
-def plan_update(ctx: Context | None, checkout: Checkout) -> list[Change]:
-    """Plan what brings each out-of-date file into line."""
-    findings = [each for each in checking.check(checkout, ctx) if each.problem]
+def plan_update(
+    ctx: Context | None, checkout: Checkout, within: Path | None = None
+) -> list[Change]:
+    """Plan what brings each out-of-date file into line, or only those `within` a path."""
+    findings = [
+        each
+        for each in checking.check(checkout, ctx)
+        if each.problem and (checkout.root / each.file.path).is_relative_to(within or checkout.root)
+    ]
     if ctx is None:
         return [_not_ours(each) for each in findings]
     planner = _Planner(ctx, checkout.root)

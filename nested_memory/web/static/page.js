@@ -28,6 +28,12 @@ function onKey(event) {
     document.getElementById("query")?.select();
   } else if (event.key === "x") {
     event.target.closest("li")?.querySelector("[name=id]")?.click();
+  } else if (/^[aefru]$/.test(event.key) && !event.repeat) {
+    // In the review queue, a key answers the item in focus, or else the first.
+    const item = event.target.closest(".item") ?? document.querySelector(".item");
+    const control = (event.key === "u" ? document : item)?.querySelector(`[aria-keyshortcuts="${event.key}"]`);
+    if (control) event.preventDefault();
+    control?.click();
   } else if (event.key === "j" || event.key === "k") {
     const items = [...document.querySelectorAll("[data-item]")];
     const here = items.indexOf(document.activeElement);

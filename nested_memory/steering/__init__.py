@@ -1,0 +1,1 @@
+"""What the user does about what is told: mark it wrong, mute it, review it, and undo that."""
