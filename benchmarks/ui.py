@@ -10,7 +10,11 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 from benchmarks import datasets, support
+from nested_memory.config import load_settings
+from nested_memory.connect.opening import opened
+from nested_memory.context import Context
 from nested_memory.model import Json, iso, utc_now
+from nested_memory.store import hookstate, review, told
 from tests.support.home import Home
 from tests.web.support import start_ui
 
@@ -31,7 +35,13 @@ _PAGES = {
     "What forgetting would delete": "/forget?id=1-0&",
     "Briefing": "/briefing?",
     "Briefing, every note counted": "/briefing?count=all&",
+    "Conversations": "/conversations?",
+    "One conversation": "/conversation?",
+    "Review": "/review?",
     "Jobs": "/jobs?",
+    "Don't tell me this": "POST /steer?id=2-{n}&action=mute&",
+    "Wrong": "POST /steer?id=2-1{n:02}&action=wrong&",
+    "Undo": "POST /steer?id=2-1{n:02}&action=undo&",
     "Save an edit": "POST /edit?id=2-{n}&content=Corrected+text&",
     "Forget": "POST /forget?id=1-{n}&shown=1000&",
 }
@@ -59,9 +69,33 @@ def _records(size: int) -> Iterator[Json]:
             }
 
 
+def _fill_log(ctx: Context, size: int) -> None:
+    """Log a month: a conversation for every 100 memories, each with a briefing and nine recalls."""
+    dice, conversations = random.Random(0), size // 100
+    with hookstate.opened(ctx.settings.db) as state, state.transaction():
+        for n in range(conversations):
+            at = utc_now() - timedelta(29 * (1 - n / conversations))
+            for kind, lines in [("start", 40), *[("prompt", 2)] * 9]:
+                ids = (f"2-{each}" for each in dice.sample(range(size // 5), lines))
+                entries = [told.Entry(each, "an important fact", 150, True) for each in ids]
+                event = told.Event(kind, f"talk-{n}", "", ctx.project, at)
+                told.record(state, event, entries, 150 * lines)
+
+
+def _fill_queue(ctx: Context) -> None:
+    with ctx.db.transaction():
+        for n in range(50, 50 + review.MAX_SUGGESTIONS):
+            review.propose(ctx.db, "rule", f"1-{n}", utc_now(), text=f"Deploy with tool {n}")
+            review.propose(ctx.db, "outdated", f"2-{n}", utc_now(), text="deploy.py is gone")
+            review.propose(ctx.db, "conflict", f"2-{n}", utc_now(), other_id=f"2-{n + 100}")
+
+
 def _serve(home: Home, size: int) -> str:
     db = home.path / f"{size}.db"
     support.import_lines(home, support.write_lines(db.with_suffix(".jsonl"), _records(size)), db)
+    with opened(load_settings(db=db)) as ctx:
+        _fill_log(ctx, size)
+        _fill_queue(ctx)
     return start_ui(home, "--no-open", "--db", db)[1]
 
 
