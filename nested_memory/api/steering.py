@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from nested_memory import validate
+from nested_memory.anchors import standing
 from nested_memory.api import replies
 from nested_memory.api.base import Client
 from nested_memory.api.types import DecideReply, MemoryJson, ReviewItemJson, ReviewReply, UndoReply
@@ -48,7 +49,7 @@ class SteerOperations(Client):
                 watching.watch(ctx, ctx.checkout)
             recurring.propose(ctx, scope)
             with ctx.db.snapshot():
-                return {"items": [_item(each) for each in queue.items(ctx, scope)]}
+                return {"items": [_item(ctx, each) for each in queue.items(ctx, scope)]}
 
     def decide(self, id: str, choice: str, *, content: str | None = None) -> DecideReply:
         """Answer a review item with one of its `choices`. `content` accepts it in other words."""
@@ -77,10 +78,11 @@ class SteerOperations(Client):
 
 
 def _public(ctx: Context, memory_id: str) -> MemoryJson:
-    return replies.public(memory_store.find(ctx.db, memory_id))
+    [memory] = standing.in_checkout(ctx.db, [memory_store.find(ctx.db, memory_id)], ctx.checkout)
+    return replies.public(memory)
 
 
-def _item(item: "Item") -> ReviewItemJson:
+def _item(ctx: Context, item: "Item") -> ReviewItemJson:
     from nested_memory.steering.deciding import CHOICES, QUESTIONS
 
     return {
@@ -88,7 +90,7 @@ def _item(item: "Item") -> ReviewItemJson:
         "kind": item.kind,
         "question": QUESTIONS[item.kind],
         "text": item.text,
-        "memories": [replies.public(each) for each in (item.memory, item.other) if each],
+        "memories": [_public(ctx, each.id) for each in (item.memory, item.other) if each],
         "choices": {str(name): label for name, label in CHOICES[item.kind].items()},
         "draft": item.draft,
     }

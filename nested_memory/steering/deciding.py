@@ -91,7 +91,7 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
 def _make_global(ctx: Context, rule: Memory, other: Memory, content: str | None) -> Memory:
     copies = dict.fromkeys([other, *recurring.copies(ctx, rule)])
     pinned = rule.pinned or any(each.pinned for each in copies)
-    worded = writing.update(ctx, rule.id, content, pinned=pinned).memory
+    worded = writing.update(ctx, rule.id, content, pinned=pinned, branch="").memory
     [moved] = moving.move(ctx.db, [worded], project=GLOBAL, layer=None)
     for each in copies:
         superseding.retire(ctx.db, each, moved)

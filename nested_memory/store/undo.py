@@ -12,7 +12,7 @@ MAX_STEPS = 100
 
 Action = Literal["wrong", "mute", "unmute", "edit", "accept", "reject", "reverse"]
 
-_FIELDS = ("status", "superseded_by", "pinned", "muted", "project")
+_FIELDS = ("status", "superseded_by", "pinned", "muted", "project", "branch")
 
 
 class Change(NamedTuple):
