@@ -64,6 +64,7 @@ def delete(ctx: Context, memories: Sequence[Memory]) -> tuple[list[Memory], list
     for derived in doomed[len(targets) :]:
         staleness.reopen(db, lineage.sources(db, derived.id))
     repeated = {target: _withdraw(ctx, target) for target in targets}
+    _keep_edits_linked(db, doomed)
     changed = _remove(db, doomed)
     for target, ids in repeated.items():
         related += ids
@@ -131,6 +132,25 @@ def _related(db: Database, targets: Sequence[Memory], doomed: Sequence[Memory]) 
         if memory.id not in versions:  # Or else its chain has been read already.
             versions |= dict.fromkeys(each.id for each in lineage.versions(db, memory))
     return list(related | versions)
+
+
+def _keep_edits_linked(db: Database, doomed: Sequence[Memory]) -> None:
+    """Link each edited procedure or profile to what its deleted version rested on.
+
+    That version was its only tie to those facts, and a later correction has to reach it.
+    """
+    deleted = {each.id for each in doomed}
+    below: dict[str, set[str]] = {}
+    for memory in sorted((each for each in doomed if each.layer > 2), key=lambda m: m.layer):
+        sources = lineage.source_ids(db, memory.id)
+        below[memory.id] = {*sources, *(each for s in sources for each in below.get(s, ()))}
+        edited = lineage.latest(db, memory.id)
+        is_edit = lineage.is_firsthand(db, edited.id) or not lineage.source_ids(db, edited.id)
+        if is_edit and edited.layer == memory.layer and edited.id not in deleted:
+            standing = (lineage.latest(db, m.id) for m in _existing(db, sorted(below[memory.id])))
+            ids = [m.id for m in standing if m.layer < edited.layer and m.id not in deleted]
+            lineage.mark_firsthand(db, edited.id)
+            lineage.link(db, edited.id, ids)
 
 
 def _existing(db: Database, ids: Sequence[str]) -> list[Memory]:

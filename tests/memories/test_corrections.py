@@ -221,6 +221,16 @@ def test_a_forgotten_fact_is_not_told_through_its_note(ctx, remember, distill):
     assert told(ctx) == found(ctx, "staging") == []
 
 
+def test_a_correction_reaches_an_edited_profile_after_a_forget(ctx, remember, distill):
+    fact, other = remember(OLD, layer=2), remember("Builds use Bazel.", layer=2)
+    profile = distill(f"{OLD} Builds use Bazel.", distill(f"Use Bazel. {OLD}", fact, other))
+    reworded = edit(ctx, profile, f"{OLD} Builds use Bazel. Be brief.")
+    forgetting.forget(ctx, other.id)
+    assert not fresh(ctx, reworded).stale
+    edit(ctx, fact, NEW)
+    assert told(ctx) == [NEW]
+
+
 def test_forgetting_a_duplicate_leaves_the_other(ctx, remember):
     remember(OLD, layer=2)
     forgetting.forget(ctx, remember(OLD, layer=2).id)
