@@ -8,10 +8,11 @@ from itertools import islice
 from nested_memory.anchors.standing import Standing, in_checkout
 from nested_memory.context import Context
 from nested_memory.inject import frame
-from nested_memory.model import Memory
-from nested_memory.store import followed, overrides
+from nested_memory.model import Memory, short_id
+from nested_memory.store import followed, overrides, warnings
 
 _CHUNK = 20
+_WITHDRAWN = "warning: holds something that was withdrawn"
 
 
 @dataclass(frozen=True)
@@ -75,3 +76,5 @@ def _caveats(ctx: Context, memory: Memory) -> Iterator[str]:
             yield f"outdated: {memory.outdated}"
     if memory.layer > 1 and (path := followed.overruled_by(ctx.db, memory.id)):
         yield f"newer than what {path} says"
+    for newer in warnings.disputing(ctx.db, memory.id) if memory.pinned else ():
+        yield f"warning: conflicts with the newer {short_id(newer)}" if newer else _WITHDRAWN

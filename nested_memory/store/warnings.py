@@ -63,6 +63,12 @@ def pin_conflicts(db: Database, memory_id: str) -> list[tuple[str, str]]:
     return [(pinned, newer) for pinned, newer in db.execute(sql, (memory_id,))]
 
 
+def disputing(db: Database, pinned_id: str) -> list[str | None]:
+    """Return the ids of the newer memories that dispute a pinned one. None is a forgotten one."""
+    sql = f"SELECT DISTINCT other_id FROM warnings w WHERE key IN (?, ?) AND {_UNSETTLED}"
+    return db.column(sql, (_key("conflict", pinned_id), _key("outdated", pinned_id)))
+
+
 def by_key(db: Database, scope: Scope) -> dict[str, str]:
     """Return the first few warnings. Those about single memories come last."""
     condition, parameters = in_scope(scope)

@@ -8,7 +8,8 @@ import pytest
 
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import opened
-from nested_memory.inject import briefing
+from nested_memory.inject import briefing, recall
+from nested_memory.inject.audience import Audience
 from nested_memory.memories import forgetting, moving, superseding, writing
 from nested_memory.search import Query, search
 from nested_memory.store import lineage, meta, overrides, warnings
@@ -229,6 +230,14 @@ def test_a_correction_reaches_an_edited_profile_after_a_forget(ctx, remember, di
     assert not fresh(ctx, reworded).stale
     edit(ctx, fact, NEW)
     assert told(ctx) == [NEW]
+
+
+def test_a_disputed_pin_is_marked_wherever_it_is_told(ctx, remember, distill):
+    note = remember(OLD, pinned=True)
+    new = edit(ctx, distill(OLD, note), NEW)
+    at_prompt = recall.for_prompt(ctx, Audience(), "Which port does the staging API listen on?")
+    for telling in (at_prompt, briefing.for_subagent(ctx, Audience())):
+        assert f"(warning: conflicts with the newer {new.id[:8]}) {OLD}" in telling.text
 
 
 def test_forgetting_a_duplicate_leaves_the_other(ctx, remember):
