@@ -220,7 +220,7 @@ def test_a_purge_removes_forgotten_text_from_the_remote_and_every_copy(laptop, d
     assert "--purge" in laptop.try_sync().result["hint"]
     assert "zanzibar" not in git(remote, "show", "nested-memory")
     assert "zanzibar" in history(remote)
-    laptop.sync(purge=True)
+    assert "git gc" in laptop.try_sync(purge=True).result["hint"]
     assert desktop.sync()["sent"] == 1
     laptop.sync()
 
@@ -438,3 +438,16 @@ def test_forgetting_an_old_version_spares_the_edit_that_replaced_it(laptop, desk
     sync(laptop, desktop, newcomer, laptop)
 
     assert laptop.current() == desktop.current() == newcomer.current() == [edit.content]
+
+
+def test_what_was_distilled_only_from_an_excluded_project_stays_home(laptop, desktop):
+    laptop.configure(sync_exclude=("employer",))
+    at_work = laptop.add("Ship the merger tool on Fridays.", project="employer")
+    at_home = laptop.add("Ship the blog on Fridays.", project="blog")
+    habit = laptop.add("Test the merger tool, then ship it.", layer=3, sources=[at_work])
+    laptop.add("Works on a merger.", layer=4, sources=[habit])
+    shared = laptop.add("Ship on Fridays.", layer=3, sources=[at_work, at_home])
+
+    sync(laptop, desktop)
+
+    assert desktop.current() == [shared.content, at_home.content]

@@ -193,6 +193,7 @@ GOOD = {"id": "a" * 16, "content": "Written by hand", "created_at": "2026-01-01T
         {"layer": 9},
         {"id": None},
         {"id": ""},
+        {"id": "5"},
         {"content": " "},
         {"content": "long " * 300_000},
         {"content": "\ud800"},

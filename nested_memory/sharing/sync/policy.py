@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from nested_memory.context import Context
-from nested_memory.model import Memory
+from nested_memory.model import GLOBAL, Memory
 from nested_memory.project import GLOBAL_NAME, named
-from nested_memory.store import meta, projects
+from nested_memory.store import lineage, meta, projects
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import to_db_time
 
@@ -29,14 +29,28 @@ class Filter:
 
     def stays_home(self, memory: Memory) -> Reason | None:
         """Return why the memory must not leave this machine, or None if it travels."""
-        if memory.project not in self._excluded:
-            self._excluded[memory.project] = self._is_excluded(memory.project)
-        if self._excluded[memory.project]:
+        if self._ctx.settings.sync_exclude and self._is_of_excluded_project(memory):
             return "excluded"
         if memory.origin in ("commit", "commands") or memory.from_team:
             return "rebuilt"
         captured = memory.is_exchange or memory.guess  # A guess is a prompt, word for word.
         return "exchange" if captured and not self._ctx.settings.sync_exchanges else None
+
+    def _is_of_excluded_project(self, memory: Memory) -> bool:
+        """Return whether it is in one, or is global and was distilled from nothing else."""
+        db = self._ctx.db
+        if memory.project not in self._excluded:
+            self._excluded[memory.project] = self._is_excluded(memory.project)
+        if self._excluded[memory.project]:
+            return True
+        if memory.project != GLOBAL or lineage.is_firsthand(db, memory.id):
+            return False
+        excluded = [
+            each
+            for each in lineage.sources(db, memory.id)
+            if each.layer < memory.layer and self._is_of_excluded_project(each)
+        ]
+        return 0 < len(excluded) == len(lineage.source_ids(db, memory.id))
 
     def _is_excluded(self, project: str) -> bool:
         """Match any run of parts of the project's name, or of a name that it had before."""

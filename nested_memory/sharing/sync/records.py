@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from nested_memory import validate
 from nested_memory.model import LAYER_NAMES, Entity, Memory
+from nested_memory.store.tombstones import UNIQUE_ID_LENGTH
 
 FORMAT = 1
 
@@ -58,7 +59,9 @@ class Record(BaseModel, frozen=True):
         times = filter(None, (memory.created_at, memory.digested_at))
         in_range = memory.layer in LAYER_NAMES and 0 <= memory.importance <= 1
         fits = 0 <= memory.reply_start <= _MAX_CONTENT and len(memory.content) <= _MAX_CONTENT
-        if not (in_range and fits and all(map(_is_utc, times))):
+        if not (
+            in_range and fits and len(memory.id) >= UNIQUE_ID_LENGTH and all(map(_is_utc, times))
+        ):
             raise ValueError("a field is out of range")
         return self
 

@@ -30,6 +30,11 @@ MAX_FETCHES = 5
 CLAIM_DAYS = {1: 7, 2: 21, 3: 70}
 """How long another machine may take to distill each layer: more than two of its scheduled runs."""
 
+_AFTER_PURGE = (
+    "The remote may keep the old commits until it runs `git gc --prune=now`, and each other "
+    "machine keeps them until its next sync. If a secret was pushed, change the secret."
+)
+
 Problem = Literal["damaged", "oversized", "newer"]
 
 
@@ -157,7 +162,9 @@ class _Sync:
                     "memories again at its next sync. Then `nmem sync --purge` removes the file."
                 )
                 warnings.put(self._db, joining.UNREADABLE_FILES, self._result["hint"])
-            elif self._counts["tombstones"] and not self._job.args.get("purge"):
+            elif self._job.args.get("purge"):
+                self._result["hint"] = _AFTER_PURGE
+            elif self._counts["tombstones"]:
                 self._result["hint"] = joining.FORGOTTEN_TEXT_STAYS
             policy.note_success(self._ctx)
             self._save_progress()
