@@ -8,26 +8,31 @@ from nested_memory.anchors.commits import source_of
 from nested_memory.anchors.names import Name
 from nested_memory.anchors.removals import Removal
 from nested_memory.anchors.tree import Paths, Tree, can_anchor
+from nested_memory.context import Context
 from nested_memory.model import Memory
 from nested_memory.store import anchors, ties
 from nested_memory.store.anchors import Anchor
-from nested_memory.store.connection import Database
 
 Batches = Callable[[], Iterable[list[Memory]]]
 
 
-def attach(db: Database, tree: Tree, batches: Batches) -> None:
-    """Anchor the memories. They are read twice, so that git is asked once about all of them."""
+def attach(ctx: Context, tree: Tree, batches: Batches, checked: int) -> None:
+    """Anchor the memories. They are read twice, so that git is asked once about all of them.
+
+    The log is searched for code that has gone only on behalf of those after the seq `checked`.
+    """
+    db = ctx.db
     wanted: set[Name] = set()
     times = []
     for batch in batches():
         for memory in batch:
             if found := _names(memory):
                 wanted.update(found)
-                times.append(_seconds(memory))
+                if memory.seq > checked:
+                    times.append(_seconds(memory))
     if not wanted:
         return
-    resolver = _Resolver(tree, wanted, since=min(times))
+    resolver = _Resolver(ctx, tree, wanted, since=min(times, default=None))
     for batch in batches():
         resolved = [(memory, resolver.anchors(memory)) for memory in batch]
         with db.transaction():
@@ -41,13 +46,17 @@ def attach(db: Database, tree: Tree, batches: Batches) -> None:
 class _Resolver:
     """Finds names in the tree, and else among what the log shows to have gone since."""
 
-    def __init__(self, tree: Tree, wanted: set[Name], since: int) -> None:
+    def __init__(self, ctx: Context, tree: Tree, wanted: set[Name], since: int | None) -> None:
         self._tree = tree
         symbols = {text for kind, text in wanted if kind == "symbol"}
-        self._symbols = tree.locate(symbols)
-        missing = symbols - self._symbols.keys()
-        self._gone_symbols = removals.of_symbols(tree.checkout, tree.commit, missing, since)
-        self._gone_paths = removals.of_paths(tree.checkout, tree.commit, since)
+        self._symbols = tree.locate(ctx, symbols)
+        self._gone_symbols: dict[str, Removal] = {}
+        self._gone_paths: dict[str, Removal] = {}
+        if since is not None:
+            missing = symbols - self._symbols.keys()
+            self._gone_symbols = removals.of_symbols(tree.checkout, tree.commit, missing, since)
+            if any(kind == "path" for kind, _ in wanted):
+                self._gone_paths = removals.of_paths(tree.checkout, tree.commit, since)
         self._former_paths = Paths(self._gone_paths)
 
     def anchors(self, memory: Memory) -> list[Anchor]:

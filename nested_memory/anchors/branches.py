@@ -1,6 +1,7 @@
 """Tell which of the branches that memories come from are merged into a commit."""
 
 from contextlib import suppress
+from functools import cache
 
 from nested_memory.anchors import reading, standing
 from nested_memory.checkout import Checkout
@@ -13,23 +14,28 @@ _SQUASH_COMMITS = 200
 """How many commits after a branch's fork are compared with it to find a squash or a rebase."""
 
 
-def check(db: Database, checkout: Checkout, progress: checkouts.Progress, head: str) -> None:
-    """Record whether each branch is merged. An answer stands until either side moves."""
+def check(db: Database, checkout: Checkout, progress: checkouts.Progress, head: str) -> set[str]:
+    """Record whether each branch is merged, and return those for which anything has changed."""
+    names = set(checkouts.branches_of_memories(db, progress.project)) - set(standing.TRUNKS)
+    if not names:
+        return set()
     before = checkouts.branches(db, progress.id)
     tips = _tips(checkout)
     default = _default_branch(checkout)
+    advanced = bool(progress.head) and not reading.unreachable(checkout, [progress.head], head)
+    named_by_merges = cache(lambda: _named_by_merges(checkout, head))
     found = {}
-    for name in set(checkouts.branches_of_memories(db, progress.project)) - set(standing.TRUNKS):
+    for name in names:
         last = before.get(name)
         tip = tips.get(name) or (last.tip if last else "")
-        if last and (last.tip, progress.head) == (tip, head):
+        # What is merged stays so while HEAD only gains commits.
+        if last and last.tip == tip and (progress.head == head or (advanced and last.merged)):
             continue
         merged = name == default or (bool(tip) and _is_merged(checkout, tip, head))
-        found[name] = Branch(
-            tip, merged or (name not in tips and _was_merged(checkout, name, head))
-        )
+        found[name] = Branch(tip, merged or (name not in tips and name in named_by_merges()))
     with db.transaction():
         checkouts.put_branches(db, progress.id, found)
+    return {name for name, branch in found.items() if branch != before.get(name)}
 
 
 def beyond_trunk(checkout: Checkout, head: str, limit: int) -> set[str]:
@@ -90,9 +96,9 @@ def _is_squashed(checkout: Checkout, fork: str, tip: str, head: str) -> bool:
     return bool(own) and own <= arrived
 
 
-def _was_merged(checkout: Checkout, name: str, head: str) -> bool:
-    """Return whether a merge's subject names the branch, which is all that a deleted one leaves."""
+def _named_by_merges(checkout: Checkout, head: str) -> set[str]:
+    """Return the branches that merges' subjects name, which is all that a deleted one leaves."""
     log = ("log", "--merges", "--no-show-signature", "--format=%s", "-1000")
     subjects = reading.ask(checkout, *log, head, "--").splitlines()
     merged = (word.strip("'") for each in subjects for word in each.partition(" into ")[0].split())
-    return any(word == name or word.partition("/")[2] == name for word in merged)
+    return {name for word in merged for name in (word, word.partition("/")[2])}

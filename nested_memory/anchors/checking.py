@@ -1,14 +1,23 @@
 """Bring a project's memories up to date with a checkout. This is the worker's `git` job."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from nested_memory.anchors import attaching, branches, drift, history, reading
+from nested_memory.anchors import (
+    attaching,
+    branches,
+    changes,
+    drift,
+    history,
+    reading,
+    standing,
+    words,
+)
 from nested_memory.anchors.tree import Tree
 from nested_memory.checkout import Checkout
 from nested_memory.context import Context
-from nested_memory.model import Memory
 from nested_memory.store import anchors, checkouts
+from nested_memory.store.checkouts import Progress
 
 _UNCOMMITTED_MEMORIES = 200
 _UNCOMMITTED_FOR = timedelta(days=7)
@@ -36,7 +45,7 @@ def limits(checkout: Checkout, report: history.Report) -> list[str]:
 
 
 def check(ctx: Context, checkout: Checkout) -> None:
-    """Anchor the new memories and check them. If HEAD has moved, check all the others too."""
+    """Anchor and check the new memories, and check again those that a move of HEAD affects."""
     db = ctx.db
     head = reading.head(checkout)
     progress = checkouts.enter(db, checkout.root, ctx.project)
@@ -44,21 +53,29 @@ def check(ctx: Context, checkout: Checkout) -> None:
     moved = (head, checkout.branch) != (progress.head, progress.branch)
     if head and last and (moved or last > progress.seq):
         tree = Tree(checkout, head)
-        recent = _recent(ctx, tree, progress.seq) if moved else []
-
-        def unanchored() -> Iterator[list[Memory]]:
-            yield recent
-            yield from anchors.batches(db, ctx.project, progress.seq, last)
-
-        attaching.attach(db, tree, unanchored)
-        branches.check(db, checkout, progress, head)
-        drift.check(ctx, tree, progress.id, 0 if moved else progress.seq, last)
+        unanchored = _recent(ctx, tree, progress.seq) if moved else []
+        unanchored += anchors.between(db, ctx.project, progress.seq, last)
+        attaching.attach(ctx, tree, lambda: anchors.batches(db, unanchored), progress.seq)
+        # If this is cut short, the drift is of no one commit, and the next check must cover all.
+        checkouts.advance(db, progress.id, head="")
+        changed = branches.check(db, checkout, progress, head)
+        affected = _affected(ctx, tree, progress, changed)
+        drift.check(ctx, tree, progress.id, sorted({*unanchored, *affected}))
+        words.prune(ctx, tree.blobs)
     checkouts.advance(db, progress.id, branch=checkout.branch, head=head, seq=last)
 
 
-def _recent(ctx: Context, tree: Tree, until: int) -> list[Memory]:
+def _affected(ctx: Context, tree: Tree, progress: Progress, changed: set[str]) -> Iterable[int]:
+    """Return the checked memories that may stand differently now. `changed` are branches."""
+    if not reading.existing(tree.checkout, filter(None, [progress.head])):
+        return anchors.between(ctx.db, ctx.project, 0, progress.seq)
+    switched = ({progress.branch} ^ {tree.checkout.branch}) - set(standing.TRUNKS)
+    return changes.affected(ctx, tree.checkout, progress.head, tree.commit, changed | switched)
+
+
+def _recent(ctx: Context, tree: Tree, until: int) -> list[int]:
     seconds = reading.ask(tree.checkout, "rev-list", "-1", "--timestamp", tree.commit, "--").split()
     earliest = min(int(seconds[0]), ctx.now().timestamp())
     since = datetime.fromtimestamp(earliest, UTC) - _UNCOMMITTED_FOR
     latest = anchors.latest(ctx.db, ctx.project, until, _UNCOMMITTED_MEMORIES)
-    return [memory for memory in latest if memory.created_at >= since]
+    return [memory.seq for memory in latest if memory.created_at >= since]

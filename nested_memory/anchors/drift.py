@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from nested_memory.anchors import reading, removals, standing, verdict
+from nested_memory.anchors import reading, removals, source, standing, verdict
 from nested_memory.anchors.removals import Removal
-from nested_memory.anchors.tree import Tree
+from nested_memory.anchors.tree import Symbol, Tree
 from nested_memory.context import Context
 from nested_memory.model import Memory
 from nested_memory.store import anchors, drift, review, ties
@@ -15,13 +15,12 @@ from nested_memory.store.drift import Drift
 _MAX_RENAMES = 50
 
 
-def check(ctx: Context, tree: Tree, checkout_id: int, after: int, until: int) -> None:
-    """Record the drift of the project's memories between two seqs."""
+def check(ctx: Context, tree: Tree, checkout_id: int, wanted: Sequence[int]) -> None:
+    """Record the drift of the memories with these seqs."""
     db = ctx.db
-    survey = _Survey(
-        tree, anchors.symbols(db, ctx.project, after), anchors.commits(db, ctx.project, after)
-    )
-    for batch in anchors.batches(db, ctx.project, after, until):
+    symbols = tree.locate(ctx, anchors.symbols_of(db, wanted))
+    survey = _Survey(tree, symbols, anchors.commits_of(db, wanted))
+    for batch in anchors.batches(db, wanted):
         seqs = [memory.seq for memory in batch]
         named, before = anchors.of(db, seqs), drift.of(db, checkout_id, seqs)
         unmerged = standing.unmerged_branches(db, {each.branch for each in batch}, tree.checkout)
@@ -55,9 +54,9 @@ def _record(ctx: Context, checkout_id: int, memory: Memory, was: Drift, now: Dri
 class _Survey:
     """Where a set of anchors stands in one tree."""
 
-    def __init__(self, tree: Tree, symbols: set[str], commits: Iterable[str]) -> None:
+    def __init__(self, tree: Tree, symbols: dict[str, Symbol], commits: Iterable[str]) -> None:
         self._tree = tree
-        self._symbols = tree.locate(symbols)
+        self._symbols = symbols
         # An anchor seen in a commit that this repository lacks belongs to some other clone.
         self._commits = reading.existing(tree.checkout, commits)
 
@@ -76,7 +75,7 @@ class _Survey:
             and (
                 each.path in missing and each.path not in moved
                 if each.kind == "path"
-                else each.name not in self._symbols
+                else self._is_lost(each)
             )
         ]
         defined = [each for each in named if self._is_defined(each)]
@@ -85,6 +84,12 @@ class _Survey:
     def new_homes(self, named: Iterable[Anchor]) -> set[str]:
         """Return the files to which symbols have moved."""
         return {home for each in named if (home := self._home(each)) and home != each.path}
+
+    def _is_lost(self, anchor: Anchor) -> bool:
+        """Return whether a symbol is gone. A glossary or a fixture keeps no function alive."""
+        symbol = self._symbols.get(anchor.name)
+        was_in_program = bool(anchor.path) and not source.is_data(anchor.path)
+        return not symbol or (was_in_program and symbol.is_only_in_data and not symbol.definers)
 
     def _is_defined(self, anchor: Anchor) -> bool:
         """Return whether the code defines the symbol or, if it is gone, had one file for it."""

@@ -15,7 +15,10 @@ _QUOTED = re.compile(r"`([^`\n]{1,200})`")
 _WORD = re.compile(r"[\w@+./\\-]+")
 _FILE_NAME = re.compile(r".*\.[A-Za-z][A-Za-z0-9]{0,11}|[A-Z][a-z]+file")
 _IDENTIFIER = re.compile(r"\b([A-Za-z_]\w{2,79})\b(\()?", re.ASCII)
+_HYPHENATED = re.compile(r"(?:(?<![\w-])--|`)([a-z][a-z0-9]*(?:-[a-z0-9]+)+)(?![\w/-]|\.\w)")
+"""A flag, or a name such as a package's in backticks."""
 _DISTINCTIVE = re.compile(r"[A-Za-z0-9]_+[A-Za-z0-9]|^_*[a-z][a-z0-9]+[A-Z][a-z]|^_[A-Za-z]")
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
 _COMPOUND = re.compile(r"[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}")
 
 _REMOVES = (
@@ -61,7 +64,7 @@ def in_text(text: str) -> list[Name]:
         name
         for name, call in _IDENTIFIER.findall(prose)
         if call or name in marked or is_distinctive(name) or _COMPOUND.search(name)
-    ]
+    ] + _HYPHENATED.findall(text)
     names = [*(Name("path", each) for each in paths), *(Name("symbol", each) for each in symbols)]
     return list(dict.fromkeys(names))[:MAX_NAMES]
 
@@ -82,6 +85,12 @@ def is_told_as_removed(text: str, name: str) -> bool:
 
 def occurs(text: str, name: str) -> bool:
     return any(_occurrences(text, name))
+
+
+def is_spelt_out(text: str, name: str) -> bool:
+    """Return whether the text has each word of the name: "retry on timeouts" for `TimeoutRetry`."""
+    parts = _PART.findall(name)
+    return len(parts) > 1 and all(re.search(rf"\b{each}s?\b", text, re.I) for each in parts)
 
 
 def _occurrences(text: str, name: str) -> Iterator[re.Match[str]]:

@@ -60,5 +60,10 @@ def unreachable(checkout: Checkout, commits: Iterable[str], tip: str) -> set[str
     return (wanted - existing(checkout, wanted)) | wanted.intersection(outside)
 
 
+def is_file(mode: str) -> bool:
+    """Return whether a tree's entry is a file, and not a folder, a link or a submodule."""
+    return mode.startswith("100")
+
+
 def _lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()

@@ -11,6 +11,8 @@ PATH_COMMITS = 10_000
 SYMBOL_COMMITS = 2_000
 """How far back each search goes. Finding a symbol takes the whole diff of each commit."""
 
+_SIMILARITY = "-M40%"
+"""A file is often reworked as it is renamed, and git's own 50% then sees a deletion."""
 _MAX_LINE_BYTES = 10_000
 _MAX_REMOVED_LINES = 20_000
 _FORMAT = "--format=%x01%H %at %ct"
@@ -28,7 +30,7 @@ class Removal(NamedTuple):
 
 def of_paths(checkout: Checkout, head: str, since: int = 0) -> dict[str, Removal]:
     """Return the latest deletion or rename of each file, and of the folders above it."""
-    similarity = "-M100%" if _is_partial(checkout) else "-M"
+    similarity = "-M100%" if _is_partial(checkout) else _SIMILARITY
     log = (*reading.LOG, _FORMAT, "--name-status", "-z", "--diff-filter=DR", similarity)
     fields = reading.fields(checkout, *log, *_span(checkout, head, PATH_COMMITS, since))
     removals: dict[str, Removal] = {}
@@ -56,7 +58,7 @@ def of_symbols(
     if not wanted or _is_partial(checkout):
         return removals
     for header, path, code in _removed_code(checkout, head, since):
-        used = source.used(code, wanted)
+        used = source.used(code) & wanted
         defined = source.defined(code) if used else set()
         for each in used:
             name = each.decode()

@@ -1,5 +1,6 @@
 """Tell which symbols a piece of source code uses and defines, in any programming language."""
 
+import posixpath
 import re
 import string
 
@@ -8,10 +9,11 @@ _NOT_CODE = re.compile(
     r"|(?<!CMakeLists)\.txt$|\.min\.\w+$|-lock\.\w+$|(^|/)(vendor|node_modules|third_party)/"
     r"|(^|/)(CHANGELOG|CHANGES|HISTORY|NEWS|README|LICENSE|NOTICE|AUTHORS)$"
 )
+_DATA = re.compile(r"\.(json[c5]?|ya?ml|toml|ini|cfg|xml|properties)$")
 _TEST = re.compile(r"(^|[/_.-])(tests?|specs?|testdata|fixtures|mocks?)[/_.-]|[a-z]Tests?\.\w+$")
 _COMMENT = re.compile(rb"\n[ \t]*(?://|/\*|\* |# |-- |;;)[^\n]*")
 _DOCSTRING = re.compile(rb'(?:\A|:\r?\n)\s*r?""".*?"""', re.DOTALL)
-_WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
+_WORD_BYTES = (string.ascii_letters + string.digits + "_-").encode()
 _SPACES = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
 _DEFINITION = re.compile(
     rb"""\n(?:
@@ -27,6 +29,8 @@ _DEFINITION = re.compile(
     )""",
     re.VERBOSE,
 )
+_DECLARATION = re.compile(rb"""["'](?:--)?([a-z][a-z0-9]*(?:-[a-z0-9]+)+)["'<>=~\[]""")
+"""A flag or a dependency: a string that holds only a name with hyphens, and perhaps a version."""
 
 
 def is_code(path: str) -> bool:
@@ -34,16 +38,30 @@ def is_code(path: str) -> bool:
     return not _NOT_CODE.search(path)
 
 
+def is_data(path: str) -> bool:
+    """Return whether the file holds settings or data, and no program."""
+    return bool(_DATA.search(path))
+
+
+def module_name(path: str) -> str:
+    return posixpath.basename(path).rsplit(".", 1)[0]
+
+
 def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
 
 
-def used(code: bytes, symbols: set[bytes]) -> set[bytes]:
-    """Return those of the symbols that occur outside comment lines and docstrings."""
+def used(code: bytes) -> set[bytes]:
+    """Return the words outside comment lines and docstrings. `dry-run` gives three."""
     code = _DOCSTRING.sub(b"", code) if b'"""' in code else code
-    return symbols.intersection(_COMMENT.sub(b"", b"\n" + code).translate(_SPACES).split())
+    words = set(_COMMENT.sub(b"", b"\n" + code).translate(_SPACES).split())
+    for each in [word for word in words if b"-" in word]:
+        words.remove(each)
+        words.update([each.strip(b"-"), *each.split(b"-")])
+    return words - {b""}
 
 
 def defined(code: bytes) -> set[bytes]:
     """Return the symbols that the code defines, by the forms that most languages share."""
-    return {b"".join(groups) for groups in _DEFINITION.findall(b"\n" + code)}
+    definitions = map(b"".join, _DEFINITION.findall(b"\n" + code))
+    return {*definitions, *_DECLARATION.findall(code)}

@@ -3,14 +3,12 @@
 import posixpath
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from nested_memory.anchors import names, reading, source
+from nested_memory.anchors import names, reading, source, words
 from nested_memory.checkout import Checkout
-
-MAX_FILE_BYTES = 1_000_000
-"""A larger file is generated, or is data."""
+from nested_memory.context import Context
 
 
 class Paths:
@@ -46,53 +44,46 @@ class Symbol:
         product = [path for path in files if not source.is_test(path)] or files
         return product[0] if len(product) == 1 else ""
 
+    @property
+    def is_only_in_data(self) -> bool:
+        return all(map(source.is_data, self.definers + self.users))
+
 
 class Tree:
     def __init__(self, checkout: Checkout, commit: str) -> None:
         self.checkout, self.commit = checkout, commit
-        self._code: list[tuple[str, str]] = []
-        paths = []
+        code, paths = [], []
         for entry in reading.fields(checkout, "ls-tree", "-r", "-t", "-z", commit):
             about, _, path = entry.partition("\t")
             mode, _, blob = about.split()
             paths.append(path)
-            if mode.startswith("100") and source.is_code(path):
-                self._code.append((path, blob))
-        self._code.sort(key=lambda entry: source.is_test(entry[0]))
+            if reading.is_file(mode) and source.is_code(path):
+                code.append((path, blob))
+        code.sort(key=lambda entry: (source.is_data(entry[0]), source.is_test(entry[0])))
+        self._code = [path for path, _ in code]
+        self.blobs = [blob for _, blob in code]
         self.paths = Paths(paths)
 
-    def locate(self, symbols: set[str]) -> dict[str, Symbol]:
+    def locate(self, ctx: Context | None, symbols: set[str]) -> dict[str, Symbol]:
         """Return where the code has each of the symbols. Those that it lacks are left out."""
+        if not symbols:
+            return {}
         found: defaultdict[str, Symbol] = defaultdict(Symbol)
-        wanted = {symbol.encode() for symbol in symbols}
-        for path, code in self._contents() if wanted else ():
-            used = source.used(code, wanted)
-            defined = source.defined(code) if used else set()
-            for each in used:
-                symbol = found[each.decode()]
+        by_checksum = {words.checksum(name): name for name in symbols}
+        wanted = set(by_checksum)
+        for path, file in zip(self._code, words.of(ctx, self.checkout, self.blobs), strict=True):
+            for each in wanted.intersection(file.used):
+                symbol = found[by_checksum[each]]
                 symbol.users = [*symbol.users, path][:2]
-                if each in defined:
+                if each in file.defined:
                     symbol.definers.append(path)
                 if len(symbol.definers) == 2:
                     wanted.remove(each)
-        for path, _ in self._code:  # A module is named by its file, and not in it.
-            name = posixpath.splitext(posixpath.basename(path))[0]
+        for path in self._code:  # A module is named by its file, and not in it.
+            name = source.module_name(path)
             if name in symbols and not found[name].definers:
                 found[name].definers.append(path)
         return dict(found)
-
-    def _contents(self) -> Iterator[tuple[str, bytes]]:
-        blobs = (blob for _, blob in self._code)
-        with reading.stream(self.checkout, "cat-file", "--batch", given=blobs) as output:
-            for path, _ in self._code:
-                size = output.readline().rpartition(b" ")[2].strip()
-                if not size.isdigit():
-                    continue
-                left = int(size) + 1
-                while left > 0 and (chunk := output.read(min(left, MAX_FILE_BYTES))):
-                    left -= len(chunk)
-                    if int(size) < MAX_FILE_BYTES and b"\0" not in chunk:
-                        yield path, chunk
 
 
 def can_anchor(name: str, symbol: Symbol) -> bool:

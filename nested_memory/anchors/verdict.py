@@ -19,6 +19,7 @@ _PROSE = 1 / 1_200
 """The weight of each character: a long text says much that no lost name makes untrue."""
 
 _SENTENCE_END = re.compile(r"\n|[.!?] |[。！？]")
+_TITLED_LIST = re.compile(r".*[^:\n]\n\n[-*] ")
 _NAMES_IN_REASON = 3
 
 
@@ -30,17 +31,24 @@ def reason(
     if not gone or any(names.is_told_as_removed(opening, each.name) for each in gone):
         return ""
     expected = {each for each in gone if names.is_told_as_removed(text, each.name)}
+    in_opening = [
+        each
+        for each in anchors
+        if names.occurs(opening, each.name) or names.is_spelt_out(opening, each.name)
+    ]
     subject_kind = "symbol" if any(each.kind == "symbol" for each in anchors) else "path"
 
     def weight(anchor: Anchor) -> float:
-        is_subject = anchor.kind == subject_kind and names.occurs(opening, anchor.name)
+        is_subject = anchor.kind == subject_kind and anchor in in_opening
         return (_DEFINED if anchor in defined else _OTHER) * (_OPENING if is_subject else 1)
 
     lost = sorted((each for each in gone if each not in expected), key=weight, reverse=True)
     kept = [each for each in anchors if each not in lost]
     # A path given with the memory is what it is about, however long its text.
     prose = len(text) * _PROSE if any(each.name in text for each in anchors) else 0
-    if sum(map(weight, lost)) <= sum(map(weight, kept)) + prose:
+    # Under a title that names no code, such as a squash's, a list names files in passing.
+    title = _OTHER if prose and not in_opening and _TITLED_LIST.match(text) else 0
+    if sum(map(weight, lost)) <= sum(map(weight, kept)) + prose + title:
         return ""
     return _listed([each.path if each.kind == "path" else each.name for each in lost])
 

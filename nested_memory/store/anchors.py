@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from nested_memory.model import Memory
@@ -11,7 +11,8 @@ from nested_memory.store.connection import Database
 
 Kind = Literal["path", "symbol"]
 
-_AFTER = "FROM anchors CROSS JOIN memories USING (seq) WHERE seq > ? AND project = ?"
+_AMONG = "seq IN (SELECT value FROM json_each(?))"
+_BATCH = 500
 
 
 class Anchor(NamedTuple):
@@ -28,8 +29,7 @@ def of(db: Database, seqs: Collection[int]) -> defaultdict[int, list[Anchor]]:
     """Return the anchors of each memory."""
     found = defaultdict(list)
     for seq, *anchor in db.execute(
-        """SELECT seq, kind, name, path, seen_at FROM anchors
-           WHERE seq IN (SELECT value FROM json_each(?))""",
+        f"SELECT seq, kind, name, path, seen_at FROM anchors WHERE {_AMONG}",
         (json.dumps(list(seqs)),),
     ):
         found[seq].append(Anchor(*anchor))
@@ -43,22 +43,39 @@ def put(db: Database, seq: int, anchors: Iterable[Anchor]) -> None:
     )
 
 
-def symbols(db: Database, project: str, after: int) -> set[str]:
-    """Return the symbols named by a project's memories that come after a seq."""
-    return set(db.column(f"SELECT DISTINCT name {_AFTER} AND kind = 'symbol'", (after, project)))
+def symbols(db: Database, project: str) -> Iterable[tuple[int, str]]:
+    """Return each symbol that a project's memories name, after the memory's seq."""
+    sql = """SELECT seq, name FROM anchors CROSS JOIN memories USING (seq)
+             WHERE kind = 'symbol' AND project = ?"""
+    return db.execute(sql, (project,))
 
 
-def commits(db: Database, project: str, after: int) -> list[str]:
-    """Return the commits in which the anchors of those memories were seen."""
-    return db.column(f"SELECT DISTINCT seen_at {_AFTER}", (after, project))
+def symbols_of(db: Database, seqs: Sequence[int]) -> set[str]:
+    sql = f"SELECT DISTINCT name FROM anchors WHERE {_AMONG} AND kind = 'symbol'"
+    return set(db.column(sql, (json.dumps(seqs),)))
 
 
-def batches(db: Database, project: str, after: int, until: int) -> Iterator[list[Memory]]:
-    """Yield a project's memories between two seqs, holding no cursor open in between."""
-    clauses = "WHERE seq > ? AND seq <= ? AND +project = ? ORDER BY seq LIMIT 500"
-    while batch := memories.select(db, clauses, (after, until, project)):
-        yield batch
-        after = batch[-1].seq
+def commits_of(db: Database, seqs: Sequence[int]) -> list[str]:
+    """Return the commits in which the memories' anchors were seen."""
+    return db.column(f"SELECT DISTINCT seen_at FROM anchors WHERE {_AMONG}", (json.dumps(seqs),))
+
+
+def between(db: Database, project: str, after: int, until: int) -> list[int]:
+    """Return the seqs of a project's memories between two seqs."""
+    sql = "SELECT seq FROM memories WHERE seq > ? AND seq <= ? AND +project = ? ORDER BY seq"
+    return db.column(sql, (after, until, project))
+
+
+def from_branches(db: Database, project: str, branches: Collection[str]) -> list[int]:
+    sql = """SELECT seq FROM memories
+             WHERE project = ? AND branch != '' AND branch IN (SELECT value FROM json_each(?))"""
+    return db.column(sql, (project, json.dumps(list(branches))))
+
+
+def batches(db: Database, seqs: Sequence[int]) -> Iterator[list[Memory]]:
+    """Yield the memories, holding no cursor open in between."""
+    for start in range(0, len(seqs), _BATCH):
+        yield memories.select(db, f"WHERE {_AMONG}", (json.dumps(seqs[start : start + _BATCH]),))
 
 
 def last_seq(db: Database, project: str, after: int) -> int:
@@ -75,5 +92,5 @@ def latest(db: Database, project: str, until: int, limit: int) -> list[Memory]:
 
 def existing(db: Database, seqs: Collection[int]) -> set[int]:
     """Return those of the seqs whose memories have not been forgotten."""
-    sql = "SELECT seq FROM memories WHERE seq IN (SELECT value FROM json_each(?))"
+    sql = f"SELECT seq FROM memories WHERE {_AMONG}"
     return set(db.column(sql, (json.dumps(list(seqs)),)))

@@ -1,5 +1,6 @@
 """The `ties` table: which memories belong to a path."""
 
+import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -38,6 +39,12 @@ def to_path(db: Database, scope: Scope, path: str, limit: int) -> Tied:
         ties += [Tie(each, named, len(changed_files(each))) for each in found]
     ties.sort(key=lambda tie: memories.position(tie.memory), reverse=True)
     return Tied(ties, total)
+
+
+def at(db: Database, project: str, paths: list[str]) -> list[int]:
+    """Return the seqs of all memories that are tied to any of the paths."""
+    sql = "SELECT seq FROM ties WHERE path IN (SELECT value FROM json_each(?)) AND project = ?"
+    return db.column(sql, (json.dumps(paths), project))
 
 
 def changed_files(memory: Memory) -> tuple[str, ...]:

@@ -1,9 +1,9 @@
 import pytest
 
-from nested_memory.anchors import names, source
+from nested_memory.anchors import drift, names, source, words
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.store import ties
+from nested_memory.store import blobs, ties
 from tests.support.repository import Repository
 
 RETRY = "def backoff_delay(n):\n    return 2 ** n\n\n\ndef give_up(n):\n    return n > 4\n"
@@ -83,6 +83,70 @@ def test_a_module_is_a_symbol_too(fact, repo):
     shown = fact("rate_limit counts by tenant")
     repo.commit("Edit", {"src/app.py": ""})
     assert (shown()["files"], shown().get("outdated")) == (["src/rate_limit.py"], None)
+
+
+def test_a_class_is_gone_though_a_data_file_names_it(fact, repo):
+    repo.commit("Add", {"cart.go": "type ShopCart struct {}\n", "glossary.json": '["ShopCart"]'})
+    shown = fact("ShopCart is not thread-safe")
+    repo.commit("Remove", {"cart.go": None})
+    assert "ShopCart" in shown()["outdated"]
+
+
+@pytest.mark.parametrize(
+    "content, file, text",
+    [
+        ("Always pass --dry-run first", "cli.ts", 'program.option("--dry-run")'),
+        ("Always pass --dry-run first", "cli.go", 'flags.Bool("dry-run", false, "")'),
+        ("We pin `left-pad` at 1", "package.json", '{"dependencies": {"left-pad": "1"}}'),
+        ("`pytest-cov` is slow", "pyproject.toml", 'test = ["pytest-cov>=4"]'),
+    ],
+)
+def test_a_flag_and_a_dependency_are_anchors(fact, repo, content, file, text):
+    repo.commit("Add", {file: text})
+    shown = fact(content)
+    assert shown()["files"] == [file]
+    repo.commit("Remove", {file: ""})
+    assert "outdated" in shown()
+
+
+def test_a_name_that_the_title_spells_out_is_the_subject(fact, repo):
+    shown = fact("The delay of a backoff doubles\n\nSee backoff_delay, and give_up too.")
+    repo.commit("Remove", {"src/retry.py": "def give_up(n): ..."})
+    assert "backoff_delay" in shown()["outdated"]
+
+
+def test_a_file_in_a_list_of_changes_is_not_the_subject(fact, repo):
+    shown = fact("Require Python 3.11\n\n* Update app.py")
+    repo.commit("Remove", {"src/app.py": None})
+    assert "outdated" not in shown()
+
+
+def test_a_move_of_head_costs_only_what_it_changed(fact, repo, monkeypatch):
+    monkeypatch.setattr("nested_memory.anchors.checking._UNCOMMITTED_MEMORIES", 0)
+    lost, _ = fact("backoff_delay doubles"), fact("give_up stops at 4")
+    read, checked = [], []
+    used, survey = source.used, drift._Survey.drift
+    monkeypatch.setattr(source, "used", lambda code: read.append(code) or used(code))
+    monkeypatch.setattr(
+        drift._Survey, "drift", lambda *given: checked.append(given[1].content) or survey(*given)
+    )
+    repo.commit("Rename", {"src/retry.py": RETRY.replace("backoff_delay", "pause")})
+    assert "outdated" in lost()
+    assert (len(read), checked) == (1, ["backoff_delay doubles"])
+    repo.git("revert", "HEAD")
+    assert "outdated" not in lost()
+    repo.git("mv", "src", "lib")
+    repo.commit("Move")
+    assert lost()["files"] == ["lib/retry.py"]
+
+
+def test_old_versions_of_files_leave_the_cache(fact, repo, memory, monkeypatch):
+    monkeypatch.setattr(words, "_SPARE_VERSIONS", 0)
+    shown = fact("backoff_delay doubles")
+    repo.commit("Edit", {"src/retry.py": RETRY + "# more"})
+    assert "outdated" not in shown()
+    with memory.context() as ctx:
+        assert blobs.count(ctx.db, ctx.project) == 2
 
 
 def test_one_lost_name_among_several_outdates_nothing(fact, repo):

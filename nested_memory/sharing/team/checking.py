@@ -43,7 +43,7 @@ def is_ours(ctx: Context, mark: Mark) -> bool:
 def _missing_symbols(checkout: Checkout, shared: Sequence[SharedFile]) -> set[str]:
     wanted = {symbol for each in shared if each.mark for symbol in each.mark.symbols}
     head = wanted and reading.head(checkout)
-    return wanted - Tree(checkout, head).locate(wanted).keys() if head else set()
+    return wanted - Tree(checkout, head).locate(None, wanted).keys() if head else set()
 
 
 def _against_code(checkout: Checkout, file: SharedFile, gone_symbols: set[str]) -> Finding:

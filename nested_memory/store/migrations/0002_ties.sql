@@ -62,6 +62,15 @@ CREATE TABLE anchors (
     PRIMARY KEY (seq, kind, name)
 ) WITHOUT ROWID;
 
+-- The words in each version of a file of code. store/blobs.py explains the columns.
+CREATE TABLE blobs (
+    project TEXT NOT NULL,
+    hash    TEXT NOT NULL,
+    used    BLOB NOT NULL,
+    defined BLOB NOT NULL,
+    UNIQUE (project, hash)
+);
+
 -- The commits that were kept as memories. store/commits.py explains the columns.
 CREATE TABLE commits (
     project   TEXT NOT NULL,
