@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from nested_memory.model import Memory
+from nested_memory.search.query_terms import choosing
 from nested_memory.store import index
 from nested_memory.text import terms as text
 
@@ -18,6 +19,7 @@ NAMES_SOMETHING = 0.2
 QUESTION = -0.12
 STALE = -0.2
 IMPORTANCE = 0.2
+IMPORTANCE_OF_A_DECISION = 1.0
 LAYER = 0.01
 RECENCY = 0.02
 
@@ -40,6 +42,7 @@ class Boosts:
         self._whole = " ".join(chunks).casefold()
         self._asks_which = bool(re.search(_ASKS_WHICH, query.lower()))
         self._asks_when = bool(re.match(_ASKS_WHEN, query.lower()))
+        self._importance = IMPORTANCE_OF_A_DECISION if choosing(query) else IMPORTANCE
 
     def of_terms(self, terms: str) -> dict[str, float]:
         """Return the boosts that a document's terms alone can tell."""
@@ -59,7 +62,7 @@ class Boosts:
         yield "exact", EXACT * spelt + VERBATIM * (self._whole in memory.content.casefold())
         if memory.stale:
             yield "stale", STALE
-        yield "importance", IMPORTANCE * ((1 if memory.pinned else memory.importance) - 0.5)
+        yield "importance", self._importance * ((1 if memory.pinned else memory.importance) - 0.5)
         yield "layer", LAYER * (memory.layer - 1)
         days = max((self._now - memory.created_at).total_seconds() / 86_400, 0)
         yield "recency", RECENCY / (1 + days / _RECENCY_HALVED_IN_DAYS)

@@ -1,6 +1,7 @@
 """Read a query as weighted terms: the words, names and dates to look for."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -22,6 +23,7 @@ MISSPELT = 0.7
 NAME_IN_TEXT = 0.3
 DATE = 2.2
 DATE_WORD = 0.4
+CHOOSING = 0.1
 
 NAMED = 0.75
 """What a memory gains for opening with a name in the query, as a share of what else it earns."""
@@ -33,6 +35,9 @@ _LONG_PARTICLES = ("에서", "으로", "에는", "에도", "까지", "부터", "
 _WHAT_HAPPENED = "做干发生事决定決何起あっした뭐뭘무슨일했었결정"
 _SHORT_HASH = range(7, 13)
 _HEX = "0123456789abcdef"
+_ASKS_WHY_CHOSEN = (
+    r"(?i)\bwhy (?:did |do |have )?(?:we|i) (cho+sen?|pick(?:ed)?|decided?|select(?:ed)?)\b"
+)
 
 
 class QueryTerm(NamedTuple):
@@ -63,11 +68,19 @@ def emphasis(query: str) -> dict[str, float]:
     return {term: s for term, s in shares.items() if not text.is_function(term)} or shares
 
 
+def choosing(query: str) -> str:
+    """Return the verb of "why did we choose…?". The decision itself may be in any words."""
+    found = re.search(_ASKS_WHY_CHOSEN, query)
+    return found[1] if found else ""
+
+
 def read(db: Database, query: str, days: Mapping[str, float], date_words: str) -> QueryTerms:
     """Return each query term that some memory holds, heaviest first. `periods` explains `days`."""
     shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
     for term in shares.keys() & text.terms(date_words):
         shares[term] *= DATE_WORD
+    for term in shares.keys() & text.terms(choosing(query)):
+        shares[term] *= CHOOSING
     labels = [LABEL_MARK + term for term in _names(query)]
     wanted = [index.DOCUMENTS, index.TOTAL_LENGTH, index.NOTABLE, *shares, *labels, *days]
     counts = index.document_counts(db, wanted)

@@ -151,8 +151,15 @@ def test_a_leading_word_and_a_colon_are_no_speaker(remember, hits, query):
     assert "session cookie" in hits("login fix")[0].memory.content
 
 
-def test_a_pinned_decision_beats_a_trifle_with_the_same_words(remember, find):
-    decision = "We chose SQLite over Postgres because the app must work offline on old laptops"
+@pytest.mark.parametrize(
+    "decision",
+    [
+        "We chose SQLite over Postgres because the app must work offline on old laptops",
+        "We use SQLite because it needs no server",
+        "Decision: SQLite over Postgres, since the tool must run on old laptops with no server",
+    ],
+)
+def test_a_pinned_decision_beats_a_trifle_with_the_same_words(remember, find, decision):
     remember(decision, layer=2, pinned=True)
     remember("Today we chose a dark theme for the SQLite browser", importance=0.1)
 
