@@ -16,7 +16,10 @@ LONGEST = 2_800
 _SHORTEST = 600
 _CAVEAT_CHARS = 300
 _MORE = " (Shortened: memory_get has it all.)"
-_MAX_PARAGRAPHS = 200
+_CONCLUDES = (
+    r"\b(?:conclusion|root cause|the cause|bottom line|in short|verdict|decision|i recommend)\b"
+)
+"""The answer to a question seldom repeats its words."""
 
 
 def lines(
@@ -54,11 +57,13 @@ def _fitted(memory: Memory, weights: Mapping[str, float], room: int) -> Memory:
     room -= len(prompt) + len(REPLY_LABEL) + len(_MORE)
     paragraphs = [
         trimmed(each, room // 2)
-        for each in re.split(r"\n\s*\n|(?<=[.!?]) (?=[A-Z].{600})", memory.reply)[:_MAX_PARAGRAPHS]
+        for each in re.split(r"\n\s*\n|(?<=[.!?]) (?=[A-Z].{600})", memory.reply)
     ]
     starts = {start_of(term): weight for term, weight in weights.items()}
     lower = [each.casefold() for each in paragraphs]
     worth = [sum(weight for start, weight in starts.items() if start in each) for each in lower]
+    most = max(worth) or 1
+    worth = [n + most * bool(re.search(_CONCLUDES, e)) for n, e in zip(worth, lower, strict=True)]
     last = len(paragraphs) - 1
     best = sorted(range(last + 1), key=lambda at: (-worth[at], -at))
     kept: set[int] = set()

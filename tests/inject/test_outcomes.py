@@ -57,6 +57,19 @@ def test_a_conclusion_in_the_middle_of_a_long_reply_is_told(talk, ask):
     assert len(told) < excerpts.LONGEST + 500
 
 
+def test_a_long_reply_keeps_its_end_and_a_conclusion_in_other_words(talk, ask):
+    filler = "\n\n".join(
+        f"I then read module number {n} and found it in order." for n in range(150)
+    )
+    conclusion = "The root cause is a missing index on orders."
+    talk("Investigate the slow checkout", f"{filler}\n\n{conclusion}\n\n{filler}\n\nNext: backfill")
+
+    told = ask("Why is the checkout slow?")
+
+    assert conclusion in told
+    assert "Next: backfill" in told
+
+
 def test_an_outcome_is_told_once_and_not_to_its_own_conversation(talk, ask):
     session = talk("Try worker threads for the export", FAILURE)
     prompt = "Would worker threads speed up the export?"
