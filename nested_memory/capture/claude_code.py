@@ -192,13 +192,14 @@ class _Reader:
         if words := messages.own_words(said):
             ids = [record[key] for key in ("uuid", "timestamp") if record.get(key)] or [None]
             identity = side, messages.identifying(words), record.get("cwd")
+            branch = text(record, "gitBranch")
             yield Turn(
                 role,
                 self._echoes.masked(words),
                 messages.parse_time(record.get("timestamp")),
                 frame.source("claude-code", record.get("sessionId")),
                 tuple(digest(*identity, each) for each in ids),
-                branch=text(record, "gitBranch").removesuffix("HEAD"),
+                branch="" if branch == "HEAD" else branch,
             )
 
 
