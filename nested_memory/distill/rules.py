@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Literal
 
 from nested_memory.context import Context
-from nested_memory.distill import statements
+from nested_memory.distill import reversals, statements
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.statements import Evidence, Statement
 from nested_memory.distill.verification import Item, Verdict
@@ -27,12 +27,6 @@ _COMPARED = 40
 _NAME = re.compile(r"(?:\b(?:in|to|into|under|on) (?:\w+ )?|(?<=[a-z]): ?)([A-Z][a-z]{2,})\b(?!:)")
 """The name of a place where something is to go."""
 _LONGEST_REQUEST = 80
-_NEGATION = re.compile(r"\b(?:not|never|no longer|avoid|stop)\b|n't\b", re.IGNORECASE)
-_GIVES_UP = re.compile(
-    r"\b(?:instead of|rather than|, not|no longer|(?:switch|mov|migrat)\w* (?:away )?from"
-    r"|(?:stop|don't|never) us\w+|dropp?\w*|ditch\w*|replac\w+) (?:us\w+ )?(?:the )?([\w.+#-]*\w)",
-    re.IGNORECASE,
-)
 _EVERYWHERE = re.compile(r"\bin (?:every|any|all(?: of)? my) (?:repo|project)", re.IGNORECASE)
 
 
@@ -50,16 +44,14 @@ def follow_up(ctx: Context, batch: Batch) -> None:
     """Queue what was merely likely for review, and settle the facts that the user took back."""
     for exchange in batch.inputs:
         made = {fact.content: fact for fact in lineage.derived(ctx.db, exchange.id)}
-        for said, evidence in statements.find(exchange.prompt):
+        for statement in statements.find(exchange.prompt):
+            said, evidence = statement
             is_open = evidence == Evidence.LIKELY and said not in made
             if is_open and not _was_rejected(ctx, exchange, said):
                 review.propose(ctx.db, "rule", exchange.id, exchange.created_at, text=said)
-            if not statements.is_of_the_moment(said):
-                for fact in batch.known:
-                    if _gives_up(said, fact.content):
-                        _take_back(
-                            ctx, memory_store.find(ctx.db, fact.id), made.get(said, exchange)
-                        )
+            for fact in batch.known:
+                if reversals.takes_back(statement, exchange, fact.content):
+                    _take_back(ctx, memory_store.find(ctx.db, fact.id), made.get(said, exchange))
 
 
 def _take_back(ctx: Context, fact: Memory, later: Memory) -> None:
@@ -152,17 +144,9 @@ def is_same(one: str, other: str) -> bool:
     """Tell whether two sentences state one rule."""
     ours, theirs = key_terms(one), key_terms(other)
     alike = len(ours & theirs) >= _SAME_WORDS * len(ours | theirs)
-    agree = bool(_NEGATION.search(one)) == bool(_NEGATION.search(other))
+    agree = bool(reversals.NEGATION.search(one)) == bool(reversals.NEGATION.search(other))
     numbers = re.findall(r"\d+", one) == re.findall(r"\d+", other)
-    return alike and agree and numbers and not _gives_up(one, other)
-
-
-def _gives_up(sentence: str, fact: str) -> bool:
-    def dropped(words: str) -> set[str]:
-        return key_terms(" ".join(_GIVES_UP.findall(words))) - english.common_stems()
-
-    chosen = key_terms(_NEGATION.split(fact)[0]) - dropped(fact)
-    return bool(dropped(sentence) & chosen)
+    return alike and agree and numbers and not reversals.opposes(one, other)
 
 
 def _span(sentence: str, terms: set[str]) -> str:

@@ -45,12 +45,18 @@ _PRACTICE = (
     r"|install|keep|log|merge|mock|modify|open|prefer|push|put|rebase|release|reply|run|skip|squash"
     r"|store|test|touch|update|use|write)"
 )
+_BEFALLS = (
+    r"(?:get|got|see|saw|had|know|knew|said|told|meant|thought|understood|receive|reach|hit|lose"
+    r"|lost|find|found|notice|miss|fail|crash|forget|forgot|seem|manage|time out|(?:end|wind) up"
+    r"|run (?:into|out)|have (?:to|trouble|problems|issues))\b"
+)
+"""After "we always", these report a fault or the past, and no practice."""
 _FORMS = {
     Evidence.EXPLICIT: _any(
         rf"{_CLAUSE}remember\b(?! (?:when|how|what|the time|now|if|whether)\b)",
         r"\b(?:from now on|going forward|for future reference|as a (?:general )?rule)\b",
         r"\bin (?:every|any|all(?: of)? (?:my|our)) (?:repo|project|session|conversation)",
-        r"\b(?:we|i) (?:always|never) (?!\w+ed\b|get\b|got\b|see\b|saw\b|had\b|know\b|said\b)",
+        rf"\b(?:we|i) (?:always|never) (?!\w+ed\b|{_BEFALLS})",
         rf"^(?:please )*(?:always|never) {_PRACTICE} (?!{_POINTER})",
         r"^(?:请|請)?(?:记住|記住)|以后都|从现在起|今後は|覚えておいて|앞으로는|기억해",
         r"^(?:merk dir|ab jetzt|recuerda que|a partir de ahora|désormais|запомни)\b",
@@ -81,7 +87,10 @@ _FORMS = {
     ),
 }
 _OF_THE_MOMENT = _any(
-    r"\b(?:for now|right now|this time|this once|for this\b|for today|today|tonight|here\b|yet\b)",
+    r"\b(?:for now|right now|this time|this once|for this\b|for today|today|tonight|yet\b)",
+    r"^(?!we (?:always|never) ).*\bhere\b",  # After "we always", it means this project.
+    r"\b(?:please fix|fix (?:it|this|that))\W*$",
+    r"^(?:please )?remember to .* (?:when|once) you(?:'re| are) (?:done|finished)",
     r"\bth(?:is|at|ese|ose) (?:one|branch|pr|change|commit|case|task|file|line|function|test|bug)",
     r"\b(?:the other|option \w\b|above|below|you (?:can|may) (?:just )?(?:skip|push|force|delete))",
     r"\b(?:go ahead|feel free|(?:ok|okay|fine) to|maybe|perhaps|i wonder|not sure)\b",

@@ -25,6 +25,12 @@ def facts(ctx):
         ("don't run the browser suite, too slow", None),
         ("We kept the v1 routes on purpose", "We kept the v1 routes on purpose"),
         ("记住：订单保存在SQLite里", "记住：订单保存在SQLite里"),
+        ("no, we always use pnpm here", "we always use pnpm here"),
+        ("Always use the helper here", None),
+        ("We never receive the Stripe webhook", None),
+        ("we always end up with duplicate rows after an import", None),
+        ("We always send the invoice twice, please fix", None),
+        ("Remember to push when you're done", None),
         ("never mind, wrong window", None),
         ("Use the other branch for this", None),
         ("The page shows a 500 instead of the invoice", None),
@@ -83,6 +89,32 @@ def test_a_rule_that_the_user_takes_back_is_no_longer_told(talk, tell):
     talk("Switch to bun instead of pnpm for installs", "Switched.")
 
     assert "always use pnpm" not in tell("SessionStart")
+
+
+@pytest.mark.parametrize(
+    ("said", "reply", "stands"),
+    [
+        ("Prisma is too slow, go with Drizzle", "Done.", False),
+        ("Prisma is too heavy. Let's switch to Drizzle.", "Done.", False),
+        ("go with Drizzle", "I replaced Prisma with Drizzle.", False),
+        ("Replace Prisma with Drizzle", "Done.", False),
+        ("We no longer use Prisma", "Ok.", False),
+        ("Use Drizzle, not Prisma", "Ok.", False),
+        ("From now on, write SQL instead of Prisma", "Ok.", False),
+        ("You used raw SQL instead of Prisma again", "Sorry.", True),
+        ("The seed script calls knex instead of Prisma", "Fixed.", True),
+        ("Replace the Prisma schema with a stricter one", "Done.", True),
+        ("Drop the Prisma cache and retry", "Done.", True),
+        ("Use raw SQL instead of Prisma for the monthly report", "Done.", True),
+        ("Go with the simple fix", "I used a raw query instead of Prisma.", True),
+        ("Prisma is too old, switch to Prisma 6", "Done.", True),
+    ],
+)
+def test_only_a_decision_against_a_rule_retires_it(talk, tell, said, reply, stands):
+    talk("We always use Prisma for database access", "Ok.")
+    talk(said, reply)
+
+    assert ("always use Prisma" in tell("SessionStart")) == stands
 
 
 def test_a_preference_for_every_repository_is_global(talk, facts):
