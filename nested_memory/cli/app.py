@@ -29,9 +29,11 @@ from nested_memory.cli import (
     transfer,
     ui,
 )
+from nested_memory.cli.topics import ByTopic
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
 app = typer.Typer(
+    cls=ByTopic,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -47,7 +47,7 @@ def capture(
     yes: output.Yes = False,
     as_json: output.AsJson = False,
 ) -> None:
-    """Make notes from past conversations, each under its own project and dates."""
+    """Capture past conversations, each under its own project and dates."""
     from nested_memory import tasks, workers
     from nested_memory.capture import backfill
     from nested_memory.config import load_settings

@@ -1,0 +1,8 @@
+from nested_memory.cli.app import build
+from nested_memory.cli.topics import TOPICS
+
+
+def test_every_command_is_listed_under_one_topic(home):
+    visible = [name for name, command in build().commands.items() if not command.hidden]
+    assert sorted(name for names in TOPICS.values() for name in names) == sorted(visible)
+    assert "\nSet up:\n  setup " in home.run("--help").stdout
