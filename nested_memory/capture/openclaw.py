@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 
 from nested_memory.capture import messages
 from nested_memory.capture.echoes import Echoes
-from nested_memory.capture.events import Turn, digest
+from nested_memory.capture.events import Edit, Forget, Turn, digest, forgets
+from nested_memory.capture.jsonl import nested, text
 from nested_memory.inject import frame
 from nested_memory.model import Json
+from nested_memory.text import shell
 
 _HEARTBEAT = "[OpenClaw heartbeat poll]"
 _HOST_OPENINGS = (
@@ -28,8 +30,10 @@ _HOST_TEXT = re.compile(
 )
 
 
-def read(session_id: str, history: Sequence[object]) -> Iterator[Turn]:
-    """Yield the turns of a history.
+def read(
+    session_id: str, history: Sequence[object], folder: str = ""
+) -> Iterator[Turn | Edit | Forget]:
+    """Yield the turns of a history, and what the tool calls between them changed.
 
     The host changes a prompt's time and shape once it is history, and gives it no id.
     So a turn is known by how often its words have occurred in the session, and by the time of the
@@ -39,20 +43,34 @@ def read(session_id: str, history: Sequence[object]) -> Iterator[Turn]:
     source = frame.source("openclaw", session_id)
     occurrences: Counter[tuple[str, str]] = Counter()
     echoes = Echoes()
+    calls: dict[str, Json] = {}
     for message, answered_at in zip(kept, _answer_times(kept), strict=True):
+        calls |= {text(each, "id"): each for each in messages.blocks(message.get("content"))}
+        if message.get("role") == "toolResult" and not message.get("isError"):
+            yield from _effects(calls.get(text(message, "toolCallId"), {}), folder)
         if not _is_prompt_or_reply(message):
             continue
         role, said = message["role"], _said(message)
         echoes.hear(role, said)
-        if (text := messages.own_words(said)) and not text.startswith(_HOST_OPENINGS):
-            occurrences[role, text] += 1
+        if (words := messages.own_words(said)) and not words.startswith(_HOST_OPENINGS):
+            occurrences[role, words] += 1
             digests = [
-                digest(role, messages.identifying(text), session_id, occurrences[role, text])
+                digest(role, messages.identifying(words), session_id, occurrences[role, words])
             ]
             digests += (
-                [digest(role, messages.identifying(text), answered_at)] if answered_at else []
+                [digest(role, messages.identifying(words), answered_at)] if answered_at else []
             )
-            yield Turn(role, echoes.masked(text), _time(message), source, tuple(digests))
+            yield Turn(role, echoes.masked(words), _time(message), source, tuple(digests))
+
+
+def _effects(call: Json, folder: str) -> Iterator[Edit | Forget]:
+    tool, given = text(call, "name"), nested(call, "arguments")
+    if tool in ("edit", "write"):
+        yield Edit(text(given, "path") or text(given, "file_path"), folder)
+    elif tool == "apply_patch":
+        yield from (Edit(path, folder) for path in shell.patched(text(given, "input")))
+    elif forgets(tool, text(given, "command")):
+        yield Forget()
 
 
 def _without_heartbeats(history: Sequence[object]) -> Iterator[Json]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from nested_memory.capture import messages, transcripts
-from nested_memory.capture.events import Event, Turn, digest
+from nested_memory.capture.events import Edit, Event, Forget, Turn, digest
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
@@ -60,18 +60,25 @@ class Spool:
     def size(self) -> int:
         return 0
 
-    def add(self, history: Iterable[Turn]) -> bool:
-        """Keep the turns that are not yet captured, and tell whether there were any."""
-        new = [turn for turn in history if not captured.any_known(self._ctx.db, turn.digests)]
+    def add(self, history: Iterable[Turn | Edit | Forget]) -> bool:
+        """Keep each new turn with the work that led up to it, and tell whether there were any."""
+        saved: list[tuple[bytes, Json]] = []
+        work: list[Edit | Forget] = []
+        for event in history:
+            if not isinstance(event, Turn):
+                work.append(event)
+                continue
+            if not captured.any_known(self._ctx.db, event.digests):
+                saved.append((event.digests[0], _to_json(event, work)))
+            work = []
         with hookstate.opened(self._ctx.settings.db) as state:
-            saved = [(turn.digests[0], _to_json(turn)) for turn in new]
             hookstate.add_turns(state, self._session_id, saved)
-        return bool(new)
+        return bool(saved)
 
     def unread(self) -> Iterator[tuple[Event, int]]:
         with hookstate.opened(self._ctx.settings.db) as state:
             waiting = hookstate.turns(state, self._session_id)
-        return ((_from_json(saved), position) for position, saved in waiting)
+        return ((event, position) for position, saved in waiting for event in _from_json(saved))
 
     def mark_read(self, position: int, *, answered: int) -> None:
         with hookstate.opened(self._ctx.settings.db) as state:
@@ -90,11 +97,19 @@ def _bookmark(file: BinaryIO, position: int) -> Bookmark:
     return Bookmark(position, digest(file.read(position - start)))
 
 
-def _to_json(turn: Turn) -> Json:
+def _to_json(turn: Turn, work: list[Edit | Forget]) -> Json:
     digests = [each.hex() for each in turn.digests]
-    return turn._asdict() | {"at": turn.at and turn.at.isoformat(), "digests": digests}
+    return turn._asdict() | {
+        "at": turn.at and turn.at.isoformat(),
+        "digests": digests,
+        "edits": [each for each in work if isinstance(each, Edit)],
+        "forgets": Forget() in work,
+    }
 
 
-def _from_json(saved: Json) -> Turn:
+def _from_json(saved: Json) -> Iterator[Event]:
+    yield from (Edit(*each) for each in saved.pop("edits", ()))
+    if saved.pop("forgets", False):
+        yield Forget()
     digests = tuple(map(bytes.fromhex, saved["digests"]))
-    return Turn(**saved)._replace(at=messages.parse_time(saved["at"]), digests=digests)
+    yield Turn(**saved)._replace(at=messages.parse_time(saved["at"]), digests=digests)

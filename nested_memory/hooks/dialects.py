@@ -1,7 +1,6 @@
 """What differs between the hosts that follow Claude Code's hook protocol."""
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from nested_memory.inject.host_files import ClaudeFiles, CodexFiles, GeminiFiles
 from nested_memory.model import Json
 from nested_memory.text import gemini
 
-_PATCHED_FILE = r"(?m)^\*\*\* (?:Update|Add|Delete) File: (.+)"
 _FILE_READERS = ("cat", "head", "tail", "sed", "nl", "bat")
 
 
@@ -63,7 +61,7 @@ def _codex_tool_use(payload: Json) -> ToolUse:
 
     tool, command = text(payload, "tool_name"), text(part(payload, "tool_input"), "command")
     if tool == "apply_patch":
-        return ToolUse(tuple(re.findall(_PATCHED_FILE, command)))
+        return ToolUse(tuple(shell.patched(command)))
     if tool != "Bash":
         return ToolUse()
     # Codex reads files with the shell.

@@ -52,7 +52,7 @@ def _write_toml(text: str, document: Json) -> str:
     edited = tomlkit.parse(text)
     _update(edited, tomllib.loads(text), document)
     if tomllib.loads(written := tomlkit.dumps(edited)) != document:
-        raise ValueError("its tables are laid out in a way that cannot be edited safely")
+        raise ValueError("dotted keys stand for a table that we edit, which needs a [header]")
     return written
 
 

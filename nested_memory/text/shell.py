@@ -73,3 +73,8 @@ def unquoted(word: str) -> str:
 def is_path(word: str) -> bool:
     """Tell whether an argument looks like a file or a folder."""
     return not word.startswith("-") and bool(re.search(r"/|\w\.[A-Za-z]\w{0,4}\b", word))
+
+
+def patched(patch: str) -> list[str]:
+    """Return the files that an `apply_patch` call changes."""
+    return re.findall(r"(?m)^\*\*\* (?:Update|Add|Delete) File: (.+)", patch)
