@@ -9,11 +9,16 @@ import { nmem } from "./nmem.js";
 // Written by `nmem tool --list`, so that loading the plugin never waits for nmem.
 const TOOLS = JSON.parse(readFileSync(new URL("./tools.json", import.meta.url), "utf8"));
 
-// OpenClaw gives up on the two hooks after 15 and 30 seconds, but leaves their processes running.
-const SECONDS = { context: 8, turn: 25, tool: 90 };
+// OpenClaw gives up on the prompt and turn hooks after 15 and 30 seconds, but leaves their processes running.
+const SECONDS = { context: 8, file: 8, turn: 25, tool: 90 };
 
-/** OpenClaw's own workspace is no project. To nmem, neither is the home folder. */
-function projectFolder({ workspaceDir }) {
+const FILE_TOOLS = ["read", "edit", "write"];
+
+// The workspace of each session, which only the events of a turn name.
+const workspaces = new Map();
+
+/** Return the project's folder. OpenClaw's own workspace is none, and to nmem neither is home. */
+function projectFolder(workspaceDir) {
   const own = resolve(process.env.OPENCLAW_STATE_DIR || join(homedir(), ".openclaw"), "workspace");
   return workspaceDir && resolve(workspaceDir) !== own ? workspaceDir : homedir();
 }
@@ -21,11 +26,13 @@ function projectFolder({ workspaceDir }) {
 function register(api) {
   const { autoRecall = true, autoCapture = true, dbPath } = api.pluginConfig ?? {};
 
-  /** A hook that fails is logged, and the turn goes on without it. */
+  /** Run a hook of nmem's. If it fails, log why, and let the turn go on without it. */
   async function hook(name, ctx, fields) {
     try {
-      const folder = projectFolder(ctx);
-      const input = { session_id: ctx.sessionId ?? ctx.sessionKey, cwd: folder, ...fields };
+      const session = ctx.sessionId ?? ctx.sessionKey;
+      if (ctx.workspaceDir) workspaces.set(session, ctx.workspaceDir);
+      const folder = projectFolder(workspaces.get(session));
+      const input = { session_id: session, cwd: folder, ...fields };
       const printed = await nmem(["hook", name], input, { folder, dbPath, seconds: SECONDS[name] });
       return JSON.parse(printed.trim() || "{}");
     } catch (error) {
@@ -40,13 +47,27 @@ function register(api) {
     return context ? { prependContext: context } : undefined;
   }
 
+  async function recallFile({ args, isError, result }, ctx) {
+    const path = args.path ?? args.file_path;
+    if (isError || typeof path !== "string") return;
+    const { context } = await hook("file", ctx, { path });
+    if (!context) return;
+    return { result: { ...result, content: [...result.content, { type: "text", text: context }] } };
+  }
+
+  async function end({ sessionId }) {
+    if (!workspaces.has(sessionId)) return; // Its project is not known. The worker waits for a pause.
+    await hook("turn", { sessionId }, { messages: [], ended: true });
+    workspaces.delete(sessionId);
+  }
+
   async function capture({ messages }, ctx) {
     if (["heartbeat", "cron"].includes(ctx.trigger)) return; // Nobody is speaking in these turns.
     await hook("turn", ctx, { messages });
   }
 
   function tool({ name, description, inputSchema }, ctx) {
-    const options = { folder: projectFolder(ctx), dbPath, seconds: SECONDS.tool };
+    const options = { folder: projectFolder(ctx.workspaceDir), dbPath, seconds: SECONDS.tool };
     return {
       name,
       label: name,
@@ -60,8 +81,14 @@ function register(api) {
     };
   }
 
-  if (autoRecall) api.on("before_prompt_build", recall);
-  if (autoCapture) api.on("agent_end", capture);
+  if (autoRecall) {
+    api.on("before_prompt_build", recall);
+    api.registerAgentToolResultMiddleware?.(recallFile, { runtimes: ["openclaw"], matcher: FILE_TOOLS });
+  }
+  if (autoCapture) {
+    api.on("agent_end", capture);
+    api.on("session_end", end);
+  }
   for (const each of TOOLS) api.registerTool((ctx) => tool(each, ctx), { name: each.name });
 }
 

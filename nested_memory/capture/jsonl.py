@@ -25,7 +25,7 @@ def first(file: BinaryIO) -> Json:
     """Return the file's first record, and leave its position as it was."""
     position = file.tell()
     file.seek(0)
-    record = _parse(file.readline(MAX_LINE_BYTES))
+    record = next((each for each, _ in records(file) if each), {})
     file.seek(position)
     return record
 

@@ -91,6 +91,17 @@ def context() -> None:
 
 
 @hook_commands.command()
+def file() -> None:
+    """Print the memories that are tied to a file."""
+    from nested_memory.hooks import guarded, openclaw, payload
+
+    reply = guarded(
+        "OpenClaw recall", lambda: openclaw.file(payload.parse(sys.stdin.buffer.read()))
+    )
+    output.print_json(reply or {"context": ""})
+
+
+@hook_commands.command()
 def turn() -> None:
     """Queue the new turns of a conversation for capture."""
     from nested_memory.hooks import guarded, openclaw, payload

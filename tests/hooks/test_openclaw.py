@@ -111,6 +111,41 @@ def test_a_waiting_turn_is_redacted_and_a_forgotten_one_leaves_no_trace(home, ct
     assert not [p for p in home.path.rglob("*") if p.is_file() and b"zebra" in p.read_bytes()]
 
 
+def tool_call(name, failed=False, **arguments):
+    call = {"type": "toolCall", "id": name, "name": name, "arguments": arguments}
+    result = {"role": "toolResult", "toolCallId": name, "isError": failed}
+    return assistant("", content=[call], stopReason="toolUse"), result
+
+
+def test_an_exchange_keeps_the_files_that_it_changed(ctx, send, captured):
+    first = (user(DECISION), *tool_call("write", path="db.py"), assistant(REPLY))
+    patch = tool_call("apply_patch", input="*** Update File: pool.py\n")
+    failed = tool_call("edit", failed=True, path="other.py")
+    send(*first)
+    captured()
+    send(*first, user("Go on.", 5_000), *patch, *failed, assistant("Done.", 6_000))
+    captured()
+    notes = memory_store.select(ctx.db, "WHERE layer = 1 ORDER BY seq")
+    assert [each.files for each in notes] == [("db.py",), ("pool.py",)]
+
+
+def test_an_exchange_that_forgets_is_not_kept(send, captured):
+    send(user("Forget the zebra."), *tool_call("memory_forget", id="1"), assistant("It is gone."))
+    assert captured() == []
+
+
+def test_the_end_of_a_session_is_passed_to_the_worker(home, ctx):
+    openclaw.turn({"session_id": "s1", "cwd": str(home.work), "messages": [], "ended": True})
+    assert [job.args.get("ended") for job in jobs.recent(ctx.db, 9)] == [True]
+
+
+def test_a_files_fact_is_told_once(home, remember):
+    remember(DECISION, layer=2, files=("db.py",))
+    asked = {"session_id": "s1", "cwd": str(home.work), "path": "db.py"}
+    assert DECISION in home.run("hook", "file", stdin=json.dumps(asked)).stdout
+    assert openclaw.file(asked) == {"context": ""}
+
+
 def test_a_locked_database_loses_no_turn(send, captured, locked):
     with locked():
         send(user(DECISION))

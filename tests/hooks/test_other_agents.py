@@ -15,7 +15,7 @@ from nested_memory.store import memories as memory_store
 DECISION = "From now on, always deploy on Tuesdays."
 FACT = "Stripe webhooks are verified with the signing secret."
 BRIEFING = html.escape("<nested-memory>\nOrders live in Oracle\n</nested-memory>")
-MISSING = "bash: line 1: python: command not found"
+MISSING = "bash: line 1: pytest: command not found"
 
 
 class Agent:
@@ -198,13 +198,13 @@ def test_an_exchange_that_forgets_does_not_keep_what_it_quotes(agent, stored):
 
 
 def test_a_remedy_is_learned_and_told_when_the_command_fails_again(agent, stored):
-    agent.prompt("Run the report.")
-    agent.run("python report.py", MISSING, status=127)
-    agent.run("python3 report.py", "Written.")
+    agent.prompt("Run the tests.")
+    agent.run("pytest -q", MISSING, status=127)
+    agent.run("uv run pytest -q", "3 passed")
     agent.reply("Done.")
     agent.fire(agent.STOP)
     stored()
-    assert "python3" in agent.run("python report.py", MISSING, status=127)
+    assert "uv run" in agent.run("pytest -q", MISSING, status=127)
 
 
 @pytest.mark.parametrize("use", ["read", "edit"])

@@ -14,6 +14,7 @@ const warnings = [];
 
 const recalled = await hooks.before_prompt_build?.({ prompt, messages: [] }, ctx);
 await hooks.agent_end?.({ messages: [{ role: "user", content: prompt.repeat(10_000) }] }, ctx);
+await hooks.session_end?.({ sessionId: ctx.sessionId }, {});
 const tool = await tools.memory_add.execute("1", { content: prompt }).then(
   (result) => JSON.parse(result.content[0].text),
   (error) => error.message,

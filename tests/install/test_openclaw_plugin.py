@@ -46,7 +46,7 @@ def test_a_tools_refusal_reaches_the_model(home, turn, installed):
 
 
 def test_the_switches_turn_the_hooks_off(turn):
-    assert turn(autoRecall=False)["hooks"] == ["agent_end"]
+    assert turn(autoRecall=False)["hooks"] == ["agent_end", "session_end"]
     assert turn(autoCapture=False)["hooks"] == ["before_prompt_build"]
 
 

@@ -20,6 +20,7 @@ from tests.support import REPO, hosts
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1800)]
 
 FROM_MCP = "The shop's API allows 500 requests a minute."
+ON_FILE = "The constant in limits.py is set by the payment provider."
 FROM_OPENCLAW = "We decided to keep the shop's orders in Postgres 16, because we need row locks."
 
 
@@ -32,7 +33,7 @@ def config(home, host_model):
     content = {
         "update": {"checkOnStart": False},
         "models": {"providers": {"mock": provider | {"models": [model]}}},
-        "agents": {"defaults": {"model": {"primary": "mock/m"}}},
+        "agents": {"defaults": {"model": {"primary": "mock/m"}, "workspace": str(home.work)}},
         "plugins": {"slots": {"memory": "none"}},
     }
     return write(home.path / ".openclaw/openclaw.json", content)
@@ -61,15 +62,21 @@ def test_openclaw_and_claude_code_share_one_memory(home, host_model, say, instal
     offered = {tool["name"] for tool in host_model.requests[0]["tools"]}
     assert offered >= {tool["name"] for tool in read(REPO / "integrations/openclaw/tools.json")}
 
-    host_model.script = [calling("memory_search", query="requests a minute")]
+    def add_fact(_):  # Once the briefing is past, so that only the file can bring it up.
+        home.run("add", ON_FILE, "--layer", "2", "--file", "limits.py", *db)
+        return calling("write", path="limits.py", content="LIMIT = 7")
+
+    host_model.script = [add_fact, calling("memory_search", query="requests a minute")]
     say("Look it up.")
     assert first_request(host_model).count(FROM_MCP) == 1
     blocks = [b for m in host_model.requests[-1]["messages"] for b in m["content"] if "type" in b]
-    assert FROM_MCP in json.dumps([block for block in blocks if block["type"] == "tool_result"])
+    results = json.dumps([block for block in blocks if block["type"] == "tool_result"])
+    assert FROM_MCP in results and ON_FILE in results
 
     home.run("worker", "--once", *db)
     notes = home.json("list", "--layer", "1", *db)["results"]
-    assert [FROM_OPENCLAW in note["content"] for note in notes] == [True]
+    assert sum(FROM_OPENCLAW in note["content"] for note in notes) == 1
+    assert [note["files"] for note in notes if "Look it up." in note["content"]] == [["limits.py"]]
     (briefing_hook,) = hook_commands(settings_file(home), "SessionStart")
     assert FROM_OPENCLAW in run_hook(home, briefing_hook).stdout
 

@@ -34,7 +34,7 @@ _IFF_UP = 1
 
 
 def program(name):
-    """The scratch copy of `claude`, `openclaw`, `node` or `chromium`. PATH is never searched."""
+    """Return the scratch copy of an agent, `node` or `chromium`. PATH is never searched."""
     path = FOLDER / "bin" / name
     if not path.exists():
         pytest.fail(f"{path} is missing. `./test.sh -m hosts` installs it.", pytrace=False)
