@@ -113,7 +113,7 @@ def _work(call: Json, source: str, folder: str) -> Iterator[Event]:
             folder and str(Path(folder, text(given, "dir_path"))),
             messages.parse_time(call.get("timestamp")),
             source,
-            digest("command", call.get("id")),
+            digest("command", call.get("id"), call.get("timestamp")),
         )
     if done and tool in ("replace", "write_file"):
         yield Edit(text(given, "file_path"), folder)

@@ -197,14 +197,18 @@ def test_an_exchange_that_forgets_does_not_keep_what_it_quotes(agent, stored):
     assert stored() == []
 
 
-def test_a_remedy_is_learned_and_told_when_the_command_fails_again(agent, stored):
-    agent.prompt("Run the tests.")
-    agent.run("pytest -q", MISSING, status=127)
-    agent.run("uv run pytest -q", "3 passed")
-    agent.reply("Done.")
-    agent.fire(agent.STOP)
+def test_a_remedy_that_both_agents_found_is_told_when_the_command_fails_again(home, stored):
+    agents = Codex(home), Gemini(home)
+    for agent in agents:
+        agent.prompt("Run the tests.")
+        assert agent.run("pytest -q", MISSING, status=127) == ""
+        agent.run("uv run pytest -q", "3 passed")
+        agent.reply("Done.")
+        agent.fire(agent.STOP)
     stored()
-    assert "uv run" in agent.run("pytest -q", MISSING, status=127)
+    for agent in agents:
+        assert "uv run" in agent.run("pytest -q", MISSING, status=127)
+        agent.fire("SessionStart", source="clear")
 
 
 @pytest.mark.parametrize("use", ["read", "edit"])
