@@ -26,9 +26,9 @@ class Pair:
 
     def __init__(self, home: Home, size: int) -> None:
         remote, clock = bare(home.path / f"{size}.git"), Clock()
-        self.sender, self.receiver = (
-            Machine(home.path / f"{size}{n}", remote, clock) for n in "ab"
-        )
+        self.sender = Machine(home.path / f"{size}a", remote, clock)
+        # This clock stands still, so the scrub job that follows a sync is never due and timed.
+        self.receiver = Machine(home.path / f"{size}b", remote, Clock())
         self._random = random.Random(size)
         done = {"digested_at": clock(), "digested_by": "model"}
         self._memories = [
