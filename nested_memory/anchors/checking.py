@@ -31,6 +31,8 @@ def read_history(ctx: Context, checkout: Checkout, *, again: bool = False) -> hi
     if not head or (head == progress.history and not again):
         return history.Report()
     report = history.read(ctx, checkout, head, "" if again else progress.history)
+    if progress.history and checkout.branch and checkout.branch == progress.branch:
+        history.retire_dropped(ctx, checkout, head, progress.history)
     checkouts.advance(ctx.db, progress.id, history=head)
     return report
 

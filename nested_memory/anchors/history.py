@@ -7,18 +7,19 @@ from itertools import islice
 from typing import NamedTuple
 
 from nested_memory import validate
-from nested_memory.anchors import branches, commits, messages, reading
+from nested_memory.anchors import branches, commits, dropping, messages, reading
 from nested_memory.anchors.commits import Commit
 from nested_memory.checkout import Checkout
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.git import GitError
-from nested_memory.memories import superseding, writing
+from nested_memory.memories import staleness, superseding, writing
 from nested_memory.model import Memory
 from nested_memory.store import commits as commit_store
 from nested_memory.store import memories as memory_store
 from nested_memory.store import tombstones
 from nested_memory.store.commits import Kept
+from nested_memory.store.connection import Database
 
 MAX_COMMITS = 10_000
 """How many commits are read at once. Older ones are about code that has mostly changed since."""
@@ -49,6 +50,28 @@ def read(ctx: Context, checkout: Checkout, head: str, after: str = "") -> Report
     return Report(**keeper.counts)
 
 
+def retire_dropped(ctx: Context, checkout: Checkout, head: str, before: str) -> None:
+    """Make history of the commits that a branch lost, with their changes, on its way to `head`."""
+    db = ctx.db
+    if not reading.existing(checkout, [before]) or not reading.unreachable(
+        checkout, [before], head
+    ):
+        return
+    recent = commit_store.latest(db, ctx.project, _RECENT)
+    lost = reading.unreachable(checkout, recent, "--branches")
+    lost -= reading.unreachable(checkout, lost, before)
+    for commit, memory in recent.items():
+        if commit in lost and dropping.is_undone(checkout, commit, memory.files, head):
+            with db.transaction():
+                if memory_store.get(db, memory.id):  # A forget may intervene.
+                    _restore_reverted(db, memory)
+                    superseding.retire(db, memory, None)
+                    commit_store.mark_dropped(db, memory.id)
+    # Dropping a revert restores what it undid, which may have been dropped along with it.
+    if commit_store.latest(db, ctx.project, _RECENT).keys() - recent.keys():
+        retire_dropped(ctx, checkout, head, before)
+
+
 class _Keeper:
     def __init__(self, ctx: Context, checkout: Checkout, head: str) -> None:
         self.counts: Counter[str] = Counter()
@@ -62,10 +85,12 @@ class _Keeper:
 
     def take(self, commit: Commit, reverted: list[str]) -> None:
         self.counts["read"] += 1
-        if commit_store.by_hash(self._db, self._ctx.project, commit.hash):
-            self.counts["known"] += 1
-            return
         undone = self._undone(commit, reverted)
+        if known := commit_store.by_hash(self._db, self._ctx.project, commit.hash):
+            self.counts["known"] += 1
+            if memory := memory_store.get(self._db, known.memory_id or ""):
+                self._meet_again(commit, memory, undone)
+            return
         is_by_bot = commit.author.endswith("[bot]")
         if not undone and (is_by_bot or not messages.gives_reason(commit.text)):
             return
@@ -78,8 +103,32 @@ class _Keeper:
         kept = Kept(commit.hash, *digests, memory.id if memory else None)
         commit_store.add(self._db, self._ctx.project, kept)
         if memory:
-            for each in undone:
-                self._revert(each, memory)
+            self._undrop(memory)
+            self._undo(commit, memory, undone)
+
+    def _meet_again(self, commit: Commit, memory: Memory, undone: list[Memory]) -> None:
+        """Restore a commit that was dropped, and apply a branch's revert that has been merged."""
+        if self._undrop(memory):
+            self._undo(commit, memory, undone)
+        elif memory.current and undone:
+            waiting = dict(commit_store.branch_reverts(self._db, [each.id for each in undone]))
+            self._undo(commit, memory, [each for each in undone if each.id in waiting])
+
+    def _undrop(self, memory: Memory) -> bool:
+        was_dropped = commit_store.unmark_dropped(self._db, memory.id)
+        if was_dropped:
+            _restore(self._db, [memory.id])
+        return was_dropped
+
+    def _undo(self, commit: Commit, revert: Memory, undone: list[Memory]) -> None:
+        """Apply a revert. One on an unmerged branch leaves the trunk's commits current."""
+        is_on_branch = bool(revert.branch) and commit.hash in self._unmerged
+        own = {commits.source_of(each) for each in self._unmerged} if undone else set()
+        for each in undone:
+            if is_on_branch and each.source not in own:
+                commit_store.add_branch_revert(self._db, each.id, revert.id)
+            else:
+                self._revert(each, revert)
 
     def _memory(self, commit: Commit) -> Memory:
         """Return a commit's memory. Its id is the same on every machine that reads the commit."""
@@ -146,11 +195,20 @@ class _Keeper:
         """Make a commit history. If it was a revert itself, what it undid holds again."""
         if old.id == revert.id:
             return
-        if messages.reverted_commits(old.content):
-            restored = [each.id for each in memory_store.predecessors(self._db, old.id)]
-            memory_store.update(self._db, restored, status="current", superseded_by=None)
+        _restore_reverted(self._db, old)
         superseding.retire(self._db, old, revert)
         self.counts["reverted"] += 1
+
+
+def _restore_reverted(db: Database, memory: Memory) -> None:
+    """Make current what the memory's commit undid, if it is a revert."""
+    if messages.reverted_commits(memory.content):
+        _restore(db, [each.id for each in memory_store.predecessors(db, memory.id)])
+
+
+def _restore(db: Database, ids: list[str]) -> None:
+    memory_store.update(db, ids, status="current", superseded_by=None)
+    staleness.refresh(db, ids)
 
 
 def _reverted_hashes(checkout: Checkout, commit: Commit) -> list[str]:

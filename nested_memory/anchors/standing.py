@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nested_memory.checkout import Checkout
 from nested_memory.model import Json, Memory
-from nested_memory.store import anchors, checkouts, drift, review
+from nested_memory.store import anchors, checkouts, commits, drift, review
 from nested_memory.store.connection import Database
 
 TRUNKS = ("main", "master")
@@ -37,7 +37,10 @@ def in_checkout(
     named = anchors.of(db, seqs)
     progress = checkout and checkouts.get(db, checkout.root)
     drifts = drift.of(db, progress.id, seqs) if progress else {}
-    unmerged = unmerged_branches(db, {memory.branch for memory in memories}, checkout)
+    reverts = commits.branch_reverts(db, [each.id for each in memories if each.origin == "commit"])
+    branches = {memory.branch for memory in memories} | {branch for _, branch in reverts}
+    unmerged = unmerged_branches(db, branches, checkout)
+    reverted = {memory_id for memory_id, branch in reverts if branch not in unmerged}
 
     def standing(memory: Memory) -> Standing:
         outdated, moved = drifts.get(memory.seq, drift.NONE)
@@ -45,7 +48,7 @@ def in_checkout(
             outdated = ""
         paths = [*memory.files, *(anchor.path for anchor in named[memory.seq] if anchor.path)]
         there: Json = {
-            "outdated": outdated,
+            "outdated": "its commit is reverted here" if memory.id in reverted else outdated,
             "moved": tuple(moved.items()),
             "files": tuple(dict.fromkeys(moved.get(path, path) for path in paths)),
             "branch": memory.branch if memory.branch in unmerged else "",

@@ -113,6 +113,47 @@ def test_a_reverted_commit_that_is_made_again_holds_again(repo, kept, days_ago):
     assert kept() == [CRLF]
 
 
+def test_a_dropped_commit_is_history_until_it_is_back(repo, kept):
+    commit = repo.commit(CRLF, {"b.py": "1"})
+    assert kept() == [CRLF]
+    repo.git("reset", "--hard", "HEAD~")
+    assert kept() == []
+    repo.git("reset", "--hard", commit)
+    assert kept() == [CRLF]
+
+
+def test_a_commit_folded_into_another_keeps_its_reason(repo, kept, days_ago):
+    repo.commit(CRLF, {"b.py": "1\n"}, at=days_ago(1))
+    kept()
+    repo.git("reset", "--soft", "HEAD~")
+    repo.commit("Export", {"b.py": "1\n2\n"})
+    assert kept() == [CRLF]
+
+
+@pytest.mark.parametrize("back, left", [("HEAD~", [CRLF]), ("HEAD~2", [])])
+def test_dropping_a_revert_restores_what_is_still_there(repo, kept, back, left):
+    repo.commit(CRLF, {"b.py": "1"})
+    repo.git("revert", "HEAD")
+    assert CRLF not in kept()
+    repo.git("reset", "--hard", back)
+    assert kept() == left
+
+
+def test_a_revert_on_a_branch_holds_only_there_until_it_is_merged(repo, kept, memory):
+    def shown():
+        kept()
+        return [each for each in memory.list()["results"] if each["content"] == CRLF]
+
+    repo.commit(CRLF, {"b.py": "1"})
+    repo.git("checkout", "-b", "try")
+    repo.git("revert", "HEAD")
+    assert "reverted" in shown()[0]["outdated"]
+    repo.git("checkout", "main")
+    assert "outdated" not in shown()[0]
+    repo.git("merge", "try")
+    assert shown() == []
+
+
 def test_reverting_a_merge_undoes_its_commits(repo, kept):
     repo.git("checkout", "-b", "csv")
     repo.commit(CRLF, {"b.py": "1"})

@@ -83,3 +83,16 @@ CREATE TABLE commits (
 CREATE INDEX commits_by_message ON commits (project, message);
 CREATE INDEX commits_by_subject ON commits (project, subject);
 CREATE INDEX commits_by_memory ON commits (memory_id);
+
+-- The commit memories that are history only because their commit was dropped from its branch.
+CREATE TABLE dropped_commits (
+    memory_id TEXT PRIMARY KEY REFERENCES memories (id) ON DELETE CASCADE
+) WITHOUT ROWID;
+
+-- A trunk's commits that another branch reverts. They hold wherever that branch is not merged.
+CREATE TABLE branch_reverts (
+    memory_id TEXT NOT NULL REFERENCES memories (id) ON DELETE CASCADE,
+    revert_id TEXT NOT NULL REFERENCES memories (id) ON DELETE CASCADE,
+    PRIMARY KEY (memory_id, revert_id)
+) WITHOUT ROWID;
+CREATE INDEX branch_reverts_by_revert ON branch_reverts (revert_id);
