@@ -12,6 +12,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from typing import TypeVar
 
+from nested_memory import decoding
 from nested_memory.errors import InvalidInput
 from nested_memory.model import LAYER_NAMES, Entity
 
@@ -51,12 +52,7 @@ def text(value: object, field: str, limit: int = MAX_NAME) -> str:
     result = str(value)
     if len(result) > limit:
         raise InvalidInput(f"{field} has {len(result):,} characters; the limit is {limit:,}.")
-    if result.isascii():
-        return result
-    try:  # Under LANG=C, Python hands us a command line's UTF-8 as escaped bytes.
-        return result.encode(errors="surrogateescape").decode(errors="replace")
-    except UnicodeEncodeError:
-        return result.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return decoding.well_formed(result)
 
 
 def name(value: object, field: str) -> str:

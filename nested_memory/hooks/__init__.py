@@ -28,9 +28,15 @@ def main() -> NoReturn:
 
 
 def _answer_stdin() -> None:
-    from nested_memory.hooks import claude_code, payload
+    from nested_memory.hooks import dialects, payload
 
     if sys.stdin.isatty():
         print(_USAGE, file=sys.stderr, flush=True)
-    elif reply := claude_code.answer(payload.parse(sys.stdin.buffer.read())):
+        return
+    event = payload.parse(sys.stdin.buffer.read())
+    if dialects.is_uneventful(event):  # Most commands are, and need not wait for the rest to load.
+        return
+    from nested_memory.hooks import claude_code
+
+    if reply := claude_code.answer(event):
         print(json.dumps(reply), flush=True)

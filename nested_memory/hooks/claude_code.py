@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nested_memory import paths
 from nested_memory.config import Settings, is_off, load_settings
@@ -21,6 +21,9 @@ from nested_memory.model import Json, utc_now
 from nested_memory.store import hook_errors, hookstate, told
 from nested_memory.store.connection import Database
 from nested_memory.text.display import one_line
+
+if TYPE_CHECKING:
+    from nested_memory.text.failures import Failure
 
 _NOTICE_CHARS = 600
 
@@ -131,21 +134,16 @@ def _recall(call: _Call) -> Json:
 
 def _after_tool(settings: Settings, payload: Json) -> Json:
     use = dialects.of(payload).tool_use(payload)
-    if use.command and (output := _after_command(settings, payload, use)):
+    failure = use.failure()
+    if failure and (output := _reading(lambda call: _remedy(call, failure))(settings, payload)):
         return output
     return _reading(partial(_recall_files, names=use.paths))(settings, payload) if use.paths else {}
 
 
-def _after_command(settings: Settings, payload: Json, use: dialects.ToolUse) -> Json:
-    """Tell the remedy for a known failure. Most commands have none, and open no database."""
-    from nested_memory.text import failures
-
-    if not (failure := failures.find(use.command, use.output, failed=use.failed)):
-        return {}
+def _remedy(call: _Call, failure: "Failure") -> Json:
     from nested_memory.inject.failures import for_failure
 
-    compose = partial(for_failure, failure=failure)
-    return _reading(lambda call: call.tell("failure", compose))(settings, payload)
+    return call.tell("failure", partial(for_failure, failure=failure))
 
 
 def _recall_files(call: _Call, names: tuple[str, ...]) -> Json:

@@ -1,14 +1,19 @@
 """What differs between the hosts that follow Claude Code's hook protocol."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from pathlib import PureWindowsPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nested_memory.hooks.payload import part, text
 from nested_memory.inject.host_files import ClaudeFiles, CodexFiles, GeminiFiles, HostFiles
-from nested_memory.model import Json
 from nested_memory.text import gemini
+
+if TYPE_CHECKING:
+    from nested_memory.model import Json
+    from nested_memory.text.failures import Failure
 
 _FILE_READERS = ("cat", "head", "tail", "sed", "nl", "bat")
 
@@ -21,6 +26,14 @@ class ToolUse(NamedTuple):
     command: str = ""
     output: str = ""
     failed: bool = False
+
+    def failure(self) -> Failure | None:
+        """Return how its command failed, if that is by its form, its tool or its environment."""
+        if not self.command:
+            return None
+        from nested_memory.text import failures
+
+        return failures.find(self.command, self.output, failed=self.failed)
 
 
 class Dialect(NamedTuple):
@@ -44,6 +57,14 @@ def folder(payload: Json) -> str:
     # Another host has the variable of the Claude Code that started it.
     launched = os.environ.get("CLAUDE_PROJECT_DIR") if of(payload) is CLAUDE_CODE else ""
     return launched or text(payload, "cwd")
+
+
+def is_uneventful(payload: Json) -> bool:
+    """Tell whether a payload is of a tool call with no file and no failure to tell of."""
+    if "tool_name" not in payload or "hook_event_name" not in payload:
+        return False
+    use = of(payload).tool_use(payload)
+    return not (use.paths or use.failure())
 
 
 def _claude_tool_use(payload: Json) -> ToolUse:

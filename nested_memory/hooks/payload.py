@@ -1,10 +1,15 @@
 """Read the JSON that a host sends."""
 
-import json
+from __future__ import annotations
 
-from nested_memory import decoding, validate
+import json
+from typing import TYPE_CHECKING
+
+from nested_memory import decoding
 from nested_memory.errors import InvalidInput
-from nested_memory.model import Json
+
+if TYPE_CHECKING:
+    from nested_memory.model import Json
 
 
 def parse(raw: bytes) -> Json:
@@ -21,7 +26,7 @@ def parse(raw: bytes) -> Json:
 def text(payload: Json, name: str) -> str:
     """Return a field that should be text, or else nothing."""
     value = payload.get(name)
-    return validate.text(value, name, len(value)) if isinstance(value, str) else ""
+    return decoding.well_formed(value) if isinstance(value, str) else ""
 
 
 def part(payload: Json, name: str) -> Json:

@@ -1,14 +1,19 @@
 """What each host loads by itself, which we must not tell it again."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nested_memory import checkout, decoding, paths
-from nested_memory.model import Memory
+
+if TYPE_CHECKING:
+    from nested_memory.model import Memory
 
 AUTO_MEMORY = "claude-code-memory"
 """Opens the `source` of what is followed from Claude Code's own memory folder."""

@@ -61,6 +61,16 @@ def test_the_recall_hooks_import_only_the_standard_library_and_start_no_process(
     assert packages - sys.stdlib_module_names - {"org"} == {"nested_memory"}
 
 
+def test_a_command_that_went_well_loads_neither_the_settings_nor_the_database(hook, event):
+    ran = {"tool_input": {"command": "pytest | tail"}, "tool_response": {"stdout": "12 passed"}}
+
+    done = hook(event("PostToolUse", tool_name="Bash", **ran), [sys.executable, "-c", WATCHED_HOOK])
+
+    loaded = set(done.stderr.split())
+    assert "nested_memory.hooks.payload" in loaded
+    assert not loaded & {"dataclasses", "nested_memory.config", "nested_memory.store.connection"}
+
+
 def test_twin_hooks_that_run_at_once_brief_once(home, remember, hook, event):
     remember(FACT, layer=2)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
