@@ -153,7 +153,7 @@ class Campaign:
                 receipt = self.inbox.recv()
                 (self.acknowledged if receipt.id else self.refused).append(receipt)
 
-    def refusals(self, cause: str) -> int:
+    def refused_adds(self, cause: str) -> int:
         return sum(receipt.text == cause for receipt in self.refused)
 
     def _kill_worker(self) -> None:
@@ -181,7 +181,9 @@ class Campaign:
         victims = [*self.writers, self.worker]
         _limit_files(victims, 4096)
         self.quotas[:] = [quota + 2 for quota in self.quotas]
-        wait_for(lambda: self.refusals("no space") >= 3 * self.size.writers or self._quotas_met())
+        wait_for(
+            lambda: self.refused_adds("no space") >= 3 * self.size.writers or self._quotas_met()
+        )
         _limit_files(victims, resource.RLIM_INFINITY)
 
     def _restore(self) -> None:
@@ -287,7 +289,7 @@ def fates(campaign: Campaign) -> Counter[str]:
 
 
 def unexplained(campaign: Campaign) -> list[str]:
-    """Return the cause of each refusal that no fault accounts for."""
+    """Return the cause of each refused add that no fault accounts for."""
     file_trouble = campaign.restores + campaign.damages
     return [
         each.text
@@ -343,8 +345,8 @@ def describe(campaign: Campaign) -> dict[str, object]:
         "adds acknowledged": len(campaign.acknowledged),
         "of those, only in the copy that a restore kept": fates(campaign)["kept"],
         "of those, in a file that was then deleted": fates(campaign)["deleted"],
-        "adds refused for lack of space": campaign.refusals("no space"),
-        "adds refused by a replaced or damaged file": campaign.refusals("file"),
+        "adds refused for lack of space": campaign.refused_adds("no space"),
+        "adds refused by a replaced or damaged file": campaign.refused_adds("file"),
         "restores, deletions, repairs": [
             len(each) for each in (campaign.restores, campaign.deletions, campaign.damages)
         ],

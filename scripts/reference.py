@@ -14,13 +14,19 @@ def commands(group=None, prefix="nmem"):
         if command.hidden:
             continue
         if hasattr(command, "commands"):
+            if command.invoke_without_command:
+                yield from described(command, f"{prefix} {name}")
             yield from commands(command, f"{prefix} {name}")
-            continue
-        parameters = [each for each in command.params if each.name != "db" and not each.hidden]
-        arguments = [spelling(each) for each in parameters if each.param_type_name == "argument"]
-        yield f"\n## {' '.join([prefix, name, *arguments])}\n\n{command.help}\n"
-        yield "\n" * bool(parameters)
-        yield from (f"- `{spelling(each)}`: {each.help}{default(each)}\n" for each in parameters)
+        else:
+            yield from described(command, f"{prefix} {name}")
+
+
+def described(command, name):
+    parameters = [each for each in command.params if each.name != "db" and not each.hidden]
+    arguments = [spelling(each) for each in parameters if each.param_type_name == "argument"]
+    yield f"\n## {' '.join([name, *arguments])}\n\n{command.help}\n"
+    yield "\n" * bool(parameters)
+    yield from (f"- `{spelling(each)}`: {each.help}{default(each)}\n" for each in parameters)
 
 
 def spelling(parameter):

@@ -42,8 +42,8 @@ def projects(context: typer.Context, as_json: AsJson = False) -> None:
 
 @_group.command()
 def rename(
-    old: Annotated[str, typer.Argument(metavar="OLD")],
-    new: Annotated[str, typer.Argument(metavar="NEW")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The project's name now.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
     as_json: AsJson = False,
 ) -> None:
     """Give a project another name. The old one keeps working."""
@@ -57,8 +57,8 @@ def rename(
 
 @_group.command()
 def merge(
-    source: Annotated[str, typer.Argument(metavar="FROM")],
-    into: Annotated[str, typer.Argument(metavar="INTO")],
+    source: Annotated[str, typer.Argument(metavar="FROM", help="The project whose memories move.")],
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The project that receives them.")],
     as_json: AsJson = False,
 ) -> None:
     """Make two projects one. Both names, and the folders of both, then lead to it."""

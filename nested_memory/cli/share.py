@@ -25,7 +25,7 @@ _DONE = {"write": "Wrote", "rewrite": "Rewrote", "remove": "Removed"}
 def share(
     ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID]...", help="Facts' and procedures' ids, or the start of each."),
+        typer.Argument(metavar="ID", help="Facts' and procedures' ids, or the start of each."),
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit 1 if a shared file is out of date.")

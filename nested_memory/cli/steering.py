@@ -17,7 +17,7 @@ commands = typer.Typer()
 def why(
     conversation: Annotated[
         str | None,
-        typer.Argument(metavar="[CONVERSATION]", help="Its id, or the start; else the latest."),
+        typer.Argument(metavar="CONVERSATION", help="Its id, or the start; else the latest."),
     ] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the latest conversations.")] = False,
     project: Project = None,
@@ -57,7 +57,7 @@ def mute(
 @commands.command()
 def undo(
     memory_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Undo the last step on this memory.")
+        str | None, typer.Argument(metavar="ID", help="Undo the last step on this memory.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

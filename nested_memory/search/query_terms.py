@@ -170,7 +170,7 @@ def _word_terms(
 
 
 def _other_forms(db: Database, term: str, counts: dict[str, int]) -> dict[str, float]:
-    """Stored terms that may mean the same, with how surely. Their counts go into `counts`."""
+    """Return stored terms that may mean the same, with how surely, and add to `counts`."""
     guesses: dict[str, float] = {}
     if len(term) >= 4 and term.isalpha() and term not in english.LIGHT:
         longer = index.extensions(db, term, limit=20)

@@ -44,7 +44,7 @@ class Evidence:
 def score(
     db: Database, wanted_terms: QueryTerms, seqs: Collection[int], leads: int = 0
 ) -> dict[int, Evidence]:
-    """Evidence for these memories, and for the notes around the best `leads` of them."""
+    """Return the evidence for these memories, and for the notes around the best `leads` of them."""
     found = _match(wanted_terms, index.read(db, seqs))
     if leads:
         best = sorted(found, key=lambda seq: found[seq].score(), reverse=True)[:leads]

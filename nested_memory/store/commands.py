@@ -64,7 +64,6 @@ class Recurrence(NamedTuple):
     since: int
     recently: int
     """Those of `since` that lie in the period asked for. 0 means that it no longer recurs."""
-    last_at: datetime
 
 
 _COLUMNS = [each.name for each in fields(Incident)]
@@ -106,7 +105,7 @@ def recurrences(db: Database, scope: Scope, start: datetime) -> list[Recurrence]
         later = [each for each in incidents if each.source not in before]
         recent = {each.source for each in later if each.at >= start}
         counts = len(before), len({each.source for each in later}), len(recent)
-        found.append(Recurrence(memory, *counts, incidents[-1].at))
+        found.append(Recurrence(memory, *counts))
     return found
 
 

@@ -54,6 +54,6 @@ def _describe(error: Exception) -> str:
 
 
 def _path() -> Path:
-    """Found without the settings, which may be what is broken."""
+    """Return the log's path without reading the settings, which may be what is broken."""
     log = os.environ.get("NESTED_MEMORY_LOG", "").strip()
     return (paths.absolute(log).parent if log else paths.log_folder()) / "hook-error.log"

@@ -228,7 +228,7 @@ def delete(db: Database, seqs: Collection[int]) -> None:
 
 
 def purge(db: Database) -> None:
-    """FTS5 deletes a term by writing it once more, so only new postings are free of it."""
+    """Rebuild the postings, since FTS5 deletes a term by writing it once more."""
     db.execute("INSERT INTO search_postings (search_postings) VALUES ('rebuild')")
     db.execute(
         "DELETE FROM search_projects WHERE '@p' || id NOT IN (SELECT term FROM search_terms)"

@@ -179,7 +179,7 @@ class Merger:
         return None
 
     def _known_sources(self, draft: Draft) -> set[str]:
-        """Those that mean something outside the file, by the ids that they have here."""
+        """Return the sources that mean something outside the file, by their ids here."""
         return {self._ours(each) for each in draft.sources if len(each) >= UNIQUE_ID_LENGTH}
 
     def _ours(self, memory_id: str | None) -> str:
