@@ -87,7 +87,7 @@ def scores(memories: list[Json], labels: dict[str, str]) -> list[tuple[str, obje
     rows: list[tuple[str, object]] = []
     share, outdated = {}, {}
     for flag, group in strata(memories).items():
-        judged = [labels.get(each["id"]) for each in group[: SAMPLE[flag]]]
+        judged = [labels.get(each["id"]) for each in group]
         yes, sure = judged.count("outdated"), judged.count("outdated") + judged.count("current")
         share[flag] = yes / sure
         outdated[flag] = share[flag] * len(group)
