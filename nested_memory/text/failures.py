@@ -41,7 +41,8 @@ _KNOWN: dict[Kind, str] = {
     "environment": (
         r"(?i)no module named|externally-managed-environment|are not trusted|permission denied: \S"
         r"|^\S+: permission denied$|cannot connect to the docker daemon|is being deprecated"
-        r"|environment variable.* (?:not set|not found|required|missing)|must be set"
+        r"|environment variable.* (?:not set|not found|not defined|required|missing)|must be set"
+        r"|go\.mod file not found|specify a project or solution file"
         r"|could not read package\.json|could not find `cargo\.toml`|cannot find main module"
         r"|gpg failed to sign|ambiguous argument '(?:origin/)?[a-z]+(?:\.\.+\w*)?': unknown rev"
     ),

@@ -92,6 +92,21 @@ def test_one_conversation_teaches_nothing_however_often_it_fails(converse, lesso
     assert lessons() == []
 
 
+@pytest.mark.parametrize(
+    "command, error",
+    [
+        ("go test ./...", "go: go.mod file not found in current directory or any parent directory"),
+        ("mvn test", "The JAVA_HOME environment variable is not defined correctly"),
+        ("dotnet test", "MSBUILD : error MSB1003: Specify a project or solution file."),
+    ],
+)
+def test_a_wrong_environment_is_learned_in_other_toolchains(converse, lessons, command, error):
+    for _ in range(2):
+        converse(fails(command, error), ok(f"./dev {command}"))
+    [lesson] = lessons()
+    assert f"What worked: `./dev {command.split()[0]}" in lesson.content
+
+
 def test_the_third_conversation_and_its_subagents_are_warned(ctx, learned, told):
     assert (learned.content, learned.origin, learned.pending) == (LESSON, "commands", False)
     evidence = lineage.sources(ctx.db, learned.id)
