@@ -68,7 +68,9 @@ def measured(home: Home, *arguments: str) -> tuple[float, float, float]:
     while child.poll() is None:
         with suppress(OSError):
             lists = Path(f"/proc/{child.pid}/task").glob("*/children")
-            gits = [int(pid) for each in lists for pid in each.read_text().split()]
+            children = [int(pid) for each in lists for pid in each.read_text().split()]
+            # Until it has become git, a child shows its parent's memory as its own.
+            gits = [pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "git\n"]
             own = max(own, peak_megabytes(child.pid))
             together = max(together, resident(child.pid) + sum(map(resident, gits)))
         time.sleep(0.05)
