@@ -1,6 +1,6 @@
 """Speed and size, each as a ratio within this run.
 
-python -m benchmarks.speed DATA [--size N] [--questions N]
+python -m benchmarks.speed DATA [--size N] [--questions N] [--tenfold]
 """
 
 import argparse
@@ -44,17 +44,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("data", type=Path, help="a folder with locomo/")
     parser.add_argument("--size", type=int, default=100_000, help="of the main database")
     parser.add_argument("--questions", type=int, default=190, help="how many to ask")
+    parser.add_argument("--tenfold", action="store_true", help="also search ten times as many")
     options = parser.parse_args(arguments)
     conversations = list(datasets.locomo(options.data / "locomo"))
     questions = haystack.questions(conversations)
     questions = questions[:: max(len(questions) // options.questions, 1)][: options.questions]
     with support.scratch_home() as home:
-        rows = _rows(home, conversations, questions, options.size)
+        rows = _rows(home, conversations, questions, options.size, options.tenfold)
         support.print_table(["What", "Measured", "Ratio"], rows)
 
 
 def _rows(
-    home: Home, conversations: list[Corpus], questions: list[Question], size: int
+    home: Home, conversations: list[Corpus], questions: list[Question], size: int, tenfold: bool
 ) -> Iterator[Row]:
     small, large = _fill(home, conversations, size // 100), _fill(home, conversations, size)
     start = time.perf_counter()
@@ -68,7 +69,8 @@ def _rows(
     )
     yield from _search(home, large, plain, questions)
     yield _pruning(large, questions)
-    yield _growth(home, large, _tenfold(large), questions)
+    if tenfold:
+        yield _growth(home, large, _tenfold(large), questions)
     yield from _other_tools(home, small, large, conversations)
     yield from _start(home, large)
 
@@ -83,7 +85,7 @@ def _fill(home: Home, conversations: list[Corpus], size: int) -> Filled:
 
 
 def _tenfold(filled: Filled) -> Filled:
-    """Each row ten times. Copying inside SQLite takes a tenth of the time that importing would."""
+    """Copy each row ten times inside SQLite, which is far faster than importing."""
     path = filled.db.with_stem(f"{filled.size * 10}")
     with closing(sqlite3.connect(filled.db)) as original, closing(connect(path)) as db:
         original.backup(db)

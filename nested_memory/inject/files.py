@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 
 from nested_memory.context import Context
-from nested_memory.inject import endings, excerpts, frame
+from nested_memory.inject import frame
 from nested_memory.inject.audience import Audience, believed, describe
-from nested_memory.inject.frame import Section, Telling
-from nested_memory.model import Memory
+from nested_memory.inject.frame import Line, Section, Telling
 from nested_memory.store import ties
 from nested_memory.store.ties import Tie
 
@@ -43,15 +42,15 @@ def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Telli
             for each in best[:MAX_FACTS]
             if each.id not in audience.told and not audience.knows(each)
         ]
-        past = [] if best else _past(ctx, audience, [t for t in tied if t.memory.is_narrative])
-        lines = excerpts.lines(ctx, past, {}, f"the past of {name}")
+        narrative = [tie for tie in tied if tie.memory.is_narrative]
+        lines = [] if best else _past(ctx, audience, narrative, name)
     heading = f"## On {frame.inert(name, 200)}"
     standing = [each for each in facts if frame.is_standing(each.memory)]
     background = [each for each in facts if each not in standing] + lines
     return frame.telling([Section(heading, standing, standing=True), Section(heading, background)])
 
 
-def _past(ctx: Context, audience: Audience, tied: list[Tie]) -> list[Memory]:
+def _past(ctx: Context, audience: Audience, tied: list[Tie], name: str) -> list[Line]:
     """Return the last word on a file with a short past, if it states a constraint."""
     occasions = {tie.memory.conversation or tie.memory.id for tie in tied}
     if not 0 < len(occasions) <= _FEW_OCCASIONS or len(audience.told) > _MOST_TOLD:
@@ -62,5 +61,7 @@ def _past(ctx: Context, audience: Audience, tied: list[Tie]) -> list[Memory]:
         longest = _LONGEST_COMMIT if memory.origin == "commit" else _LONGEST_EXCHANGE
         reasoned = re.search(_CONSTRAINT, memory.content) or re.search(_REASON, memory.prompt)
         if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= longest:
-            return endings.of_exchange(ctx, memory)
+            from nested_memory.inject import endings, excerpts  # They load all of search.
+
+            return excerpts.lines(ctx, endings.of_exchange(ctx, memory), {}, f"the past of {name}")
     return []

@@ -13,7 +13,7 @@ from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
 from nested_memory.text import terms as text
 
-VERSION = "5"
+VERSION = "6"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""
 
 LABEL_MARK = "^"
@@ -104,8 +104,7 @@ def _document(db: Database, memory: Memory) -> Document:
 def _traits(memory: Memory, terms: list[str]) -> Iterator[str]:
     if memory.layer > 1 or memory.pinned or memory.importance >= _NOTABLE_FROM:
         yield index.NOTABLE
-    if memory.is_narrative:
-        yield index.NARRATIVE
+    yield index.NARRATIVE if memory.is_narrative else index.STATEMENT
     if not _time_terms().isdisjoint(terms) or re.search(_YEAR_OR_CLOCK, memory.content):
         yield index.TELLS_WHEN
     if re.search(_PROPER_NAME, memory.content):

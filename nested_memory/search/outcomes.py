@@ -130,7 +130,8 @@ def _best_passage(weights: Weights, conversation: str, documents: dict[int, _Doc
     passages = {at: _passage(in_order, at) for at, each in enumerate(in_order) if each.times}
     start = max(passages, key=lambda at: _bm25(weights, passages[at]), default=0)
     best = passages.get(start, [])
-    shared = [term for term in weights if any(term in each.times for each in best)]
+    held = {term for each in best for term in each.times}
+    shared = [term for term in weights if term in held]
     return Match(_bm25(weights, best), conversation, list(documents)[start:], len(best), shared)
 
 
@@ -142,13 +143,15 @@ def _passage(documents: list[_Document], start: int) -> list[_Document]:
 
 
 def _bm25(weights: Weights, passage: list[_Document]) -> float:
-    times: dict[str, int] = {}
-    for document in passage:
+    """Score a passage. This is the hot loop, so it keeps clear of generators."""
+    length, times = passage[0] if passage else (0, {})
+    for document in passage[1:]:
+        length, times = length + document.length, times.copy()
         for term, n in document.times.items():
             times[term] = times.get(term, 0) + n
-    length = max(sum(document.length for document in passage), _SHORTEST)
-    damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * length / _USUAL)
-    return sum(weights[term] * n * (_SATURATION + 1) / (n + damping) for term, n in times.items())
+    penalty = _LENGTH_PENALTY * max(length, _SHORTEST) / _USUAL
+    damping = _SATURATION * (1 - _LENGTH_PENALTY + penalty)
+    return sum([weights[t] * n * (_SATURATION + 1) / (n + damping) for t, n in times.items()])
 
 
 def _by_idf(ctx: Context, terms: Collection[str]) -> dict[str, float]:

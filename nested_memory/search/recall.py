@@ -42,6 +42,7 @@ _CANDIDATES = 30
 _LOOKED_AT = 12
 _SAMPLE = 30
 _SMALL_DATABASE = 100
+_LONGEST_HISTORY = 5_000  # No one fact has more versions and notes.
 _USUAL_PROMPT = 10
 _USUAL_MEMORY = 25
 _NAMES = r"(?<=[a-z,] )[A-Z]\w+|\b\w+[A-Z_\d]\w*"
@@ -116,7 +117,7 @@ def _without_history(
     """Return lower counts for the terms that only one fact's versions and notes make common."""
     many = max(_SAMPLE, counts.get(index.DOCUMENTS, 0) / 10)
     lower = {}
-    for term in (each for each in terms if counts.get(each, 0) >= many):
+    for term in (each for each in terms if many <= counts.get(each, 0) <= _LONGEST_HISTORY):
         sample = postings.matching([term], limit=_SAMPLE)
         distinct = index.count_distinct(ctx.db, sample)
         if len(sample) == _SAMPLE and distinct <= _SAMPLE / 4:

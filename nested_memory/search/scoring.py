@@ -98,7 +98,7 @@ def _boost_neighbours(found: dict[int, Evidence], weights: list[float]) -> None:
             has = reached.get(seq + step) or reached.setdefault(seq + step, target.held.copy())
             for position, strength in source.held.items():
                 offer = strength * (ANSWERED if step == 1 and position in source.asked else share)
-                gain = offer - has.get(position, 0)
+                gain, echo = offer - has.get(position, 0), ECHO * offer
                 if gain > 0:
                     has[position] = offer
-                target.neighbours += weights[position] * max(gain, ECHO * offer)
+                target.neighbours += weights[position] * (gain if gain > echo else echo)

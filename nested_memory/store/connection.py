@@ -41,6 +41,7 @@ class Database(sqlite3.Connection):
 
     path: Path
     file: files.OpenFile | None = None
+    _values: dict[tuple[object, ...], Any] | None = None
 
     def close(self) -> None:
         file, self.file = self.file, None
@@ -77,8 +78,15 @@ class Database(sqlite3.Connection):
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Read one state of the database, without holding up writers."""
-        with self._begin("BEGIN"):
+        if self.in_transaction:
             yield
+            return
+        self._values = {}
+        try:
+            with self._begin("BEGIN"):
+                yield
+        finally:
+            self._values = None
 
     @contextmanager
     def blaming_replacement(self) -> Iterator[None]:
@@ -104,6 +112,14 @@ class Database(sqlite3.Connection):
         row = self.execute(sql, parameters).fetchone()
         return row[0] if row else None
 
+    def cached_value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
+        """Return `value`, and within one snapshot run each statement only once."""
+        values = {} if self._values is None else self._values
+        key = self.total_changes, sql, *parameters
+        if key not in values:
+            values[key] = self.value(sql, parameters)
+        return values[key]
+
     def column(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return [row[0] for row in self.execute(sql, parameters)]
 
@@ -124,9 +140,6 @@ class Database(sqlite3.Connection):
 
     @contextmanager
     def _begin(self, statement: str) -> Iterator[None]:
-        if self.in_transaction:
-            yield
-            return
         self.execute(statement)
         with self:
             yield

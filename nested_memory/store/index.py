@@ -7,7 +7,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ TOTAL_LENGTH = "@length"
 NOTABLE = "@notable"
 NARRATIVE = "@narrative"
 """An exchange or a commit: a long account of what happened, and no statement."""
+STATEMENT = "@statement"
+"""Any other memory. With both terms, a filter can read whichever has fewer postings."""
 TELLS_WHEN = "@when"
 NAMES_SOMETHING = "@names"
 QUESTION = "@question"
@@ -103,15 +105,18 @@ class Postings:
         """Memories to leave out, though they pass the filter."""
         facets = [tag_term(tag) for tag in within.tags]
         facets += [layer_term(within.layer)] if within.layer else []
-        facets += [NARRATIVE] if within.narrative else []
-        sizes = document_counts(db, [DOCUMENTS, *facets])
+        sizes = document_counts(db, [DOCUMENTS, NARRATIVE, STATEMENT, *facets])
         self.size = min(sizes.get(term, 0) for term in [DOCUMENTS, *facets])
         """At most this many memories pass the filter."""
         self._narrowing = "".join(f' AND "{facet}"' for facet in facets)
         if within.scope is not None:
             self._keep_to(within.scope)
-        if within.narrative is False:
-            self._narrowing += f' NOT "{NARRATIVE}"'
+        narrative, statements = ({term: sizes.get(term, 0)} for term in (NARRATIVE, STATEMENT))
+        if within.narrative:
+            self.size = min(self.size, narrative[NARRATIVE])
+            self._narrow(narrative, statements)
+        elif within.narrative is False:
+            self._narrow(statements, narrative)
         # What no term expresses costs a visit to each memory.
         rest = within._replace(scope=None, layer=None, tags=(), narrative=None)
         condition, self._parameters = rest.sql()
@@ -121,7 +126,9 @@ class Postings:
         """Return the memories that hold a term of every group; past `limit`, the last stored."""
         if not self.size:
             return []
-        expression = " AND ".join(map(_any_of, groups)) + self._narrowing
+        if self._narrowing and len(groups) > 1 and not self._occur_together(groups):
+            return []  # The filter's postings are the longest, and need not be read.
+        expression = _all_of(groups) + self._narrowing
         cut = "" if limit is None else f"ORDER BY p.rowid DESC LIMIT {limit + len(self.skipped)}"
         # One JSON array is read twice as fast as its rows would be.
         found = self._db.value(
@@ -142,8 +149,12 @@ class Postings:
     def among(self, admitted: Container[int], *groups: Iterable[str]) -> list[int]:
         """Return `matching` within memories that are known to pass the filter."""
         sql = "SELECT json_group_array(rowid) FROM search_postings(?)"
-        found = self._db.value(sql, (" AND ".join(map(_any_of, groups)),))
-        return [seq for seq in json.loads(found) if seq in admitted]
+        found = self._db.cached_value(sql, (_all_of(groups),))
+        return list(filter(admitted.__contains__, json.loads(found)))
+
+    def _occur_together(self, groups: Iterable[Iterable[str]]) -> bool:
+        sql = "SELECT 1 FROM search_postings(?) LIMIT 1"
+        return bool(self._db.cached_value(sql, (_all_of(groups),)))
 
     def _keep_to(self, scope: Sequence[str]) -> None:
         inside: dict[str, int] = {}
@@ -154,9 +165,15 @@ class Postings:
         ):
             (inside if project in scope else outside)[term] = size
         self.size = min(self.size, sum(inside.values()))
+        self._narrow(inside, outside)
+
+    def _narrow(self, inside: Mapping[str, int], outside: Mapping[str, int]) -> None:
+        """Keep to the terms `inside`. Every other memory has one of those `outside`."""
+        if not any(outside.values()):
+            return
         if sum(outside.values()) >= sum(inside.values()):
             self._narrowing += f" AND {_any_of(inside)}"
-        elif outside:  # The shorter list of postings says the same.
+        else:  # The shorter list of postings says the same.
             self._narrowing += f" NOT {_any_of(outside)}"
 
 
@@ -336,6 +353,10 @@ def _tally(documents: Sequence[Document]) -> Counter[str]:
         tally[TOTAL_LENGTH] += length
         tally.update(set(terms.split()))
     return tally
+
+
+def _all_of(groups: Iterable[Iterable[str]]) -> str:
+    return " AND ".join(map(_any_of, groups))
 
 
 def _any_of(terms: Iterable[str]) -> str:

@@ -15,6 +15,7 @@ from nested_memory.store.connection import Database, in_scope, placeholders, to_
 
 _FIELDS = [field.name for field in fields(Memory)]
 _COLUMNS = [name for name in _FIELDS if name != "seq"]
+_SELECT = f"SELECT {', '.join(f'm.{name}' for name in _FIELDS)} FROM memories m"
 _INSERT = f"INSERT INTO memories ({', '.join(_COLUMNS)}) VALUES ({placeholders(_COLUMNS)})"
 
 Position = tuple[datetime, int]
@@ -46,7 +47,7 @@ def select(db: Database, clauses: str, parameters: Sequence[object] = ()) -> lis
 
 
 def stream(db: Database, clauses: str, parameters: Sequence[object] = ()) -> Iterator[Memory]:
-    return map(_decode, db.execute(f"SELECT m.* FROM memories m {clauses}", parameters))
+    return map(_decode, db.execute(f"{_SELECT} {clauses}", parameters))
 
 
 def get(db: Database, memory_id: str) -> Memory | None:
@@ -120,7 +121,7 @@ def _decode(row: sqlite3.Row) -> Memory:
     """Return a row's memory. A briefing reads hundreds, so it skips the slow frozen `__init__`."""
     memory = object.__new__(Memory)
     values = vars(memory)
-    values.update({name: row[name] for name in _FIELDS})
+    values.update(zip(_FIELDS, row, strict=True))
     for name in ("tags", "cues", "files"):
         values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
     for name in ("guess", "pinned", "muted", "stale", "reconciled"):

@@ -12,7 +12,7 @@ from nested_memory.connect.opening import open_context
 from nested_memory.errors import DatabaseUnusable
 from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database, explained
+from nested_memory.store.connection import Database, connect, explained
 from tests.support import REPO
 
 
@@ -116,3 +116,17 @@ def test_a_failed_transaction_leaves_nothing_behind(ctx, remember):
         remember("half done")
         raise KeyboardInterrupt
     assert memory_store.newest(ctx.db, None, limit=5) == counts.by_project(ctx.db, None) == []
+
+
+def test_a_cached_value_lasts_no_longer_than_the_state_that_it_was_read_from(tmp_path):
+    count = "SELECT count(*) FROM notes"
+    path, ran = tmp_path / "notes.db", []
+    with closing(connect(path)) as db, closing(connect(path)) as other:
+        db.execute("CREATE TABLE notes (text)")
+        db.set_trace_callback(ran.append)
+        with db.snapshot():
+            assert [db.cached_value(count), db.cached_value(count), ran.count(count)] == [0, 0, 1]
+            db.execute("INSERT INTO notes VALUES ('ours')")
+            assert db.cached_value(count) == 1
+        other.execute("INSERT INTO notes VALUES ('theirs')")
+        assert db.cached_value(count) == 2
