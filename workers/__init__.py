@@ -5,13 +5,14 @@ Importing this loads neither the consumer nor a model's SDK.
 
 from . import logs, service
 from .launch import ensure_running, replace_outdated, wake
-from .lock import Mode
+from .lock import Mode, WorkerLock
 from .main import AlreadyRunning, run
 from .status import follow, recent, report, state
 
 __all__ = [
     "AlreadyRunning",
     "Mode",
+    "WorkerLock",
     "ensure_running",
     "follow",
     "logs",

@@ -37,8 +37,11 @@ def ensure_running(settings: Settings) -> None:
     if not settings.autostart:
         return
     try:
-        if WorkerLock(settings.db).claim_launch():
+        worker_lock = WorkerLock(settings.db)
+        if worker_lock.claim_launch():
             _detach([*COMMAND, "--on-demand"], os.environ | paths_environment(settings))
+        elif worker_lock.is_outdated() and not worker_lock.expected():
+            worker_lock.ask_to_hand_over()  # It launches its successor as it leaves.
     except OSError as error:  # The job is in the ledger, and its status says that it has no worker.
         logs.write(settings.log, "error", "worker.launch_failed", cause=str(error))
 

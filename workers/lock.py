@@ -71,6 +71,13 @@ class WorkerLock:
             return {}
         return info | {"silent_seconds": round(_age(self._info))}
 
+    def is_outdated(self) -> bool:
+        """Return whether the last worker was of release 1.0, which runs on through an upgrade."""
+        try:
+            return "outfit" in json.loads(self._info.read_bytes())  # Its word for the fingerprint.
+        except (OSError, ValueError):
+            return False
+
     def expected(self) -> bool:
         """Return whether a worker has been launched and has yet to arrive."""
         return _age(self._launched) < _START_UP

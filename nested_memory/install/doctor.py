@@ -98,6 +98,9 @@ def _worker(ctx: Context) -> Check:
     worker = workers.state(ctx)
     if worker["alive"] and not worker["responsive"]:
         return Check("worker", "fail", f"Process {worker.get('pid')} does not respond.", "End it.")
+    if worker["alive"] and workers.WorkerLock(ctx.settings.db).is_outdated():
+        detail = f"Process {worker.get('pid')} is of the earlier release, and cannot run every job."
+        return Check("worker", "fail", detail, "Restart it; for a service, `nmem service install`.")
     if worker["alive"]:
         return Check("worker", "ok", f"Running as process {worker.get('pid')}.")
     if ctx.settings.autostart:

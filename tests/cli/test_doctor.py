@@ -1,9 +1,11 @@
 import os
 import sys
+from dataclasses import replace
 from datetime import date
 
 import pytest
 
+from nested_memory import workers
 from nested_memory.install import doctor
 from nested_memory.model import Memory
 from nested_memory.store import memories as memory_store
@@ -101,3 +103,14 @@ def test_the_last_error_of_a_hook_is_shown(home):
     payload = '{"hook_event_name": "SessionStart"}'
     home.run(program=[sys.executable, "-m", "nested_memory.hooks"], stdin=payload, cwd=REPO)
     assert "not a database" in finding("hook error").detail
+
+
+def test_a_worker_of_release_1_is_reported_and_asked_to_hand_over(ctx):
+    held = workers.WorkerLock(ctx.settings.db)
+    assert held.acquire({"pid": 7, "mode": "on-demand", "provider": "offline", "outfit": "76e5"})
+    try:
+        assert "earlier release" in finding("worker").detail
+        workers.ensure_running(replace(ctx.settings, autostart=True))
+        assert held.asked_to_hand_over()
+    finally:
+        held.release()
