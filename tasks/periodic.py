@@ -7,6 +7,7 @@ from huey import crontab
 
 from nested_memory import capture, distill, providers
 from nested_memory.context import Context
+from nested_memory.distill import guesses
 from nested_memory.sharing.sync import policy
 from nested_memory.store import projects
 
@@ -24,6 +25,12 @@ log = structlog.get_logger()
 def reload_settings(runner: "Runner") -> None:
     """Read config.toml and the key file again."""
     runner.reload()
+
+
+@huey.periodic_task(crontab(minute="*"))
+def reconsider_guesses(runner: "Runner") -> None:
+    """Judge again, after an upgrade, the facts that release 1.0 made by keyword."""
+    guesses.reconsider(runner.ctx.db)
 
 
 @huey.periodic_task(crontab(minute="*"))

@@ -21,7 +21,7 @@ from nested_memory.text import english
 from nested_memory.text import terms as text
 from nested_memory.text.terms import key_terms
 
-_IMPORTANCE = {Evidence.EXPLICIT: 0.8, Evidence.RULE: 0.7, Evidence.DETAIL: 0.5}
+IMPORTANCE = {Evidence.EXPLICIT: 0.8, Evidence.RULE: 0.7, Evidence.DETAIL: 0.5}
 _SAME_WORDS = 0.7
 _COMPARED = 40
 _NAME = re.compile(r"(?:\b(?:in|to|into|under|on) (?:\w+ )?|(?<=[a-z]): ?)([A-Z][a-z]{2,})\b(?!:)")
@@ -68,13 +68,13 @@ def _fact(ctx: Context, exchange: Memory, statement: Statement) -> Item | None:
     said, evidence = statement
     if evidence >= Evidence.DETAIL:
         scope: Literal["global", "project"] = "global" if _EVERYWHERE.search(said) else "project"
-        return Item(said, (exchange,), importance=_IMPORTANCE[evidence], scope=scope)
+        return Item(said, (exchange,), importance=IMPORTANCE[evidence], scope=scope)
     if _was_rejected(ctx, exchange, said):
         return None
     if evidence == Evidence.LIKELY:
         for earlier, other in _said_before(ctx, exchange, key_terms(said)):
             if other.evidence and is_same(said, other.text):
-                return Item(said, (earlier, exchange), importance=_IMPORTANCE[Evidence.RULE])
+                return Item(said, (earlier, exchange), importance=IMPORTANCE[Evidence.RULE])
     return _recurring_request(ctx, exchange, said)
 
 
@@ -107,7 +107,7 @@ def _recurring_request(ctx: Context, exchange: Memory, said: str) -> Item | None
                         quoted,
                         (earlier, exchange),
                         cues=(name,),
-                        importance=_IMPORTANCE[Evidence.DETAIL],
+                        importance=IMPORTANCE[Evidence.DETAIL],
                     )
     return None
 

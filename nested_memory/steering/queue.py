@@ -93,7 +93,7 @@ def _applies(ctx: Context, item: Item) -> bool:
 def _is_known(ctx: Context, exchange: Memory, rule: str) -> bool:
     """Tell whether a likely rule has become a fact by another way."""
     terms = key_terms(rule)
-    made = lineage.derived(ctx.db, exchange.id)
+    made = [each for each in lineage.derived(ctx.db, exchange.id) if not each.guess]
     if any(2 * len(terms & key_terms(each.content)) >= len(terms) for each in made if each.current):
         return True
     said = (replace(exchange, content=rule, project=each) for each in {exchange.project, GLOBAL})

@@ -74,6 +74,10 @@ def find(db: Database, prefix: str, scope: Scope = None) -> Memory:
     return matches[0]
 
 
+def guesses(db: Database) -> list[Memory]:
+    return select(db, "WHERE guess AND status = 'current' AND NOT stale AND NOT muted")
+
+
 def predecessors(db: Database, memory_id: str) -> list[Memory]:
     return select(db, "WHERE superseded_by = ? ORDER BY created_at, seq", (memory_id,))
 

@@ -32,5 +32,8 @@ CREATE INDEX followed_by_memory ON followed (memory_id);
 -- A guess must not reach L3 as a fact.
 UPDATE memories SET digested_at = created_at, digested_by = 'excluded' WHERE guess AND pending;
 
+-- The next worker judges the guesses again.
+INSERT INTO meta SELECT 'unchecked_guesses', '1' WHERE EXISTS (SELECT 1 FROM memories WHERE guess);
+
 CREATE INDEX memories_written ON memories (project, layer, created_at)
     WHERE pending AND origin IN ('user', 'agent');
