@@ -1,7 +1,6 @@
 """Recognise the file and bring its tables up to date.
 
-The files `migrations/NNNN_*.sql` that share a number make one format version. A released one
-never changes.
+Each file `migrations/NNNN_*.sql` makes one format version. A released one never changes.
 """
 
 import sqlite3
