@@ -21,7 +21,9 @@ _TAG_CHARACTERS = re.compile(
 
 def serialise(value: object) -> str:
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return _TAG_CHARACTERS.sub(r"\1", text)
+    # The pattern is slow, and only tags and private characters open with this byte in UTF-8.
+    may_have_tags = b"\xf3" in text.encode(errors="replace")
+    return _TAG_CHARACTERS.sub(r"\1", text) if may_have_tags else text
 
 
 def from_offset(memory: Json, offset: int) -> Json:

@@ -129,7 +129,5 @@ def _best(scores: dict[int, float], wanted: int) -> list[int]:
 
 
 def _credit(scores: dict[int, float], seqs: Iterable[int], weight: float) -> None:
-    credited = dict.fromkeys(seqs, weight)
-    for seq in credited.keys() & scores.keys():
-        credited[seq] += scores[seq]
-    scores.update(credited)
+    for seq in seqs:
+        scores[seq] = scores.get(seq, 0) + weight

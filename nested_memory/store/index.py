@@ -244,6 +244,11 @@ def delete(db: Database, seqs: Collection[int]) -> None:
     )
 
 
+def compact(db: Database) -> None:
+    """Merge the postings into one segment, since a search looks each term up in every segment."""
+    db.execute("INSERT INTO search_postings (search_postings) VALUES ('optimize')")
+
+
 def purge(db: Database) -> None:
     """Rebuild the postings, since FTS5 deletes a term by writing it once more."""
     db.execute("INSERT INTO search_postings (search_postings) VALUES ('rebuild')")

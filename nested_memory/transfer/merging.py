@@ -10,12 +10,14 @@ from typing import NamedTuple
 from nested_memory.memories import superseding, writing
 from nested_memory.memories.writing import Draft
 from nested_memory.model import Json, Memory, short_id
-from nested_memory.store import entities, lineage, overrides, tombstones, transfers
+from nested_memory.store import entities, index, lineage, overrides, tombstones, transfers
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.store.tombstones import UNIQUE_ID_LENGTH
 from nested_memory.transfer.report import Report
 from nested_memory.transfer.revisions import Statement
+
+_LARGE_IMPORT = 10_000
 
 
 class Arrival(NamedTuple):
@@ -79,6 +81,8 @@ class Merger:
                 transfers.relink(self._db, old_id, new_id, after=self.last_old_seq)
             for memory_id, global_id in self._overrides:
                 overrides.add(self._db, self._ours(memory_id), self._ours(global_id))
+            if self._report.imported >= _LARGE_IMPORT:
+                index.compact(self._db)
         supersessions = [(old, self._ours(new)) for old, new in self._superseded_there]
         supersessions += [(old, new) for old, new in self._superseded_here if self._built_on(old)]
         for old_id, new_id in supersessions:

@@ -9,7 +9,7 @@ from nested_memory.memories import forgetting, superseding, writing
 from nested_memory.model import Entity, Memory
 from nested_memory.store import counts, lineage
 from nested_memory.store import memories as memory_store
-from nested_memory.transfer import backups, exporting, importing
+from nested_memory.transfer import backups, exporting, importing, merging
 from tests.transfer.support import by_id, column, exported
 
 
@@ -348,3 +348,12 @@ def test_an_interrupted_import_keeps_its_chunks_and_the_next_adds_the_rest(ctx, 
 
     assert bring(file).imported == 50
     assert column(ctx) == [row["content"] for row in file]
+
+
+def test_a_large_import_leaves_the_postings_in_one_segment(ctx, remember, bring, monkeypatch):
+    monkeypatch.setattr(merging, "_LARGE_IMPORT", 2)
+    remember("Retries back off")
+
+    bring('{"content": "Invoices are monthly"}\n{"content": "Refunds take a week"}', "two.jsonl")
+
+    assert ctx.db.value("SELECT count(DISTINCT segid) FROM search_postings_idx") == 1
