@@ -70,6 +70,9 @@ def test_a_decision_record_is_one_memory_that_names_its_subject(ctx, bring):
         (RECORD.replace("## Status\n\nAccepted", "**Status:** Rejected"), "superseded"),
         (RECORD.replace("## Status\n\nAccepted", "## Status: Deprecated"), "superseded"),
         (MADR, "superseded"),
+        (RECORD.replace("Accepted", "~~Accepted~~ Superseded by 9"), "superseded"),
+        (RECORD.replace("Accepted", "~~Rejected~~ Accepted"), "current"),
+        (RECORD.replace("## Status\n\nAccepted", "| Status | Rejected |\n|-|-|"), "superseded"),
         (RECORD.replace("Accepted", "Accepted\n\nSupersedes [2](0002.md)"), "current"),
         (RECORD.replace("Accepted", "Partly superseded"), "current"),
     ],
@@ -78,6 +81,21 @@ def test_a_withdrawn_decision_is_history(ctx, bring, record, status):
     report = bring(record, "0007.md")
 
     assert (column(ctx, "status"), report.problems) == ([status], [])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "| Status | Date |\n|---|---|\n| Rejected | 2026-01-05 |",
+        "| Date | **Status** | Author |\n|:--|:--|:--|\n| 2026-01-05 | Rejected | Ops |",
+        "| | |\n|---|---|\n| Status | Rejected |\n| Date | 2026-01-05 |",
+    ],
+)
+def test_a_record_may_give_its_fields_in_a_table(ctx, bring, table):
+    bring(f"# Use Kafka\n\n{table}\n\n## Decision\n\nWe will run it ourselves.\n", "0004.md")
+
+    assert column(ctx) == ["Use Kafka (Rejected): We will run it ourselves."]
+    assert column(ctx, "status") == ["superseded"]
 
 
 def test_a_log_of_decisions_gives_one_memory_each(ctx, bring):
@@ -130,7 +148,7 @@ def test_what_says_nothing_is_skipped(ctx, bring):
         "<!-- GENERATED:START -->\n- Prices are in cents <!-- sic -->\n<!-- GENERATED:END -->\n\n"
         "<!--\n\n- an old rule\n\n-->\n\n![logo](logo.png)\n\n[![CI](ci.svg)](ci)\n\n"
         "- [Gone](gone.md) — a deleted note\n- [Setup](#setup)\n- TODO\n- [Add rules here]\n"
-        "- {project name}\n- Keep `<!-- keep -->` in pages\n\n"
+        "- {project name}\n- TBD: fill in\n- Keep `<!-- keep -->` in pages\n\n"
         "## Lessons from past incidents\n_No entries yet._\n\n## Notes\n",
         "CLAUDE.md",
     )

@@ -21,6 +21,7 @@ _FIELD = re.compile(r"[-*+ |]*+([\w -]{2,20}+)\**+ ?[:：|][* ]*+(.*)")
 _ACCEPTED = re.compile(
     r"accept|approved|adopted|decided|akzept|angenommen|acept|принят|已接受|承認", re.IGNORECASE
 )
+_OPEN = re.compile(r"propos|draft", re.IGNORECASE)
 _WITHDRAWN = re.compile(
     r"(?:^|[,;(] ?|\. )\W{0,4}(?:super[sc]eded|rejected|deprecated|obsolete|withdrawn|declined"
     r"|replaced|abgelehnt|ersetzt|rejeté|remplacé|rechazad|reemplazad"
@@ -31,6 +32,8 @@ _NUMBER = re.compile(
     r"^(?:\[?ADR[- ]?\d++\]?[.:]?|\d++[.:]|0\d++) *+[-–—]? *+(?=\S)", re.IGNORECASE
 )
 _LINK = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")
+_STRUCK_OUT = re.compile(r"~~[^~]*+~~")
+_TABLE_RULE = re.compile(r"[|: -]*+")
 
 
 class _Section(NamedTuple):
@@ -45,7 +48,7 @@ def read(blocks: Sequence[Block], front: Mapping[str, str]) -> Json | None:
     fields, introduction = _fields(preamble)
     by_role = {_role(each.heading): each.text for each in sections}
     found = {role: front[role] for role in ("status", "date") if role in front} | fields | by_role
-    status = _LINK.sub(r"\1", found.get("status", ""))
+    status = _LINK.sub(r"\1", _STRUCK_OUT.sub("", found.get("status", ""))).strip()
     withdrawn = bool(_WITHDRAWN.search(status))
     if "decision" in by_role:
         is_record = "status" in found or "context" in found
@@ -92,13 +95,31 @@ def _split(blocks: Sequence[Block]) -> tuple[str, list[_Section]]:
 def _fields(preamble: str) -> tuple[dict[str, str], str]:
     """Return the values of lines such as "* Status: accepted", and the other lines."""
     fields, rest = {}, []
-    for line in preamble.split("\n"):
+    for line in _with_columns_as_lines(preamble.split("\n")):
         field = _FIELD.match(line)
         if field and (role := _role(field[1])) in ("status", "date", "people"):
             fields[role] = field[2].strip(" |")
-        else:
+        elif not (line and _TABLE_RULE.fullmatch(line)):
             rest.append(line)
     return fields, "\n".join(rest).strip()
+
+
+def _with_columns_as_lines(lines: list[str]) -> list[str]:
+    """Turn a table that has the fields as its columns into a line for each, as "Status: …"."""
+    for at, (head, rule, row) in enumerate(zip(lines, lines[1:], lines[2:], strict=False)):
+        names, values = (
+            [cell.strip("* ") for cell in e.strip("|").split("|")] for e in (head, row)
+        )
+        is_table = "|" in rule and _TABLE_RULE.fullmatch(rule)
+        # "| Status | Accepted |" heads a table that has the fields as its rows.
+        if is_table and "status" in map(_role, names) and not any(map(_is_state, names)):
+            fields = [f"{name}: {value}" for name, value in zip(names, values, strict=False)]
+            return [*lines[:at], *fields, *lines[at + 3 :]]
+    return lines
+
+
+def _is_state(text: str) -> bool:
+    return bool(_ACCEPTED.search(text) or _WITHDRAWN.search(text) or _OPEN.search(text))
 
 
 def _role(heading: str) -> str | None:

@@ -20,7 +20,7 @@ _PLACEHOLDER = re.compile(
     r"todo|tb[acd]|n/a|coming soon|to be (?:written|added|filled in|determined|decided)"
     r"|(?:nothing|none|no [\w ]{1,30}) yet|no recent activity|lorem ipsum.*"
     r"|(?:todo\W++)?(?:add|describe|insert|write|fill in|your)\b[^.]{0,60}\bhere"
-    r"|todo\W++(?:fill|describe|document|write) (?:this|in|me)\b.{0,30}"
+    r"|(?:todo|tbd)\W++(?:fill|describe|document|write) (?:this|in|me)\b.{0,30}"
     r"|\[[^\[\]]++\]|<[^<>:]++>|\{++[^{}:]++\}++",
     re.IGNORECASE,
 )
