@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 
 from nested_memory.text import english, languages
 
@@ -37,15 +37,20 @@ _PART_BREAK = re.compile(r"['._-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z
 _FUNCTION_CHARACTERS = frozenset(
     "的了是在和与吗呢吧啊么什哪谁怎这那我你们请它他她也就但因为のはがをにでとかもへすま은는이가을를에"
 )
-# And their endings, which most sentences share.
-_PAIRS = """
-    多少 多久 如何 为什 么样 所以 如果 可以 没有 已经 而且 或者 虽然 然后 还是 应该 它不 不会 不是
+_PAIRS = (
+    "多少 多久 如何 为什 么样 所以 如果 可以 没有 已经 而且 或者 虽然 然后 还是 应该 它不 不会 不是"
+)
+_FUNCTION_PAIRS = frozenset(_PAIRS.split())
+# Function words and endings of Japanese, Korean and Thai, whose letters mean nothing alone.
+_SPELT_OUT = """
     です ます でし まし ませ せん した して する され れる てい いる ない くだ ださ さい
     どこ どう いつ なぜ から ので ため けど なの これ それ この その こと いの いか いた
     습니 니다 니까 합니 입니 됩니 나요 어요 아요 해요 세요 예요 한다 된다 있다 었다 했다 하는
     에서 으로 어디 어떻 떻게 언제 누구 무엇 때문 문에 지만 그리 리고 그래 래서 않기 않아 않습 우리
+    เพราะ ว่า ไม่ มัน และ หรือ แต่ ที่ ของ ให้ ได้ เป็น จะ ใน กับ นี้ นั้น เรา ฉัน ผม คุณ ถ้า
+    แล้ว ด้วย อยู่ ต้อง อะไร อย่างไร ไหม ครับ ค่ะ หน่อย การ ความ
 """
-_FUNCTION_PAIRS = frozenset(_PAIRS.split())
+_SPELT_OUT_AT = f"(?=({'|'.join(_SPELT_OUT.split())}))"
 _UNITS = frozenset({"ms", "s", "sec", "m", "min", "h", "d", "k", "kb", "mb", "gb", "tb", "px"})
 _LOWER_CASE = "abcdefghijklmnopqrstuvwxyz"
 _COMPOUND, _ENGLISH_COMPOUND = 10, 16  # The fewest letters of a word that may be one.
@@ -161,9 +166,16 @@ def _tails(word: str) -> list[str]:
 
 def _characters_and_pairs(run: str) -> list[str]:
     """Return every character and every pair, since no dictionary finds the words of a run."""
-    singles = [FUNCTION_MARK + each if each in _FUNCTION_CHARACTERS else each for each in run]
-    pairs = [run[start : start + 2] for start in range(len(run) - 1)]
-    return singles + [FUNCTION_MARK + pair if _is_grammar(pair) else pair for pair in pairs]
+    grammar = {at for each in re.finditer(_SPELT_OUT_AT, run) for at in range(*each.span(1))}
+    singles = [
+        FUNCTION_MARK * (at in grammar or each in _FUNCTION_CHARACTERS) + each
+        for at, each in enumerate(run)
+    ]
+    pairs = [
+        FUNCTION_MARK * ({at, at + 1} <= grammar or _is_grammar(pair)) + pair
+        for at, pair in enumerate(map("".join, pairwise(run)))
+    ]
+    return singles + pairs
 
 
 def _is_grammar(pair: str) -> bool:

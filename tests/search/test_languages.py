@@ -19,6 +19,8 @@ from tests.support import REPO
         ("نرسل فواتير كل شهر", "والفواتير"),
         ("ग्राहकों को ईमेल भेजें", "ग्राहक"),
         ("Οι πελάτες πληρώνουν", "πελάτης"),
+        ("เราส่งใบแจ้งหนี้ทุกวันจันทร์", "ใบแจ้งหนี้"),
+        ("ราคาน้ำมันขึ้น", "น้ำมัน"),
         ("Datenbankmigration", "Migration"),
         ("We run the Datenbankmigration at night", "Migration"),
         ("Die Datenbankmigration läuft nur nachts und nicht am Freitag", "Migration"),
@@ -51,6 +53,9 @@ def test_another_form_of_a_word_is_found(remember, find, stored, query):
         ("हम Redis लेते हैं क्योंकि यह गिरता नहीं है", "रंग बदलो क्योंकि यह ठीक नहीं है"),
         ("আমরা Redis নিই কারণ এটি ভাঙে না", "রং বদলাও কারণ এটি মানায় না"),
         ("我们用Redis，因为它很稳", "改颜色，因为它太亮"),
+        ("Redis는 안전하기 때문에 사용합니다", "색이 밝은 때문에 변경합니다"),
+        ("เราใช้ Redis เพราะว่ามันไม่พัง", "ลบสีเพราะว่ามันไม่สวย"),
+        ("Redisは固まらないので使います", "色が合わないので変えます"),
     ],
 )
 def test_function_words_are_no_shared_subject(stored, prompt):
