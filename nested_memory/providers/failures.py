@@ -16,7 +16,7 @@ _SPEND_CAP_HINT = (
     "Raise the spend limit in the Claude Console or wait for next month, then run 'nmem compress'."
 )
 
-_TOO_LONG = ("too long", "context size", "context length", "context window")
+TOO_LONG = ("too long", "context size", "context length", "context window")
 _UNKNOWN_MODEL = ("model identifier is invalid", "not a valid model")
 _NO_CREDIT = ("credit balance is too low", "insufficient_quota", "billing_error")
 _BILLING = (*_NO_CREDIT, "usage limit", "spend limit")
@@ -71,7 +71,7 @@ def interpret(error: HttpError, model: str, hints: Hints) -> Reply:
         raise Rejected(f"{hints.credential} {problem} ({cause}).", hints.fix_credential)
     if status == 404 or error.mentions(*_UNKNOWN_MODEL):
         raise Rejected(f"The model {model} is unknown or retired ({cause}).", hints.fix_model)
-    if status == 413 or error.mentions(*_TOO_LONG):
+    if status == 413 or error.mentions(*TOO_LONG):
         return Reply(None, CUT_OFF)
     if error.mentions("content filter", "content_filter"):
         return Reply(None, REFUSED)

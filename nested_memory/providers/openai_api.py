@@ -9,6 +9,7 @@ from nested_memory.providers.failures import Hints, HttpError
 _BASE_URL = "OPENAI_BASE_URL"
 _API_KEY = "OPENAI_API_KEY"
 _PROBLEMS = {"length": base.CUT_OFF, "content_filter": base.REFUSED}
+_LIMITS = ("max_tokens", "max_completion_tokens")
 _HINTS = Hints(
     "The API key",
     f"Set a valid {_API_KEY}, {credentials.SAVE_AGAIN}",
@@ -56,10 +57,14 @@ class OpenAiApi(Model):
             raise Rejected(f"{_BASE_URL} is no valid address.", hint) from None
         except httpx2.HTTPError as error:
             raise failures.unreachable(error) from None
-        if response.is_success:
-            return _reply(base.read_object(response.text) or {})
         wait = response.headers.get("retry-after", "")
-        return HttpError(response.status_code, response.text, wait)
+        if not response.is_success:
+            return HttpError(response.status_code, response.text, wait)
+        completion = base.read_object(response.text) or {}
+        match completion.get("error"):
+            case {"code": int(status)}:  # OpenRouter sends its 200 before the model has answered.
+                return HttpError(status, response.text, wait)
+        return _reply(completion)
 
 
 def _body(request: Request, model: str) -> Json:
@@ -84,6 +89,10 @@ def _drop_rejected_parameter(body: Json, error: HttpError) -> bool:
         body["max_completion_tokens"] = body.pop("max_tokens")
     elif "response_format" in body and error.rejects_parameter("response_format", "json_schema"):
         del body["response_format"]  # The prompt describes the reply too.
+    elif (limits := body.keys() & _LIMITS) and error.rejects_parameter(
+        *_LIMITS, *failures.TOO_LONG
+    ):
+        del body[limits.pop()]  # It exceeds what the model has room for, which then is the limit.
     else:
         return False
     return True
@@ -96,7 +105,7 @@ def _reply(completion: Json) -> Reply:
         case _:  # A captive portal or a proxy answered, and not the model.
             raise Outage("The server's answer was not that of the Chat Completions API.")
     problem = base.REFUSED if message.get("refusal") else problem
-    text = str(message.get("content") or "")
+    text = _text(message.get("content"))
     # Some local models think aloud before they answer.
     data = (
         None
@@ -107,6 +116,13 @@ def _reply(completion: Json) -> Reply:
         problem = problem or base.NOT_JSON
     tokens = base.token_counts(completion.get("usage"), "prompt_tokens", "completion_tokens")
     return Reply(data, problem, *tokens)
+
+
+def _text(content: object) -> str:
+    """Return a message's text, which a model that reasons may send as a list of parts."""
+    if isinstance(content, list):
+        return "".join(str(each.get("text", "")) for each in content if isinstance(each, dict))
+    return str(content or "")
 
 
 def _select(variables: Variables) -> Variables:

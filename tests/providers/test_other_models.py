@@ -6,6 +6,7 @@ import socket
 from contextlib import closing
 from dataclasses import replace
 
+import httpx2
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -134,6 +135,33 @@ def test_parameters_that_a_server_lacks_are_left_out(server):
     server.script = [*(Failure(400, message=each) for each in complaints), Answer({"ok": 1})]
     assert complete(provider="openai").data == {"ok": 1}
     assert set(server.requests[-1]) == {"model", "messages", "max_completion_tokens"}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "The maximum context length is 8192 tokens, and you asked for 16000 in the completion",
+        "max_tokens is too large: this model supports at most 4096",
+        "'max_tokens' or 'max_completion_tokens' is too large",
+    ],
+)
+def test_a_model_with_little_room_sets_its_own_limit(server, message):
+    def answer(request):
+        limited = request.keys() & {"max_tokens", "max_completion_tokens"}
+        return Failure(400, message=message) if limited else Answer({"ok": 1})
+
+    server.default = answer
+    assert complete(provider="openai").data == {"ok": 1}
+
+
+def test_a_reply_in_parts_and_an_error_behind_a_200_are_read(server, monkeypatch):
+    parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": '{"ok": 1}'}]
+    bodies = [{"choices": [{"message": {"content": parts}}]}, {"error": {"code": 402}}]
+    monkeypatch.setattr(httpx2, "post", lambda *_, **__: httpx2.Response(200, json=bodies.pop(0)))
+
+    assert complete(provider="openai").data == {"ok": 1}
+    with pytest.raises(Rejected, match="cannot pay"):
+        complete(provider="openai")
 
 
 def test_an_empty_account_is_not_waited_out(server):
