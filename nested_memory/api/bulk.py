@@ -1,5 +1,6 @@
 """The operations on many memories at once."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -91,7 +92,7 @@ class BulkOperations(Client):
             found = self._find_all(ctx, ids, "ids")
             moved = moving.move(ctx.db, found, project=to_project, layer=to_layer)
             syncing.start_if_due(ctx)
-        return {"moved": [replies.public(each) for each in moved]}
+            return {"moved": replies.as_they_stand(ctx, moved)}
 
 
 def _read_filters(
@@ -110,9 +111,11 @@ def _read_filters(
         ):
             raise InvalidInput(f"{field} is blank. Give it a value, or leave it out.")
     name = validate.name(project, "project")
+    named = validate.name(source, "source")
     return Selection(
         scope=(ctx.resolve(name),) if name and name.lower() != EVERY_PROJECT else None,
-        source=validate.name(source, "source"),
+        source=named,
+        path=os.path.realpath(named) if os.path.dirname(named) else None,
         origin=validate.optional(_origin, origin, "origin"),
         tags=validate.tags(tags),
         before=validate.optional(validate.parse_datetime, before, "before"),
@@ -142,7 +145,7 @@ def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
         "derived": [each.id for each in doomed[len(targets) :]],
         "pinned": sum(each.pinned and each.current for each in doomed),
         "projects": dict(Counter(each.project or GLOBAL_NAME for each in doomed)),
-        "sample": [replies.public(each) for each in sample],
+        "sample": replies.as_they_stand(ctx, sample),
     }
 
 

@@ -47,19 +47,21 @@ def added(ctx: Context, written: Written, similar: list[Memory]) -> AddReply:
     if written.redacted:
         reply["redacted"] = list(written.redacted)
     if similar:
-        reply["similar"] = [shortened(each, _SIMILAR_CHARACTERS) for each in _all(ctx, similar)]
+        reply["similar"] = [
+            shortened(each, _SIMILAR_CHARACTERS) for each in as_they_stand(ctx, similar)
+        ]
     return reply
 
 
 def updated(ctx: Context, written: Written) -> UpdateReply:
-    reply = cast(UpdateReply, _all(ctx, [written.memory])[0])
+    reply = cast(UpdateReply, as_it_stands(ctx, written.memory))
     if written.redacted:
         reply["redacted"] = list(written.redacted)
     return reply
 
 
 def found(ctx: Context, results: Results, *, explain: bool) -> SearchReply:
-    reply: SearchReply = {"results": _all(ctx, [hit.memory for hit in results.hits])}
+    reply: SearchReply = {"results": as_they_stand(ctx, [hit.memory for hit in results.hits])}
     if explain:
         reply["results"] = list(map(_explained, reply["results"], results.hits))
     if results.elsewhere:
@@ -74,7 +76,7 @@ def page(ctx: Context, memories: list[Memory], limit: int) -> ListReply:
     if len(memories) > limit:
         created_at, seq = memory_store.position(memories[limit - 1])
         cursor = f"{to_db_time(created_at)}~{seq}"
-    return {"results": _all(ctx, memories[:limit]), "next_cursor": cursor}
+    return {"results": as_they_stand(ctx, memories[:limit]), "next_cursor": cursor}
 
 
 def read_cursor(value: object, field: str) -> memory_store.Position:
@@ -87,10 +89,10 @@ def read_cursor(value: object, field: str) -> memory_store.Position:
 
 def detail(ctx: Context, memory: Memory) -> GetReply:
     db = ctx.db
-    reply = cast(GetReply, _all(ctx, [memory])[0])
-    reply["sources"] = _all(ctx, lineage.sources(db, memory.id))
-    reply["derived"] = _all(ctx, lineage.derived(db, memory.id))
-    reply["history"] = _all(ctx, lineage.versions(db, memory))
+    reply = cast(GetReply, as_it_stands(ctx, memory))
+    reply["sources"] = as_they_stand(ctx, lineage.sources(db, memory.id))
+    reply["derived"] = as_they_stand(ctx, lineage.derived(db, memory.id))
+    reply["history"] = as_they_stand(ctx, lineage.versions(db, memory))
     if memory.digested_at:
         reply["digested_at"] = iso(memory.digested_at)
     if mentioned := entities.of(db, memory.seq):
@@ -124,9 +126,13 @@ def shortened(memory: MemoryJson, characters: int) -> MemoryJson:
     return {**memory, "content": memory["content"][:characters] + "…", "truncated": True}
 
 
-def _all(ctx: Context, memories: Sequence[Memory]) -> list[MemoryJson]:
+def as_they_stand(ctx: Context, memories: Sequence[Memory]) -> list[MemoryJson]:
     """Return the memories as they stand in the context's checkout."""
     return [public(each) for each in standing.in_checkout(ctx.db, memories, ctx.checkout)]
+
+
+def as_it_stands(ctx: Context, memory: Memory) -> MemoryJson:
+    return as_they_stand(ctx, [memory])[0]
 
 
 def _explained(result: MemoryJson, hit: Hit) -> MemoryJson:

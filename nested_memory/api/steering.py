@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from nested_memory import validate
-from nested_memory.anchors import standing
 from nested_memory.api import replies
 from nested_memory.api.base import Client
 from nested_memory.api.types import DecideReply, MemoryJson, ReviewItemJson, ReviewReply, UndoReply
@@ -78,8 +77,7 @@ class SteerOperations(Client):
 
 
 def _public(ctx: Context, memory_id: str) -> MemoryJson:
-    [memory] = standing.in_checkout(ctx.db, [memory_store.find(ctx.db, memory_id)], ctx.checkout)
-    return replies.public(memory)
+    return replies.as_it_stands(ctx, memory_store.find(ctx.db, memory_id))
 
 
 def _item(ctx: Context, item: "Item") -> ReviewItemJson:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from nested_memory import validate
-from nested_memory.anchors import standing
 from nested_memory.api import replies
 from nested_memory.api.base import Client
 from nested_memory.api.types import (
@@ -66,13 +65,15 @@ class ToldOperations(Client):
                 "chars": sum(each.chars for each in totals),
                 "events": [{"event": e.kind, "times": e.times, "chars": e.chars} for e in totals],
                 "most_told": [
-                    MostToldJson(**replies.public(memory), conversations=count, chars=chars)
+                    MostToldJson(
+                        **replies.as_it_stands(ctx, memory), conversations=count, chars=chars
+                    )
                     for memory_id, count, chars in most
                     if (memory := memory_store.get(ctx.db, memory_id))
                 ],
                 "lessons": [
                     LessonJson(
-                        **replies.public(each.lesson),
+                        **replies.as_it_stands(ctx, each.lesson),
                         failed_before=each.before,
                         failed_since=each.since,
                         failed_last_month=each.recently,
@@ -132,10 +133,9 @@ def _line(ctx: Context, entry: Entry, steps: dict[str, Step]) -> ToldLineJson | 
     found = memory_store.get(ctx.db, entry.memory_id)
     if found is None:
         return None
-    [memory] = standing.in_checkout(ctx.db, [found], ctx.checkout)
-    step = steps.get(memory.id)
+    step = steps.get(found.id)
     return ToldLineJson(
-        **replies.public(memory),
+        **replies.as_it_stands(ctx, found),
         reason=entry.reason,
         chars=entry.chars,
         whole=bool(entry.whole),

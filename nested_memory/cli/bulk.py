@@ -25,7 +25,7 @@ _IDS_HELP = "Memories' ids, or the start of each."
 def forget(
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help=_IDS_HELP)] = None,
     source: Annotated[
-        str | None, typer.Option(help="Only from this source, such as an imported file's name.")
+        str | None, typer.Option(help="Only from this source, imported file or folder.")
     ] = None,
     origin: Annotated[
         str | None,
@@ -71,7 +71,7 @@ def forget(
         copies = backups.existing(ctx.settings) if clear_backups else []
         summary = [] if only_backups else _summary(plan)
         if source and not plan["count"] and (name := Path(source).name) != source:
-            summary.append(f"An imported file's source is its name alone: --source {name}")
+            summary.append(f"Only Markdown is known by its path. Try the name: --source {name}")
         summary += map(str, copies)
         if dry_run:
             output.reply(plan, lambda _: output.say("\n".join(summary)), as_json)

@@ -14,3 +14,8 @@ def shown_day(when: datetime) -> date:
         return when.astimezone(UTC if is_date_only(when) else None).date()
     except (OverflowError, OSError, ValueError):  # An imported date may have no local time.
         return when.date()
+
+
+def is_before(when: datetime, limit: datetime) -> bool:
+    """Return whether a time is earlier, going by its shown day if `limit` is only a date."""
+    return shown_day(when) < shown_day(limit) if is_date_only(limit) else when < limit

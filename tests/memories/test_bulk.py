@@ -1,6 +1,7 @@
 """Forget and move many memories at once."""
 
 import json
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from nested_memory import InvalidInput, NotFound
 from nested_memory.search import indexing
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
+from nested_memory.transfer.importing import import_file
 
 
 def remaining(ctx):
@@ -82,7 +84,7 @@ def test_the_command_undoes_an_import_after_a_count_and_a_sample(home, ctx, reme
     rules = home.work / "rules.md"
     rules.write_text("".join(f"- Service number {n} deploys by hand\n" for n in range(42)))
     home.run("import", rules, "--no-distill")
-    assert "--source rules.md" in home.run("forget", "--source", rules).stderr
+    assert "--source rules.md" in home.run("forget", "--source", "other/rules.md").stderr
     shown = home.run("forget", "--source", "rules.md", "--dry-run").stdout
     assert "42 memories" in shown and "and 32 more" in shown and "number 41" in shown
     assert len(remaining(ctx)) == 43
@@ -123,3 +125,43 @@ def test_a_short_prefix_resolves_only_within_the_project(memory, remember):
     assert shop.get("9abcdef0")["content"] == "theirs"
     remember("ours", id="9000000000000000", project="shop")
     assert shop.forget("9")["forgotten"] == ["9000000000000000"]
+
+
+@pytest.fixture
+def in_tokyo():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_a_date_spares_all_that_is_shown_on_that_day(ctx, memory, remember, in_tokyo):
+    remember("the evening before", created_at=datetime(2020, 1, 1, 14, tzinfo=UTC))
+    remember("that morning", created_at=datetime(2020, 1, 1, 23, tzinfo=UTC))
+
+    memory.forget_many(before="2020-01-02")
+
+    assert remaining(ctx) == {"that morning"}
+
+
+def test_a_path_undoes_the_import_of_that_folder_alone(ctx, memory, tmp_path):
+    for folder, text in [
+        ("api", "Deploys go out on Tuesday"),
+        ("api", "Deploys go out on Thursday"),
+        ("api-docs", "Pages are in English"),
+    ]:
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "CLAUDE.md").write_text(text)
+        import_file(ctx, tmp_path / folder)
+
+    memory.forget_many(source=str(tmp_path / "api"))
+
+    assert remaining(ctx) == {"Pages are in English"}
+
+
+def test_a_memory_of_the_trunk_is_not_marked_with_its_branch(memory, remember):
+    note = remember("Prices are in cents", branch="main")
+
+    assert "branch" not in memory.forget_many([note.id], dry_run=True)["sample"][0]
+    assert "branch" not in memory.move([note.id], layer=2)["moved"][0]
