@@ -81,7 +81,10 @@ def check(settings: Settings, spec: Spec) -> Check:
             f"{spec.name}: a service, or a worker that a hook starts, lacks this shell's {unsaved}."
         )
         return Check("provider", "warn", detail, "If they should have it, run `nmem setup` here.")
-    return Check("provider", "ok", f"{spec.name}: {settings.fast_model}, {settings.strong_model}")
+    if spec.name == "openai" and settings.fast_model == Settings.fast_model:
+        detail = f"openai: no model is named, so the server is asked for {settings.fast_model}."
+        return Check("provider", "warn", detail, "Set fast_model in config.toml to one of its own.")
+    return Check("provider", "ok", f"{spec.name}: {', '.join(spec.create(settings).models())}")
 
 
 def config_spellings(settings: Settings) -> dict[str, str]:

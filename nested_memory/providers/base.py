@@ -80,6 +80,10 @@ class Model(ABC):
     def model(self, request: Request) -> str:
         return self.settings.strong_model if request.strong else self.settings.fast_model
 
+    def models(self) -> list[str]:
+        """Return the models in use, as the settings name them."""
+        return [self.settings.fast_model, self.settings.strong_model]
+
     def pinned_settings(self) -> dict[str, str]:
         """Return the settings that `nmem setup` writes to config.toml for this provider."""
         return {}

@@ -31,9 +31,12 @@ class OpenAiApi(Model):
         credentials.check_spelling(found)
 
     def model(self, request: Request) -> str:
-        """Return the request's model. One model serves all layers until a second is named."""
+        return self.models()[-1 if request.strong else 0]
+
+    def models(self) -> list[str]:
+        """Return the models in use. One serves all layers until a second is named."""
         named_strong = self.settings.strong_model != Settings.strong_model
-        return super().model(request) if named_strong else self.settings.fast_model
+        return super().models() if named_strong else [self.settings.fast_model]
 
     def complete(self, request: Request) -> Reply:
         self.check()

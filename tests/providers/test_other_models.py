@@ -13,6 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from nested_memory import providers
 from nested_memory.config import load_settings
+from nested_memory.install import provider as provider_setup
+from nested_memory.install.plan import Plan
 from nested_memory.providers import Outage, Rejected, messages_api, registry
 from tests.providers.support import REQUEST, complete
 from tests.support import hosts
@@ -162,6 +164,18 @@ def test_a_reply_in_parts_and_an_error_behind_a_200_are_read(server, monkeypatch
     assert complete(provider="openai").data == {"ok": 1}
     with pytest.raises(Rejected, match="cannot pay"):
         complete(provider="openai")
+
+
+def test_doctor_asks_for_a_model_of_the_server_and_then_names_only_that(server):
+    settings, spec = replace(load_settings(), provider="openai"), registry.spec("openai")
+    plan = Plan()
+    provider_setup.wire(plan, settings, chosen=True)
+    for step in plan.steps:
+        step.apply()
+
+    assert "fast_model" in provider_setup.check(settings, spec).remedy
+    named = provider_setup.check(replace(settings, fast_model="qwen3"), spec)
+    assert (named.state, named.detail) == ("ok", "openai: qwen3")
 
 
 def test_an_empty_account_is_not_waited_out(server):
