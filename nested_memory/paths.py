@@ -45,3 +45,8 @@ def codex_home() -> Path:
 
 def gemini_home() -> Path:
     return absolute(os.environ.get("GEMINI_CLI_HOME") or "~") / ".gemini"
+
+
+def as_text(path: str | os.PathLike[str]) -> str:
+    """Return the real path as text that can be stored, even if its name is not UTF-8."""
+    return os.fsencode(os.path.realpath(path)).decode(errors="replace")

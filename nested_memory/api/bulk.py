@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Literal, TypedDict, Unpack, get_args, overload
 
-from nested_memory import validate
+from nested_memory import paths, validate
 from nested_memory.api import replies, syncing
 from nested_memory.api.base import Client, Layer, Names
 from nested_memory.api.types import ForgetPreview, ForgetReply, MoveReply
@@ -115,7 +115,7 @@ def _read_filters(
     return Selection(
         scope=(ctx.resolve(name),) if name and name.lower() != EVERY_PROJECT else None,
         source=named,
-        path=os.path.realpath(named) if os.path.dirname(named) else None,
+        path=paths.as_text(paths.absolute(named)) if os.path.dirname(named) else None,
         origin=validate.optional(_origin, origin, "origin"),
         tags=validate.tags(tags),
         before=validate.optional(validate.parse_datetime, before, "before"),

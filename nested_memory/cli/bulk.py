@@ -71,7 +71,7 @@ def forget(
         copies = backups.existing(ctx.settings) if clear_backups else []
         summary = [] if only_backups else _summary(plan)
         if source and not plan["count"] and (name := Path(source).name) != source:
-            summary.append(f"Only Markdown is known by its path. Try the name: --source {name}")
+            summary.append(f"If it was imported from elsewhere, give its name: --source {name}")
         summary += map(str, copies)
         if dry_run:
             output.reply(plan, lambda _: output.say("\n".join(summary)), as_json)

@@ -66,5 +66,10 @@ def record_import(db: Database, file: str, project: str, memory_ids: Iterable[st
            WHERE file = ? AND (SELECT project FROM memories WHERE id = memory_id) = ?""",
         (file, project),
     )
+    add_to_import(db, file, memory_ids)
+
+
+def add_to_import(db: Database, file: str, memory_ids: Iterable[str]) -> None:
+    """Record that the file brought these memories."""
     sql = "INSERT OR IGNORE INTO imported_files (file, memory_id) VALUES (?, ?)"
     db.executemany(sql, [(file, each) for each in memory_ids])

@@ -46,7 +46,8 @@ def import_file(
             raise NestedMemoryError(f"{path} is the database in use: its memories are here.")
     with formats.open_source(path, encoding) as source:
         report = Report(source.format, dry_run)
-        merger = Merger(ctx.db, report, include_forgotten=include_forgotten)
+        file = "" if path == formats.STDIN else paths.as_text(path)
+        merger = Merger(ctx.db, report, file, include_forgotten=include_forgotten)
         arrivals = _arrivals(source.entries, Placer(ctx, report), ctx.now(), distill, report)
         for chunk in _chunks(arrivals):
             merger.take(chunk)

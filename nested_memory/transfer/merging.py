@@ -37,8 +37,11 @@ class Arrival(NamedTuple):
 class Merger:
     """The state of one import."""
 
-    def __init__(self, db: Database, report: Report, *, include_forgotten: bool = False) -> None:
+    def __init__(
+        self, db: Database, report: Report, file: str, *, include_forgotten: bool = False
+    ) -> None:
         self._db = db
+        self._file = file
         self._include_forgotten = include_forgotten
         self._report = report
         self.last_old_seq = transfers.last_seq(db)
@@ -63,6 +66,8 @@ class Merger:
                 writing.store(self._db, [draft for draft, _ in new])
                 for draft in (draft for draft, firsthand in new if firsthand):
                     lineage.mark_firsthand(self._db, draft.memory.id)
+                if self._file and not self.statements:  # Those are recorded with their revisions.
+                    transfers.add_to_import(self._db, self._file, (d.memory.id for d, _ in new))
         for draft, _ in new:
             self._report.count_new(draft.memory, redacted=bool(draft.redacted))
 

@@ -165,3 +165,18 @@ def test_a_memory_of_the_trunk_is_not_marked_with_its_branch(memory, remember):
 
     assert "branch" not in memory.forget_many([note.id], dry_run=True)["sample"][0]
     assert "branch" not in memory.move([note.id], layer=2)["moved"][0]
+
+
+@pytest.mark.parametrize("folder", ["", "./"])
+def test_an_import_of_rows_is_undone_by_its_file(ctx, memory, remember, home, monkeypatch, folder):
+    monkeypatch.chdir(home.work)
+    held = remember("Here before")
+    rows = [{"content": "One"}, {"content": "Two", "source": "wiki"}, held.to_json()]
+    (home.work / "notes.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (home.work / "old-notes.jsonl").write_text('{"content": "From another file"}')
+    import_file(ctx, "notes.jsonl")
+    import_file(ctx, "old-notes.jsonl")
+
+    memory.forget_many(source=f"{folder}notes.jsonl")
+
+    assert remaining(ctx) == {"Here before", "From another file"}

@@ -222,7 +222,7 @@ END;
 
 -- ==== Imports ====
 
--- The memories that each Markdown file held when it was last imported.
+-- The memories that each imported file brought. For Markdown, those that it held when last imported.
 CREATE TABLE imported_files (
     file TEXT NOT NULL,
     memory_id TEXT NOT NULL REFERENCES memories (id) ON DELETE CASCADE,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from nested_memory import validate
+from nested_memory import paths, validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.transfer import placing
 from nested_memory.transfer.formats import lines, markdown, markdown_export
@@ -62,7 +62,7 @@ def _entries(path: Path, document: str, indexed: frozenset[str]) -> Iterator[Ent
         "created_at": datetime.fromtimestamp(int(path.stat().st_mtime), UTC),
     }
     dashed_name = placing.dashed_name(path)
-    file = os.fsencode(path.resolve()).decode(errors="replace")
+    file = paths.as_text(path)
 
     def is_pointer(name: str) -> bool:
         return name in indexed or not os.path.exists(path.parent / name)
