@@ -53,7 +53,8 @@ _BEFALLS = (
 """After "we always", these report a fault or the past, and no practice."""
 _FORMS = {
     Evidence.EXPLICIT: _any(
-        rf"{_CLAUSE}remember\b(?! (?:when|how|what|the time|now|if|whether)\b)",
+        rf"{_CLAUSE}remember\b(?! (?:when|how|what|the time|now|if|whether)\b)"
+        r"(?! the \w+ (?:we|i|you|from)\b)",
         r"\b(?:from now on|going forward|for future reference|as a (?:general )?rule)\b",
         r"\bin (?:every|any|all(?: of)? (?:my|our)) (?:repo|project|session|conversation)",
         rf"\b(?:we|i) (?:always|never) (?!\w+ed\b|{_BEFALLS})",

@@ -30,6 +30,8 @@ class Audience:
     """The characters that it has been told."""
     reminded: Collection[str] = ()
     """The ids of the lessons that it was told when a command failed."""
+    recalled: Collection[str] = ()
+    """The ids of the memories that it was told with a prompt."""
     loads: Callable[[Memory], bool] = lambda _: False
     """Whether its host has a memory in files of its own."""
 

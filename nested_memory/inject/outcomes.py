@@ -70,7 +70,8 @@ def for_prompt(
     def is_news(line: Line) -> bool:
         memory = line.memory
         said_by_a_fact = memory.id in retold and len(memory.content) < _SHORT_EXCHANGE
-        again = memory.id in audience.told and not line.whole
+        # The handoff keeps a long reply's ends, and an excerpt what bears on the prompt.
+        again = memory.id in audience.recalled and not line.whole
         return not (audience.knows(memory) or said_by_a_fact or again)
 
     if not is_news((newer or older)[-1]):

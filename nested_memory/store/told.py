@@ -35,6 +35,7 @@ class Listener(NamedTuple):
     prompts: int
     spent: int
     reminded: set[str]
+    recalled: set[str]
 
 
 def listener(state: Database, event: Event, *, fresh: bool) -> Listener:
@@ -52,16 +53,19 @@ def listener(state: Database, event: Event, *, fresh: bool) -> Listener:
                 "DELETE FROM listeners WHERE rowid <= last_insert_rowid() - ?", (MAX_TELLINGS,)
             )
     found = state.execute(
-        """SELECT memory_id, max(whole), max(event = 'failure')
+        """SELECT memory_id, max(whole), max(event = 'failure'), max(event = 'prompt')
            FROM tellings JOIN told ON telling = id
            WHERE conversation = ? AND agent = ? AND id > ? GROUP BY memory_id""",
         (*key, after),
     ).fetchall()
-    told = {memory_id: bool(whole) for memory_id, whole, _ in found}
-    reminded = {memory_id for memory_id, _, at_failure in found if at_failure}
+    told = {memory_id: bool(whole) for memory_id, whole, *_ in found}
+    reminded = {memory_id for memory_id, _, at_failure, _ in found if at_failure}
+    recalled = {memory_id for memory_id, *_, at_prompt in found if at_prompt}
     sql = "SELECT total(chars) FROM tellings WHERE conversation = ? AND agent = ? AND id > ?"
     spent = int(state.value(sql, (*key, after)))
-    return Listener(told, since and datetime.fromisoformat(since), prompts, spent, reminded)
+    return Listener(
+        told, since and datetime.fromisoformat(since), prompts, spent, reminded, recalled
+    )
 
 
 def record(state: Database, event: Event, entries: Sequence[Entry], chars: int) -> None:

@@ -31,6 +31,7 @@ def facts(ctx):
         ("we always end up with duplicate rows after an import", None),
         ("We always send the invoice twice, please fix", None),
         ("Remember to push when you're done", None),
+        ("Remember the crash we had in the importer.", None),
         ("never mind, wrong window", None),
         ("Use the other branch for this", None),
         ("The page shows a 500 instead of the invoice", None),

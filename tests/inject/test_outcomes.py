@@ -57,6 +57,18 @@ def test_a_conclusion_in_the_middle_of_a_long_reply_is_told(talk, ask):
     assert len(told) < excerpts.LONGEST + 500
 
 
+def test_the_middle_that_the_handoff_cut_is_recalled_once(talk, tell, ask):
+    filler = "\n\n".join(f"I then read module number {n} and found it in order." for n in range(60))
+    conclusion = "The webhook timeouts come from the DNS resolver."
+    talk("Why do the Stripe webhook calls hit timeouts?", f"{filler}\n\n{conclusion}\n\n{filler}")
+    briefing = tell("SessionStart", session_id="next")
+
+    told = [ask("Stripe webhook timeouts are back", session_id="next") for _ in range(2)]
+
+    assert "Stripe webhook" in briefing
+    assert [conclusion in each for each in (briefing, *told)] == [False, True, False]
+
+
 def test_a_long_reply_keeps_its_end_and_a_conclusion_in_other_words(talk, ask):
     filler = "\n\n".join(
         f"I then read module number {n} and found it in order." for n in range(150)
