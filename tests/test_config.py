@@ -41,7 +41,7 @@ def test_the_file_reads_the_same_however_it_was_saved(home, saved):
     ("saved", "cause"),
     [
         (b"provider = offline", "line 1"),
-        (b'provider = "gpt"', "provider takes one of auto, anthropic"),
+        (b'provider = "gpt"', "provider takes one of auto, claude-cli"),
         (b"l1_treshold = 5", "'l1_treshold' is no setting"),
         (b"l1_threshold = 0", "l1_threshold takes a number from 1"),
         (b"backups = 1.5", "backups takes a whole number"),

@@ -46,9 +46,10 @@ def test_batches_are_bounded_by_count_and_size(ctx, model, remember, compress):
     for n in "abc":
         remember(f"{n} " * 5_000)
     job = compress()
-    assert [len(inputs) for inputs in asked(model)] == [50, 10, 1, 2, 1]
+    *notes, _reconciled_across_batches = asked(model)
+    assert [len(inputs) for inputs in notes] == [50, 10, 1, 2, 1]
     assert max(len("".join(known)) for known in asked(model, "known")) <= 16_000
-    assert (job.done, job.total, len(current(ctx, 2))) == (64, 64, 64)
+    assert (job.done, job.total, len(current(ctx, 2))) == (74, 74, 64)
 
 
 def test_a_like_fact_is_shown_however_many_came_since(ctx, model, remember, compress):

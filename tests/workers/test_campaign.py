@@ -24,5 +24,5 @@ def test_no_fault_loses_a_memory_repeats_a_batch_or_strands_a_job(home):
 
 def test_a_light_user_gets_every_layer_from_the_schedules_alone(home):
     figures = table(home, "benchmarks.year", "light", "--days", "60")
-    assert [figures[f"First L{layer}, on day"] for layer in (2, 3, 4)] == ["2", "6", "54"]
+    assert [figures[f"First L{layer}, on day"] for layer in (2, 3, 4)] == ["2", "6", "26"]
     assert (figures["Of them, not done"], figures["Messages in the queue"]) == ("0", "0")

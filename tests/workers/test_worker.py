@@ -131,12 +131,13 @@ def test_once_does_not_wait_for_a_job_that_is_not_due(model, home, live, notes):
     assert jobs.get(live.db, job.id).wait_reason == "budget"
 
 
-def test_once_distills_what_a_capture_brings_to_the_threshold(home, live):
-    said = {"role": "user", "content": "We decided to use SQLite, because it needs no server."}
+def test_once_distills_what_a_capture_brings(home, live):
+    said = {"role": "user", "content": "From now on, keep the orders in SQLite."}
     transcript = home.work / "session.jsonl"
-    transcript.write_text(json.dumps({"type": "user", "uuid": "u1", "message": said}) + "\n")
+    record = {"type": "user", "uuid": "u1", "sessionId": "s1", "message": said}
+    transcript.write_text(json.dumps(record) + "\n")
     tasks.enqueue(live, "capture", project="", args={"transcript": str(transcript)})
-    home.run("worker", "--once", env={"NESTED_MEMORY_L1_THRESHOLD": "1"})
+    home.run("worker", "--once")
     assert counts.current(live.db, None)[2] == 1
     assert "1 new turn read" in home.run("status", jobs.recent(live.db, 2)[1].id).stdout
 
@@ -322,8 +323,9 @@ def test_a_worker_that_cannot_be_launched_is_logged(home, on_demand):
 def test_following_gives_up_on_a_worker_that_has_stopped_responding(home, live):
     worker = home.start("worker")
     ended(live, compress(live))
-    worker.send_signal(signal.SIGSTOP)
-    os.waitpid(worker.pid, os.WUNTRACED)
+    with live.db.transaction():  # So that the worker is not stopped with the lock in its hands.
+        worker.send_signal(signal.SIGSTOP)
+        os.waitpid(worker.pid, os.WUNTRACED)
     os.utime(f"{home.db}-worker/worker.json", (0, 0))
     job = jobs.recent(live.db, 1)[0]
     jobs.update(live.db, job.id, status="queued", finished_at=None)
