@@ -35,6 +35,8 @@ _CHOOSES = re.compile(
 )
 _FOUND_WANTING = re.compile(r"(?:^|[.,;:] )([\w.+#-]*\w) (?:is|was) (?:\w+ )?too \w", re.MULTILINE)
 _PURPOSE = re.compile(r" for ([^,.;]+)")
+_USE_FOR = re.compile(r"\buse (.{1,40}?) for (.+?)(?:[,;:]|\.?$| from now on)", re.IGNORECASE)
+_HENCEFORTH = re.compile(r"\b(?:from now on|going forward)\b(?!.*\b(?:also|too)\b)", re.IGNORECASE)
 _REPLY_OPENING = 300
 
 
@@ -44,12 +46,21 @@ def takes_back(statement: Statement, exchange: Memory, fact: str) -> bool:
     decides = evidence >= Evidence.RULE or _DECIDES.search(said)
     if not decides or statements.is_of_the_moment(said) or _serve_other_ends(said, fact):
         return False
-    return bool((_given_up(said) | _displaced(said, exchange)) & _chosen(fact))
+    against = _given_up(said) | _displaced(said, exchange)
+    return bool(against & _chosen(fact)) or _chooses_anew(said, fact)
 
 
 def opposes(sentence: str, fact: str) -> bool:
     """Tell whether a sentence speaks against what a fact chose."""
     return bool(_given_up(sentence) & _chosen(fact))
+
+
+def _chooses_anew(said: str, fact: str) -> bool:
+    """Tell whether "from now on use X for Y" gives a new answer to a fact's "use W for Y"."""
+    new, old = _USE_FOR.search(said), _USE_FOR.search(fact)
+    if not (new and old and _HENCEFORTH.search(said)) or NEGATION.search(f"{said} {fact}"):
+        return False
+    return key_terms(new[2]) == key_terms(old[2]) and not key_terms(old[1]) <= key_terms(new[1])
 
 
 def _displaced(said: str, exchange: Memory) -> set[str]:
