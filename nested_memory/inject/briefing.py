@@ -11,7 +11,8 @@ from nested_memory.inject.audience import Audience
 from nested_memory.inject.budget import Kind
 from nested_memory.inject.frame import Telling, cost
 from nested_memory.model import Memory
-from nested_memory.store import highlights
+from nested_memory.store import commands as command_store
+from nested_memory.store import conversations, highlights
 from nested_memory.store import warnings as warning_store
 from nested_memory.text.decisions import is_lasting
 
@@ -26,6 +27,8 @@ _LISTED_FACTS, _FEWEST_MINOR = 15, 3
 """Lesser facts only fill the list up. The others are left to recall, which tells each in time."""
 _LESSONS = 3
 """Lessons from commands beyond these are told only when the command fails."""
+_QUIET_CONVERSATIONS = 12
+"""Each time that a failure recurs, its lesson is briefed for so many more conversations."""
 _RECENT_NOTES = 50
 _WARNING_CHARS = 500
 _CLOSING = "More is stored than fits here. memory_search finds it."
@@ -112,7 +115,8 @@ def _candidates(ctx: Context) -> dict[Kind, Iterator[Memory]]:
     listed = [each for each in minor if each.origin != "conversation"][:room]
     left_to_recall = {each.id for each in minor} - {each.id for each in listed}
     lessons = [each for each in procedures if each.origin == "commands"]
-    left_to_recall |= {each.id for each in lessons[_LESSONS:]}
+    live = list(islice((each for each in lessons if _may_recur(ctx, each)), _LESSONS))
+    left_to_recall |= {each.id for each in lessons if each not in live}
     return {
         _PINNED: highlights.pinned(db, scope),
         _ABOUT: iter(about),
@@ -132,6 +136,16 @@ def _ranked(ctx: Context, layer: int) -> list[Memory]:
     depth = min(ctx.settings.briefing_chars, MAX_CHARS) // (30 if layer == 2 else 100)
     found = islice(_in_turns(important, important, newest), depth)
     return list({each.id: each for each in found}.values())
+
+
+def _may_recur(ctx: Context, lesson: Memory) -> bool:
+    """Tell whether a failure is frequent or recent enough to warn every conversation of it."""
+    incidents = command_store.incidents_of(ctx.db, lesson)
+    if not incidents:
+        return True
+    recurred = len({each.source for each in incidents}) - 1
+    quiet = conversations.count_since(ctx.db, lesson.project, incidents[-1].at)
+    return quiet <= recurred * _QUIET_CONVERSATIONS
 
 
 def _in_turns(*runs: Iterable[Memory]) -> Iterator[Memory]:

@@ -1,5 +1,7 @@
 """How the last conversation on this branch ended, for the one that takes over from it."""
 
+import re
+
 from nested_memory.context import Context
 from nested_memory.inject import frame
 from nested_memory.inject.audience import Audience, holds
@@ -17,12 +19,14 @@ _MAX_FILES = 6
 _LONGEST = 3_200
 _LOOKED_AT = 3
 _TRUNKS = ("main", "master", "trunk", "develop")
+_THANKS = re.compile(r"(?i)(?:\w+[,.!]* )?(?:thanks|thank you|thx|cheers|bye)\W*")
+_LONGEST_FAREWELL = 120
 
 
 def compose(ctx: Context, audience: Audience) -> Section | None:
     branch, head = (ctx.checkout.branch, ctx.checkout.head) if ctx.checkout else ("", "")
     for last in conversations.latest(ctx.db, ctx.project, branch, _LOOKED_AT):
-        exchanges = conversations.exchanges(ctx.db, last.id)
+        exchanges = _without_farewell(conversations.exchanges(ctx.db, last.id))
         files = list(dict.fromkeys(path for each in reversed(exchanges) for path in each.files))
         # A script that only asked something, as for a commit message, left no work to take over.
         if not exchanges or (last.scripted and not (files or last.todos)):
@@ -34,10 +38,19 @@ def compose(ctx: Context, audience: Audience) -> Section | None:
     return None
 
 
+def _without_farewell(exchanges: list[Memory]) -> list[Memory]:
+    """Leave out a closing "thanks" and its answer, which say nothing of how the work ended."""
+    for last in exchanges[-1:]:
+        said = last.prompt.removeprefix(USER_LABEL)
+        if _THANKS.fullmatch(said) and len(last.reply) <= _LONGEST_FAREWELL:
+            return exchanges[:-1]
+    return exchanges
+
+
 def _is_left_behind(ctx: Context, last: Conversation) -> bool:
     """Tell whether work has gone on elsewhere since. All new work starts from the trunk."""
     finished = last.branch in _TRUNKS and not last.todos
-    return finished and conversations.count_after(ctx.db, last) >= _LOOKED_AT
+    return finished and conversations.count_since(ctx.db, last.project, last.ended_at) >= _LOOKED_AT
 
 
 def _commits_since(then: str, now: str) -> str:

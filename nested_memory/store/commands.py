@@ -92,8 +92,8 @@ def recurrences(db: Database, scope: Scope, start: datetime) -> list[Recurrence]
     within, projects = in_scope(scope)
     found = []
     for memory in memory_store.select(db, f"{_LESSONS} AND {within} ORDER BY seq", projects):
-        incidents = open_incidents(db, memory.project, memory.source.partition(":")[2])
-        if not incidents:  # It is about routines, or came from another machine.
+        incidents = incidents_of(db, memory)
+        if not incidents:
             continue
         first_version = db.value(
             """SELECT min(created_at) FROM memories INDEXED BY memories_by_lesson
@@ -132,6 +132,11 @@ def update(db: Database, incident: Incident) -> None:
 def open_incidents(db: Database, project: str, key: str) -> list[Incident]:
     """Return a failure's occurrences since its form last worked, oldest first."""
     return _select(db, "project = ? AND key = ? AND NOT closed", (project, key))
+
+
+def incidents_of(db: Database, lesson: Memory) -> list[Incident]:
+    """Return a lesson's incidents: none if it is about routines, or came from another machine."""
+    return open_incidents(db, lesson.project, lesson.source.partition(":")[2])
 
 
 def awaiting_remedy(db: Database, conversation: str, agent: str) -> list[Incident]:

@@ -46,10 +46,10 @@ def latest(db: Database, project: str, branch: str, limit: int) -> list[Conversa
     ]
 
 
-def count_after(db: Database, conversation: Conversation) -> int:
-    """Count the conversations that people have had in the project since this one."""
+def count_since(db: Database, project: str, time: datetime) -> int:
+    """Count the conversations that people have ended in the project since a time."""
     sql = "SELECT count(*) FROM conversations WHERE project = ? AND ended_at > ? AND NOT scripted"
-    return int(db.value(sql, (conversation.project, to_db_time(conversation.ended_at))))
+    return int(db.value(sql, (project, to_db_time(time))))
 
 
 def exchanges(db: Database, conversation_id: str, last: int = -1) -> list[Memory]:

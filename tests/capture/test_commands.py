@@ -11,8 +11,9 @@ from nested_memory.connect.entering import enter_project
 from nested_memory.hooks import claude_code
 from nested_memory.memories import forgetting, writing
 from nested_memory.store import commands as command_store
-from nested_memory.store import lineage
+from nested_memory.store import conversations, lineage
 from nested_memory.store import memories as memory_store
+from nested_memory.store.conversations import Conversation
 from tests.support.transcripts import append, prompt, reply, tool_use
 
 NO_PYTEST = "/bin/bash: line 1: pytest: command not found"
@@ -84,6 +85,17 @@ def learned(converse, lessons):
     converse(*stumble("tax"))
     [lesson] = lessons()
     return lesson
+
+
+def test_a_rare_failure_leaves_the_briefing_until_it_recurs(shop, learned, converse, told):
+    assert LESSON in told("SessionStart")
+    for number in range(13):
+        conversations.save(
+            shop.db, Conversation(f"quiet-{number}", shop.project, "", shop.now() + timedelta(1))
+        )
+    assert LESSON not in told("SessionStart", session="later")
+    converse(*stumble("user"))
+    assert LESSON in told("SessionStart", session="after it recurred")
 
 
 def test_one_conversation_teaches_nothing_however_often_it_fails(converse, lessons):

@@ -79,3 +79,9 @@ def test_finished_work_on_the_trunk_is_left_behind_once_others_have_moved_on(rep
         talk(f"Fix bug {number}", "Fixed.", gitBranch="bugs")
 
     assert tell("SessionStart") == ""
+
+
+def test_a_closing_thanks_does_not_hide_how_the_work_ended(talk, tell):
+    talk("Speed up the orders page", "Indexed.", "And the backfill?", ENDING, "ok, thanks!", "Bye!")
+
+    assert f"Its last reply: {ENDING}" in tell("SessionStart")
