@@ -42,7 +42,7 @@ if TYPE_CHECKING:
         WhyReply,
     )
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "AddReply",
     "CompressReply",
