@@ -312,12 +312,12 @@ def audit(campaign: Campaign) -> dict[str, int]:
     inputs_done = sum(
         job.result.get(name, 0) for job in ledger for name in ("compressed", "cascaded")
     )
-    digested = db.value("SELECT count(*) FROM memories WHERE digested_at IS NOT NULL")
+    distilled = db.value("SELECT count(*) FROM memories WHERE digested_at IS NOT NULL")
     return {
         "acknowledged memories lost": fates(campaign)["lost"],
         "adds refused with no fault to blame": len(unexplained(campaign)),
         "inputs applied twice": max(
-            sum(n > 1 for _, n in uses), sum(n > 1 for n in facts.values()), inputs_done - digested
+            sum(n > 1 for _, n in uses), sum(n > 1 for n in facts.values()), inputs_done - distilled
         ),
         # Above L2, a model may make nothing of an input.
         "notes never applied": sum(layer == 1 and not n for layer, n in uses),

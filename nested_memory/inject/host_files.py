@@ -80,7 +80,7 @@ class HostFiles:
 
     @cached_property
     def _sentences(self) -> set[str]:
-        """The words of each line and sentence. "Never use X" must not pass for "use X"."""
+        """Return the words of each line and sentence. "Never use X" must not pass for "use X"."""
         lines = self._lines()
         parts = (part for line in lines for part in (line, *re.split(r"(?<=[.!]) | [—–] ", line)))
         return set(map(_words, parts)) - {""}
@@ -114,7 +114,7 @@ class ClaudeFiles(HostFiles):
 
     @cached_property
     def _shared_ids(self) -> set[str]:
-        """The memories that the user has shared here as rules and skills."""
+        """Return the ids of what the user has shared here as rules and skills."""
         here = checkout.find(self._folder)
         claude = (here.root if here else self._folder) / ".claude"
         found = (claude.glob("rules/**/*.md"), claude.glob("skills/*/SKILL.md"))

@@ -48,12 +48,15 @@ def attentive(request):
     if asked["to_layer"] > 2:
         return faithful(request)
 
-    def rivals(note):
+    def conflicts(note):
         others = (each for each in asked["known"] + asked["inputs"] if each is not note)
         return [each["id"] for each in others if topic_of(each["text"]) == topic_of(note["text"])]
 
     return says(
-        *({"text": n["text"], "sources": [n["id"]], "replaces": rivals(n)} for n in asked["inputs"])
+        *(
+            {"text": n["text"], "sources": [n["id"]], "replaces": conflicts(n)}
+            for n in asked["inputs"]
+        )
     )
 
 

@@ -88,7 +88,7 @@ def test_history_stale_procedures_and_digested_notes_are_left_out(ctx, clock, re
     old, other = remember("Limit is 100/min", layer=2), remember("Keys are per team", layer=2)
     procedure = Memory(content="Throttle at 100", created_at=clock(), layer=3)
     writing.write(ctx.db, procedure, sources=[old.id, other.id])
-    remember("A digested note", digested_at=clock(), digested_by="model")
+    remember("A distilled note", digested_at=clock(), digested_by="model")
     new = remember("Limit is now 500/min", layer=2)
     superseding.supersede(ctx.db, old, new)
 

@@ -29,8 +29,8 @@ def test_a_conflict_with_a_pin_ends_when_the_user_settles_it(home, model, memory
         asked = document(request)
         older, newer = sorted(asked["inputs"] + asked["known"], key=lambda each: each["at"])
         source = asked["inputs"][0]
-        rival = older if source is newer else newer
-        return Answer({"memories": [{"sources": [source["id"]], "replaces": [rival["id"]]}]})
+        other = older if source is newer else newer
+        return Answer({"memories": [{"sources": [source["id"]], "replaces": [other["id"]]}]})
 
     def compress():
         memory.compress()

@@ -1,4 +1,4 @@
-"""The floor of automatic recall."""
+"""The threshold of automatic recall."""
 
 import sys
 from dataclasses import replace

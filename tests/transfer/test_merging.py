@@ -186,26 +186,26 @@ def test_what_the_other_side_distilled_is_not_paid_for_again(ctx, elsewhere, bri
 
 
 @pytest.fixture
-def twins(ctx, elsewhere, bring, remember):
+def duplicates(ctx, elsewhere, bring, remember):
     """One fact, which each side has distilled from the same note."""
     note = remember("limit note")
     bring(exported(ctx), into=elsewhere)
     return [distill(side, "The limit is 100/min", [note]) for side in (ctx, elsewhere)]
 
 
-def test_what_both_sides_distilled_alike_is_one_memory(ctx, elsewhere, bring, twins):
-    habit = distill(elsewhere, "Stay under the limit", twins[1:], layer=3)
+def test_what_both_sides_distilled_alike_is_one_memory(ctx, elsewhere, bring, duplicates):
+    habit = distill(elsewhere, "Stay under the limit", duplicates[1:], layer=3)
 
     first, second = bring(exported(elsewhere)), bring(exported(elsewhere))
 
     assert (first.imported, second.imported, second.updated) == (1, 0, 0)
     assert column(ctx) == ["limit note", "The limit is 100/min", "Stay under the limit"]
-    assert lineage.source_ids(ctx.db, habit.id) == [twins[0].id]
+    assert lineage.source_ids(ctx.db, habit.id) == [duplicates[0].id]
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_an_edit_of_either_twin_holds(ctx, elsewhere, bring, twins, side):
-    writing.update((ctx, elsewhere)[side], twins[side].id, "The limit is 500/min")
+def test_an_edit_of_either_duplicate_holds(ctx, elsewhere, bring, duplicates, side):
+    writing.update((ctx, elsewhere)[side], duplicates[side].id, "The limit is 500/min")
 
     bring(exported(elsewhere))
 

@@ -1,4 +1,4 @@
-"""Service files, with stand-ins for `systemctl` and `launchctl` on the scratch PATH."""
+"""Service files, with fakes of `systemctl` and `launchctl` on the scratch PATH."""
 
 import os
 import plistlib
