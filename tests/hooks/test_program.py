@@ -71,13 +71,13 @@ def test_a_command_that_went_well_loads_neither_the_settings_nor_the_database(ho
     assert not loaded & {"dataclasses", "nested_memory.config", "nested_memory.store.connection"}
 
 
-def test_hook_hooks_that_run_at_once_brief_once(home, remember, hook, event):
+def test_two_hooks_that_run_at_once_brief_once(home, remember, hook, event):
     remember(FACT, layer=2)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     hooks = [home.start(program=HOOK, env={"CLAUDE_PLUGIN_ROOT": r}, **pipes) for r in ("", "/p")]
-    for hook in hooks:
-        with hook.stdin:
-            json.dump(event("SessionStart"), hook.stdin)
+    for each in hooks:
+        with each.stdin:
+            json.dump(event("SessionStart"), each.stdin)
 
     with hooks[0].stdout as first, hooks[1].stdout as second:
         assert (first.read() + second.read()).count("Stripe webhooks") == 1
