@@ -13,7 +13,7 @@ def main():
         with opened(load_settings()) as ctx:
             release = sample.fill(ctx)["release"]
         _, link = start_ui(home, "--no-open", env={"NESTED_MEMORY_PROJECT": sample.PROJECT})
-        page = browser.new_page(viewport={"width": 1180, "height": 741})
+        page = browser.new_page(viewport={"width": 1260, "height": 741})
         page.goto(link.replace("/?", f"/memory?id={release.id}&"))
         page.screenshot(path=REPO / "docs" / "ui.png")
 
