@@ -17,7 +17,7 @@ from nested_memory.store import index
 CONVERSATION_CHARS = 3_600
 """What led to an outcome is told only while the conversation has been told less than this."""
 
-_REASON = "an earlier word on the prompt's subject"
+_REASON = "an earlier memory on the prompt's subject"
 _SUBJECT_TERMS = 12
 _SHORT_EXCHANGE = 600
 _DISTINCTIVE = 0.5

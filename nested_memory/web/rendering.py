@@ -21,6 +21,7 @@ _ORIGINS: dict[model.Origin, str] = {
     "file": "from a file",
     "model": "distilled",
 }
+_SPEAKER = re.compile(rf"(?<!\S)({model.USER_LABEL}|{model.REPLY_LABEL})")
 SCOPES = {EVERY_PROJECT: "All projects", GLOBAL_NAME: "Global only"}
 
 
@@ -58,6 +59,14 @@ def prose(message: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escaped))
 
 
+def excerpt(content: str, limit: int) -> Markup:
+    """Put a memory on one line. An exchange's speakers stand out, since its line ends are gone."""
+    line = str(escape(display.one_line(content, limit)))
+    if _SPEAKER.match(line):
+        line = _SPEAKER.sub(r'<b class="speaker">\1</b>', line)
+    return Markup(line)
+
+
 def _shown(value: object) -> object:
     """Spell out control characters wherever text appears, so that none can reorder a line."""
     return display.visible(value) if type(value) is str else value
@@ -74,6 +83,7 @@ templates.filters |= {
     "compact": compact,
     "counted": display.counted,
     "day": day,
+    "excerpt": excerpt,
     "local": local,
     "number": "{:,}".format,
     "one_line": display.one_line,

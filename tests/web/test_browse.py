@@ -172,3 +172,11 @@ def test_origin_files_and_the_outdated_mark_are_shown(reader, remember, monkeypa
     for page in (reader.get("/memories"), reader.get("/memories", q="prices"), detail):
         assert all(each in page.text for each in ("from a commit", "src/cache.py", "outdated"))
     assert "it was deleted" in detail.text
+
+
+def test_the_speakers_of_an_exchange_stand_out_in_a_list(reader, remember):
+    remember("User: is <b> safe?\nAssistant: Yes.")
+    remember("The form says User: and then a name.")
+    page = reader.get("/memories")
+    assert [each.text for each in page.all("b", "speaker")] == ["User: ", "Assistant: "]
+    assert "User: is <b> safe? Assistant: Yes." in page.listed()
