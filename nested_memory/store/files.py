@@ -118,14 +118,24 @@ def has_backups(path: Path) -> bool:
 def settle(path: Path, timeout: float) -> None:
     """Wait for a restore that is under way, and set aside a WAL that is not this file's."""
     if companion(path, "replacing").exists() or _has_orphaned_wal(path):
-        with exclusive(path, timeout):
+        # Those who only wait set no marker, or each would turn the others away in its turn.
+        with _locked(path, timeout) as marker:
             if _has_orphaned_wal(path):
+                marker.touch(0o600)
                 _start_afresh(Path(os.path.realpath(path)))
 
 
 @contextmanager
 def exclusive(path: Path, timeout: float) -> Iterator[None]:
     """Keep every process from opening the database and from acknowledging a write to it."""
+    with _locked(path, timeout) as marker:
+        marker.touch(0o600)
+        yield
+
+
+@contextmanager
+def _locked(path: Path, timeout: float) -> Iterator[Path]:
+    """Hold the lock on replacing the file. Yield the marker's path, and clear the marker after."""
     from filelock import FileLock, Timeout
 
     marker = companion(path, "replacing")
@@ -134,9 +144,8 @@ def exclusive(path: Path, timeout: float) -> Iterator[None]:
     except Timeout:
         raise DatabaseUnusable(f"{path} is being restored or repaired. Try again.") from None
     with held:
-        marker.touch(0o600)
         try:
-            yield
+            yield marker
         finally:
             marker.unlink(missing_ok=True)
 
