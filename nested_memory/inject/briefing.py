@@ -27,8 +27,8 @@ _LISTED_FACTS, _FEWEST_MINOR = 15, 3
 """Lesser facts only fill the list up. The others are left to recall, which tells each in time."""
 _LESSONS = 3
 """Lessons from commands beyond these are told only when the command fails."""
-_QUIET_CONVERSATIONS = 12
-"""Each time that a failure recurs, its lesson is briefed for so many more conversations."""
+_HABIT, _QUIET_CONVERSATIONS = 3, 25
+"""A failure of fewer conversations than a habit's is briefed until so many have gone without it."""
 _RECENT_NOTES = 50
 _WARNING_CHARS = 500
 _CLOSING = "More is stored than fits here. memory_search finds it."
@@ -141,11 +141,10 @@ def _ranked(ctx: Context, layer: int) -> list[Memory]:
 def _may_recur(ctx: Context, lesson: Memory) -> bool:
     """Tell whether a failure is frequent or recent enough to warn every conversation of it."""
     incidents = command_store.incidents_of(ctx.db, lesson)
-    if not incidents:
+    if not incidents or len({each.source for each in incidents}) >= _HABIT:
         return True
-    recurred = len({each.source for each in incidents}) - 1
     quiet = conversations.count_since(ctx.db, lesson.project, incidents[-1].at)
-    return quiet <= recurred * _QUIET_CONVERSATIONS
+    return quiet <= _QUIET_CONVERSATIONS
 
 
 def _in_turns(*runs: Iterable[Memory]) -> Iterator[Memory]:

@@ -89,7 +89,7 @@ def learned(converse, lessons):
 
 def test_a_rare_failure_leaves_the_briefing_until_it_recurs(shop, learned, converse, told):
     assert LESSON in told("SessionStart")
-    for number in range(13):
+    for number in range(26):
         conversations.save(
             shop.db, Conversation(f"quiet-{number}", shop.project, "", shop.now() + timedelta(1))
         )
