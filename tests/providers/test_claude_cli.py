@@ -112,7 +112,7 @@ def through_the_tool(request):
     """Claude Code takes structured output as a call of its own tool."""
     reply = {"text": "A fact.", "sources": ["i1"], "importance": 0.5, "scope": "project"}
     reply |= {name: [] for name in ("replaces", "tags", "cues", "entities")}
-    arguments = {"memories": [reply], "confirmed": [], "skipped": []}
+    arguments = {"memories": [reply], "confirmed": [], "skipped": [], "orders": []}
     call = {"type": "tool_use", "id": "toolu_1", "name": "StructuredOutput", "input": arguments}
     return Answer([call], "tool_use")
 
