@@ -5,6 +5,7 @@ python -m benchmarks.recall DATA [--semantic MODEL]
 
 import argparse
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
@@ -17,6 +18,7 @@ from benchmarks.datasets import Corpus
 from nested_memory import NestedMemory
 from nested_memory.search import relevant, semantic
 from nested_memory.store import index, vectors
+from nested_memory.text.english import FUNCTION_WORDS
 from tests.support.home import Home
 
 Method = Callable[[str, int], list[int]]
@@ -64,8 +66,7 @@ class _Bench:
         """For each method, its recall on each question."""
         texts = [memory["content"] for memory in corpus.memories]
         db = self.imported(corpus)
-        baselines = support.PlainFts(texts), support.PlainFts(texts, tokenizer="porter")
-        methods = [*(each.search for each in baselines), _searcher(self.opened(db))]
+        methods = [support.PlainFts(texts).search, _stemmed(texts), _searcher(self.opened(db))]
         if self._model:
             fused = self.opened(db, self._model)
             with fused.context() as ctx:
@@ -75,6 +76,17 @@ class _Bench:
                     raise SystemExit(problem)
             methods += [_vectors_only(fused), _searcher(fused)]
         return [[q.recall(method(q.text, limit)) for q in corpus.questions] for method in methods]
+
+
+def _stemmed(texts: Sequence[str]) -> Method:
+    """FTS5 with its Porter stemmer, asked without the function words."""
+    fts = support.PlainFts(texts, tokenizer="porter")
+
+    def search(query: str, limit: int) -> list[int]:
+        words = [each for each in re.findall(r"\w+", query.lower()) if each not in FUNCTION_WORDS]
+        return fts.search(" ".join(words) or query, limit)
+
+    return search
 
 
 def _searcher(memory: NestedMemory) -> Method:
