@@ -16,6 +16,9 @@ USER_LABEL = "User: "
 REPLY_LABEL = "Assistant: "
 """How the sides of a captured exchange open. `Memory.reply_start` tells them apart."""
 
+ASKED_FOR = 0.8
+"""The importance that marks a quoted fact as one that the user asked to have kept."""
+
 TEAM_SOURCE = "shared"
 """Opens the `source` of what is followed from a teammate's shared file."""
 
