@@ -245,7 +245,8 @@ def _slash_command(said: str) -> str:
     parts = dict(_COMMAND_PART.findall(said))
     name, arguments = parts.get("name", "").strip(), parts.get("args", "").strip()
     is_built_in = said.startswith("<command-name>")
-    return "" if is_built_in and len(arguments.split()) < 2 else f"{name} {arguments}"
+    is_a_setting = arguments.isascii() and len(arguments.split()) < 2
+    return "" if is_built_in and is_a_setting else f"{name} {arguments}"
 
 
 def _speaker(record: Json) -> Role:

@@ -237,6 +237,10 @@ CORRECTION = "No, we always use pnpm"
             ],
             ["/ship Tuesday"],
         ),
+        (
+            [prompt("<command-name>/note</command-name><command-args>周二发布</command-args>")],
+            ["/note 周二发布"],
+        ),
     ],
 )
 def test_what_the_user_says_through_a_tool_or_a_command_is_a_turn(records, kept):
