@@ -11,7 +11,7 @@ import os
 import random
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import chdir, closing
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.actors import OnClock
@@ -102,7 +102,7 @@ def simulate(week: list[int], days: int) -> dict[str, str]:
     clock, source = Clock(START + timedelta(hours=9)), notes(random.Random(1))
     first_seen: dict[int, int] = {}
     lengths: list[int] = []
-    with scratch_home() as home, closing(ModelServer(distill)) as model:
+    with scratch_home() as home, chdir(home.work), closing(ModelServer(distill)) as model:
         home.use_model(model)
         os.environ |= home.env
         workers.logs.configure(home.log)
