@@ -14,7 +14,7 @@ from .enqueueing import COOLDOWN, enqueue_git
 
 def enqueue_known(ctx: Context) -> None:
     """Enqueue a job for each known checkout that needs one, and forget the deleted checkouts."""
-    from nested_memory.connect.opening import enter_project
+    from nested_memory.connect.entering import enter_project
 
     if not (known := checkouts.projects_by_root(ctx.db)):
         return

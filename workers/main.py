@@ -52,7 +52,7 @@ def run(
 
 
 def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
-    from nested_memory.connect.opening import enter_project
+    from nested_memory.connect.entering import enter_project
 
     from .consumer import Supervisor
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from nested_memory import validate
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import enter_project
+from nested_memory.connect.entering import enter_project
 from nested_memory.connect.pool import Pool
 from nested_memory.context import Context
 from nested_memory.model import GLOBAL, Memory, Origin

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nested_memory.config import Settings
 from nested_memory.connect import opening
+from nested_memory.connect.entering import enter_project
 from nested_memory.context import Context
 from nested_memory.model import utc_now
 from nested_memory.store import connection, copies, original, schema
@@ -22,7 +23,7 @@ def opened(settings: Settings) -> Iterator[Context]:
             yield ctx
     else:
         with closing(preview):
-            yield opening.enter_project(Context(preview, settings))
+            yield enter_project(Context(preview, settings))
 
 
 def _preview(path: Path) -> Database | None:

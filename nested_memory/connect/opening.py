@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from nested_memory.config import Settings
-from nested_memory.connect.entering import enter_project as enter_project
+from nested_memory.connect.entering import enter_project
 from nested_memory.context import Clock, Context
 from nested_memory.model import utc_now
 from nested_memory.search import indexing

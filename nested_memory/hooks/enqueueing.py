@@ -7,7 +7,8 @@ from nested_memory import capture, tasks, workers
 from nested_memory.capture import inbox
 from nested_memory.config import Settings
 from nested_memory.connect import readonly
-from nested_memory.connect.opening import enter_project, open_context
+from nested_memory.connect.entering import enter_project
+from nested_memory.connect.opening import open_context
 from nested_memory.errors import DatabaseUnusable
 from nested_memory.job import JobArgs
 from nested_memory.store import connection
