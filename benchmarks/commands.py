@@ -16,7 +16,7 @@ from benchmarks.support import print_table, write_lines
 from nested_memory.capture import claude_code, commands
 from nested_memory.capture.command_lessons import CONVERSATIONS
 from nested_memory.capture.events import Command, Edit
-from nested_memory.connect.entering import enter_project
+from nested_memory.entering import enter_project
 from nested_memory.model import short_id
 from nested_memory.store import commands as command_store
 from nested_memory.store import lineage

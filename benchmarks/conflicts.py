@@ -75,6 +75,9 @@ class _Model:
         self.changed = changed
         self.shown: list[set[str]] = []
 
+    def check(self) -> None:
+        pass
+
     def complete(self, request: Request) -> Reply:
         inputs = request.document["inputs"]
         self.shown.append({each["text"] for each in request.document["known"]})

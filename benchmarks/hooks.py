@@ -15,7 +15,7 @@ from functools import partial
 from benchmarks import conversations, support, workload
 from nested_memory.capture import commands
 from nested_memory.capture.events import Command
-from nested_memory.connect.entering import enter_project
+from nested_memory.entering import enter_project
 from nested_memory.mcp import hook
 from nested_memory.store import connection
 from tests.support import REPO

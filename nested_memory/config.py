@@ -62,6 +62,8 @@ class Settings:
     sync_minutes: int = 15
     sync_exchanges: bool = False
     sync_exclude: tuple[str, ...] = ()
+    typed: bool = False
+    """Not a setting: the user typed this command, so its shell's key may serve if none is saved."""
 
     def threshold(self, layer: int) -> int:
         """Return how many pending memories of `layer` start a job."""

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
+from nested_memory.actors import Actor
 from nested_memory.checkout import Checkout
 from nested_memory.config import Settings
 from nested_memory.identity import naming
 from nested_memory.model import GLOBAL, Scope, utc_now
-from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
+from nested_memory.project import EVERY_PROJECT
 from nested_memory.store.connection import Database
 
 Clock = Callable[[], datetime]
@@ -24,8 +25,9 @@ class Context:
     now: Clock = utc_now
     checkout: Checkout | None = None
     """The git worktree in which the project is being used. None outside git."""
-    only_global: bool = False
-    """With no project, whether reads cover the global memories alone, and not every project."""
+    actor: Actor = "user"
+    everywhere: bool = False
+    """Whether reads cover every project, which takes the word `all`. Writes are then global."""
     related: tuple[str, ...] = ()
     """Other projects that reads cover, such as the one that has this one as a submodule."""
     notices: tuple[str, ...] = ()
@@ -40,16 +42,16 @@ class Context:
         return naming.resolve(self.db, project, self.project)
 
     def within(self, project: str) -> "Context":
-        """Return this context in the named project, or as it is if that is blank or its own."""
-        name = self.resolve(project) if project else self.project
-        if name == self.project:
+        """Return this context in the named project, or as it is if the name is blank."""
+        if not project:
             return self
-        return replace(self, project=name, related=(), notices=())
+        name, everywhere = self.resolve(project), project.lower() == EVERY_PROJECT
+        if name == self.project:
+            return replace(self, everywhere=everywhere)
+        return replace(self, project=name, everywhere=everywhere, related=(), notices=())
 
-    def scope(self, project: str = "") -> Scope:
-        """Return what a read covers: the named project or else this one, and global memories."""
-        name = project or self.project or (GLOBAL_NAME if self.only_global else EVERY_PROJECT)
-        if name.lower() == EVERY_PROJECT:
+    def scope(self) -> Scope:
+        """Return what a read covers: this project and the global memories."""
+        if self.everywhere:
             return None
-        seen = self.within(name)
-        return (seen.project, *seen.related, GLOBAL) if seen.project else (GLOBAL,)
+        return (self.project, *self.related, GLOBAL) if self.project else (GLOBAL,)

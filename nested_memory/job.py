@@ -32,6 +32,8 @@ class JobArgs(TypedDict, total=False):
     head: str
     """The commit that was checked out."""
     ended: bool
+    named: bool
+    """A setting names the project, so it stays the same in whatever folder a turn was typed."""
     # learn takes `conversation`
     # git
     checkout: str

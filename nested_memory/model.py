@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
+from nested_memory.actors import Actor
+
 LAYER_NAMES = {1: "episodic", 2: "semantic", 3: "procedural", 4: "meta"}
 TOP_LAYER = 4
 SHORT_ID_LENGTH = 8
@@ -16,8 +18,6 @@ USER_LABEL = "User: "
 REPLY_LABEL = "Assistant: "
 """How the sides of a captured exchange open. `Memory.reply_start` tells them apart."""
 
-ASKED_FOR = 0.8
-"""The importance that marks a quoted fact as one that the user asked to have kept."""
 
 TEAM_SOURCE = "shared"
 """Opens the `source` of what is followed from a teammate's shared file."""
@@ -89,7 +89,12 @@ class Memory:
     """Promoted from captured text by keywords alone. It is found, but never told as a fact."""
     status: Status = "current"
     superseded_by: str | None = None
+    quote: str = ""
+    """The user's words on which it rests. Once they are found, the whole sentence."""
+    quote_found: bool = False
+    """Whether code has found the quote in what the user typed."""
     pinned: bool = False
+    pinned_by: Actor = "user"
     muted: bool = False
     """The user does not want it told. It is still found."""
     stale: bool = False
@@ -108,6 +113,16 @@ class Memory:
         """Return whether the next layer has yet to consider it."""
         waiting = self.digested_at is None and self.layer < TOP_LAYER
         return waiting and self.current and not self.stale
+
+    @property
+    def pinned_by_user(self) -> bool:
+        return self.pinned and self.pinned_by == "user"
+
+    @property
+    def has_authority(self) -> bool:
+        """Return whether it is a standing instruction: the user pinned, wrote or said it."""
+        stated = self.origin == "user" or self.quote_found
+        return self.pinned_by_user or (self.layer > 1 and stated)
 
     @property
     def is_exchange(self) -> bool:
@@ -141,7 +156,9 @@ class Memory:
             "branch": self.branch,
             "files": list(self.files),
             "superseded_by": self.superseded_by,
+            "quote": self.quote,
             "pinned": self.pinned,
+            "pinned_by": self.pinned and self.pinned_by,
             "muted": self.muted,
             "stale": self.stale,
             "guess": self.guess,

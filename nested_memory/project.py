@@ -26,7 +26,7 @@ class Project(NamedTuple):
 def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
     """Return the project of the folder that the host names, or else of the working folder.
 
-    Outside git, only a folder named by the host is a project: a shell stands anywhere.
+    Outside git a folder is its own project, unless it is the home folder or the root.
     """
     named = host_folder or os.environ.get("CLAUDE_PROJECT_DIR")
     try:
@@ -35,13 +35,24 @@ def detect(host_folder: str | os.PathLike[str] | None = None) -> Project:
         return Project(GLOBAL)
     if found := checkout.find(folder):
         folder = found.common.parent if found.common.name == ".git" else found.common
-    elif not named or folder in (Path(os.path.realpath(Path.home())), folder.parent):
+    elif folder in (Path(os.path.realpath(Path.home())), folder.parent):
         return Project(GLOBAL)
     label = os.fsencode(folder).decode(errors="replace")
     if found and (urls := remotes.urls(found.common)):
         names = tuple(remotes.name(url, found.common) for url in urls)
         return Project(tidy(names[0]), label, remotes.as_written(urls[0]), names, found)
     return Project(tidy(label), label, label, checkout=found)
+
+
+def folder_in_use(launched: str, current: str) -> str:
+    """Return the folder whose project a conversation is in, which follows it when it moves.
+
+    Outside git, the folders below the one in which it was launched still belong to that one.
+    """
+    if not (launched and current) or launched == current:
+        return current or launched
+    below = Path(os.path.realpath(current)).is_relative_to(os.path.realpath(launched))
+    return launched if below and not checkout.find(current) and detect(launched).name else current
 
 
 def superproject(inner: Checkout) -> Project | None:

@@ -14,7 +14,7 @@ from .enqueueing import COOLDOWN, enqueue_git
 
 def enqueue_known(ctx: Context) -> None:
     """Enqueue a job for each known checkout that needs one, and forget the deleted checkouts."""
-    from nested_memory.connect.entering import enter_project
+    from nested_memory.entering import enter_project
 
     if not (known := checkouts.projects_by_root(ctx.db)):
         return
@@ -37,7 +37,7 @@ def step(ctx: Context, job: Job) -> None:
     import structlog
 
     from nested_memory.anchors import checking
-    from nested_memory.capture import inbox
+    from nested_memory.capture import switch
     from nested_memory.git import GitError
     from nested_memory.sharing.team import watching
 
@@ -46,7 +46,7 @@ def step(ctx: Context, job: Job) -> None:
     if found is None or found.root != root:
         return
     try:
-        if ctx.settings.git_history and not inbox.is_excluded(ctx.settings, ctx.project, str(root)):
+        if ctx.settings.git_history and not switch.excludes(ctx, str(root)):
             added = checking.read_history(ctx, found).added
             jobs.advance(ctx.db, job.id, done=0, total=0, result={"captured": added})
         checking.check(ctx, found)

@@ -114,7 +114,8 @@ def _to_rebuild(ctx: Context, project: str | None) -> Iterator[tuple[str, int]]:
     layers = set() if project is None else staleness.layers_to_rebuild(ctx.db, project)
     if not ctx.settings.auto_l4:
         layers.discard(TOP_LAYER)
-    if project is not None and layers and providers.provider_name(ctx.settings) != "offline":
+    settings = replace(ctx.settings, typed=True)  # The user may run the worker from this shell.
+    if project is not None and layers and providers.provider_name(settings) != "offline":
         yield project, 1
 
 

@@ -6,6 +6,7 @@ import structlog
 from huey import crontab
 
 from nested_memory import capture, distill, providers
+from nested_memory.capture import withholding
 from nested_memory.context import Context
 from nested_memory.distill import guesses
 from nested_memory.sharing.sync import policy
@@ -36,6 +37,7 @@ def reconsider_guesses(runner: "Runner") -> None:
 @huey.periodic_task(crontab(minute="*"))
 def collect_captures(runner: "Runner") -> None:
     """Enqueue the captures that hooks asked for while the database was locked."""
+    withholding.withhold_pauses(runner.ctx.db)
     capture.hand_over(runner.ctx, enqueue)
 
 

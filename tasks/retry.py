@@ -110,7 +110,7 @@ def _wait(ctx: Context, job: Job, reason: WaitReason, until: datetime, cause: st
         )
         update_waiting_warning(ctx)
         seconds = round((until - ctx.now()).total_seconds())
-        log.warning("job.waiting", obstacle=reason, seconds=seconds, cause=cause)
+        log.warning("job.waiting", reason=reason, seconds=seconds, cause=cause)
 
 
 def _fail(ctx: Context, job: Job, cause: str, hint: str, *, warning: str = "") -> None:

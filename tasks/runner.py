@@ -1,6 +1,6 @@
 """What the worker does around each step of a job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime
 from importlib import import_module
@@ -29,13 +29,21 @@ log = structlog.get_logger()
 class Runner:
     """Runs jobs a step at a time, so that they take turns and a worker can stop between steps.
 
+
     `load` gives the settings now in force: a service outlives many edits of config.toml.
+    `typed_jobs` are those for which the user's command launched this worker with its shell's key.
     """
 
-    def __init__(self, ctx: Context, load: Callable[[], Settings] | None = None) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        load: Callable[[], Settings] | None = None,
+        typed_jobs: Collection[str] = (),
+    ) -> None:
         self.ctx = ctx
         self._load = load or (lambda: ctx.settings)
-        self._provider: providers.Provider | None = None
+        self._typed_jobs = typed_jobs
+        self.provider_name = providers.provider_name(ctx.settings)
 
     def huey(self, db: connection.Database) -> Huey:
         """Return the Huey app whose tasks run here, and which reads its queue through `db`."""
@@ -73,10 +81,12 @@ class Runner:
     def _attempt(self, job: Job, step: Step) -> None:
         if job.status == "queued":
             self.reload()
-        ctx = replace(self.ctx, project=job.project or GLOBAL)
+        ctx = replace(self.ctx, project=job.project or GLOBAL, actor="model")
+        if job.id in self._typed_jobs:
+            ctx = replace(ctx, settings=replace(ctx.settings, typed=True))
         try:
             with connection.explained(ctx.db.path):
-                provider = self._provider = self._provider or providers.choose(ctx.settings)
+                provider = providers.choose(ctx.settings)
                 if job.crashes and provider.name == "anthropic":
                     import_module("anthropic")  # A kill in these seconds is not the job's fault.
                 job = _begin(ctx, job.id, provider.name)
@@ -86,12 +96,12 @@ class Runner:
 
     def reload(self) -> None:
         """Read the settings again, and keep the old ones if the new are invalid."""
-        self._provider = None  # The key may have changed too.
         try:
             settings = self._load()
         except NestedMemoryError as error:
             log.warning("settings.kept", cause=str(error))
             return
+        self.provider_name = providers.provider_name(settings)
         if settings != self.ctx.settings:
             self.ctx = replace(self.ctx, settings=settings)
             retry.reconsider_budget(self.ctx)
@@ -114,7 +124,7 @@ def _end(ctx: Context, before: Job, *, more: bool) -> None:
         job = jobs.get(ctx.db, before.id)
         if job.done > before.done or not (more or kind.counts_progress):
             warnings.clear(ctx.db, f"job.failed.{job.kind}")
-            if job.input_tokens or kind.clears_rejection:
+            if job.output_tokens or kind.clears_rejection:
                 warnings.clear(ctx.db, "job.rejected")
         if more:
             jobs.update(ctx.db, job.id, stepping=False, crashes=0, wait_reason=None, hint=None)

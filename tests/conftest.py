@@ -12,6 +12,7 @@ from nested_memory.config import load_settings
 from nested_memory.connect.opening import opened
 from nested_memory.memories import writing
 from nested_memory.model import Memory
+from tests.driver import User
 from tests.support import Clock
 from tests.support.home import Home
 from tests.support.model_server import ModelServer
@@ -40,11 +41,24 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def user(home):
+    """A person at a shell in the working folder. See tests/driver.py."""
+    return User(home)
+
+
+@pytest.fixture
 def model(home):
-    """A scripted model, which the product finds through its environment."""
+    """A scripted model, whose key is saved."""
     with closing(ModelServer()) as server:
         home.use_model(server)
-        os.environ.update(home.env)
+        yield server
+
+
+@pytest.fixture
+def model_in_shell(home):
+    """A scripted model, whose key is in the shell and has not been saved."""
+    with closing(ModelServer()) as server:
+        home.export_key(server)
         yield server
 
 

@@ -77,4 +77,7 @@ def test_the_config_folder_is_where_each_system_keeps_them(home, monkeypatch, pl
 
 def test_every_setting_is_documented():
     page = (REPO / "docs/settings.md").read_text(encoding="utf-8")
-    assert [each.name for each in fields(Settings) if f"`{each.name}`" not in page] == ["config"]
+    assert [each.name for each in fields(Settings) if f"`{each.name}`" not in page] == [
+        "config",
+        "typed",
+    ]

@@ -94,9 +94,8 @@ def test_origin_is_preferred_among_remotes(home):
     assert detect().name == "example.com/shop/api"
 
 
-def test_outside_git_only_a_folder_that_the_host_names_is_a_project(home, monkeypatch):
-    assert detect().name == detect(home.path).name == detect("/").name == ""
-    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(home.work))
+def test_outside_git_a_folder_is_a_project_unless_it_is_home_or_the_root(home, monkeypatch):
+    assert detect(home.path).name == detect("/").name == ""
     assert detect().name == str(home.work)
 
 

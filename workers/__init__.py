@@ -4,7 +4,7 @@ Importing this loads neither the consumer nor a model's SDK.
 """
 
 from . import logs, service
-from .launch import ensure_running, replace_outdated, wake
+from .launch import ensure_running, make_way, stop, wake
 from .lock import Mode, WorkerLock
 from .main import AlreadyRunning, run
 from .status import follow, recent, report, state
@@ -16,11 +16,12 @@ __all__ = [
     "ensure_running",
     "follow",
     "logs",
+    "make_way",
     "recent",
-    "replace_outdated",
     "report",
     "run",
     "service",
     "state",
+    "stop",
     "wake",
 ]

@@ -105,6 +105,9 @@ class Supervisor:
 
     def _look(self) -> Reason | None:
         self._check_file()
+        if self._worker_lock.asked_to_stop():
+            self._consumer.stop(graceful=True)
+            return "signal"
         self._beat()
         try:
             tasks.dispatch(self._ctx)
@@ -133,7 +136,9 @@ class Supervisor:
     def _beat(self) -> None:
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + _HEARTBEAT
-            self._worker_lock.announce(self._info | config_fingerprint(self._runner.ctx.settings))
+            fingerprint = config_fingerprint(self._runner.ctx.settings)
+            now = {"provider": self._runner.provider_name, "config_fingerprint": fingerprint}
+            self._worker_lock.announce(self._info | now)
 
 
 class _HueyErrors(logging.Handler):

@@ -3,15 +3,17 @@
 import os
 import sys
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import replace
 from pathlib import Path
 
 import nested_memory
 from nested_memory import tasks
 from nested_memory.config import ENV_PREFIX, Settings
 from nested_memory.context import Context
-from nested_memory.providers import environment
+from nested_memory.model import Json
+from nested_memory.providers import credentials, registry
 from nested_memory.sharing.sync import policy
 from nested_memory.store import jobs
 
@@ -25,6 +27,8 @@ FOLDER = Path(nested_memory.__file__).parent.parent
 _HAND_OVER_TIMEOUT = 3.0
 """Seconds to wait for a worker to hand over. An idle one takes at most one."""
 
+_STOP_TIMEOUT = 10.0
+
 
 def wake(ctx: Context) -> None:
     """Launch a worker if a job, a scheduled run or a sync is waiting for one."""
@@ -32,16 +36,17 @@ def wake(ctx: Context) -> None:
         ensure_running(ctx.settings)
 
 
-def ensure_running(settings: Settings) -> None:
-    """Start a worker unless one is alive or on its way, or autostart is off."""
+def ensure_running(settings: Settings, typed_jobs: Sequence[str] = ()) -> None:
+    """Start a worker unless one is alive or on its way, or autostart is off.
+
+    It may use this shell's key for `typed_jobs`, and for nothing else.
+    """
     if not settings.autostart:
         return
     try:
-        worker_lock = WorkerLock(settings.db)
-        if worker_lock.claim_launch():
-            _detach([*COMMAND, "--on-demand"], os.environ | paths_environment(settings))
-        elif worker_lock.is_outdated() and not worker_lock.expected():
-            worker_lock.ask_to_hand_over()  # It launches its successor as it leaves.
+        if WorkerLock(settings.db).claim_launch():
+            command = [*COMMAND, "--on-demand", *(f"--typed-job={each}" for each in typed_jobs)]
+            _detach(command, os.environ | paths_environment(settings))
     except OSError as error:  # The job is in the ledger, and its status says that it has no worker.
         logs.write(settings.log, "error", "worker.launch_failed", cause=str(error))
 
@@ -52,25 +57,37 @@ def paths_environment(settings: Settings) -> dict[str, str]:
     return {ENV_PREFIX + name: str(path) for name, path in paths.items()}
 
 
-def replace_outdated(settings: Settings) -> None:
-    """Make a worker on demand hand over if its config fingerprint is not ours.
+def make_way(settings: Settings) -> None:
+    """Have a worker on demand hand over, if it lacks this shell's key or settings."""
+    chosen = registry.current(replace(settings, typed=True))
+    lends_key = chosen and credentials.in_shell(chosen) and not credentials.saved(settings, chosen)
 
-    It has its launcher's environment, and must not serve someone who has just corrected a key.
-    A server leaves a younger worker alone, since there the server's key is the outdated one.
-    """
-    ours = config_fingerprint(settings)
-    if not settings.autostart or (settings.provider, ours["provider"]) == ("auto", "offline"):
-        return
-    worker_lock, deadline = WorkerLock(settings.db), time.monotonic() + _HAND_OVER_TIMEOUT
+    def is_in_the_way(worker: Json) -> bool:
+        differs = lends_key or worker.get("config_fingerprint") != config_fingerprint(settings)
+        return bool(differs) and worker.get("mode") == Mode.ON_DEMAND
+
+    if settings.autostart:
+        _ask_until_gone(settings, WorkerLock.ask_to_hand_over, is_in_the_way)
+
+
+def stop(settings: Settings) -> None:
+    """Stop the worker, whoever started it. Its jobs stay in the ledger."""
+    _ask_until_gone(settings, WorkerLock.ask_to_stop, lambda _: True, timeout=_STOP_TIMEOUT)
+
+
+def _ask_until_gone(
+    settings: Settings,
+    ask: Callable[[WorkerLock], None],
+    should_go: Callable[[Json], bool],
+    timeout: float = _HAND_OVER_TIMEOUT,
+) -> None:
+    worker_lock, deadline = WorkerLock(settings.db), time.monotonic() + timeout
     with suppress(OSError):
-        while (worker := worker_lock.worker()) and time.monotonic() < deadline:
-            same = worker.get("config_fingerprint") == ours["config_fingerprint"]
-            if same or worker.get("mode") != Mode.ON_DEMAND:
+        while time.monotonic() < deadline:
+            if (worker := worker_lock.worker()) and should_go(worker):
+                ask(worker_lock)
+            elif worker or not worker_lock.expected():
                 return
-            # Its start is given to the second, and a tie goes to the worker.
-            if environment.predates(datetime.fromisoformat(worker["started_at"]).timestamp() + 1):
-                return
-            worker_lock.ask_to_hand_over()
             time.sleep(0.05)
 
 

@@ -13,11 +13,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nested_memory import providers
 from nested_memory.config import Settings
 from nested_memory.model import Json
 from nested_memory.paths import write_private
-from nested_memory.providers import registry
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -40,14 +38,10 @@ class Mode(StrEnum):
     """Leaves after some idle minutes, or when a worker of another mode wants its place."""
 
 
-def config_fingerprint(settings: Settings) -> Json:
-    """Return the provider, and a digest that changes with its key, models or budget."""
-    import hashlib
-
-    name = providers.provider_name(settings)
-    parts = (name, settings.fast_model, settings.strong_model, settings.daily_tokens)
-    digest = hashlib.sha256(ascii((parts, registry.variables(settings))).encode())
-    return {"provider": name, "config_fingerprint": digest.hexdigest()[:8]}
+def config_fingerprint(settings: Settings) -> str:
+    """Return what changes with the settings that a worker may have from its launcher's shell."""
+    parts = (settings.provider, settings.fast_model, settings.strong_model, settings.daily_tokens)
+    return " ".join(map(str, parts))
 
 
 class WorkerLock:
@@ -57,6 +51,7 @@ class WorkerLock:
         self._info = self.folder / "worker.json"
         self._launched = self.folder / "launched"
         self._wanted = self.folder / "takeover"
+        self._stop = self.folder / "stop"
 
     def worker(self) -> Json | None:
         """Return the live worker's info, or None. The system frees a dead one's lock."""
@@ -70,13 +65,6 @@ class WorkerLock:
         except (OSError, ValueError):
             return {}
         return info | {"silent_seconds": round(_age(self._info))}
-
-    def is_outdated(self) -> bool:
-        """Return whether the last worker was of release 1.0, which runs on through an upgrade."""
-        try:
-            return "outfit" in json.loads(self._info.read_bytes())  # Its word for the fingerprint.
-        except (OSError, ValueError):
-            return False
 
     def expected(self) -> bool:
         """Return whether a worker has been launched and has yet to arrive."""
@@ -97,6 +85,7 @@ class WorkerLock:
             if lock := self._try_lock():
                 _held[self.folder] = lock
                 self._wanted.unlink(missing_ok=True)
+                self._stop.unlink(missing_ok=True)
                 self.announce(info)
         return lock is not None
 
@@ -113,6 +102,12 @@ class WorkerLock:
 
     def asked_to_hand_over(self) -> bool:
         return _age(self._wanted) < _TAKEOVER_FRESH
+
+    def ask_to_stop(self) -> None:
+        self._stop.touch()
+
+    def asked_to_stop(self) -> bool:
+        return self._stop.exists()
 
     @contextmanager
     def _gate(self) -> Iterator[None]:

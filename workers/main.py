@@ -5,14 +5,14 @@ import signal
 import sqlite3
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import replace
 from typing import TextIO
 
-from nested_memory import tasks
+from nested_memory import actors, tasks
 from nested_memory.config import Settings
-from nested_memory.context import Clock, Context
+from nested_memory.context import Clock
 from nested_memory.errors import DatabaseReplaced, NestedMemoryError
 from nested_memory.model import Json, iso, utc_now
 from nested_memory.store import connection
@@ -27,19 +27,29 @@ class AlreadyRunning(NestedMemoryError):
 
 
 def run(
-    load: Callable[[], Settings], mode: Mode, *, now: Clock = utc_now, echo: TextIO | None = None
+    load: Callable[[], Settings],
+    mode: Mode,
+    *,
+    now: Clock = utc_now,
+    echo: TextIO | None = None,
+    typed_jobs: Collection[str] = (),
 ) -> None:
     """Be the worker. `load` gives the settings, and is asked again as time goes by."""
     from nested_memory.connect.opening import open_context
 
     settings = load()
+    typed = mode in (Mode.ONCE, Mode.FOREGROUND) and actors.in_shell() == "user"
+
+    def reload() -> Settings:
+        return replace(load(), db=settings.db, log=settings.log, typed=typed)
+
     logs.configure(settings.log, echo)
     try:
         while True:
             try:
                 with connection.explained(settings.db):
-                    ctx = open_context(settings, now=now)
-                    _work(ctx, lambda: replace(load(), db=settings.db, log=settings.log), mode)
+                    ctx = open_context(replace(settings, typed=typed), now=now)
+                    _work(tasks.Runner(ctx, reload, typed_jobs), mode)
                 return
             except DatabaseReplaced:
                 if not settings.db.exists():
@@ -51,24 +61,26 @@ def run(
         raise
 
 
-def _work(ctx: Context, reload: Callable[[], Settings], mode: Mode) -> None:
-    from nested_memory.connect.entering import enter_project
+def _work(runner: "tasks.Runner", mode: Mode) -> None:
+    from nested_memory.entering import enter_project
 
     from .consumer import Supervisor
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # For while Huey is not listening.
+    ctx = runner.ctx
     worker_lock = WorkerLock(ctx.settings.db)
     info = {
         "pid": os.getpid(),
         "mode": mode,
         "started_at": iso(ctx.now()),
-        **config_fingerprint(ctx.settings),
+        "provider": runner.provider_name,
+        "config_fingerprint": config_fingerprint(ctx.settings),
     }
     if mode in (Mode.ONCE, Mode.FOREGROUND):  # The others start in no folder of the user's.
         tasks.enqueue_git(enter_project(ctx))
     _take_place(worker_lock, mode, info)
     try:
-        reason = Supervisor(tasks.Runner(ctx, reload), worker_lock, mode, info).consume()
+        reason = Supervisor(runner, worker_lock, mode, info).consume()
     except (DatabaseReplaced, sqlite3.Error) as error:
         if isinstance(error, DatabaseReplaced) or ctx.db.is_replaced():
             worker_lock.release()  # A step that is under way can no longer write.

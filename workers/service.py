@@ -11,7 +11,6 @@ from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
 from nested_memory.paths import write_private
-from nested_memory.providers import registry
 
 from .units import FILE_NAMES, LABEL, Manager, location, render
 
@@ -36,8 +35,6 @@ _UNIT = FILE_NAMES["systemd"]
 class Installation(NamedTuple):
     manager: Manager
     file: Path
-    key_file: Path | None
-    """Where the shell's credential was saved, if it had one and the provider uses it."""
     started: bool
     """False if the manager does not answer, as in most containers."""
 
@@ -62,7 +59,6 @@ def install(settings: Settings, which: Manager | None = None) -> Installation:
     """Write the service's file and start it, or restart it with the new file."""
     which = which or manager() or native()
     text = render(settings, which)
-    key_file = registry.save_variables(settings)
     settings.log.parent.mkdir(parents=True, exist_ok=True)  # launchd makes no folders.
     write_private(location(which), text)
     if started := _answers(which):
@@ -73,7 +69,7 @@ def install(settings: Settings, which: Manager | None = None) -> Installation:
                 raise NestedMemoryError(
                     f"Wrote {location(which)}, but `{shlex.join(command)}` failed: {stderr}"
                 )
-    return Installation(which, location(which), key_file, started)
+    return Installation(which, location(which), started)
 
 
 def uninstall(settings: Settings, which: Manager | None = None) -> list[Path]:

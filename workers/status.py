@@ -35,7 +35,6 @@ def state(ctx: Context) -> Json:
     if info is None:
         return {"alive": False}
     info.pop("config_fingerprint", None)
-    info.pop("outfit", None)
     responsive = info.pop("silent_seconds", 0) < _SILENT
     return {"alive": True, **info, "responsive": responsive}
 

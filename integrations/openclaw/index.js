@@ -17,10 +17,12 @@ const FILE_TOOLS = ["read", "edit", "write"];
 // The workspace of each session, which only the events of a turn name.
 const workspaces = new Map();
 
-/** Return the project's folder. OpenClaw's own workspace is none, and to nmem neither is home. */
+// Whether the owner wrote each session's latest prompt, where OpenClaw says so.
+const owners = new Map();
+
+/** Return the project's folder. OpenClaw's own workspace is a project like any other. */
 function projectFolder(workspaceDir) {
-  const own = resolve(process.env.OPENCLAW_STATE_DIR || join(homedir(), ".openclaw"), "workspace");
-  return workspaceDir && resolve(workspaceDir) !== own ? workspaceDir : homedir();
+  return workspaceDir || resolve(process.env.OPENCLAW_STATE_DIR || join(homedir(), ".openclaw"), "workspace");
 }
 
 function register(api) {
@@ -57,15 +59,17 @@ function register(api) {
 
   async function end({ sessionId }) {
     if (!workspaces.has(sessionId)) return; // Its project is not known. The worker waits for a pause.
-    await hook("turn", { sessionId }, { messages: [], ended: true });
+    await hook("turn", { sessionId }, { messages: [], ended: true, capture: autoCapture });
     workspaces.delete(sessionId);
   }
 
   async function capture({ messages }, ctx) {
     if (["heartbeat", "cron"].includes(ctx.trigger)) return; // Nobody is speaking in these turns.
-    await hook("turn", ctx, { messages });
+    // A sender whom OpenClaw does not vouch for is not the owner. A local run has no sender.
+    const owner = owners.get(ctx.sessionId) ?? !ctx.senderId;
+    owners.delete(ctx.sessionId);
+    await hook("turn", ctx, { messages, owner, capture: autoCapture });
   }
-
   function tool({ name, description, inputSchema }, ctx) {
     const options = { folder: projectFolder(ctx.workspaceDir), dbPath, seconds: SECONDS.tool };
     return {
@@ -75,7 +79,9 @@ function register(api) {
       parameters: inputSchema,
       catalogMode: "direct-only",
       async execute(_id, params) {
-        const printed = await nmem(["tool", name], params ?? {}, options);
+        // Only the owner may reach past this workspace.
+        const given = ctx.senderIsOwner === false ? { ...params, project: undefined } : params;
+        const printed = await nmem(["tool", name], given ?? {}, options);
         return { content: [{ type: "text", text: printed.trim() }] };
       },
     };
@@ -85,10 +91,10 @@ function register(api) {
     api.on("before_prompt_build", recall);
     api.registerAgentToolResultMiddleware?.(recallFile, { runtimes: ["openclaw"], matcher: FILE_TOOLS });
   }
-  if (autoCapture) {
-    api.on("agent_end", capture);
-    api.on("session_end", end);
-  }
+  // With autoCapture off, nmem still learns which turns never to store: later ones bring them along.
+  api.on("before_agent_run", ({ senderIsOwner }, ctx) => void owners.set(ctx.sessionId, senderIsOwner));
+  api.on("agent_end", capture);
+  api.on("session_end", end);
   for (const each of TOOLS) api.registerTool((ctx) => tool(each, ctx), { name: each.name });
 }
 

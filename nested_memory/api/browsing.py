@@ -44,7 +44,7 @@ MOST_RANKED = 500
 def browse(client: Client) -> Iterator["Browser"]:
     """Yield a browser over one snapshot of what the client's project sees."""
     with client.context() as ctx, ctx.db.snapshot():
-        yield Browser(ctx, ctx.scope(client._project))
+        yield Browser(ctx, ctx.scope())
 
 
 @dataclass(frozen=True)

@@ -63,19 +63,20 @@ class BulkOperations(Client):
             if filters:
                 filters = replace(filters, ids=[each.id for each in targets])
                 if not targets and project is None:
-                    filters = replace(filters, scope=ctx.scope(self._project))
+                    filters = replace(filters, scope=ctx.scope())
                     elsewhere = _matches_elsewhere(ctx, filters)
                 targets = selection.matching(ctx.db, filters)
             elif not targets:
                 raise InvalidInput(
                     "Nothing to forget. Give an id, or a source, origin, tags, project or date."
                 )
-            reply = (
-                _preview(ctx, targets)
-                if validate.boolean(dry_run, "dry_run")
-                else replies.forgotten(ctx, forgetting.forget(ctx, *(each.id for each in targets)))
-            )
-            syncing.start_if_due(ctx)
+            reply: ForgetReply | ForgetPreview
+            if validate.boolean(dry_run, "dry_run"):
+                reply = _preview(ctx, targets)
+            else:
+                forgotten = forgetting.forget(ctx, *(each.id for each in targets))
+                syncing.start_after_forget(ctx)
+                reply = replies.forgotten(ctx, forgotten)
         if elsewhere:
             reply["other_projects"] = elsewhere
         return reply
@@ -90,7 +91,7 @@ class BulkOperations(Client):
         with self.context() as ctx:
             to_project = _read_destination(ctx, project)
             found = self._find_all(ctx, ids, "ids")
-            moved = moving.move(ctx.db, found, project=to_project, layer=to_layer)
+            moved = moving.move(ctx, found, project=to_project, layer=to_layer)
             syncing.start_if_due(ctx)
             return {"moved": replies.as_they_stand(ctx, moved)}
 
@@ -134,7 +135,8 @@ def _read_destination(ctx: Context, project: object) -> str | None:
 
 def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
     """Describe what forgetting these memories would delete."""
-    doomed = forgetting.reach(ctx.db, targets)
+    plan = forgetting.plan(ctx, targets)
+    doomed = plan.deleted
     # The last memory of each stretch, so that the sample shows every part of the selection.
     size = min(SAMPLE_SIZE, len(doomed))
     sample = [doomed[(n + 1) * len(doomed) // size - 1] for n in range(size)]
@@ -143,6 +145,8 @@ def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
         "count": len(doomed),
         "selected": [each.id for each in targets],
         "derived": [each.id for each in doomed[len(targets) :]],
+        "trimmed": [each.id for each in plan.trimmed],
+        "damaged_copies": list(map(str, plan.damaged_copies(ctx.db.path))),
         "pinned": sum(each.pinned and each.current for each in doomed),
         "projects": dict(Counter(each.project or GLOBAL_NAME for each in doomed)),
         "sample": replies.as_they_stand(ctx, sample),

@@ -8,8 +8,8 @@ from nested_memory.api.base import Client, Layer
 from nested_memory.api.types import CompressReply, JobsReply, StatusReply
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
-from nested_memory.model import TOP_LAYER, Scope
-from nested_memory.store import counts
+from nested_memory.model import TOP_LAYER
+from nested_memory.store import backlog
 
 
 class JobOperations(Client):
@@ -20,13 +20,14 @@ class JobOperations(Client):
             raise InvalidInput("layer takes 1, 2 or 3 here: there is no layer above L4.")
         auto_l4 = validate.optional(validate.boolean, auto_l4, "auto_l4")
         with self.context() as ctx:
-            workers.replace_outdated(ctx.settings)
+            if self._is_typed:
+                workers.make_way(ctx.settings)
             tasks.enqueue_git(ctx)
             started = [
                 tasks.enqueue_compress(ctx, project=project, layer=from_layer, auto_l4=auto_l4)
-                for project in _to_compress(ctx, ctx.scope(self._project), from_layer)
+                for project in _to_compress(ctx, from_layer)
             ]
-            workers.wake(ctx)
+            workers.ensure_running(ctx.settings, [job.id for job in started if self._is_typed])
             report = workers.report(ctx, started[-1].id)
         reply = CompressReply(job_id=report["job_id"], status=report["status"])
         if report["hint"]:
@@ -50,19 +51,10 @@ class JobOperations(Client):
             return {"jobs": workers.recent(ctx, validate.limit(limit))}
 
 
-def _to_compress(ctx: Context, scope: Scope, layer: int) -> list[str | None]:
-    """Return the projects that get a job each, ending with the one whose job is reported.
-
-    A project's pending count includes the global memories, so its request covers them too.
-    """
-    if scope is None:
+def _to_compress(ctx: Context, layer: int) -> list[str | None]:
+    """Return the projects in scope that get a job each, ending with the one that is reported."""
+    if (scope := ctx.scope()) is None:
         return [None]
-    pending = {
-        count.project
-        for count in counts.by_project(ctx.db, scope)
-        if count.layer == layer and count.pending
-    }
-    others = sorted(pending - {ctx.project})
-    if others and ctx.project not in pending:
-        return [ctx.project, *others]
-    return [*others, ctx.project]
+    return [each for each in reversed(scope) if backlog.has_any(ctx.db, each, layer)] or [
+        ctx.project
+    ]

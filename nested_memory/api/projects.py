@@ -42,10 +42,12 @@ class ProjectOperations(Client):
                 raise InvalidInput(f"{target} is taken. `nmem projects merge` joins two projects.")
             return _move(ctx, source, target)
 
-    def merge_projects(self, source: str, into: str) -> RenameProjectReply:
-        """Move all of a project's memories into another. Its name then means that other."""
+    def merge_projects(
+        self, source: str, into: str, *, dry_run: bool = False
+    ) -> RenameProjectReply:
+        """Move all of a project's memories into another. A backup is made first."""
         with self.context() as ctx, ctx.db.transaction():
-            return _move(ctx, _existing(ctx, source), _existing(ctx, into))
+            return _move(ctx, _existing(ctx, source), _existing(ctx, into), dry_run=dry_run)
 
     def separate_project(self) -> str:
         """Declare the working folder a project of its own, and return that project's name."""
@@ -72,9 +74,10 @@ def _existing(ctx: Context, given: str) -> str:
     return name
 
 
-def _move(ctx: Context, source: str, target: str) -> RenameProjectReply:
+def _move(ctx: Context, source: str, target: str, *, dry_run: bool = False) -> RenameProjectReply:
     if source == target:
         raise InvalidInput(f"Both names already mean {target}.")
     moved = _sizes(ctx)[source]
-    project_store.rename(ctx.db, source, target, chosen=True)
+    if not dry_run:
+        project_store.rename(ctx.db, source, target, chosen=True)
     return {"project": target, "former": source, "moved": moved}

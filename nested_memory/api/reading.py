@@ -38,7 +38,7 @@ class ReadOperations(Client):
         with self.context() as ctx:
             wanted = Query(
                 text=validate.text(query, "query", validate.MAX_QUERY),
-                scope=ctx.scope(self._project),
+                scope=ctx.scope(),
                 layer=validate.optional(validate.layer, layer, "layer"),
                 tags=read_tags(ctx, tags),
                 min_importance=validate.optional(
@@ -67,7 +67,7 @@ class ReadOperations(Client):
         with self.context() as ctx:
             memories_and_one_more = memory_store.newest(
                 ctx.db,
-                ctx.scope(self._project),
+                ctx.scope(),
                 limit=limit + 1,
                 layer=validate.optional(validate.layer, layer, "layer"),
                 tags=read_tags(ctx, tags),
@@ -85,7 +85,7 @@ class ReadOperations(Client):
         kind = validate.name(type, "type").lower()
         with self.context() as ctx:
             counted = entity_store.most_mentioned(
-                ctx.db, ctx.scope(self._project), kind=kind, limit=validate.limit(limit)
+                ctx.db, ctx.scope(), kind=kind, limit=validate.limit(limit)
             )
         return {"entities": [{**replies.entity(each), "mentions": n} for each, n in counted]}
 

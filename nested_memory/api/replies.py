@@ -1,5 +1,6 @@
 """Build the API's replies about memories."""
 
+import os
 from collections.abc import Sequence
 from datetime import datetime
 from typing import cast
@@ -15,21 +16,21 @@ from nested_memory.api.types import (
     MemoryJson,
     SearchReply,
     UpdateReply,
+    WriteReply,
 )
 from nested_memory.context import Context
-from nested_memory.memories.forgetting import Forgotten
+from nested_memory.memories.forgetting import Forgotten, Plan
 from nested_memory.memories.writing import Written
 from nested_memory.model import Entity, Memory, iso
 from nested_memory.project import GLOBAL_NAME
 from nested_memory.search import Hit, Results
-from nested_memory.sharing.sync.joining import FORGOTTEN_TEXT_STAYS
-from nested_memory.store import entities, lineage
+from nested_memory.store import copies, entities, lineage, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import to_db_time
-from nested_memory.transfer import backups
 
 _SIMILAR_CHARACTERS = 300
+_NAMED_COPIES = 10
 
 
 def public(memory: Memory) -> MemoryJson:
@@ -44,8 +45,7 @@ def entity(named: Entity) -> EntityJson:
 def added(ctx: Context, written: Written, similar: list[Memory]) -> AddReply:
     memory = written.memory
     reply = AddReply(id=memory.id, layer=memory.layer, project=memory.project or None)
-    if written.redacted:
-        reply["redacted"] = list(written.redacted)
+    _add_remarks(reply, written)
     if similar:
         reply["similar"] = [
             shortened(each, _SIMILAR_CHARACTERS) for each in as_they_stand(ctx, similar)
@@ -55,8 +55,7 @@ def added(ctx: Context, written: Written, similar: list[Memory]) -> AddReply:
 
 def updated(ctx: Context, written: Written) -> UpdateReply:
     reply = cast(UpdateReply, as_it_stands(ctx, written.memory))
-    if written.redacted:
-        reply["redacted"] = list(written.redacted)
+    _add_remarks(reply, written)
     return reply
 
 
@@ -101,22 +100,46 @@ def detail(ctx: Context, memory: Memory) -> GetReply:
 
 
 def forgotten(ctx: Context, result: Forgotten) -> ForgetReply:
-    reply: ForgetReply = {"forgotten": [each.id for each in result.memories]}
+    plan = result.plan
+    reply: ForgetReply = {"forgotten": [each.id for each in plan.deleted]}
     notes = []
+    if trimmed := [rest.id for rest in plan.cuts.values() if rest]:
+        reply["trimmed"] = trimmed
     if result.kept:
         reply["kept"] = [each.id for each in result.kept]
-        notes.append("Its sources and earlier versions are kept. Forget those that say the same.")
+        notes.append(
+            "Those that were kept may say the same in other words, or are the user's pins."
+        )
     if not result.scrubbed:
         notes.append(
-            "The text may linger in the file or its WAL. `nmem doctor --repair` clears it."
+            "The text may linger in the file or a backup. `nmem doctor --repair` clears it."
         )
-    if backups.existing(ctx.settings):
-        notes.append("Backups may still hold the text. `nmem forget --clear-backups` deletes them.")
-    if result.memories and sync_store.remote(ctx.db):
-        notes.append(FORGOTTEN_TEXT_STAYS)
+    if tombstones.in_remote(ctx.db) and sync_store.remote(ctx.db):
+        notes.append("The worker now takes it out of the sync remote's history.")
+    if plan.deleted and (theirs := users_copies(ctx, plan)):
+        reply["copies"] = theirs
+        notes.append(f"These are your own, and may still hold the text: {', '.join(theirs)}.")
     if notes:
         reply["hint"] = " ".join(notes)
     return reply
+
+
+def not_yet_forgotten(ctx: Context, others: Sequence[Memory]) -> ForgetReply:
+    return {
+        "forgotten": [],
+        "would_also_forget": as_they_stand(ctx, others),
+        "hint": "Nothing was deleted. These were distilled from it and would go too. Show them to "
+        "the user, and if they agree, call again with confirm.",
+    }
+
+
+def users_copies(ctx: Context, plan: Plan) -> list[str]:
+    """Name the exports, backups and transcripts that may hold the text, which we do not touch."""
+    affected = [*plan.deleted, *plan.trimmed]
+    made = copies.users_copies(ctx.db, min((each.seq for each in affected), default=2**62))
+    sources = [f"the transcript of {each.source}" for each in affected if each.is_exchange]
+    present = [each for each in made if not os.path.isabs(each) or os.path.exists(each)]
+    return [*present, *dict.fromkeys(sources)][:_NAMED_COPIES]
 
 
 def shortened(memory: MemoryJson, characters: int) -> MemoryJson:
@@ -138,3 +161,14 @@ def as_it_stands(ctx: Context, memory: Memory) -> MemoryJson:
 def _explained(result: MemoryJson, hit: Hit) -> MemoryJson:
     shares = {name: round(share, 3) for name, share in hit.reasons.items()}
     return {**result, "score": round(hit.score, 3), "explain": shares}
+
+
+def _add_remarks(reply: WriteReply, written: Written) -> None:
+    if written.redacted:
+        reply["redacted"] = list(written.redacted)
+    if written.disputed:
+        reply["awaits_user"] = list(written.disputed)
+        reply["hint"] = (
+            "The user's own rule holds until they agree in `nmem review`. If they asked for the "
+            "change, it takes effect once their words, given as `quote`, are found in this turn."
+        )

@@ -16,7 +16,7 @@ class StatsOperations(Client):
     def stats(self) -> StatsReply:
         """Return each layer's size and pending count, the worker, tokens spent, and warnings."""
         with self.context() as ctx:
-            scope = ctx.scope(self._project)
+            scope = ctx.scope()
             by_project = counts.by_project(ctx.db, scope)
             pending = {
                 str(layer): [count.pending for count in by_project if count.layer == layer]

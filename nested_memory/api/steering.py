@@ -8,6 +8,7 @@ from nested_memory.api.base import Client
 from nested_memory.api.types import DecideReply, MemoryJson, ReviewItemJson, ReviewReply, UndoReply
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
+from nested_memory.memories import authority
 from nested_memory.steering import marking, undoing
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
@@ -21,20 +22,20 @@ class SteerOperations(Client):
         """Make a memory history. Neither it nor what repeats it is told any more."""
         with self.context() as ctx:
             memory_id = self._find(ctx, id).id
-            marking.mark_wrong(ctx.db, memory_id)
+            marking.mark_wrong(ctx, memory_id)
             return _public(ctx, memory_id)
 
     def mute(self, id: str, *, muted: bool = True) -> MemoryJson:
         """Stop telling a memory, or with `muted` false tell it again. A search still finds it."""
         with self.context() as ctx:
             memory_id = lineage.latest(ctx.db, self._find(ctx, id).id).id
-            marking.set_muted(ctx.db, memory_id, muted=validate.boolean(muted, "muted"))
+            marking.set_muted(ctx, memory_id, muted=validate.boolean(muted, "muted"))
             return _public(ctx, memory_id)
 
     def undo(self, id: str | None = None) -> UndoReply:
         """Take back the last wrong, mute, edit or review of a memory, or the last of all."""
         with self.context() as ctx:
-            step = undoing.take_back(ctx.db, None if id is None else self._find(ctx, id).id)
+            step = undoing.take_back(ctx, None if id is None else self._find(ctx, id).id)
             return {"undone": step.action, "memory": _public(ctx, step.memory_id)}
 
     def review(self) -> ReviewReply:
@@ -43,7 +44,7 @@ class SteerOperations(Client):
         from nested_memory.steering import queue, recurring
 
         with self.context() as ctx:
-            scope = ctx.scope(self._project)
+            scope = ctx.scope()
             if ctx.checkout and ctx.project:
                 watching.watch(ctx, ctx.checkout)
             recurring.propose(ctx, scope)
@@ -56,6 +57,7 @@ class SteerOperations(Client):
 
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
+            authority.require_user(ctx, "answer a review")
             with ctx.db.transaction():
                 item = queue.find(ctx, validate.name(id, "id"))
                 choices = deciding.CHOICES[item.kind]

@@ -7,6 +7,8 @@ from nested_memory.api.base import Client
 from nested_memory.context import Context
 from nested_memory.job import JobArgs
 from nested_memory.sharing.sync import joining, policy
+from nested_memory.store import sync as sync_store
+from nested_memory.store import tombstones
 
 
 class SyncPreview(TypedDict):
@@ -59,6 +61,15 @@ def start_if_due(ctx: Context) -> None:
     """Launch a worker after a change that enqueues no job, so that the change travels soon."""
     if policy.is_due(ctx):
         workers.ensure_running(ctx.settings)
+
+
+def start_after_forget(ctx: Context) -> None:
+    """Have the worker take forgotten text out of the remote, even if it syncs only on request."""
+    if sync_store.remote(ctx.db) and tombstones.in_remote(ctx.db):
+        tasks.enqueue(ctx, "sync", project=None, args={})
+        workers.wake(ctx)
+    else:
+        start_if_due(ctx)
 
 
 def _remote(value: object) -> str | None:

@@ -58,7 +58,7 @@ class ToldOperations(Client):
             start = ctx.now() - _MONTH
             totals = told_reports.totals(state, names, start)
             most = told_reports.most_told(state, names, start, _MOST_TOLD)
-            lessons = commands.recurrences(ctx.db, ctx.scope(self._project), start)
+            lessons = commands.recurrences(ctx.db, ctx.scope(), start)
             return {
                 "since": iso(max(start, told_reports.full_since(state) or start)),
                 "conversations": told_reports.count_conversations(state, names, start),
@@ -86,7 +86,7 @@ class ToldOperations(Client):
     def _log(self) -> Iterator[tuple[Context, Database, list[str]]]:
         """Yield the log, and the names that this project has in it, which a rename leaves alone."""
         with self.context() as ctx, hookstate.opened(ctx.settings.db) as state:
-            scope, names = ctx.scope(self._project), told_reports.projects(state)
+            scope, names = ctx.scope(), told_reports.projects(state)
             yield ctx, state, [n for n in names if not scope or _renamed(ctx, n) == scope[0]]
 
 

@@ -5,6 +5,7 @@ A reply is a plain dict. A field that is not required is left out when it is emp
 
 from typing import Any, NotRequired, TypedDict
 
+from nested_memory.actors import Actor
 from nested_memory.job import JobCounts, JobJson
 from nested_memory.model import Origin, Status
 
@@ -25,7 +26,9 @@ class MemoryJson(TypedDict):
     outdated: NotRequired[str]
     """Why the code that it names is gone from this checkout."""
     superseded_by: NotRequired[str]
+    quote: NotRequired[str]
     pinned: NotRequired[bool]
+    pinned_by: NotRequired[Actor]
     muted: NotRequired[bool]
     stale: NotRequired[bool]
     guess: NotRequired[bool]
@@ -47,6 +50,9 @@ class WriteReply(TypedDict, total=False):
     """The kinds of secret that were removed from the text."""
     job_id: str
     """The distillation that this write made due."""
+    awaits_user: list[str]
+    """The ids of the user's rules that an agent asked to replace."""
+    hint: str
     warnings: list[str]
 
 
@@ -83,7 +89,12 @@ class GetReply(MemoryJson):
 
 class ForgetReply(TypedDict):
     forgotten: list[str]
+    trimmed: NotRequired[list[str]]
+    """The notes and exchanges that lost some sentences, under their new ids."""
     kept: NotRequired[list[str]]
+    copies: NotRequired[list[str]]
+    """The user's own files that may still hold the text."""
+    would_also_forget: NotRequired[list[MemoryJson]]
     other_projects: NotRequired[list[str]]
     """Where else the filters match."""
     hint: NotRequired[str]
@@ -96,6 +107,10 @@ class ForgetPreview(TypedDict):
     count: int
     selected: list[str]
     derived: list[str]
+    """All else that would be deleted: earlier versions, emptied notes and what was distilled."""
+    trimmed: list[str]
+    damaged_copies: list[str]
+    """Files of ours that cannot be edited, and would be deleted whole."""
     pinned: int
     projects: dict[str, int]
     sample: list[MemoryJson]

@@ -29,6 +29,7 @@ class WriteOperations(Client):
         replaces: Names = (),
         entities: Sequence[str | Mapping[str, str]] = (),
         files: Names = (),
+        quote: str | None = None,
     ) -> AddReply:
         """Store a memory, in place of those whose ids are in `replaces`."""
         with self.context() as ctx:
@@ -40,7 +41,8 @@ class WriteOperations(Client):
                 tags=validate.tags(tags),
                 importance=validate.importance(importance),
                 source=validate.name(source, "source"),
-                origin=self._origin,
+                origin=ctx.actor,
+                quote=_quote(quote),
                 branch=ctx.checkout.branch if ctx.checkout and ctx.project else "",
                 files=given.paths(files, ctx.checkout),
             )
@@ -61,12 +63,14 @@ class WriteOperations(Client):
         tags: Names | None = None,
         importance: float | None = None,
         pinned: bool | None = None,
+        quote: str | None = None,
     ) -> UpdateReply:
         """Change a memory, and return the one now current. New content supersedes the old."""
         fields = {
             "tags": None if tags is None else validate.tags(tags),
             "importance": validate.optional(validate.importance, importance, "importance"),
             "pinned": validate.optional(validate.boolean, pinned, "pinned"),
+            "quote": _quote(quote) or None,
         }
         changes = {name: value for name, value in fields.items() if value is not None}
         if content is None and not changes:
@@ -74,16 +78,24 @@ class WriteOperations(Client):
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
             old = lineage.latest(ctx.db, self._find(ctx, id).id)
-            is_users_edit = text and self._origin == "user"
-            with undo.recording(ctx.db, "edit", old.id) if is_users_edit else nullcontext():
-                written = writing.update(ctx, old.id, text, self._origin, **changes)
+            is_users_edit = text and ctx.actor == "user"
+            with undo.recording(ctx.db, "user", "edit", old.id) if is_users_edit else nullcontext():
+                written = writing.update(ctx, old.id, text, **changes)
             return {**replies.updated(ctx, written), **_start_due_work(ctx, written.memory)}
 
-    def forget(self, id: str) -> ForgetReply:
-        """Delete a memory and all that was distilled from it."""
+    def forget(self, id: str, *, confirm: bool = False) -> ForgetReply:
+        """Delete a memory, its earlier versions and all that was distilled from it.
+
+        An agent is first shown what else would go, and then calls again with `confirm`.
+        """
         with self.context() as ctx:
-            forgotten = forgetting.forget(ctx, self._find(ctx, id).id)
-            syncing.start_if_due(ctx)
+            memory = self._find(ctx, id)
+            if ctx.actor != "user" and not validate.boolean(confirm, "confirm"):
+                derived = forgetting.plan(ctx, [memory]).derived
+                if others := [e for e in derived if e.current and e.content != memory.content]:
+                    return replies.not_yet_forgotten(ctx, others)
+            forgotten = forgetting.forget(ctx, memory.id)
+            syncing.start_after_forget(ctx)
             return replies.forgotten(ctx, forgotten)
 
 
@@ -96,3 +108,7 @@ def _start_due_work(ctx: Context, memory: Memory) -> WriteReply:
     except (NestedMemoryError, OSError) as error:
         return {"warnings": [f"Stored, but distillation did not start: {error}"]}
     return {"job_id": job.id} if job else {}
+
+
+def _quote(value: object) -> str:
+    return "" if value is None else validate.text(value, "quote", validate.MAX_QUERY).strip()

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from nested_memory import distill, paths, project
-from nested_memory.capture import inbox, transcripts
+from nested_memory.capture import switch, transcripts, withholding
 from nested_memory.capture.events import Turn
 from nested_memory.capture.sources import Transcript, open_transcript
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.identity import following, naming
-from nested_memory.store import captured, projects
+from nested_memory.store import captured
 
 _READ_OF_A_TURN = 700
 """About what the model is shown of a long prompt or reply."""
@@ -30,6 +31,7 @@ class Survey(NamedTuple):
 
 def named(ctx: Context, given: Iterable[Path]) -> list[Survey]:
     """Survey these transcripts, and those in these folders, oldest first."""
+    withholding.withhold_pauses(ctx.db)
     files = dict.fromkeys(file for path in given for file in _files(paths.absolute(path)))
     return _oldest_first(_survey(ctx, file, ctx.settings.project) for file in files)
 
@@ -40,6 +42,7 @@ def history(ctx: Context) -> tuple[list[Survey], list[str]]:
     if not (files := [file for folder, names in places.items() for file in folder.glob(names)]):
         others = "CLAUDE_CONFIG_DIR, CODEX_HOME and GEMINI_CLI_HOME name other places"
         return [], [f"There is no transcript in {', '.join(map(str, places))}. {others}."]
+    withholding.withhold_pauses(ctx.db)
     surveys, problems = [], []
     for file in sorted(files):
         try:
@@ -85,8 +88,7 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
     found = project.detect(folder) if folder else project.Project(ctx.project)
     name = following.identify(ctx.db, found).names(ctx.db)[0] if folder else ctx.project
     name = naming.resolve(ctx.db, chosen_project, name) if chosen_project else name
-    names = {name, *projects.aliases(ctx.db, name), *(() if chosen_project else [found.name])}
-    if any(inbox.is_excluded(ctx.settings, each, folder) for each in names):
+    if switch.excludes(replace(ctx, project=name), folder):
         return Survey(path, name, excluded=True)
     sizes = [
         min(len(turn.text), _READ_OF_A_TURN)

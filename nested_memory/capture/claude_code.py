@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nested_memory import paths
-from nested_memory.capture import jsonl, messages
-from nested_memory.capture.echoes import Echoes
+from nested_memory.capture import echoes, jsonl, messages
 from nested_memory.capture.events import (
     CLOSED,
     Command,
@@ -17,6 +16,7 @@ from nested_memory.capture.events import (
     Event,
     Forget,
     Opening,
+    Private,
     Role,
     Todo,
     Turn,
@@ -108,7 +108,6 @@ class _Reader:
     """Keeps what one record needs of those before it."""
 
     def __init__(self) -> None:
-        self._echoes = Echoes()
         self._calls: dict[str, Json] = {}
         self._queued: deque[Json] = deque()
 
@@ -130,7 +129,7 @@ class _Reader:
                 return _as_prompt(queued, queued.get("content"))
         return None
 
-    def reply(self, records: list[Json]) -> Iterator[Turn]:
+    def reply(self, records: list[Json]) -> Iterator[Turn | Private]:
         return self._turn("assistant", "\n".join(map(_text, records)), records[0])
 
     def events(self, record: Json) -> Iterator[Event]:
@@ -156,7 +155,7 @@ class _Reader:
                 elif isinstance(event, Edit):
                     yield event
 
-    def _prompt(self, record: Json) -> Iterator[Turn]:
+    def _prompt(self, record: Json) -> Iterator[Turn | Private]:
         said = _text(record).lstrip()
         if nested(record, "origin").get("kind", "human") != "human":
             return
@@ -167,7 +166,7 @@ class _Reader:
         elif not said.startswith(_HOST_OPENINGS):
             yield from self._turn(_speaker(record), said, record)
 
-    def _answered(self, block: Json, call: Json, record: Json) -> Iterator[Turn]:
+    def _answered(self, block: Json, call: Json, record: Json) -> Iterator[Turn | Private]:
         """Yield what the user said through a tool: a rejection, an answer or an approval."""
         output, result = messages.text_of(block.get("content")), nested(record, "toolUseResult")
         said = text(record, "userFeedback")
@@ -180,26 +179,27 @@ class _Reader:
         if call.get("name") in ("ExitPlanMode", None) and not block.get("is_error"):
             yield from self._plan(text(result, "plan"), record)
 
-    def _plan(self, plan: str, record: Json) -> Iterator[Turn]:
+    def _plan(self, plan: str, record: Json) -> Iterator[Turn | Private]:
         if plan.strip():
             yield from self._turn("assistant", f"The user approved this plan.\n{plan}", record)
 
-    def _turn(self, role: Role, said: str, record: Json) -> Iterator[Turn]:
+    def _turn(self, role: Role, said: str, record: Json) -> Iterator[Turn | Private]:
         if not said:
             return
         side = "assistant" if role == "assistant" else "user"
-        self._echoes.hear(role, said)
+        yield from echoes.private_words(role, said)
         if words := messages.own_words(said):
             ids = [record[key] for key in ("uuid", "timestamp") if record.get(key)] or [None]
             identity = side, messages.identifying(words), record.get("cwd")
             branch = text(record, "gitBranch")
             yield Turn(
                 role,
-                self._echoes.masked(words),
+                words,
                 messages.parse_time(record.get("timestamp")),
                 frame.source("claude-code", record.get("sessionId")),
                 tuple(digest(*identity, each) for each in ids),
                 branch="" if branch == "HEAD" else branch,
+                folder=text(record, "cwd"),
             )
 
 

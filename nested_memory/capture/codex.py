@@ -12,13 +12,14 @@ from typing import BinaryIO
 from urllib.parse import unquote
 
 from nested_memory import paths
-from nested_memory.capture import jsonl, messages
+from nested_memory.capture import jsonl, messages, turns
 from nested_memory.capture.events import (
     Command,
     Edit,
     Event,
     Forget,
     Opening,
+    Private,
     Role,
     Turn,
     digest,
@@ -26,7 +27,6 @@ from nested_memory.capture.events import (
     open_items,
 )
 from nested_memory.capture.jsonl import nested, text
-from nested_memory.capture.turns import Turns
 from nested_memory.inject import frame
 from nested_memory.model import Json
 from nested_memory.text import failures
@@ -56,9 +56,9 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
     reply: list[tuple[Event, int]] = []
     for record, end in jsonl.records(file):
         for event in reader.events(record):
-            if not isinstance(event, Turn):
+            if not isinstance(event, Turn | Private):
                 reply = []  # What leads up to a tool call is commentary.
-            elif event.role == "assistant":
+            elif isinstance(event, Turn) and event.role == "assistant":
                 reply = [(event, end)]
                 continue
             yield from reply
@@ -75,7 +75,6 @@ class _Reader:
 
     def __init__(self, session: Json) -> None:
         self._source = frame.source("codex", session.get("id"))
-        self._turns = Turns(self._source)
         self._folder = text(session, "cwd")
         self._scripted = session.get("source") in ("exec", "mcp")
         self._trigger = ""
@@ -120,11 +119,15 @@ class _Reader:
         elif kind == "McpToolCall" and done and forgets(text(item, "tool"), ""):
             yield Forget()
 
-    def _turn(self, role: Role, said: str, item: Json, at: str) -> Iterator[Turn]:
+    def _turn(self, role: Role, said: str, item: Json, at: str) -> Iterator[Turn | Private]:
         # Some servers number their messages anew in each conversation.
         message_id = text(item, "id") + at * (role == "assistant")
-        for turn in self._turns.of(role, said, message_id, at):
-            yield turn._replace(branch=self._branch)
+        for each in turns.of(self._source, role, said, message_id, at):
+            yield (
+                each._replace(branch=self._branch, folder=self._folder)
+                if isinstance(each, Turn)
+                else each
+            )
 
     def _command(self, item: Json, at: str) -> Command:
         given = item.get("command")

@@ -34,6 +34,14 @@ class Turn(NamedTuple):
     digests: tuple[bytes, ...]
     """Each identifies it. Hosts rewrite ids in some copies of a turn, and times in others."""
     branch: str = ""
+    folder: str = ""
+    """Where the conversation stood, if the host can move it."""
+
+
+class Private(NamedTuple):
+    """The words that were removed from a prompt. They are never stored."""
+
+    words: frozenset[str]
 
 
 class Edit(NamedTuple):
@@ -78,7 +86,7 @@ class Forget(NamedTuple):
     """The assistant had a memory forgotten, which the exchange is likely to quote."""
 
 
-Event = Turn | Edit | Command | Todo | TodoList | Forget
+Event = Turn | Private | Edit | Command | Todo | TodoList | Forget
 
 
 def forgets(tool: str, command: str) -> bool:

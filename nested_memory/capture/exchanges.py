@@ -46,8 +46,10 @@ def group(events: Iterable[tuple[Event, int]]) -> Iterator[Exchange]:
             exchange.work.append(event)
         elif isinstance(event, Forget):
             exchange.forgets = True
-        elif not isinstance(event, Turn):
+        elif isinstance(event, Todo | TodoList):
             exchange.todos.append(event)
+        elif not isinstance(event, Turn):
+            continue
         elif event.role == "assistant":
             exchange.reply = event
             yield exchange

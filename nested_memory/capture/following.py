@@ -16,10 +16,8 @@ from nested_memory.memories import superseding, writing
 from nested_memory.model import Memory
 from nested_memory.store import followed
 from nested_memory.store import memories as memory_store
-from nested_memory.text.terms import key_terms
 
 _MAX_FILES = 500
-_SAME_SUBJECT = 0.4
 
 
 class Passage(NamedTuple):
@@ -83,17 +81,8 @@ def _update(ctx: Context, key: str, now_there: dict[bytes, writing.Draft]) -> in
             old = memory_store.get(ctx.db, known[each])
             if old and old.current and not old.pinned:
                 rewritten = len(known) == len(now_there) == 1
-                superseding.retire(ctx.db, old, stored[0] if rewritten else _closest(old, stored))
+                superseding.retire(ctx.db, old, stored[0] if rewritten else None)
     return len(stored)
-
-
-def _closest(old: Memory, candidates: list[Memory]) -> Memory | None:
-    def overlap(new: Memory) -> float:
-        ours, theirs = key_terms(old.content), key_terms(new.content)
-        return len(ours & theirs) / (len(ours | theirs) or 1)
-
-    best = max(candidates, key=overlap, default=None)
-    return best if best and overlap(best) >= _SAME_SUBJECT else None
 
 
 def _key(path: Path) -> str:

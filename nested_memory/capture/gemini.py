@@ -8,20 +8,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nested_memory import decoding, paths
-from nested_memory.capture import jsonl, messages
+from nested_memory.capture import jsonl, messages, turns
 from nested_memory.capture.events import (
     Command,
     Edit,
     Event,
     Forget,
     Opening,
-    Turn,
     digest,
     forgets,
     open_items,
 )
 from nested_memory.capture.jsonl import nested, text
-from nested_memory.capture.turns import Turns
 from nested_memory.inject import frame
 from nested_memory.model import Json
 from nested_memory.text import failures, gemini
@@ -55,7 +53,6 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
     if header.get("kind") == "subagent":  # Its prompts are another agent's.
         return
     source, folder = frame.source("gemini-cli", header.get("sessionId")), _folder(file)
-    turns = Turns(source)
     reply: list[tuple[Event, int]] = []
     reply_id = ""
     for record, end in _messages(file):
@@ -63,13 +60,13 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
             yield from reply
         reply, reply_id = [], text(record, "id")
         if record["type"] == "user":
-            yield from ((turn, end) for turn in _prompt(turns, record))
+            yield from ((turn, end) for turn in _prompt(source, record))
         elif calls := messages.blocks(record.get("toolCalls")):  # Its text is commentary.
             work = (event for call in calls for event in _work(call, source, folder))
             yield from ((event, end) for event in work)
         else:
             said, at = _text(record.get("content")), text(record, "timestamp")
-            reply = [(turn, end) for turn in turns.of("assistant", said, reply_id, at)]
+            reply = [(turn, end) for turn in turns.of(source, "assistant", said, reply_id, at)]
     yield from reply
 
 
@@ -91,13 +88,13 @@ def _is_copied_reply(record: Json) -> bool:
     return record.get("type") == "gemini" and in_parts and "model" not in record
 
 
-def _prompt(turns: Turns, record: Json) -> Iterator[Turn]:
+def _prompt(source: str, record: Json) -> Iterator[Event]:
     shown = _text(record.get("displayContent") or record.get("content"))
     # Only `gemini -p` puts the briefing before the prompt. Nothing else tells of a script.
     scripted = shown.startswith("<hook_context>")
     if not (said := gemini.typed(shown)).startswith(_HOST_OPENINGS):
         message_id, at = text(record, "id"), text(record, "timestamp")
-        yield from turns.of("script" if scripted else "user", said, message_id, at)
+        yield from turns.of(source, "script" if scripted else "user", said, message_id, at)
 
 
 def _work(call: Json, source: str, folder: str) -> Iterator[Event]:

@@ -3,31 +3,12 @@
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-from nested_memory import paths
 from nested_memory.config import Settings
 from nested_memory.context import Context
 from nested_memory.job import JobArgs
-from nested_memory.model import GLOBAL
-from nested_memory.project import GLOBAL_NAME
 from nested_memory.store import hookstate
 from nested_memory.store.connection import Database
-
-
-def is_wanted(settings: Settings, project: str, folder: str) -> bool:
-    return settings.capture and not is_excluded(settings, project, folder)
-
-
-def is_excluded(settings: Settings, project: str, folder: str | None) -> bool:
-    """Tell whether `capture_exclude` names the project, or a folder above the conversation's."""
-    name = (GLOBAL_NAME if project == GLOBAL else project).replace("\\", "/").lower()
-    for entry in settings.capture_exclude:
-        if f"/{name}".endswith("/" + entry.replace("\\", "/").strip("/").lower()):
-            return True
-        if folder and os.path.isabs(os.path.expanduser(entry)) and _holds(entry, folder):
-            return True
-    return False
 
 
 def request(settings: Settings, project: str, args: JobArgs) -> None:
@@ -54,7 +35,7 @@ def _request_abandoned(ctx: Context, state: Database) -> None:
     for path, project, folder, captured_size in hookstate.watched(state):
         size, changed_at = _stat(path)
         if size > captured_size and changed_at < quiet_since:
-            if is_wanted(ctx.settings, project, folder):
+            if ctx.settings.capture:
                 args: JobArgs = {"transcript": path, "folder": folder, "ended": True}
                 hookstate.add_request(state, hookstate.Request(project, args))
             hookstate.note_size(state, path, size)
@@ -66,7 +47,3 @@ def _stat(path: str) -> tuple[int, float]:
     except (OSError, ValueError):
         return 0, 0
     return found.st_size, found.st_mtime
-
-
-def _holds(outer: str, inner: str) -> bool:
-    return Path(os.path.realpath(inner)).is_relative_to(os.path.realpath(paths.absolute(outer)))

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from typing import cast
 
 from nested_memory.capture import messages
-from nested_memory.capture.echoes import Echoes
+from nested_memory.capture.echoes import Echoes, private_words
 from nested_memory.capture.events import Edit, Forget, Turn, digest, forgets
 from nested_memory.capture.jsonl import nested, text
 from nested_memory.inject import frame
@@ -31,13 +32,16 @@ _HOST_TEXT = re.compile(
 
 
 def read(
-    session_id: str, history: Sequence[object], folder: str = ""
+    session_id: str, history: Sequence[object], folder: str = "", *, by_owner: bool = True
 ) -> Iterator[Turn | Edit | Forget]:
     """Yield the turns of a history, and what the tool calls between them changed.
 
     The host changes a prompt's time and shape once it is history, and gives it no id.
     So a turn is known by how often its words have occurred in the session, and by the time of the
     assistant's message at or after it, which stays the same when the session is renamed.
+
+    Anyone may write to OpenClaw, and only its owner is the user. The newest prompt does not say
+    whose it is yet, so `by_owner` does.
     """
     kept = list(_without_heartbeats(history))
     source = frame.source("openclaw", session_id)
@@ -51,7 +55,8 @@ def read(
         if not _is_prompt_or_reply(message):
             continue
         role, said = message["role"], _said(message)
-        echoes.hear(role, said)
+        for each in private_words(role, said):
+            echoes.hear(each)
         if (words := messages.own_words(said)) and not words.startswith(_HOST_OPENINGS):
             occurrences[role, words] += 1
             digests = [
@@ -60,7 +65,10 @@ def read(
             digests += (
                 [digest(role, messages.identifying(words), answered_at)] if answered_at else []
             )
-            yield Turn(role, echoes.masked(words), _time(message), source, tuple(digests))
+            if role == "user" and not nested(message, "__openclaw").get("senderIsOwner", by_owner):
+                role = "script"
+            turn = Turn(role, words, _time(message), source, tuple(digests))
+            yield cast(Turn, echoes.hear(turn))
 
 
 def _effects(call: Json, folder: str) -> Iterator[Edit | Forget]:

@@ -12,7 +12,7 @@ from nested_memory.capture.events import Edit, Todo, TodoList, Turn
 from nested_memory.capture.exchanges import Exchange
 from nested_memory.context import Context
 from nested_memory.job import JobArgs
-from nested_memory.memories import superseding, writing
+from nested_memory.memories import authority, superseding, writing
 from nested_memory.model import Memory
 from nested_memory.store import captured, conversations
 from nested_memory.store.conversations import Conversation
@@ -33,11 +33,12 @@ def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, 
         before = conversations.get(ctx.db, memory.conversation)
         unanswered = _unanswered(ctx, memory) if len(new) < len(exchange.turns) else None
         if len(new) < len(exchange.turns) and not unanswered:
-            # Its first part was forgotten, or came with a copied transcript.
-            rest = replace(exchange, prompts=[turn for turn in exchange.prompts if turn in new])
-            if not rest.prompts:
+            # A part of it was forgotten or withheld, or came with a copied transcript.
+            prompts = [turn for turn in exchange.prompts if turn in new]
+            if not prompts:
                 continue
-            memory = exchanges.as_memory(ctx, rest, memory.files)
+            exchange = Exchange(prompts, exchange.reply if exchange.reply in new else None)
+            memory = exchanges.as_memory(ctx, exchange, ())
         if before and before.scripted and not exchange.prompts:
             memory = exchanges.by_script(ctx, memory)
         stored = writing.write(
@@ -45,6 +46,7 @@ def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, 
         ).memory
         if unanswered:
             superseding.retire(ctx.db, unanswered, stored)
+        authority.confirm_quotes(ctx.db, stored)
         ids.append(stored.id)
         _note_progress(ctx, before, stored, exchange, args.get("head", ""))
     return turns, ids

@@ -1,11 +1,14 @@
 """Where a job's events come from: a transcript on disk, or the turns that a host handed us."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from nested_memory.capture import messages, transcripts
-from nested_memory.capture.events import Edit, Event, Forget, Turn, digest
+from nested_memory.capture.echoes import Echoes
+from nested_memory.capture.events import Edit, Event, Forget, Private, Turn, digest
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
@@ -30,6 +33,7 @@ class Transcript:
     def __init__(self, ctx: Context, path: Path) -> None:
         self._db = ctx.db
         self.path = path
+        self._private_prompts: set[int] = set()
 
     def size(self) -> int:
         return self.path.stat().st_size if self.path.is_file() else 0
@@ -40,14 +44,33 @@ class Transcript:
             return
         with open_transcript(self.path) as file:
             mark = captured.bookmark(self._db, self.path)
-            start = mark.position if mark == _bookmark(file, mark.position) else 0
-            yield from transcripts.read(file, start)
+            mark = mark if mark[:2] == _bookmark(file, mark.position)[:2] else Bookmark()
+            self._private_prompts, echoes = set(mark.private_prompts), Echoes()
+            for position in mark.private_prompts:
+                _hear_private_words(echoes, transcripts.read(file, position))
+            start = end = mark.position
+            for event, position in transcripts.read(file, mark.position):
+                start, end = (end if position > end else start), position
+                if isinstance(event, Private):
+                    self._private_prompts.add(start)
+                if (kept := echoes.hear(event)) is not None:
+                    yield kept, position
+
+    def launch_folder(self) -> str:
+        """Return the folder in which the conversation began."""
+        if not self.path.is_file():
+            return ""
+        with open_transcript(self.path) as file:
+            found = transcripts.identify(file)
+        return found[1].folder if found else ""
 
     def mark_read(self, position: int, *, answered: int) -> None:
         """Set the bookmark before any unanswered prompt, whose reply may yet come."""
         if answered and self.path.is_file():
             with open_transcript(self.path) as file:
-                captured.set_bookmark(self._db, self.path, _bookmark(file, answered))
+                mark = _bookmark(file, answered)
+            private = tuple(sorted(each for each in self._private_prompts if each < answered))
+            captured.set_bookmark(self._db, self.path, mark._replace(private_prompts=private))
 
 
 class Spool:
@@ -90,6 +113,15 @@ def open_transcript(path: Path) -> BinaryIO:
         return path.open("rb")
     except OSError as error:
         raise NestedMemoryError(f"Cannot read the transcript {path}: {error.strerror}.") from error
+
+
+def _hear_private_words(echoes: Echoes, events: Iterable[tuple[Event, int]]) -> None:
+    """Take in the private words of the first record that has any."""
+    for _, record in groupby(events, key=itemgetter(1)):
+        if found := [event for event, _ in record if isinstance(event, Private)]:
+            for each in found:
+                echoes.hear(each)
+            return
 
 
 def _bookmark(file: BinaryIO, position: int) -> Bookmark:

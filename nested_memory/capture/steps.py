@@ -1,12 +1,22 @@
 """A capture job, one batch of new exchanges at a time. It never calls a model."""
 
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import structlog
 
-from nested_memory.capture import auto_memory, commands, exchanges, recording, subagents
+from nested_memory.capture import (
+    auto_memory,
+    commands,
+    exchanges,
+    recording,
+    subagents,
+    withholding,
+)
 from nested_memory.capture.exchanges import Exchange
+from nested_memory.capture.placing import Places
 from nested_memory.capture.sources import Source, Spool, Transcript
 from nested_memory.context import Context
 from nested_memory.job import Job, JobResult
@@ -31,12 +41,20 @@ def step(ctx: Context, job: Job) -> bool:
     finished = min(job.result.get("finished", 0), len(sources) - 1)
     source = sources[finished]
     batch = _next_batch(source)
+    withholding.withhold_pauses(ctx.db)
+    launched = source.launch_folder() if isinstance(source, Transcript) else ""
+    places = Places(ctx, launched, is_named=job.args.get("named", False))
+    placed = [(here, each) for each in batch.exchanges if (here := places.admit(each))]
     position = batch.exchanges[-1].end if batch.exchanges else 0
     sizes = [each.size() for each in sources]
     done = sum(sizes[:finished]) + max(position, 0 if batch.full else sizes[finished])
     with ctx.db.transaction():
-        turns, ids = recording.record(ctx, batch.exchanges, job.args)
-        commands.learn(ctx, (event for each in batch.exchanges for event in each.work))
+        turns, ids = 0, list[str]()
+        for here, run in groupby(placed, key=itemgetter(0)):
+            read = [each for _, each in run]
+            new_turns, new_ids = recording.record(here, read, job.args)
+            commands.learn(here, (event for each in read for event in each.work))
+            turns, ids = turns + new_turns, ids + new_ids
         result = _result(job.result, turns, ids, finished=not batch.full)
         if conversation := _waiting(ctx, job, ids):
             result["conversation"] = conversation
@@ -45,7 +63,7 @@ def step(ctx: Context, job: Job) -> bool:
     answered = max((each.end for each in batch.exchanges if each.reply), default=0)
     source.mark_read(position, answered=answered)
     if isinstance(source, Transcript) and not batch.full:
-        subagents.learn(ctx, source.path)
+        subagents.learn(ctx, source.path, places.of)
     if folder := job.args.get("folder"):
         auto_memory.follow(ctx, folder)
     structlog.get_logger().info("capture.applied", turns=turns, notes=len(ids))

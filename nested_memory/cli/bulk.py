@@ -41,48 +41,28 @@ def forget(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the count and a sample, and delete nothing.")
     ] = False,
-    clear_backups: Annotated[
-        bool, typer.Option("--clear-backups", help="Also delete the automatic backups.")
-    ] = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete memories for good, with all that was distilled from them.
+    """Delete memories for good, with their earlier versions and all that was distilled from them.
 
+    The text also leaves their sources, the automatic backups and the sync remote.
     Give ids, filters or both. Without --project, filters cover this project and global memories.
     """
-    from nested_memory.transfer import backups
-
     filters: Json = {"source": source, "origin": origin, "project": project, "before": before}
     filters["tags"] = joined(tags) if tags else None
-    only_backups = clear_backups and not ids and all(each is None for each in filters.values())
-    with open_memory() as memory, memory.context() as ctx:
-        plan: ForgetPreview = {
-            "dry_run": True,
-            "count": 0,
-            "selected": [],
-            "derived": [],
-            "pinned": 0,
-            "projects": {},
-            "sample": [],
-        }
-        if not only_backups:
-            plan = memory.forget_many(joined(ids), **filters, dry_run=True)
-        copies = backups.existing(ctx.settings) if clear_backups else []
-        summary = [] if only_backups else _summary(plan)
+    with open_memory() as memory:
+        plan = memory.forget_many(joined(ids), **filters, dry_run=True)
+        summary = _summary(plan)
         if source and not plan["count"] and (name := Path(source).name) != source:
             summary.append(f"If it was imported from elsewhere, give its name: --source {name}")
-        summary += map(str, copies)
         if dry_run:
             output.reply(plan, lambda _: output.say("\n".join(summary)), as_json)
             return
-        if plan["count"] or clear_backups:
+        if plan["count"]:
             output.confirm("\n".join([*summary, "Delete for good?"]), yes=yes)
         else:
             output.note("\n".join(summary))
-        if clear_backups:
-            backups.clear(ctx.settings)
-            output.note(f"Deleted {counted(len(copies), 'backup')}.")
         # By id, so that nothing is deleted that came to match while the user was reading.
         reply: ForgetReply = {"forgotten": []}
         if plan["count"]:
@@ -116,12 +96,17 @@ def _summary(plan: "ForgetPreview") -> list[str]:
     total = f"This deletes {counted(plan['count'], 'memory', 'memories')}"
     total += f" in {_listed(list(plan['projects']))}"
     if plan["derived"]:
-        total += f", with {len(plan['derived']):,} distilled from the others"
+        total += (
+            f", of which {len(plan['derived']):,} are versions, sources or summaries of the others"
+        )
     if plan["pinned"]:
         total += f" ({plan['pinned']:,} pinned)"
     lines = [f"{total}:", *(f"  {views.line(each)}" for each in plan["sample"])]
     if unseen := plan["count"] - len(plan["sample"]):
         lines.append(f"  … and {unseen:,} more")
+    if trimmed := len(plan["trimmed"]):
+        lines.append(f"It also cuts the sentences that say it out of {counted(trimmed, 'note')}.")
+    lines += [f"{each} cannot be edited, and is deleted." for each in plan["damaged_copies"]]
     return lines + elsewhere
 
 
@@ -133,6 +118,8 @@ def _show_forgotten(reply: "ForgetReply") -> None:
     if reply["forgotten"]:
         how_many = counted(len(reply["forgotten"]), "memory", "memories")
         output.say(f"Forgot {how_many}: {_listed(reply['forgotten'])}")
+    if "trimmed" in reply:
+        output.say(f"Cut it out of {counted(len(reply['trimmed']), 'note')}.")
     if "kept" in reply:
         output.note(f"Kept: {_listed(reply['kept'])}")
     if "hint" in reply:

@@ -8,6 +8,7 @@ import typer
 
 from nested_memory.cli import output
 from nested_memory.errors import InvalidInput
+from nested_memory.job import JobArgs
 
 if TYPE_CHECKING:
     from nested_memory.capture.backfill import Survey
@@ -65,8 +66,9 @@ def capture(
         wanted = {} if dry_run else backfill.by_project(surveys)
         if wanted and tokens and everything and sys.stdin.isatty():
             output.confirm("Go ahead?", yes=yes)
+        named: JobArgs = {"named": True} if transcripts and ctx.settings.project else {}
         job_ids = [
-            tasks.enqueue(ctx, "capture", project=project, args={"backfill": paths}).id
+            tasks.enqueue(ctx, "capture", project=project, args={"backfill": paths, **named}).id
             for project, paths in wanted.items()
         ]
         if job_ids:

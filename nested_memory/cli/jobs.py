@@ -9,6 +9,7 @@ import typer
 
 from nested_memory.cli import output, service
 from nested_memory.cli.access import open_memory
+from nested_memory.cli.memories import Project
 from nested_memory.cli.output import AsJson
 from nested_memory.config import load_settings
 from nested_memory.errors import NotFound
@@ -33,10 +34,13 @@ NoAutoL4 = Annotated[bool, typer.Option("--no-auto-l4", help="Make L4 only on ex
 
 @enqueue.command("compress")
 def enqueue_compress(
-    from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
+    from_layer: FromLayer = "1",
+    no_auto_l4: NoAutoL4 = False,
+    project: Project = None,
+    as_json: AsJson = False,
 ) -> None:
     """Ask the worker to distill all that is pending in a layer, and print the job's id."""
-    with open_memory() as memory:
+    with open_memory(project) as memory:
         reply = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)
     if as_json:
         output.print_json(reply)
@@ -48,10 +52,13 @@ def enqueue_compress(
 
 @commands.command()
 def compress(
-    from_layer: FromLayer = "1", no_auto_l4: NoAutoL4 = False, as_json: AsJson = False
+    from_layer: FromLayer = "1",
+    no_auto_l4: NoAutoL4 = False,
+    project: Project = None,
+    as_json: AsJson = False,
 ) -> None:
     """Distill all that is pending in a layer, and follow the job. Exits 1 unless it is done."""
-    with open_memory() as memory:
+    with open_memory(project) as memory:
         job_id = memory.compress(layer=from_layer, auto_l4=False if no_auto_l4 else None)["job_id"]
         report = watch(memory, job_id)
     output.reply(report, _show_outcome, as_json)
@@ -65,6 +72,7 @@ def worker(
     no_auto_l4: NoAutoL4 = False,
     on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False,
     as_service: Annotated[bool, typer.Option("--service", hidden=True)] = False,
+    typed_jobs: Annotated[list[str] | None, typer.Option("--typed-job", hidden=True)] = None,
 ) -> None:
     """Run jobs and scheduled distillation until stopped. One worker serves a database."""
     from nested_memory import workers
@@ -74,7 +82,8 @@ def worker(
     mode = next(filter(asked.get, asked), Mode.FOREGROUND)
     load = partial(load_settings, auto_l4=False if no_auto_l4 else None)
     try:
-        workers.run(load, mode, echo=sys.stderr if sys.stderr.isatty() else None)
+        echo = sys.stderr if sys.stderr.isatty() else None
+        workers.run(load, mode, echo=echo, typed_jobs=typed_jobs or ())
     except workers.AlreadyRunning as error:
         if mode == Mode.FOREGROUND:
             raise

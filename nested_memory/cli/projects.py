@@ -59,10 +59,17 @@ def rename(
 def merge(
     source: Annotated[str, typer.Argument(metavar="FROM", help="The project whose memories move.")],
     into: Annotated[str, typer.Argument(metavar="INTO", help="The project that receives them.")],
+    yes: output.Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Make two projects one. Both names, and the folders of both, then lead to it."""
     with open_memory() as memory:
+        plan = memory.merge_projects(source, into, dry_run=True)
+        question = (
+            f"Move {counted(plan['moved'], 'memory', 'memories')} from {plan['former']} to "
+            f"{plan['project']}? Only a restore undoes it, so a backup is made first."
+        )
+        output.confirm(question, yes=yes)
         reply = memory.merge_projects(source, into)
     if as_json:
         output.print_json(reply)

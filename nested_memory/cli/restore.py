@@ -15,6 +15,9 @@ commands = typer.Typer()
 @commands.command()
 def restore(
     backup: Annotated[Path, typer.Argument(help="The backup to go back to.", metavar="BACKUP")],
+    include_forgotten: Annotated[
+        bool, typer.Option("--include-forgotten", help="Also bring back what you have forgotten.")
+    ] = False,
     yes: output.Yes = False,
     as_json: output.AsJson = False,
 ) -> None:
@@ -26,7 +29,7 @@ def restore(
     settings, backup = load_settings(), paths.absolute(backup)
     restoring.check_backup(settings, backup)
     output.confirm(f"Replace {settings.db} with {backup}? A copy of it will be kept.", yes=yes)
-    done = restoring.restore(settings, backup)
+    done = restoring.restore(settings, backup, include_forgotten=include_forgotten)
     if as_json:
         output.print_json(done._asdict() | {"kept": done.kept and str(done.kept)})
         return
@@ -38,5 +41,8 @@ def restore(
             f"That holds {counted(done.dropped, 'memory', 'memories')} that the backup lacks. "
             f"To have both, run `nmem import {quote(str(done.kept))}`."
         )
-    if done.revived:
-        output.say(f"It brought back {done.revived:,} that you had forgotten.")
+    if done.forgotten:
+        output.say(
+            f"It left out {done.forgotten:,} that you have forgotten since. "
+            "--include-forgotten brings them back."
+        )

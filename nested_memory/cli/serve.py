@@ -32,11 +32,9 @@ def serve(
     gc.disable()  # Importing the SDK makes many objects and no garbage.
     from nested_memory.api import NestedMemory
     from nested_memory.mcp import server
-    from nested_memory.providers import environment
 
     gc.freeze()
     gc.enable()
-    environment.mark_long_lived()
     with NestedMemory() as memory:
         threading.Thread(target=_wake_worker, args=(memory,), daemon=True).start()
         if http:

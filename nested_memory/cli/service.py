@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from nested_memory import actors
 from nested_memory.cli import output
 from nested_memory.cli.output import AsJson
 from nested_memory.config import load_settings
@@ -25,11 +26,12 @@ def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
 
     which, settings = _chosen(launchd, systemd), load_settings()
     with opened(settings):  # Refuse an unusable database here, where somebody is watching.
+        key_file = registry.save_variables(settings) if actors.in_shell() == "user" else None
         done = service.install(settings, which)
     output.say(f"Wrote {done.file}")
-    if done.key_file:
-        output.say(f"Saved this shell's credential in {done.key_file}, which only you can read.")
-    elif settings.provider in ("auto", "anthropic") and not registry.variables(settings):
+    if key_file:
+        output.say(f"Saved this shell's credential in {key_file}, which only you can read.")
+    elif settings.provider != "offline" and registry.provider_name(settings) == "offline":
         output.note("There is no API key, so no model will distill. Set one and install again.")
     if done.started:
         output.say(f"Started under {done.manager}. Its log is {settings.log}")

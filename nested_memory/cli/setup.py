@@ -77,7 +77,7 @@ def _show(plan: "Plan") -> None:
             output.say(f"    {detail}")
     if plan.steps:
         output.say("Before a settings file is changed, it is backed up as NAME.nmem-N.bak.")
-    for note in plan.notes:
+    for note in dict.fromkeys(plan.notes):
         output.say(f"\n{note}")
     output.say()
 

@@ -1,6 +1,5 @@
 """Commands that sync this machine's memory with the user's others."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -47,7 +46,7 @@ def sync(
         bool, typer.Option("--dry-run", help="Say what leaves this machine, and send nothing.")
     ] = False,
     purge: Annotated[
-        bool, typer.Option("--purge", help="Rewrite the remote's history without forgotten text.")
+        bool, typer.Option("--purge", help="Rewrite the remote to hold only what may travel now.")
     ] = False,
     off: Annotated[bool, typer.Option("--off", help="Stop syncing. Every memory stays.")] = False,
     yes: Yes = False,
@@ -73,20 +72,14 @@ def sync(
 
 
 def _announce(memory: "NestedMemory", remote: str | None, *, yes: bool) -> None:
-    """Say what a first push sends, and ask if a person is there. A script chose its remote."""
+    """Say what a first push sends, and ask."""
     preview = memory.sync_preview(remote, count=False)
     if preview["first"]:
         output.note(_describe(preview))
-        output.confirm("Sync?", yes=yes or not _is_terminal())
-
-
-def _is_terminal() -> bool:
-    return sys.stdin.isatty()
+        output.confirm("Sync?", yes=yes)
 
 
 def _describe(preview: "SyncPreview") -> str:
-    from nested_memory.sharing.sync.joining import FORGOTTEN_TEXT_STAYS
-
     total = counted(sum(preview["leaving"].values()), "memory", "memories")
     lines = [f"What leaves this machine for {preview['remote']}, unencrypted: {total}."]
     lines += [f"  {n:>7,}  {project}" for project, n in sorted(preview["leaving"].items())]
@@ -96,7 +89,7 @@ def _describe(preview: "SyncPreview") -> str:
     lines.append(
         "Later changes follow by themselves. List projects in sync_exclude to keep them here."
     )
-    return "\n".join([*lines, FORGOTTEN_TEXT_STAYS])
+    return "\n".join(lines)
 
 
 def _show_outcome(report: "StatusReply") -> None:

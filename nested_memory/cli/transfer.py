@@ -1,6 +1,7 @@
 """import, export and backup."""
 
 import io
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -117,9 +118,13 @@ def export(
     if isinstance(sys.stdout, io.TextIOWrapper):  # It is a file's content, whatever the console.
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     write = exporting.markdown if form is Format.markdown else exporting.json_lines
-    with opened(load_settings()) as ctx, closing(write(ctx.db, ctx.scope(project))) as lines:
+    with (
+        opened(load_settings()) as ctx,
+        closing(write(ctx.db, ctx.within(project).scope())) as lines,
+    ):
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()  # A full disk must fail the command.
+        exporting.note_export(ctx, Path(os.path.realpath("/dev/stdout")))
 
 
 @commands.command()
@@ -153,7 +158,7 @@ def _show(report: "Report", settings: "Settings", *, as_json: bool) -> None:
     counts = {
         "already here": report.duplicates,
         "of those updated": report.updated,
-        "replacing an earlier version": report.replaced,
+        "retired since the file no longer has them": report.replaced,
         "forgotten earlier": report.forgotten,
         "with secrets redacted": report.redacted,
         "rejected": report.rejected,

@@ -26,20 +26,19 @@ def ui(
     import secrets
 
     from nested_memory.api import NestedMemory
-    from nested_memory.providers import environment
     from nested_memory.web import app, server
 
-    environment.mark_long_lived()
     with NestedMemory() as memory, server.listen(_HOST, port) as listener:
         memory.stats()  # An unusable database stops us here, and not in the browser.
-        token = secrets.token_urlsafe(32)
-        link = f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}"
-        print(link, flush=True)
+        token, code = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
+        address = f"http://{_HOST}:{listener.getsockname()[1]}/"
+        print(f"{address}?token={token}", flush=True)
         output.note("The link works on this machine, until you stop this with Ctrl+C.")
         if browser and _has_browser():
-            threading.Thread(target=_open, args=(link,), daemon=True).start()
+            # Other users can read a browser's command line, so it gets a code that works once.
+            threading.Thread(target=_open, args=(f"{address}?code={code}",), daemon=True).start()
         with suppress(KeyboardInterrupt):
-            server.serve(app.build(memory, token), listener)
+            server.serve(app.build(memory, token, code), listener)
 
 
 def _has_browser() -> bool:

@@ -107,7 +107,7 @@ def stats(reply: types.StatsReply) -> None:
         ],
     )
     tokens = reply["tokens"]
-    output.say(f"\nproject   {reply['project'] or 'all'}")
+    output.say(f"\nproject   {reply['project'] or 'none'}")
     output.say(f"worker    {'running' if reply['worker']['alive'] else 'not running'}")
     output.say(f"provider  {reply['provider']}")
     output.say(f"tokens    {tokens['today']:,} of {tokens['daily_budget']:,} today")
@@ -141,6 +141,8 @@ def _aside(reply: types.WriteReply) -> None:
         output.note(f"Redacted before storing: {', '.join(reply['redacted'])}.")
     if "job_id" in reply:
         output.note(f"Distilling in the background. See: nmem status {reply['job_id']}")
+    if "hint" in reply:
+        output.note(reply["hint"])
     for warning in reply.get("warnings", ()):
         output.note(warning)
 
@@ -152,6 +154,8 @@ def heading(memory: types.MemoryJson) -> tuple[str, str, str]:
 
 def marked(memory: types.MemoryJson, characters: int) -> str:
     marks = [mark for mark in ("pinned", "muted", "stale") if memory.get(mark)]
+    if memory.get("pinned_by") == "agent":
+        marks[0] = "pinned by an agent"
     if memory["status"] != "current":
         marks.append(memory["status"])
     if "outdated" in memory:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from nested_memory.config import Settings
 from nested_memory.connect import opening
-from nested_memory.connect.entering import enter_project
 from nested_memory.context import Context
+from nested_memory.entering import enter_project
 from nested_memory.model import utc_now
 from nested_memory.store import connection, copies, original, schema
 from nested_memory.store.connection import Database
@@ -33,8 +33,12 @@ def _preview(path: Path) -> Database | None:
         schema.migrate(db, 0)
         return db
     with closing(connection.connect(path)) as source:
-        if not original.holds(source):
+        is_original = original.holds(source)
+        if not is_original and schema.version(source) == schema.VERSION:
             return None
         db = copies.in_memory(path, source)
-    migration.rewrite(db, utc_now())
+    if is_original:
+        migration.rewrite(db, utc_now())
+    else:
+        schema.migrate(db, schema.version(db))
     return db

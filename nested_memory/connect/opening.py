@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
+from nested_memory import actors
 from nested_memory.config import Settings
-from nested_memory.connect.entering import enter_project
 from nested_memory.context import Clock, Context
+from nested_memory.entering import enter_project
 from nested_memory.model import utc_now
 from nested_memory.search import indexing
 from nested_memory.store import connection, files, original, schema
@@ -31,7 +33,7 @@ def opened(settings: Settings, *, now: Clock = utc_now) -> Iterator[Context]:
     """Yield a context in the working folder's project, for one command."""
     ctx = open_context(settings, now=now)
     with closing(ctx.db), connection.explained(settings.db):
-        yield enter_project(ctx)
+        yield enter_project(replace(ctx, actor=actors.in_shell()))
 
 
 def _prepare(db: connection.Database, now: Clock) -> None:

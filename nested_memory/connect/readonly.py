@@ -2,22 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import NamedTuple
 
 from nested_memory import project
 from nested_memory.config import Settings
-from nested_memory.connect.entering import enter_project
 from nested_memory.context import Context
+from nested_memory.entering import enter_project
 from nested_memory.errors import DatabaseUnusable
-from nested_memory.store import connection, projects, schema
+from nested_memory.store import connection, schema
 
 TIMEOUT = 0.1
-
-
-class Names(NamedTuple):
-    name: str
-    others: tuple[str, ...]
-    """What else the project is or was called, which a setting may still say."""
 
 
 @contextmanager
@@ -39,11 +32,9 @@ def connect(settings: Settings) -> connection.Database:
     return db
 
 
-def project_of(settings: Settings, folder: str) -> Names:
+def project_of(settings: Settings, folder: str) -> str:
     """Return the folder's project, or the folder's own name for it if the database cannot say."""
-    found = project.detect(folder)
-    own = () if settings.project else (found.name, found.as_written or found.name)
     if settings.db.exists():
         with suppress(DatabaseUnusable), reading(settings, folder) as ctx:
-            return Names(ctx.project, (*own, *projects.aliases(ctx.db, ctx.project)))
-    return Names(project.named(settings.project) if settings.project else found.name, own)
+            return ctx.project
+    return project.named(settings.project) if settings.project else project.detect(folder).name

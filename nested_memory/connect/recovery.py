@@ -13,11 +13,13 @@ from nested_memory.config import Settings
 from nested_memory.connect.opening import open_context
 from nested_memory.errors import DatabaseDamaged, DatabaseUnusable, InvalidInput
 from nested_memory.model import utc_now
+from nested_memory.sharing.sync import joining
 from nested_memory.store import (
     connection,
     copies,
     files,
     foreign,
+    hookstate,
     original,
     projects,
     salvage,
@@ -25,6 +27,8 @@ from nested_memory.store import (
     tombstones,
     warnings,
 )
+from nested_memory.store import sync as sync_store
+from nested_memory.store.connection import Database
 from nested_memory.text.display import counted
 from nested_memory.transfer import backups
 
@@ -44,8 +48,8 @@ class Restored(NamedTuple):
     """Where the database that was replaced now is, if there was one."""
     dropped: int | None
     """How many of its memories the backup lacks, or None if it is too damaged to say."""
-    revived: int
-    """How many of the backup's memories had been forgotten since."""
+    forgotten: int
+    """How many of the backup's memories were left out, since they have been forgotten."""
 
 
 def check_backup(settings: Settings, backup: Path) -> None:
@@ -74,10 +78,11 @@ def restore(settings: Settings, backup: Path) -> Restored:
         try:
             _make_ready(settings, draft)
         finally:
-            backups.clear(replace(settings, db=draft))  # Migrating the original's makes one.
+            for each in copies.automatic(draft):  # A migration makes one.
+                each.unlink()
         with _frozen(path):
             kept = _set_aside(path)
-            restored = _carry_over(kept, draft)
+            restored = _carry_over(settings, kept, draft)
             copies.fold_in_wal(draft)
             files.swap_in(draft, path)
     return restored
@@ -107,7 +112,7 @@ def repair(settings: Settings) -> str:
             raise DatabaseUnusable(
                 f"No memory can be read from {path}, which was left untouched. {advice(settings)}"
             )
-        kept = _unused(path, backups.DAMAGED)
+        kept = _unused(path, copies.DAMAGED)
         files.copy_bytes(path, kept)
         report = _describe(found, kept, backups.newest_sound(settings))
         _make_ready(settings, draft, report if found.lost != 0 else "")
@@ -154,33 +159,42 @@ def _set_aside(path: Path) -> Path | None:
         with suppress(*connection.UNREADABLE):
             copies.fold_in_wal(copy)
         if copies.is_sound_backup(copy) and not files.companion(copy, "wal").exists():
-            kept = _unused(path, backups.REPLACED)
+            kept = _unused(path, copies.REPLACED)
             os.replace(copy, kept)
             return kept
-    kept = _unused(path, backups.DAMAGED)
+    kept = _unused(path, copies.DAMAGED)
     files.copy_bytes(path, kept)
     return kept
 
 
-def _carry_over(kept: Path | None, draft: Path) -> Restored:
+def _carry_over(settings: Settings, kept: Path | None, draft: Path) -> Restored:
     """Compare the two databases, and carry over what a restore is not meant to undo.
 
-    What the backup does not hold stays forgotten, and a repository keeps its new name.
+    That is what was forgotten or withheld, whether sync is on, and a repository's new name.
     """
-    had: set[str] | None = None if kept else set()
-    forgotten: set[str] = set()
-    renamed: dict[str, str] = {}
-    if kept and copies.is_sound_backup(kept):
-        with closing(foreign.open_read_only(kept)) as old:
-            had, forgotten = copies.keys(old), copies.forgotten_keys(old)
-            renamed = projects.followed(old)
-    with closing(connection.connect(draft)) as db, db.transaction():
-        has = copies.keys(db)
-        tombstones.add(db, forgotten - has)
-        for former, name in renamed.items():
-            if projects.exists(db, former) and not projects.exists(db, name):
-                projects.rename(db, former, name)
-    return Restored(len(has), kept, None if had is None else len(had - has), len(forgotten & has))
+    with closing(connection.connect(draft)) as db, hookstate.opened(settings.db) as state:
+        had: set[str] | None = None if kept else set()
+        # If the old file cannot say, sync was on if the remote's local copy is there.
+        remote = sync_store.remote(db) if joining.folder(settings.db).exists() else None
+        with db.transaction():
+            if kept and copies.is_sound_backup(kept):
+                with closing(foreign.open_read_only(kept)) as old:
+                    had, remote = copies.keys(old), copies.carry_over(old, db)
+                    _follow_renames(old, db)
+            tombstones.add(db, hookstate.forgotten_among(state, copies.keys(db)))
+            sync_store.set_remote(db, remote)
+        forgotten, has = copies.forgotten_keys(db), copies.keys(db)
+    if has & forgotten:
+        copies.fold_in_wal(draft)
+        copies.erase(draft, forgotten)
+    left = has - forgotten
+    return Restored(len(left), kept, None if had is None else len(had - left), len(has & forgotten))
+
+
+def _follow_renames(old: Database, db: Database) -> None:
+    for former, name in projects.followed(old).items():
+        if projects.exists(db, former) and not projects.exists(db, name):
+            projects.rename(db, former, name)
 
 
 def _unused(path: Path, label: str) -> Path:

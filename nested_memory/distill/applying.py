@@ -181,6 +181,8 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
         branch="" if everywhere or item.origin or batch.to_layer > 2 else item.sources[-1].branch,
         tags=tuple(dict.fromkeys([*item.tags, *inherited]))[:_MAX_TAGS],
         cues=item.cues,
+        quote=item.quote,
+        quote_found=bool(item.quote),
         origin=item.origin or next(verbatim, "model"),
         importance=max(importance, weightiest) if weightiest >= IMPORTANT else importance,
     )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from nested_memory.distill.batch import Batch
 from nested_memory.distill.verification import IMPORTANT
-from nested_memory.memories import notices, staleness, superseding
+from nested_memory.memories import authority, notices, staleness, superseding
 from nested_memory.model import GLOBAL, TOP_LAYER, Memory
-from nested_memory.store import lineage, repeats, warnings
+from nested_memory.store import lineage, repeats, review, warnings
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text import terms as text
@@ -77,6 +77,9 @@ def _resolve(db: Database, memory: Memory, other: Memory, now: datetime) -> list
     if loser.pinned:
         notices.pin_conflicts(db, loser, winner)
         return ["pin_conflicts"]
+    if authority.is_protected(db, loser) and not authority.comes_from_user(db, winner):
+        review.propose(db, "conflict", loser.id, now, other_id=winner.id)
+        return []
     disputed = warnings.pin_conflicts(db, loser.id)
     superseding.supersede(db, loser, winner)
     for pinned_id, _ in disputed:  # A third value does not make the pinned one right.
@@ -92,6 +95,8 @@ def _outdate_note(db: Database, note: Memory, fact: Memory, now: datetime) -> No
     """Mark a note that is outdated in part, and stays current for the sake of its other facts."""
     older = lineage.as_of(db, note, now) < lineage.as_of(db, fact, now)
     reported = warnings.exists(db, "conflict", note.id)
+    if authority.is_protected(db, note) and not authority.comes_from_user(db, fact):
+        return
     if older and not reported and note.id not in lineage.source_ids(db, fact.id):
         repeats.add(db, [note.id], None, lineage.latest(db, fact.id))
         staleness.refresh(db, [note.id])

@@ -3,7 +3,7 @@
 from nested_memory.distill import statements
 from nested_memory.distill.rules import IMPORTANCE
 from nested_memory.distill.statements import Evidence
-from nested_memory.model import Memory
+from nested_memory.model import Json, Memory
 from nested_memory.store import lineage, meta, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
@@ -27,7 +27,9 @@ def reconsider(db: Database) -> None:
 def _judge(db: Database, guess: Memory, note: Memory) -> None:
     for said, evidence in statements.find(note.prompt):
         if evidence >= Evidence.DETAIL and wording(said) == wording(guess.content):
-            changes = {"guess": False, "digested_at": None, "digested_by": None}
+            changes: Json = {"guess": False, "digested_at": None, "digested_by": None}
+            if evidence == Evidence.EXPLICIT:
+                changes |= {"quote": said, "quote_found": True}
             memory_store.update(db, [guess.id], importance=IMPORTANCE[evidence], **changes)
         elif evidence:
             review.propose(db, "rule", note.id, note.created_at, text=said)

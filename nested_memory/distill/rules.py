@@ -12,7 +12,7 @@ from nested_memory.distill.batch import Batch
 from nested_memory.distill.statements import Evidence, Statement
 from nested_memory.distill.verification import Item, Verdict
 from nested_memory.memories import superseding
-from nested_memory.model import ASKED_FOR, Memory
+from nested_memory.model import Memory
 from nested_memory.store import index, lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.index import Filter, Postings
@@ -21,7 +21,7 @@ from nested_memory.text import english
 from nested_memory.text import terms as text
 from nested_memory.text.terms import key_terms
 
-IMPORTANCE = {Evidence.EXPLICIT: ASKED_FOR, Evidence.RULE: 0.7, Evidence.DETAIL: 0.5}
+IMPORTANCE = {Evidence.EXPLICIT: 0.8, Evidence.RULE: 0.7, Evidence.DETAIL: 0.5}
 _SAME_WORDS = 0.7
 _COMPARED = 40
 _NAME = re.compile(r"(?:\b(?:in|to|into|under|on) (?:\w+ )?|(?<=[a-z]): ?)([A-Z][a-z]{2,})\b(?!:)")
@@ -68,7 +68,8 @@ def _fact(ctx: Context, exchange: Memory, statement: Statement) -> Item | None:
     said, evidence = statement
     if evidence >= Evidence.DETAIL:
         scope: Literal["global", "project"] = "global" if _EVERYWHERE.search(said) else "project"
-        return Item(said, (exchange,), importance=IMPORTANCE[evidence], scope=scope)
+        quote = said if evidence == Evidence.EXPLICIT else ""
+        return Item(said, (exchange,), importance=IMPORTANCE[evidence], scope=scope, quote=quote)
     if _was_rejected(ctx, exchange, said):
         return None
     if evidence == Evidence.LIKELY:

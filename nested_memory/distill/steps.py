@@ -20,7 +20,7 @@ from nested_memory.store.backlog import Queue
 
 NO_MODEL_HINT = (
     "No model: notes reach L2 by rule, and L3 and L4 are waiting. "
-    "Set ANTHROPIC_API_KEY or run 'nmem setup --provider claude-cli'."
+    "Run 'nmem setup --provider claude-cli', or '--provider anthropic' with ANTHROPIC_API_KEY set."
 )
 MAX_LISTED_IDS = 1_000
 

@@ -52,6 +52,8 @@ class Item:
     """Global is for a personal preference that holds in every repository."""
     origin: Origin | None = None
     """Set where a rule, and no model, took the text from its source."""
+    quote: str = ""
+    """The user's sentence, if it gives the memory their authority."""
 
 
 @dataclass

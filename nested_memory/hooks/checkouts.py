@@ -28,8 +28,8 @@ def _is_due(settings: Settings, folder: str) -> bool:
 
 def _enqueue(settings: Settings, folder: str) -> None:
     from nested_memory import tasks, workers
-    from nested_memory.connect.entering import enter_project
     from nested_memory.connect.opening import open_context
+    from nested_memory.entering import enter_project
 
     ctx = open_context(settings, timeout=readonly.TIMEOUT)
     with closing(ctx.db), connection.explained(settings.db):

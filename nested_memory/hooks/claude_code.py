@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nested_memory import paths
 from nested_memory.config import Settings, is_off, load_settings
 from nested_memory.context import Context
-from nested_memory.hooks import databases, dialects
+from nested_memory.hooks import databases, dialects, switching
 from nested_memory.hooks.payload import text
 from nested_memory.inject import log, notices
 from nested_memory.inject.audience import Audience
@@ -59,12 +59,16 @@ class _Call(NamedTuple):
 def answer(payload: Json) -> Json:
     """Return the hook's output, which is empty if it has nothing to say."""
     name = text(payload, "hook_event_name")
-    if name not in EVENTS or is_off():
+    if name not in EVENTS:
         return {}
     try:
-        return EVENTS[name](load_settings(), payload)
+        settings = load_settings()
+        switching.observe(settings, payload)
+        return {} if is_off() else EVENTS[name](settings, payload)
     except Exception as error:
         problem = hook_errors.record(name, error)
+        if is_off():
+            return {}
         if name in ("Stop", "AfterAgent"):
             return _notice(f"This conversation could not be captured. {problem}")
         # Said once in a conversation, and not with every prompt.
@@ -162,7 +166,7 @@ def _capture(settings: Settings, payload: Json) -> Json:
     from nested_memory.job import JobArgs
 
     path, folder = text(payload, "transcript_path"), dialects.folder(payload)
-    if path and enqueueing.is_wanted(settings, folder):
+    if path and switching.is_capturing(settings, folder):
         here = checkout.find(folder)
         args: JobArgs = {
             "transcript": str(paths.absolute(path)),

@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from nested_memory.config import Settings
 from nested_memory.connect import readonly
-from nested_memory.connect.entering import enter_project
 from nested_memory.context import Context
+from nested_memory.entering import enter_project
 from nested_memory.store import connection, hookstate
 from nested_memory.store.connection import Database
 
@@ -55,6 +55,10 @@ def kept_open() -> Iterator[None]:
         yield
 
 
+def hooks_file(settings: Settings) -> AbstractContextManager[Database]:
+    return _idle.borrow(hookstate.path_for(settings.db), lambda: hookstate.connect(settings.db))
+
+
 def use(
     settings: Settings,
     folder: str,
@@ -72,7 +76,7 @@ def use(
         db.verify()
         ctx = enter_project(Context(db, settings), folder, read_only=True)
         try:
-            with _idle.borrow(hookstate.path_for(path), lambda: hookstate.connect(path)) as state:
+            with hooks_file(settings) as state:
                 return respond(ctx, state)
         except sqlite3.DatabaseError as error:
             locked = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")

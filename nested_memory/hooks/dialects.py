@@ -53,10 +53,12 @@ def of(payload: Json) -> Dialect:
 
 
 def folder(payload: Json) -> str:
-    """Return the folder in which the host was launched, as the MCP server sees it."""
+    """Return the folder whose project the conversation is in."""
+    from nested_memory import project  # Most commands end their hook before this is needed.
+
     # Another host has the variable of the Claude Code that started it.
     launched = os.environ.get("CLAUDE_PROJECT_DIR") if of(payload) is CLAUDE_CODE else ""
-    return launched or text(payload, "cwd")
+    return project.folder_in_use(launched or "", text(payload, "cwd"))
 
 
 def is_uneventful(payload: Json) -> bool:

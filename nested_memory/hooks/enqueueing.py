@@ -7,21 +7,18 @@ from nested_memory import capture, tasks, workers
 from nested_memory.capture import inbox
 from nested_memory.config import Settings
 from nested_memory.connect import readonly
-from nested_memory.connect.entering import enter_project
 from nested_memory.connect.opening import open_context
+from nested_memory.entering import enter_project
 from nested_memory.errors import DatabaseUnusable
 from nested_memory.job import JobArgs
 from nested_memory.store import connection
 
 
-def is_wanted(settings: Settings, folder: str) -> bool:
-    name, others = readonly.project_of(settings, folder)
-    return all(inbox.is_wanted(settings, each, folder) for each in (name, *others))
-
-
 def enqueue(settings: Settings, folder: str, args: JobArgs) -> None:
     """Queue a capture. If the database is locked, it waits for the worker or for the next hook."""
-    inbox.request(settings, readonly.project_of(settings, folder).name, args)
+    if settings.project:
+        args["named"] = True
+    inbox.request(settings, readonly.project_of(settings, folder), args)
     try:
         ctx = open_context(settings, timeout=readonly.TIMEOUT)
         with closing(ctx.db), connection.explained(settings.db):

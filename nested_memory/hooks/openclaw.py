@@ -64,17 +64,22 @@ def file(payload: Json) -> Json:
 
 def turn(payload: Json) -> Json:
     """Keep a conversation's new turns, and queue their capture."""
-    from nested_memory.capture import openclaw, sources
+    from nested_memory.capture import openclaw, sources, withholding
     from nested_memory.connect.opening import open_context
-    from nested_memory.hooks import enqueueing
+    from nested_memory.hooks import enqueueing, switching
 
     settings, history = load_settings(), payload.get("messages")
     session_id, folder = text(payload, "session_id"), text(payload, "cwd")
-    if is_off() or not (isinstance(history, list) and enqueueing.is_wanted(settings, folder)):
+    if not isinstance(history, list):
         return {}
+    capturing = payload.get("capture") is not False and switching.is_capturing(settings, folder)
+    events = openclaw.read(session_id, history, folder, by_owner=payload.get("owner") is not False)
     ctx = open_context(settings, timeout=10)  # The user is not waiting for this hook.
     with closing(ctx.db):
-        any_new = sources.Spool(ctx, session_id).add(openclaw.read(session_id, history, folder))
+        if not capturing:  # The next turn brings the whole history again.
+            withholding.withhold(ctx.db, events)
+            return {}
+        any_new = sources.Spool(ctx, session_id).add(events)
     if (ended := payload.get("ended") is True) or any_new:
         here = checkout.find(folder)
         args: JobArgs = {

@@ -85,11 +85,13 @@ class _Folder:
         self.db, self.found = db, found
         self.git = found.checkout.common if found.checkout else None
         self.marks = marks.read(self.git) if self.git else marks.Marks()
+        self.inode = marks.inode(found.folder)
 
     def identify(self) -> Identity:
         here = next(filter(self._is_ours, places.at(self.db, self.found.folder)), None)
         if here and here.seen_as == self.found.name:
-            place = self._place(here.project, here.doubt) if self.git else here
+            is_gone = not (self.git or self.inode)
+            place = here if is_gone else self._place(here.project, here.doubt)
             return Identity(place, outdated=(here,), recorded=place == here)
         known = places.every(self.db)
         own, doubt = self._by_remote(known) if self.found.remotes else self._by_path(known)
@@ -107,7 +109,8 @@ class _Folder:
     def _is_ours(self, place: Place) -> bool:
         """Tell whether a record of this folder is of what it holds now."""
         if not (place.stamp or place.birth):  # `git init` changes nothing, but a clone is new.
-            return not self.marks.cloned_from
+            is_another = self.git and place.inode not in ("", self.inode)
+            return not (self.marks.cloned_from or is_another)
         # An old transcript may name a folder that is gone.
         return self.marks.match(place) or not os.path.isdir(place.folder)
 
@@ -208,7 +211,8 @@ class _Folder:
         return projects.exists(self.db, name)
 
     def _place(self, name: str, doubt: str = "") -> Place:
-        return Place(self.found.folder, *self.marks[:3], self.found.name, name, doubt)
+        found, inode = self.found, "" if self.git else self.inode
+        return Place(found.folder, *self.marks[:3], found.name, name, doubt, inode)
 
 
 def namesake(db: Database, name: str) -> str:

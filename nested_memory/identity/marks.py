@@ -49,6 +49,13 @@ def read(git_folder: Path) -> Marks:
     )
 
 
+def inode(folder: str) -> str:
+    try:
+        return str(os.stat(folder).st_ino)
+    except (OSError, ValueError):
+        return ""
+
+
 def is_still_there(place: Place) -> bool:
     folder = Path(place.folder)
     return read(folder / ".git").match(place) or read(folder).match(place)

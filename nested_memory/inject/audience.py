@@ -10,6 +10,7 @@ from nested_memory.context import Context
 from nested_memory.inject import frame
 from nested_memory.model import Memory, short_id
 from nested_memory.store import followed, overrides, warnings
+from nested_memory.text.comparing import wording
 
 _CHUNK = 20
 _WITHDRAWN = "warning: holds something that was withdrawn"
@@ -62,7 +63,9 @@ def describe(ctx: Context, memory: Memory, limit: int, reason: str) -> frame.Lin
     text = memory.content
     if memory.origin == "commit":
         text = "A commit: " + text.replace("\n\n", " | ", 1)
-    elif memory.origin == "conversation" and memory.layer > 1 and not frame.is_standing(memory):
+    elif memory.quote_found and wording(memory.quote) != wording(text):
+        text = f'"{memory.quote}" (noted as: {text})'
+    elif memory.origin == "conversation" and memory.layer > 1 and not memory.has_authority:
         text = f"The user said: {text}"
     if caveats := "; ".join(_caveats(ctx, memory)):
         text = f"({caveats}) {text}"

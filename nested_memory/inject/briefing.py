@@ -45,6 +45,8 @@ class Briefing(NamedTuple):
 
 
 _PINNED = Kind("## Pinned", "pinned", 0.2, 1_000, standing=True)
+
+_AGENTS_PINS = Kind("## Pinned by an agent", "pinned by an agent", 0.05, 400)
 _RULES = Kind("## From the user", "the user's own rule", 0.15, 400, standing=True)
 _ABOUT = Kind("## The project", "says what the project is", 0.08, 400)
 _PROFILE = Kind("## How this user works", "part of the profile", 0.1, 800)
@@ -108,7 +110,7 @@ def _candidates(ctx: Context) -> dict[Kind, Iterator[Memory]]:
     decisions = [each for each in notes if is_lasting(each.content, each.importance, each.tags)]
     facts = [*facts[:3], *decisions, *facts[3:]]
     about = [each for each in facts if _is_overview(each)][:1]
-    rest = [each for each in facts if not frame.is_standing(each) and each not in about]
+    rest = [each for each in facts if not each.has_authority and each not in about]
     minor = [each for each in rest if each.importance < _IMPORTANT]
     # A detail in the user's raw words makes sense only beside a prompt on its subject.
     room = max(_FEWEST_MINOR, _LISTED_FACTS - (len(rest) - len(minor)))
@@ -117,14 +119,14 @@ def _candidates(ctx: Context) -> dict[Kind, Iterator[Memory]]:
     lessons = [each for each in procedures if each.origin == "commands"]
     live = list(islice((each for each in lessons if _may_recur(ctx, each)), _LESSONS))
     left_to_recall |= {each.id for each in lessons if each not in live}
+    pins = list(highlights.pinned(db, scope))
     return {
-        _PINNED: highlights.pinned(db, scope),
+        _PINNED: (each for each in pins if each.has_authority),
+        _AGENTS_PINS: (each for each in pins if not each.has_authority),
         _ABOUT: iter(about),
-        _RULES: filter(frame.is_standing, chain(profile, _in_turns(procedures, facts))),
-        _PROFILE: (each for each in profile if not frame.is_standing(each)),
-        _PROCEDURES: (
-            e for e in procedures if not (frame.is_standing(e) or e.id in left_to_recall)
-        ),
+        _RULES: (e for e in chain(profile, _in_turns(procedures, facts)) if e.has_authority),
+        _PROFILE: (each for each in profile if not each.has_authority),
+        _PROCEDURES: (e for e in procedures if not (e.has_authority or e.id in left_to_recall)),
         _FACTS: (each for each in rest if each.id not in left_to_recall),
     }
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nested_memory.context import Context
 from nested_memory.inject.audience import Audience, believed, describe
-from nested_memory.inject.frame import Line, Section, cost, is_standing
+from nested_memory.inject.frame import Line, Section, cost
 from nested_memory.model import Memory
 from nested_memory.store import lineage
 
@@ -44,7 +44,7 @@ class _Said:
         return _words(memory.content) in self._texts or self.retells(memory)
 
     def retells(self, fact: Memory) -> bool:
-        if fact.id not in self._by_source or is_standing(fact):
+        if fact.id not in self._by_source or fact.has_authority:
             return False
         own = {word for word in _words(fact.content) if len(word) > 3 or not word.isalpha()}
         missing = own - self._by_source[fact.id]

@@ -45,7 +45,7 @@ def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Telli
         narrative = [tie for tie in tied if tie.memory.is_narrative]
         lines = [] if best else _past(ctx, audience, narrative, name)
     heading = f"## On {frame.inert(name, 200)}"
-    standing = [each for each in facts if frame.is_standing(each.memory)]
+    standing = [each for each in facts if each.memory.has_authority]
     background = [each for each in facts if each not in standing] + lines
     return frame.telling([Section(heading, standing, standing=True), Section(heading, background)])
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nested_memory.model import ASKED_FOR, Memory, short_id
+from nested_memory.model import Memory, short_id
 from nested_memory.text.days import shown_day
 from nested_memory.text.display import one_line
 
@@ -75,12 +75,6 @@ def telling(
         return Telling()
     lines = tuple(each for section in filled for each in section.lines)
     return Telling("\n".join([f"<{TAG}>", *rows, *closing, f"</{TAG}>"]), lines)
-
-
-def is_standing(memory: Memory) -> bool:
-    """Tell whether the user pinned or wrote it, or asked in so many words that it be kept."""
-    asked = memory.origin == "conversation" and memory.importance >= ASKED_FOR
-    return memory.pinned or (memory.layer > 1 and (memory.origin == "user" or asked))
 
 
 def inert(text: str, limit: int) -> str:

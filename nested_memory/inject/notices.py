@@ -1,5 +1,6 @@
 """What the user, and not the agent, is told."""
 
+import os
 from collections.abc import Sequence
 
 from nested_memory.context import Context
@@ -20,7 +21,7 @@ _WITH_A_MODEL = (
 def at_start(ctx: Context, state: Database) -> list[str]:
     from nested_memory.inject import briefing  # A recall need not load it.
 
-    return [*briefing.warnings(ctx), *_what_a_model_adds(ctx, state)]
+    return [*briefing.warnings(ctx), *(_unsaved_key(ctx, state) or _what_a_model_adds(ctx, state))]
 
 
 def recalled(lines: Sequence[Line]) -> str:
@@ -30,6 +31,16 @@ def recalled(lines: Sequence[Line]) -> str:
     words = one_line(first.content.removeprefix(USER_LABEL), _QUOTED_CHARS)
     more = f" and {len(lines) - 1} more" if lines[1:] else ""
     return f'Recalled {what}"{words}"{more}. See: nmem why'
+
+
+def _unsaved_key(ctx: Context, state: Database) -> list[str]:
+    """Say once how to save a key that the hook has inherited."""
+    if not any(name.startswith(("ANTHROPIC_", "CLAUDE_CODE_OAUTH")) for name in os.environ):
+        return []  # The providers need not be loaded.
+    from nested_memory.providers import registry
+
+    notice = registry.unsaved_key_notice(ctx.settings)
+    return [f"{notice} This is said only once."] if notice and told.first_time(state, "key") else []
 
 
 def _what_a_model_adds(ctx: Context, state: Database) -> list[str]:

@@ -36,7 +36,7 @@ def for_prompt(ctx: Context, audience: Audience, prompt: str) -> Telling:
         facts = _facts(ctx, audience, prompt)
         known = [*audience.told, *(each.memory.id for each in facts)]
         earlier = outcomes.for_prompt(ctx, audience, prompt, known)
-    standing = [each for each in facts if frame.is_standing(each.memory)]
+    standing = [each for each in facts if each.memory.has_authority]
     background = [each for each in facts if each not in standing]
     return frame.telling([Section("", standing, standing=True), Section("", background), *earlier])
 

@@ -98,9 +98,6 @@ def _worker(ctx: Context) -> Check:
     worker = workers.state(ctx)
     if worker["alive"] and not worker["responsive"]:
         return Check("worker", "fail", f"Process {worker.get('pid')} does not respond.", "End it.")
-    if worker["alive"] and workers.WorkerLock(ctx.settings.db).is_outdated():
-        detail = f"Process {worker.get('pid')} is of the earlier release, and cannot run every job."
-        return Check("worker", "fail", detail, "Restart it; for a service, `nmem service install`.")
     if worker["alive"]:
         return Check("worker", "ok", f"Running as process {worker.get('pid')}.")
     if ctx.settings.autostart:
@@ -119,15 +116,13 @@ def _provider(ctx: Context) -> Check:
     name = workers.state(ctx).get("provider") or here
     if name != here and here != "offline":
         detail = f"The running worker uses {name}, but these settings mean {here}."
-        return Check(
-            "provider", "warn", detail, "Restart it; `nmem service install` saves the key."
-        )
+        return Check("provider", "warn", detail, "Restart it.")
     if name == "offline":
         return Check(
             "provider",
             "ok" if settings.provider == "offline" else "warn",
             "offline: L1 is distilled by rule, while L3 and L4 wait for a model.",
-            "Set ANTHROPIC_API_KEY or run `nmem setup --provider claude-cli`.",
+            registry.unsaved_key_notice(settings) or provider.HOW_TO_GET_A_MODEL,
         )
     if name != here:  # The worker has a credential that this shell lacks.
         return Check("provider", "ok", f"{name}: {settings.fast_model}, {settings.strong_model}")

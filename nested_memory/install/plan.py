@@ -21,6 +21,6 @@ class Plan:
     """Whether hosts are to run our tools, except forget, without asking the user each time."""
 
     def add(self, step: Step | None) -> None:
-        """Add a step. None means that it has nothing left to do."""
-        if step:
+        """Add a step, once. None means that it has nothing left to do."""
+        if step and all(step.summary != each.summary for each in self.steps):
             self.steps.append(step)

@@ -1,11 +1,12 @@
 """Offer the providers, record the user's choice, and check that a worker can use it."""
 
 import os
+from dataclasses import replace
 from functools import partial
 
 import tomlkit
 
-from nested_memory import config
+from nested_memory import actors, config
 from nested_memory.config import Settings
 from nested_memory.install import files
 from nested_memory.install.check import Check
@@ -17,19 +18,11 @@ RECOMMENDED = "claude-cli"
 TOKENS_PER_CONVERSATION = 3_500
 """What distilling a median conversation costs. docs/benchmarks/ has the measurement."""
 
-_WITHOUT_MODEL = {
-    "offline": (
-        "Provider: offline. Nothing leaves this machine, and L3 and L4 wait for a model.\n"
-        "For a model, run `nmem setup --provider claude-cli` to spend your Claude subscription,\n"
-        "or `nmem setup --provider anthropic` with ANTHROPIC_API_KEY set."
-    ),
-    "auto": (
-        "Provider: auto, which is offline for now: L3 and L4 wait for a model.\n"
-        "Once your agent or shell has ANTHROPIC_API_KEY, conversations and notes go to the API.\n"
-        "`nmem setup --provider offline` rules that out, and\n"
-        "`nmem setup --provider claude-cli` spends your Claude subscription instead."
-    ),
-}
+HOW_TO_GET_A_MODEL = (
+    "For a model, run `nmem setup --provider claude-cli` to spend your Claude subscription,\n"
+    "or `nmem setup --provider anthropic` with ANTHROPIC_API_KEY set."
+)
+_WITHOUT_MODEL = "Provider: offline. Nothing leaves this machine, and L3 and L4 wait for a model."
 
 
 def menu(settings: Settings) -> str:
@@ -37,7 +30,7 @@ def menu(settings: Settings) -> str:
     choices = {spec.name: spec.summary for spec in registry.specs()}
     choices[RECOMMENDED] += " (recommended)"
     choices["offline"] = "no model: nothing leaves this machine, and few facts are made"
-    choices["auto"] = "anthropic when there is an API key, otherwise offline"
+    choices["auto"] = "anthropic if setup saves an API key, otherwise offline"
     return "\n".join(
         [
             "Which model should turn your conversations into lasting facts?",
@@ -51,10 +44,12 @@ def menu(settings: Settings) -> str:
 def wire(plan: Plan, settings: Settings, *, chosen: bool) -> None:
     """Plan the provider's setup. `chosen` says that the user has just named it."""
     values = {"provider": settings.provider} if chosen else {}
+    # An agent's shell may have a project's key, which nobody has chosen unless they named it.
+    settings = replace(settings, typed=chosen or actors.in_shell() == "user")
     if spec := registry.current(settings):
         values |= _wire_model(plan, settings, spec)
     else:
-        plan.notes.append(_WITHOUT_MODEL[settings.provider])
+        plan.notes.append(f"{_WITHOUT_MODEL}\n{HOW_TO_GET_A_MODEL}")
     overruled = config.load_settings().provider != settings.provider
     if overruled and os.environ.get("NESTED_MEMORY_PROVIDER"):
         plan.notes.append("NESTED_MEMORY_PROVIDER is set here and beats config.toml. Unset it.")
@@ -65,6 +60,10 @@ def unwire(plan: Plan, settings: Settings) -> None:
     for path in (credentials.path(settings, spec) for spec in registry.specs()):
         if path.exists():
             plan.add(Step(f"Delete the worker's copy of your credential, {path}", path.unlink))
+    document, key = _document(settings), config_spellings(settings).get("provider")
+    if key and document.pop(key) != "offline":  # Some providers need no saved credential.
+        write = partial(files.replace, settings.config, document.as_string())
+        plan.add(Step(f"Remove the provider from {settings.config}", write))
 
 
 def check(settings: Settings, spec: Spec) -> Check:
@@ -73,18 +72,15 @@ def check(settings: Settings, spec: Spec) -> Check:
         spec.create(settings).check()
     except Rejected as error:
         return Check("provider", "fail", f"{spec.name}: {error}", error.hint)
-    here, saved = credentials.in_environment(spec), credentials.saved(settings, spec)
-    unsaved = ", ".join(name for name in here if here[name] != saved.get(name))
-    # A key that `auto` found is meant for the workers that this shell starts.
-    if unsaved and (saved or spec.name != "anthropic"):
-        detail = (
-            f"{spec.name}: a service, or a worker that a hook starts, lacks this shell's {unsaved}."
-        )
-        return Check("provider", "warn", detail, "If they should have it, run `nmem setup` here.")
+    if unsaved := ", ".join(credentials.changed_in_shell(settings, spec)):
+        detail = f"{spec.name}: the worker uses what was saved, and not this shell's {unsaved}."
+        return Check("provider", "warn", detail, "If it should, run `nmem setup` here.")
     if spec.name == "openai" and settings.fast_model == Settings.fast_model:
         detail = f"openai: no model is named, so the server is asked for {settings.fast_model}."
         return Check("provider", "warn", detail, "Set fast_model in config.toml to one of its own.")
-    return Check("provider", "ok", f"{spec.name}: {', '.join(spec.create(settings).models())}")
+    models = ", ".join(spec.create(settings).models())
+    destination = spec.destination(credentials.environment(settings, spec))
+    return Check("provider", "ok", f"{spec.name}: {models}. Conversations go to {destination}.")
 
 
 def config_spellings(settings: Settings) -> dict[str, str]:
@@ -101,16 +97,16 @@ def _cost(settings: Settings) -> str:
 
 def _wire_model(plan: Plan, settings: Settings, spec: Spec) -> dict[str, str]:
     """Plan to save the shell's credential, and return the settings to write."""
-    here, saved = credentials.in_environment(spec), credentials.saved(settings, spec)
-    destination = spec.destination(here or saved)
+    here = credentials.to_save(settings, spec) if settings.typed else {}
+    destination = spec.destination(here or credentials.environment(settings, spec))
     plan.notes.append(
         f"Provider: {spec.name}. Conversations and notes go to {destination}.\n{_cost(settings)}"
     )
-    if here and here != saved:
+    if here:
         path = credentials.path(settings, spec)
         files.ensure_writable(path)
         summary = f"Save this shell's {', '.join(here)} in {path}"
-        why = "only you can read it; a worker that no shell started needs it"
+        why = "only you can read it; the worker uses no other"
         plan.add(Step(summary, partial(credentials.save, settings, spec), [why]))
     model = spec.create(settings)
     try:

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+from nested_memory import tasks, workers
 from nested_memory.context import Context
 from nested_memory.install.check import Check
 from nested_memory.memories import forgetting, writing
 from nested_memory.model import Memory, short_id
 from nested_memory.search import indexing
-from nested_memory.store import index, scrubbing
+from nested_memory.store import copies, index, scrubbing
 from nested_memory.store import memories as memory_store
+from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import Database
 from nested_memory.text.display import counted
 from nested_memory.text.redaction import redact
@@ -41,11 +43,16 @@ def remove(ctx: Context) -> str:
         for stored in filter(None, (memory_store.get(db, each) for each in ids)):
             _rewrite(db, stored, _cleaned(stored))
         forgetting.schedule_scrub(db)
+    for backup in filter(copies.is_sound_backup, copies.editable(db.path)):
+        copies.rewrite_texts(backup, lambda text: redact(text).text)
+    if sync_store.remote(db):
+        tasks.enqueue(ctx, "sync", project=None, args={"purge": True})
+        workers.wake(ctx)
     pending = "" if forgetting.finish(db) else " The file itself will be rewritten once it is free."
     return (
         f"Removed secrets from {counted(len(ids), 'memory', 'memories')}.{pending} "
-        "Backups, exports and a sync remote may still hold them, and a model may have been shown "
-        "them, so change them too. `nmem forget --clear-backups` deletes the backups."
+        "Your own exports and backups and your other machines may still hold them, and a model may "
+        "have been shown them, so change them too."
     )
 
 
@@ -62,7 +69,7 @@ def _cleaned(memory: Memory) -> Memory:
 
 def _rewrite(db: Database, stored: Memory, cleaned: Memory) -> None:
     """Change the text under the same id. A new version would keep the secret as its history."""
-    names = ("content", "reply_start", "source", "project", "tags", "cues", "files")
+    names = ("content", "quote", "reply_start", "source", "project", "tags", "cues", "files")
     indexing.remove(db, [stored])
     memory_store.update(db, [stored.id], **{name: getattr(cleaned, name) for name in names})
     indexing.add(db, [cleaned])

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from nested_memory import paths
+from nested_memory import paths, workers
 from nested_memory.config import Settings
 from nested_memory.connect.opening import open_context
 from nested_memory.errors import NestedMemoryError
@@ -17,6 +17,7 @@ from nested_memory.install import (
     gemini,
     launcher,
     openclaw,
+    profiles,
     provider,
 )
 from nested_memory.install.check import Check
@@ -61,11 +62,18 @@ def plan_setup(
 def plan_uninstall(settings: Settings) -> Plan:
     settings = _with_registered_db(settings)
     plan = Plan(notes=[f"Your memories stay in {settings.db}."])
-    for host in _HOSTS:
-        host.unwire(plan, settings)
+    for profile in profiles.every(settings):
+        with profiles.chosen(profile):
+            for host in _HOSTS:
+                host.unwire(plan, settings)
+    if profiles.path(settings).exists():
+        plan.add(Step(f"Delete {profiles.path(settings)}", profiles.path(settings).unlink))
     if service.installed(settings):
         plan.add(Step("Stop and remove the worker service", partial(service.uninstall, settings)))
     provider.unwire(plan, settings)
+    worker_lock = workers.WorkerLock(settings.db)
+    if worker_lock.worker() is not None or worker_lock.expected():
+        plan.add(Step("Stop the worker", partial(workers.stop, settings)))
     return plan
 
 
@@ -83,6 +91,7 @@ def checks(settings: Settings) -> list[Check]:
 def _wire_database(plan: Plan, settings: Settings) -> None:
     def prepare() -> None:
         open_context(settings).db.close()
+        profiles.record(settings)
 
     files.ensure_writable(settings.db)
     verb = "Use" if settings.db.exists() else "Create"

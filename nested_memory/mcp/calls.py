@@ -17,7 +17,7 @@ def call(memory: NestedMemory, name: str, given: Mapping[str, object]) -> str:
         raise validate.error("The tool's name", f"one of {', '.join(TOOLS)}", name)
     tool = TOOLS[name]
     arguments = _arguments(tool, given)
-    memory = memory.as_agent().in_project(arguments.pop("project", None))
+    memory = memory.serving("agent").in_project(arguments.pop("project", None))
     offset = validate.integer(arguments.pop("offset", 0), "offset", 0, 10**9)
     reply: Json = dict(tool.run(memory, **arguments))
     fitted = fitting.fit(fitting.from_offset(reply, offset) if name == "memory_get" else reply)

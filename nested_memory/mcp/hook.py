@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import claude_code, dialects
 from nested_memory.model import Json
 from nested_memory.store.hook_errors import guarded
 
@@ -16,6 +16,11 @@ _MODEL_CALL = "claudecode/toolUseId"
 def is_call(name: str, meta: Mapping[str, object] | None) -> bool:
     """Tell whether a call comes from a hook. Claude Code marks those that the model makes."""
     return name == TOOL and _MODEL_CALL not in (meta or {})
+
+
+def folder(payload: Json) -> str:
+    """Return the folder that the conversation is in, which the tools follow too."""
+    return dialects.folder(payload)
 
 
 def answer(payload: Json) -> str:

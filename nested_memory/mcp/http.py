@@ -15,7 +15,7 @@ from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
 from nested_memory.mcp import server
 from nested_memory.paths import write_private
-from nested_memory.project import EVERY_PROJECT
+from nested_memory.project import GLOBAL_NAME
 from nested_memory.web.server import RequestGuard, same_token
 
 PROJECT_HEADER = "X-Nested-Memory-Project"
@@ -44,7 +44,7 @@ def build(memory: NestedMemory, token: str, hosts: Collection[str]) -> ASGIApp:
     def memory_for(request: server.Request) -> NestedMemory:
         header = request.request.headers.get(PROJECT_HEADER, "") if request.request else ""
         project = header.encode("latin-1").decode(errors="replace").strip()
-        return memory.in_project(project or EVERY_PROJECT)  # Never the server's own folder.
+        return memory.in_project(project or GLOBAL_NAME)  # Never the server's own folder.
 
     # Stateless, so that clients outlive a restart. RequestGuard does the SDK's Host check.
     app = server.build(memory_for).streamable_http_app(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import anyio
+import anyio.from_thread
 import mcp.types as types
 from anyio.to_thread import run_sync
 from mcp import MCPError
@@ -17,6 +18,7 @@ from nested_memory.hooks import databases
 from nested_memory.mcp import hook
 from nested_memory.mcp.calls import call
 from nested_memory.mcp.tools import INSTRUCTIONS, TOOLS
+from nested_memory.store import connection
 
 Request = ServerRequestContext[Any]
 
@@ -28,6 +30,7 @@ class _Handlers:
     def __init__(self, memory_for: Callable[[Request], NestedMemory], hooks: bool) -> None:
         self._memory_for = memory_for
         self._hooks = hooks
+        self._folder = ""
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
         tools = [types.Tool.model_validate(tool.to_json()) for tool in TOOLS.values()]
@@ -37,10 +40,14 @@ class _Handlers:
         self, request: Request, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         if self._hooks and hook.is_call(params.name, params.meta):
-            output = await run_sync(hook.answer, params.arguments or {})
+            payload = params.arguments or {}
+            if payload.get("hook_event_name") == "UserPromptSubmit":
+                self._folder = hook.folder(payload)
+            output = await run_sync(hook.answer, payload)
             return types.CallToolResult(content=[_text(output)])
         try:
-            memory = self._memory_for(request)
+            memory = self._memory_for(request).serving("agent", self._folder)
+            connection.last_chance.set(anyio.from_thread.check_cancelled)
             reply = await run_sync(call, memory, params.name, params.arguments or {})
         except NestedMemoryError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)

@@ -61,6 +61,8 @@ _ID = _of("string", "A memory's id, or its start")
 _IMPORTANCE = _of("number", "0 to 1")
 _LIMIT = _of("integer", "At most 200")
 _PROJECT = _of("string", "Default: this project. `all` for every one")
+_QUOTE = _of("string", "The user's exact words, if they asked for this")
+
 _FILTERS = {"layer": _layer("1-4"), "tags": _of("array", "All must match", items=_TEXT)}
 
 _TOOLS = (
@@ -80,6 +82,7 @@ _TOOLS = (
             "project": _of("string", "Default: this project. `global` if true everywhere"),
             "replaces": _of("array", "Ids of the memories that this outdates", items=_TEXT),
             "files": _of("array", "Paths that it is about", items=_TEXT),
+            "quote": _QUOTE,
             "entities": _of(
                 "array", items=_of("object", properties={"name": _TEXT, "type": _TEXT})
             ),
@@ -133,6 +136,7 @@ _TOOLS = (
             "tags": _WORDS,
             "importance": _IMPORTANCE,
             "pinned": _of("boolean", "First in the briefing; distilling never replaces it"),
+            "quote": _QUOTE,
         },
         required=("id",),
         writes=True,
@@ -142,7 +146,7 @@ _TOOLS = (
         NestedMemory.forget,
         "Delete a memory for good, with all that was distilled from it. Only when the user asks; "
         "for a changed decision use memory_update.",
-        {"id": _ID},
+        {"id": _ID, "confirm": _of("boolean", "The user agreed to what else would go")},
         required=("id",),
         writes=True,
         destroys=True,

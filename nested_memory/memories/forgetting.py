@@ -1,15 +1,25 @@
-"""Forget: the only operation that deletes."""
+"""Forget: the only operation that deletes.
+
+What is forgotten goes from every copy that we made: its earlier versions, the notes and exchanges
+behind it, what was distilled from it, the hooks' file and the automatic backups. Its tombstone
+takes it out of the sync remote, and keeps a restore or an import from bringing it back.
+"""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.memories import repeating, staleness, superseding
-from nested_memory.model import Memory, new_id
+from nested_memory.errors import NestedMemoryError
+from nested_memory.memories import authority, repeating, staleness, superseding, writing
+from nested_memory.model import REPLY_LABEL, Memory, new_id, short_id
 from nested_memory.search import indexing
 from nested_memory.store import (
+    copies,
     entities,
     hookstate,
     lineage,
@@ -22,55 +32,101 @@ from nested_memory.store import (
 )
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
+from nested_memory.text import cutting
 
 _UNSCRUBBED = "unscrubbed"
 _UNSCRUBBED_WARNING = (
-    "Forgotten text may linger in the database file: its disk was full, or another program was "
-    "using it. Each compress job tries again: run 'nmem compress'."
+    "Forgotten text may linger in the database file or a backup: the disk was full, or another "
+    "program was using the file. The worker tries again. To try now, run 'nmem doctor --repair'."
 )
 
 
+class Plan(NamedTuple):
+    """What a forget would do."""
+
+    named: list[Memory]
+    derived: list[Memory]
+    versions: list[Memory]
+    """The earlier versions of those that were named."""
+    cuts: dict[Memory, Memory | None]
+    """The notes and exchanges that hold the words, each with what is left of it."""
+    spared: list[Memory]
+    """What the user pinned, which only the user can delete."""
+
+    @property
+    def deleted(self) -> list[Memory]:
+        emptied = [source for source, rest in self.cuts.items() if rest is None]
+        return [*self.named, *self.derived, *self.versions, *emptied]
+
+    @property
+    def trimmed(self) -> list[Memory]:
+        return [source for source, rest in self.cuts.items() if rest]
+
+    def damaged_copies(self, database: Path) -> list[Path]:
+        """Return the copies that must be deleted whole, since they cannot be edited."""
+        texts = [each.content for each in (*self.deleted, *self.trimmed)]
+        return copies.uneditable_with(database, texts)
+
+
 class Forgotten(NamedTuple):
-    memories: list[Memory]
+    plan: Plan
     kept: list[Memory]
-    """What may say the same: sources, other versions, and exchanges that repeated it."""
-    scrubbed: bool
-    """False if the text may linger in the file's unused space, until `finish` succeeds."""
+    """What may say the same in other words: the facts under a procedure, later versions, pins."""
+    scrubbed: bool = False
+    """False if the text may linger in unused space or in a backup, until `finish` succeeds."""
 
 
-def reach(db: Database, targets: Sequence[Memory]) -> list[Memory]:
-    """Return what forgetting would delete: the targets, then all that was distilled from them."""
-    derived = lineage.descendants(db, [each.id for each in targets])
-    return [*targets, *derived]
+def plan(ctx: Context, memories: Sequence[Memory]) -> Plan:
+    """Work out what forgetting these memories takes along."""
+    db, named = ctx.db, list(dict.fromkeys(memories))
+    versions = lineage.earlier_versions(db, [each.id for each in named])
+    targets = [*named, *versions]
+    quoting = [m for each in targets for m in lineage.derived(db, each.id) if m.quote_found]
+    above = lineage.descendants(db, [each.id for each in (*targets, *quoting)])
+    derived = list(_except([*quoting, *above], targets))
+    cuts = _cuts(db, targets, but_for=[*targets, *derived])
+    spared = [
+        each
+        for each in (*derived, *cuts)
+        if each.current and each.pinned_by_user and ctx.actor != "user"
+    ]
+    cuts = {source: cuts[source] for source in _except(cuts, spared)}
+    return Plan(named, list(_except(derived, spared)), versions, cuts, spared)
 
 
 def forget(ctx: Context, *ids: str) -> Forgotten:
-    """Delete these memories and all that was distilled from them, and rewrite the file once."""
+    """Delete these memories from every copy on this machine."""
     with ctx.db.transaction():
-        deleted, kept = delete(ctx, [memory_store.find(ctx.db, each) for each in ids])
-    return Forgotten(deleted, kept, finish(ctx.db))
+        named = [memory_store.find(ctx.db, each) for each in ids]
+        for each in named:
+            if each.current and each.pinned_by_user:
+                authority.require_user(ctx, f"forget {short_id(each.id)}, which they pinned")
+        done = delete(ctx, named)
+    return done._replace(scrubbed=finish(ctx.db))
 
 
-def delete(ctx: Context, memories: Sequence[Memory]) -> tuple[list[Memory], list[Memory]]:
-    """Delete within the caller's transaction, which `finish` must follow.
-
-    Every deletion passes through here. It returns what was deleted, and what was kept though it
-    may say the same.
-    """
-    db, targets = ctx.db, list(dict.fromkeys(memories))
+def delete(ctx: Context, memories: Sequence[Memory]) -> Forgotten:
+    """Delete within the caller's transaction, which `finish` must follow."""
+    db, planned = ctx.db, plan(ctx, memories)
+    doomed = [*planned.deleted, *planned.trimmed]
+    if not doomed:
+        return Forgotten(planned, [])
     scrubbing.overwrite_deletions(db)
-    doomed = reach(db, targets)
-    related = _related(db, targets, doomed)
-    for derived in doomed[len(targets) :]:
+    related = _related(db, planned.named, doomed)
+    for derived in planned.derived:
         staleness.reopen(db, lineage.sources(db, derived.id))
-    repeated = {target: _withdraw(ctx, target) for target in targets}
+    repeated = {target: _withdraw(ctx, target) for target in planned.named}
+    spared = [each.id for each in planned.spared]
+    repeats.add(db, spared, None, None)
     _keep_edits_linked(db, doomed)
+    _store_remainders(db, planned)
     changed = _remove(db, doomed)
     for target, ids in repeated.items():
         related += ids
         changed += ids + superseding.retire_spent(db, _existing(db, ids), target, None)
-    staleness.refresh(db, changed)
-    return doomed, _existing(db, related)
+    staleness.refresh(db, [*changed, *spared])
+    _erase_by_text(db.path, planned)
+    return Forgotten(planned, _existing(db, [*spared, *related]))
 
 
 def schedule_scrub(db: Database) -> None:
@@ -85,10 +141,10 @@ def finish(db: Database) -> bool:
         return True
     purged = False
     scrubbing.overwrite_deletions(db)
-    with suppress(sqlite3.OperationalError):
+    with suppress(sqlite3.OperationalError, OSError, NestedMemoryError):
         with db.transaction():
             indexing.purge(db)
-        _purge_log(db)
+        _erase_by_key(db)
         purged = True
     scrubbed = scrubbing.scrub(db) and purged
     # What stopped the scrub may stop this too. The scrub is then tried again, which is safe.
@@ -101,10 +157,64 @@ def finish(db: Database) -> bool:
     return scrubbed
 
 
-def _purge_log(db: Database) -> None:
-    if hookstate.path_for(db.path).exists():
-        with hookstate.opened(db.path) as state:
-            told.drop_forgotten(state, db)
+def _cuts(
+    db: Database, targets: Sequence[Memory], but_for: Sequence[Memory]
+) -> dict[Memory, Memory | None]:
+    """Return what is left of each note behind the targets, and of each word-for-word copy."""
+    gave: dict[Memory, list[str]] = {}
+    copied: dict[Memory, list[str]] = {}
+    for target in targets:
+        notes = [each for each in lineage.sources(db, target.id) if each.layer == 1 < target.layer]
+        for note in (*notes, *lineage.earlier_versions(db, [each.id for each in notes])):
+            gave.setdefault(note, []).append(target.content)
+        for each in repeating.find(db, target, None):
+            if each.is_exchange:
+                copied.setdefault(each, []).append(target.content)
+    texts = {each: cutting.from_copy(each.content, words) for each, words in copied.items()}
+    texts |= {each: cutting.from_source(each.content, words) for each, words in gave.items()}
+    return {
+        each: _remainder(each, texts[each])
+        for each in _except(texts, but_for)
+        if texts[each] != each.content
+    }
+
+
+def _remainder(source: Memory, text: str) -> Memory | None:
+    """Return the rest under a new id, so that the old one's tombstone reaches every copy."""
+    if cutting.is_empty(text):
+        return None
+    reply_start = source.reply_start and (text.find(f"\n{REPLY_LABEL}") + 1 or len(text))
+    return replace(source, id=new_id(), content=text, reply_start=reply_start, stale=False)
+
+
+def _store_remainders(db: Database, planned: Plan) -> None:
+    """Store what is left of each source, for its other facts to rest on."""
+    for source, rest in planned.cuts.items():
+        if rest:
+            writing.write(db, rest)
+            lineage.relink(db, lineage.derived_ids(db, source.id), source.id, rest.id)
+
+
+def _except(memories: Iterable[Memory], others: Sequence[Memory]) -> Iterable[Memory]:
+    left_out = {each.id for each in others}
+    return {each.id: each for each in memories if each.id not in left_out}.values()
+
+
+def _erase_by_text(database: Path, planned: Plan) -> None:
+    """Clear the places in which the text lies under no id, while it is still at hand."""
+    for each in planned.damaged_copies(database):
+        each.unlink(missing_ok=True)
+    texts = [each.content for each in planned.deleted]
+    with hookstate.opened(database) as state:
+        hookstate.rewrite_turns(state, partial(cutting.from_copy, forgotten=texts))
+
+
+def _erase_by_key(db: Database) -> None:
+    forgotten = copies.forgotten_keys(db)
+    with hookstate.opened(db.path) as state:
+        hookstate.keep_forgotten(state, forgotten)
+        told.drop_forgotten(state, db)
+    copies.erase_from_automatic(db.path, forgotten)
 
 
 def _withdraw(ctx: Context, target: Memory) -> list[str]:
@@ -113,7 +223,7 @@ def _withdraw(ctx: Context, target: Memory) -> list[str]:
     below = [
         each.id
         for each in lineage.sources(db, target.id)
-        if each.layer < target.layer and each.digested_by != "excluded"
+        if 1 < each.layer < target.layer and each.digested_by != "excluded"
     ]
     memory_store.update(db, below, digested_at=ctx.now(), digested_by="excluded")
     # What repeats an earlier version was recorded when that was corrected.

@@ -3,27 +3,28 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.identity import naming
-from nested_memory.memories import staleness, superseding
+from nested_memory.memories import authority, staleness
 from nested_memory.model import GLOBAL, Memory, short_id
 from nested_memory.search import indexing
 from nested_memory.store import lineage, overrides
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database
 
 
 def move(
-    db: Database, memories: Iterable[Memory], *, project: str | None, layer: int | None
+    ctx: Context, memories: Iterable[Memory], *, project: str | None, layer: int | None
 ) -> list[Memory]:
     """Move the current version of each memory, and return those versions."""
     project = project and naming.without_secrets(project)
-    with db.transaction():
-        latest = dict.fromkeys(lineage.latest(db, each.id) for each in memories)
-        return [_move(db, each, project, layer) for each in latest]
+    with ctx.db.transaction():
+        latest = dict.fromkeys(lineage.latest(ctx.db, each.id) for each in memories)
+        return [_move(ctx, each, project, layer) for each in latest]
 
 
-def _move(db: Database, memory: Memory, project: str | None, layer: int | None) -> Memory:
+def _move(ctx: Context, memory: Memory, project: str | None, layer: int | None) -> Memory:
+    db = ctx.db
     if not memory.current:
         raise InvalidInput(f"{short_id(memory.id)} is history, and has no current version to move.")
     moved = replace(
@@ -31,6 +32,8 @@ def _move(db: Database, memory: Memory, project: str | None, layer: int | None) 
     )
     if moved == memory:
         return memory
+    if memory.has_authority or moved.has_authority:
+        authority.require_user(ctx, f"move {short_id(memory.id)}, which is in their own words")
     # It has new neighbours to be compared with, and the user vouches for it by placing it.
     changes = {"project": moved.project, "layer": moved.layer, "reconciled": moved.layer != 2}
     memory_store.update(db, [memory.id], **changes, guess=False)
@@ -41,6 +44,6 @@ def _move(db: Database, memory: Memory, project: str | None, layer: int | None) 
     indexing.add(db, [moved])
     if moved.project == GLOBAL:
         for each in overrides.overridden_by(db, memory.id):
-            superseding.supersede(db, each, moved)
+            authority.replace_or_ask(ctx, each, moved)
     staleness.refresh(db, [memory.id])
     return memory_store.find(db, memory.id)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.identity import naming
-from nested_memory.memories import repeating, staleness, superseding
-from nested_memory.model import Entity, Memory, Origin
+from nested_memory.memories import authority, repeating, staleness
+from nested_memory.model import REPLY_LABEL, Entity, Memory
 from nested_memory.search import indexing
-from nested_memory.store import entities, lineage, warnings
+from nested_memory.store import entities, lineage, review, warnings
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.redaction import redact
@@ -25,6 +25,8 @@ class Written(NamedTuple):
     memory: Memory
     redacted: tuple[str, ...] = ()
     """The kinds of secret that were removed on the way."""
+    disputed: tuple[str, ...] = ()
+    """The user's rules that it was to replace, and that stand until the user agrees."""
 
 
 class Draft(NamedTuple):
@@ -68,6 +70,7 @@ def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Ent
         memory,
         content=redactor.text(memory.content),
         source=memory.source and redactor.text(memory.source),
+        quote=memory.quote and redactor.text(memory.quote),
         project=redactor.project(memory.project),
         tags=redactor.labels(memory.tags),
         cues=redactor.labels(memory.cues),
@@ -122,49 +125,79 @@ def add(
     ctx: Context, memory: Memory, *, replaces: Sequence[str] = (), mentions: Iterable[Entity] = ()
 ) -> Written:
     """Store what a person or an agent says, in place of the memories that `replaces` names."""
-    with ctx.db.transaction():
-        outdated = [memory_store.find(ctx.db, prefix) for prefix in replaces]
-        written = write(ctx.db, replace(memory, reconciled=memory.layer != 2), mentions=mentions)
-        for each in outdated:
-            old = lineage.latest(ctx.db, each.id)
-            if old.id != written.memory.id:
-                superseding.supersede(ctx.db, old, written.memory)
-    return written
+    db = ctx.db
+    layer = max(memory.layer, 2) if memory.quote else memory.layer  # A quote states a rule.
+    with db.transaction():
+        outdated = [memory_store.find(db, prefix) for prefix in replaces]
+        written = write(db, replace(memory, layer=layer, reconciled=layer != 2), mentions=mentions)
+        new, disputed = written.memory, []
+        for old in (lineage.latest(db, each.id) for each in outdated):
+            if old.id != new.id and not authority.replace_or_ask(ctx, old, new):
+                disputed.append(old.id)
+        if new.quote:
+            authority.look_for_quote(ctx, new)
+        standing = tuple(each for each in disputed if each in review.disputed_by(db, new.id))
+        return Written(memory_store.find(db, new.id), written.redacted, standing)
 
 
-def update(
-    ctx: Context, prefix: str, content: str | None, origin: Origin = "user", **changes: Any
-) -> Written:
+def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Written:
     """Change a memory. New content makes a new memory, and the old one becomes its history."""
     with ctx.db.transaction():
         old = lineage.latest(ctx.db, memory_store.find(ctx.db, prefix).id)
-        if content is None or content == old.content:
-            if changes.get("pinned"):
-                changes["guess"] = False
+        if "pinned" in changes:
+            changes |= _pinning(ctx, old, pinned=changes["pinned"])
+        if content in (None, old.content) and "quote" not in changes:
             written = annotate(ctx.db, old, **changes)
             if old.pinned and not written.memory.pinned:
-                _lose_conflicts(ctx.db, written.memory)
-            return Written(memory_store.find(ctx.db, old.id), written.redacted)
-        successor = Memory(
-            content=content,
-            created_at=ctx.now(),
-            layer=old.layer,
-            project=old.project,
-            tags=old.tags,
-            importance=old.importance,
-            source=old.source,
-            origin=origin,
-            branch=old.branch,
-            files=old.files,
-            pinned=old.pinned,
-            muted=old.muted,
-        )
-        still_named = [
-            entity
-            for entity in entities.of(ctx.db, old.seq)
-            if entity.name.casefold() in content.casefold()
-        ]
-        return add(ctx, replace(successor, **changes), replaces=[old.id], mentions=still_named)
+                _lose_conflicts(ctx, written.memory)
+        else:
+            successor = replace(_successor(ctx, old, content or old.content), **changes)
+            if ctx.actor != "user":  # The user's pin is on the words that they saw.
+                successor = replace(successor, pinned_by=ctx.actor)
+            still_named = [
+                entity
+                for entity in entities.of(ctx.db, old.seq)
+                if entity.name.casefold() in successor.content.casefold()
+            ]
+            written = add(ctx, successor, replaces=[old.id], mentions=still_named)
+            if written.disputed:
+                annotate(ctx.db, written.memory, pinned=False)
+        memory = memory_store.find(ctx.db, written.memory.id)
+        if memory.pinned and not memory.has_authority:
+            review.propose(ctx.db, "pin", memory.id, ctx.now())
+        return written._replace(memory=memory)
+
+
+def _pinning(ctx: Context, memory: Memory, *, pinned: bool) -> dict[str, object]:
+    """Return what else changes with a pin. An agent's pin neither adds nor removes authority."""
+    if not pinned:
+        if memory.pinned_by_user:
+            authority.require_user(ctx, "unpin what they pinned")
+        return {}
+    return {"guess": False, "pinned_by": "user" if memory.pinned_by_user else ctx.actor}
+
+
+def _successor(ctx: Context, old: Memory, content: str) -> Memory:
+    """Return a new version. That of an exchange is still one, and so stays on this machine."""
+    by_user = ctx.actor == "user"
+    sides = by_user and old.reply_start
+    return Memory(
+        content=content,
+        created_at=ctx.now(),
+        layer=old.layer,
+        project=old.project,
+        tags=old.tags,
+        importance=old.importance,
+        source=old.source,
+        origin=ctx.actor,
+        conversation=old.conversation or (old.source if old.is_exchange else ""),
+        reply_start=(content.find(f"\n{REPLY_LABEL}") + 1 or len(content)) if sides else 0,
+        branch=old.branch,
+        files=old.files,
+        pinned=old.pinned,
+        pinned_by=old.pinned_by,
+        muted=old.muted,
+    )
 
 
 def _with_mute(db: Database, draft: Draft) -> Memory:
@@ -174,10 +207,11 @@ def _with_mute(db: Database, draft: Draft) -> Memory:
     return draft.memory
 
 
-def _lose_conflicts(db: Database, unpinned: Memory) -> None:
+def _lose_conflicts(ctx: Context, unpinned: Memory) -> None:
     """Let the newer memories win that only the pin had held back."""
+    db = ctx.db
     if unpinned.layer == 2:
         memory_store.update(db, [unpinned.id], reconciled=False)
     for pinned_id, newer_id in warnings.pin_conflicts(db, unpinned.id):
         if pinned_id == unpinned.id:
-            superseding.supersede(db, unpinned, memory_store.find(db, newer_id))
+            authority.replace_or_ask(ctx, unpinned, memory_store.find(db, newer_id))

@@ -56,6 +56,9 @@ class Provider(Protocol):
     name: str
     is_model: bool
 
+    def check(self) -> None:
+        """Raise Rejected if something is plainly missing. Make no call."""
+
     def complete(self, request: Request) -> Reply:
         """Make one attempt. Waiting and trying again are the queue's business."""
 
@@ -97,11 +100,11 @@ class Spec(NamedTuple):
     summary: str
     """Its line in the menu of `nmem setup`."""
     destination: Callable[[Variables], str]
-    """Completes "Conversations and notes go to …", and says who pays."""
+    """Completes "Conversations and notes go to …" for an environment, and says who pays."""
     select: Callable[[Variables], Variables]
     """Picks its credential and address from an environment."""
-    overriding: tuple[str, ...] = ()
-    """The keys that beat saved ones. Leave out those that a project may set for its own use."""
+    keys: tuple[str, ...] = ()
+    """The variables of which the user is told if they are set and were not saved."""
 
 
 class Outage(NestedMemoryError):
@@ -112,11 +115,12 @@ class Outage(NestedMemoryError):
         self.retry_after = retry_after
 
 
-class TimedOut(Outage):
-    """The request was sent, and may be paid for, but no reply came in time."""
+class Unreachable(Outage):
+    """No request was sent, so none is paid for."""
 
-    def __init__(self) -> None:
-        super().__init__(f"The model gave no answer in {TIMEOUT:.0f} seconds.")
+
+class Unanswered(Outage):
+    """The request was sent and no reply came, though the model may have written a whole one."""
 
 
 class Rejected(NestedMemoryError):

@@ -1,24 +1,11 @@
 """The `bedrock` provider: Claude on Amazon Bedrock."""
 
-from functools import partial
-from typing import TYPE_CHECKING
-
 from nested_memory.providers import credentials, messages_api
-from nested_memory.providers.base import Model, Reply, Request, Spec
+from nested_memory.providers.base import Model, Reply, Request, Spec, Variables
 from nested_memory.providers.failures import Hints
 
-if TYPE_CHECKING:
-    from anthropic import AnthropicBedrock
-
-_SIGNING = {
-    "AWS_ACCESS_KEY_ID": "aws_access_key",
-    "AWS_SECRET_ACCESS_KEY": "aws_secret_key",
-    "AWS_SESSION_TOKEN": "aws_session_token",
-    "AWS_PROFILE": "aws_profile",
-}
 _API_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _BASE_URL = "ANTHROPIC_BEDROCK_BASE_URL"
-VARIABLES = (*_SIGNING, _API_KEY, _BASE_URL, "AWS_REGION", "AWS_DEFAULT_REGION")
 
 _GEOGRAPHIES = {"us": "us", "eu": "eu", "ap": "apac"}
 _HINTS = Hints(
@@ -38,27 +25,18 @@ class Bedrock(Model):
             messages_api.require_extra(self.name, "botocore")
 
     def complete(self, request: Request) -> Reply:
-        self.check()
-        with messages_api.credential_errors(_HINTS):
-            client = self._connect()
-        model = _model_id(self.model(request), client.aws_region)
-        return messages_api.complete(client, request, model, _HINTS)
-
-    def _connect(self) -> "AnthropicBedrock":
         import anthropic
 
-        found = credentials.find(self.settings, SPEC)
-        options = messages_api.client_options()
-        if _API_KEY in found:
-            options["api_key"] = found[_API_KEY]
-        else:
-            options |= {_SIGNING[name]: found[name] for name in _SIGNING if name in found}
-        region = found.get("AWS_REGION") or found.get("AWS_DEFAULT_REGION")
-        client = anthropic.AnthropicBedrock(aws_region=region, **options)
-        # Always set, since the SDK has taken the address from the environment.
-        usual = f"https://bedrock-runtime.{client.aws_region}.amazonaws.com"
-        client.base_url = found.get(_BASE_URL, usual)
-        return client
+        self.check()
+        with credentials.in_force(self.settings, SPEC), messages_api.credential_errors(_HINTS):
+            client = anthropic.AnthropicBedrock(**messages_api.client_options())
+            model = _model_id(self.model(request), client.aws_region)
+            return messages_api.complete(client, request, model, _HINTS)
+
+
+def select(variables: Variables) -> Variables:
+    ours = ("AWS_", _BASE_URL, "ANTHROPIC_CUSTOM_HEADERS")
+    return {name: value for name, value in variables.items() if name.startswith(ours)}
 
 
 def _model_id(model: str, region: str) -> str:
@@ -73,5 +51,5 @@ SPEC = Spec(
     create=Bedrock,
     summary="Claude on Amazon Bedrock, billed to your AWS account",
     destination=lambda _: "Amazon Bedrock, on your AWS account",
-    select=partial(credentials.only, VARIABLES),
+    select=select,
 )

@@ -14,11 +14,13 @@ from nested_memory.providers import (
     base,
     bedrock,
     child,
+    claude_account,
     credentials,
     failures,
     vertex,
 )
 from nested_memory.providers.base import Model, Outage, Rejected, Reply, Request, Spec, Variables
+from nested_memory.providers.claude_account import TOKEN
 from nested_memory.providers.failures import Hints, HttpError
 
 # No hook, MCP server, tool or transcript: the call must not act, nor be captured as a session.
@@ -30,16 +32,12 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Or else `@file` in a note would inline that file.
     "CLAUDE_CODE_MAX_RETRIES": "0",  # The queue waits, not the call.
 }
-_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
-_LOGIN = (_TOKEN, anthropic_api.BASE_URL)
-_CLOUDS = {
-    "CLAUDE_CODE_USE_BEDROCK": (*bedrock.VARIABLES, "CLAUDE_CODE_SKIP_BEDROCK_AUTH"),
-    "CLAUDE_CODE_USE_VERTEX": (*vertex.VARIABLES, "CLAUDE_CODE_SKIP_VERTEX_AUTH"),
-}
 _PINNED_MODELS = ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL")
 _ALIASES = {Settings.fast_model: "haiku", Settings.strong_model: "sonnet"}
-_NEVER_INHERITED = (*anthropic_api.KEYS, "MAX_THINKING_TOKENS")
-"""A key would beat the login, and be billed."""
+_CLOUD_VARIABLES = {
+    "CLAUDE_CODE_USE_BEDROCK": bedrock.select,
+    "CLAUDE_CODE_USE_VERTEX": vertex.select,
+}
 _CANNOT_PAY = r"spend(?:ing)?[ _](?:limit|cap)|credit balance"
 _USAGE_LIMIT = r"usage limit|hit your (?:\S+ )?limit|(?:hour|weekly|session) limit|of extra usage"
 _USAGE_LIMIT_WAIT = 1_800.0
@@ -50,7 +48,7 @@ _INSTALL_HINT = "Install or update Claude Code, or set claude_command in config.
 _PAY_HINT = "Raise the account's limit or wait for next month, then run 'nmem compress'."
 _HINTS = Hints(
     "Claude Code's login",
-    f"Run 'claude' and log in with /login, or set {_TOKEN} and run 'nmem setup'. Then run "
+    f"Run 'claude' and log in with /login, or set {TOKEN} and run 'nmem setup'. Then run "
     "'nmem compress'. To pay with an API key instead, run 'nmem setup --provider anthropic'.",
     "Set fast_model and strong_model in config.toml to models that your plan has.",
 )
@@ -69,8 +67,8 @@ class ClaudeCli(Model):
     def model(self, request: Request) -> str:
         """Return the request's model. On a cloud, an alias leaves the version to the admin."""
         name = super().model(request)
-        on_cloud = _cloud(credentials.find(self.settings, SPEC))
-        return _ALIASES.get(name, name) if on_cloud else name
+        account = claude_account.of(credentials.environment(self.settings, SPEC))
+        return _ALIASES.get(name, name) if account.on_cloud else name
 
     def complete(self, request: Request) -> Reply:
         status, output = self._run(request)
@@ -97,25 +95,26 @@ class ClaudeCli(Model):
     def _run(self, request: Request) -> tuple[int, str]:
         program, ours = self._program(), _ENVIRONMENT | {"CLAUDE_CODE_EFFORT_LEVEL": request.effort}
         # Claude Code's settings can hold a key, an effort and a language too, even in safe mode.
-        blanked = dict.fromkeys(_NEVER_INHERITED, "")
-        overrides = {"env": blanked | ours, "apiKeyHelper": "", "language": ""}
+        overrides: Json = {"env": ours | {"MAX_THINKING_TOKENS": ""}, "language": ""}
+        environment = credentials.environment(self.settings, SPEC) | ours
+        if claude_account.of(environment).gateway_key:
+            environment.pop(TOKEN, None)
+        else:  # A key would beat the login, and be billed.
+            overrides["env"] |= dict.fromkeys(anthropic_api.KEYS, "")
+            overrides["apiKeyHelper"] = ""
         command = [
             *(program, "-p", *_ISOLATION, "--settings", json.dumps(overrides)),
             *("--model", self.model(request), "--system-prompt", request.system),
             *("--output-format", "json", "--json-schema", json.dumps(request.schema)),
         ]
         try:
-            return child.run(command, request.message, self._environment() | ours, base.TIMEOUT)
+            return child.run(command, request.message, environment, base.TIMEOUT)
         except subprocess.TimeoutExpired:
-            raise base.TimedOut from None
+            raise base.Unanswered(
+                f"The model gave no answer in {base.TIMEOUT:.0f} seconds."
+            ) from None
         except OSError as error:
             raise Rejected(f"Cannot run {program}: {error.strerror}.", _INSTALL_HINT) from None
-
-    def _environment(self) -> Variables:
-        """Return our environment without API keys, and with the login that is in force."""
-        login = credentials.find(self.settings, SPEC)
-        dropped = {*_NEVER_INHERITED, *_LOGIN, *_CLOUDS, *_CLOUDS.get(_cloud(login), ())}
-        return {name: value for name, value in os.environ.items() if name not in dropped} | login
 
 
 def _result(output: str) -> Json | None:
@@ -154,29 +153,26 @@ def _problem(result: Json, model: str) -> str | None:
         return base.CUT_OFF
     if "structured_output" in str(result.get("subtype")):
         return base.NOT_JSON
-    raise Outage("Claude Code could not reach the model.")
-
-
-def _cloud(variables: Variables) -> str:
-    """Return the variable that sends Claude Code to a cloud, if one is switched on."""
-    return next((name for name in _CLOUDS if variables.get(name, "0") not in ("0", "false")), "")
+    never_sent = re.search("unable to connect|econnrefused|enotfound", said)
+    raise (base.Unreachable if never_sent else Outage)("Claude Code could not reach the model.")
 
 
 def _select(variables: Variables) -> Variables:
-    cloud = _cloud(variables)
-    names = (cloud, *_CLOUDS[cloud], *_PINNED_MODELS) if cloud else _LOGIN
-    return credentials.only(names, variables)
-
-
-def _destination(variables: Variables) -> str:
-    return f"`claude -p`, on your {'cloud account' if _cloud(variables) else 'subscription'}"
+    if cloud := claude_account.cloud_switch(variables):
+        skip = cloud.replace("_USE_", "_SKIP_") + "_AUTH"
+        own = _CLOUD_VARIABLES[cloud](variables) if cloud in _CLOUD_VARIABLES else {}
+        return own | credentials.only((cloud, skip, *_PINNED_MODELS), variables)
+    # An address that comes with a key belongs to that key, and must not receive the login.
+    if TOKEN not in variables and any(name in variables for name in anthropic_api.KEYS):
+        return {}
+    return credentials.only((TOKEN, anthropic_api.BASE_URL), variables)
 
 
 SPEC = Spec(
     name=ClaudeCli.name,
     create=ClaudeCli,
-    summary="Claude Code, which spends your subscription",
-    destination=_destination,
+    summary="Claude Code, on the account that it is logged in to",
+    destination=lambda environment: claude_account.of(environment).description,
     select=_select,
-    overriding=(_TOKEN,),
+    keys=(TOKEN,),
 )

@@ -8,9 +8,19 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from nested_memory.providers.base import CUT_OFF, REFUSED, Outage, Rejected, Reply, TimedOut
+from nested_memory.providers.base import (
+    CUT_OFF,
+    REFUSED,
+    Outage,
+    Rejected,
+    Reply,
+    Unanswered,
+    Unreachable,
+)
 
 _LONGEST_WAIT = 86_400.0
+
+_GATEWAY_GAVE_UP = (502, 504, 524)
 _BILLING_HINT = "Check the account's credit and limits, then run 'nmem compress'."
 _SPEND_CAP_HINT = (
     "Raise the spend limit in the Claude Console or wait for next month, then run 'nmem compress'."
@@ -65,7 +75,8 @@ def interpret(error: HttpError, model: str, hints: Hints) -> Reply:
     if status == 402 or error.mentions(*(_BILLING if status == 400 else _NO_CREDIT)):
         raise Rejected(f"The account cannot pay for the request ({cause}).", _BILLING_HINT)
     if status in (408, 409, 429) or status >= 500:
-        raise Outage(f"The model is unavailable ({cause}).", _seconds(error.retry_after))
+        kind = Unanswered if status in _GATEWAY_GAVE_UP else Outage
+        raise kind(f"The model is unavailable ({cause}).", _seconds(error.retry_after))
     if status in (401, 403):
         problem = "was refused" if status == 401 else f"may not use the model {model}"
         raise Rejected(f"{hints.credential} {problem} ({cause}).", hints.fix_credential)
@@ -81,9 +92,9 @@ def interpret(error: HttpError, model: str, hints: Hints) -> Reply:
 def unreachable(error: BaseException) -> Outage:
     """Return the outage that an error of the HTTP client stands for."""
     cause = type(error).__name__
-    if cause == "ReadTimeout":
-        return TimedOut()
-    return Outage(f"The model could not be reached ({cause}).")
+    if cause.startswith(("Read", "Write", "RemoteProtocol", "Decoding")):
+        return Unanswered(f"The model gave no answer ({cause}).")
+    return Unreachable(f"The model could not be reached ({cause}).")
 
 
 def _seconds(retry_after: str) -> float | None:

@@ -31,7 +31,7 @@ _CREDENTIAL_LIBRARIES = ("anthropic", "botocore", "google")
 def complete(client: "Client", request: Request, model: str, hints: Hints) -> Reply:
     """Send the request, and close the client."""
     output: Json = {"format": {"type": "json_schema", "schema": request.schema}}
-    with client, credential_errors(hints):
+    with client:
         answer = _send(client, request, model, output | {"effort": request.effort})
         if isinstance(answer, HttpError) and answer.rejects_parameter("effort"):  # An older model.
             answer = _send(client, request, model, output)

@@ -15,6 +15,9 @@ class Offline:
     name = "offline"
     is_model = False
 
+    def check(self) -> None:
+        """Do nothing, since the rules need nothing."""
+
     def complete(self, request: Request) -> Reply:
         inputs, known = request.document["inputs"], request.document["known"]
         said_before = {wording(each["text"]) for each in known}

@@ -54,7 +54,8 @@ class OpenAiApi(Model):
         headers = {"Authorization": f"Bearer {found[_API_KEY]}"} if _API_KEY in found else {}
         timeout = httpx2.Timeout(base.TIMEOUT, connect=10)
         try:
-            response = httpx2.post(url, json=body, headers=headers, timeout=timeout)
+            with credentials.in_force(self.settings, SPEC):
+                response = httpx2.post(url, json=body, headers=headers, timeout=timeout)
         except httpx2.InvalidURL:
             hint = f"Correct it, {credentials.SAVE_AGAIN}"
             raise Rejected(f"{_BASE_URL} is no valid address.", hint) from None
@@ -133,7 +134,7 @@ def _select(variables: Variables) -> Variables:
 
 
 def _destination(variables: Variables) -> str:
-    address = variables.get(_BASE_URL, _BASE_URL).rpartition("@")[2]  # Without a password.
+    address = credentials.without_password(variables.get(_BASE_URL, _BASE_URL))
     return f"the server at {address}, which is asked for the fast_model of config.toml"
 
 

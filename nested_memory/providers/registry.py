@@ -1,11 +1,12 @@
 """Load providers by name. Each entry of `config.PROVIDER_MODULES` names a module with a `SPEC`."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from nested_memory.config import PROVIDER_MODULES, Settings
 from nested_memory.providers import credentials
-from nested_memory.providers.base import Provider, Spec, Variables
+from nested_memory.providers.base import Provider, Spec
 
 
 def spec(name: str) -> Spec:
@@ -18,7 +19,7 @@ def specs() -> list[Spec]:
 
 
 def provider_name(settings: Settings) -> str:
-    """Return the provider in force. `auto` takes `anthropic` if it has a key, and no other."""
+    """Return the provider in force. `auto` takes `anthropic` if a key was chosen, and no other."""
     if settings.provider != "auto":
         return settings.provider
     return "anthropic" if credentials.find(settings, spec("anthropic")) else "offline"
@@ -30,16 +31,22 @@ def current(settings: Settings) -> Spec | None:
     return None if name == "offline" else spec(name)
 
 
-def variables(settings: Settings) -> Variables:
-    """Return the credential and address that the provider in force would use."""
-    chosen = current(settings)
-    return credentials.find(settings, chosen) if chosen else {}
-
-
 def save_variables(settings: Settings) -> Path | None:
-    """Save this shell's credential for the provider in force, and return its file if any."""
-    chosen = current(settings)
+    """Save this shell's credential for the provider that it implies, and return its file if any."""
+    chosen = current(replace(settings, typed=True))
     return credentials.save(settings, chosen) if chosen else None
+
+
+def unsaved_key_notice(settings: Settings) -> str:
+    """Return what to tell the user if this environment has a key that the worker will not use."""
+    chosen = current(replace(settings, typed=True))
+    changed = credentials.changed_in_shell(settings, chosen) if chosen else []
+    if not (chosen and (name := next((each for each in chosen.keys if each in changed), ""))):
+        return ""
+    return (
+        f"{name} is set here but was not saved, so no conversation is sent with it. To distill "
+        f"with it, run `nmem setup --provider {chosen.name}` in a shell that has it."
+    )
 
 
 def choose(settings: Settings) -> Provider:

@@ -22,6 +22,7 @@ QUESTIONS: dict[Kind, str] = {
     "retired": "Distillation replaced a fact. Does the second replace the first?",
     "outdated": "The code that this names is gone. Retire it?",
     "shared": "A file that you shared with your team is out of date. Update it?",
+    "pin": "An agent pinned this. Is it a standing instruction of yours?",
     "rule": "You said this once. Is it a standing rule?",
     "global": "Another project has this rule too. Does it hold everywhere?",
 }
@@ -35,6 +36,7 @@ CHOICES: dict[Kind, dict[Verdict, str]] = {
     "retired": _OF_TWO,
     "outdated": {"accept": "Retire it", "reject": "It still holds"},
     "shared": {"accept": "Update the file", "reject": "Leave it"},
+    "pin": {"accept": "Make it my own pin", "reject": "Leave it as background"},
     "rule": {"accept": "Make it a rule", "reject": "Not a rule"},
     "global": {"accept": "Make it global", "reject": "Keep them apart"},
 }
@@ -48,7 +50,7 @@ def decide(ctx: Context, item: Item, verdict: Verdict, content: str | None) -> M
             review.settle(db, item.id, verdict)
         return None
     held = None
-    with undo.recording(db, verdict, memory.id, item.id):
+    with undo.recording(db, ctx.actor, verdict, memory.id, item.id):
         review.settle(db, item.id, verdict)
         if item.other and item.kind != "global":
             held = _choose(ctx, memory, item.other, verdict, content)
@@ -80,6 +82,8 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
             reconciled=False,
         )
         return writing.write(ctx.db, rule, sources=[memory.id]).memory
+    if item.kind == "pin":
+        return writing.update(ctx, memory.id, content, pinned=True).memory
     if item.other:
         return _make_global(ctx, memory, item.other, content)
     if content:
@@ -90,9 +94,9 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
 
 def _make_global(ctx: Context, rule: Memory, other: Memory, content: str | None) -> Memory:
     copies = dict.fromkeys([other, *recurring.copies(ctx, rule)])
-    pinned = rule.pinned or any(each.pinned for each in copies)
-    worded = writing.update(ctx, rule.id, content, pinned=pinned, branch="").memory
-    [moved] = moving.move(ctx.db, [worded], project=GLOBAL, layer=None)
+    pin = {"pinned": True} if any(each.pinned_by_user for each in copies) else {}
+    worded = writing.update(ctx, rule.id, content, **pin, branch="").memory
+    [moved] = moving.move(ctx, [worded], project=GLOBAL, layer=None)
     for each in copies:
         superseding.retire(ctx.db, each, moved)
     return moved
@@ -120,7 +124,7 @@ def _choose(
 def _replace(db: Database, old: Memory, new: Memory) -> None:
     superseding.supersede(db, old, new)
     if old.pinned and not new.is_narrative:
-        writing.annotate(db, memory_store.find(db, new.id), pinned=True)
+        writing.annotate(db, memory_store.find(db, new.id), pinned=True, pinned_by=old.pinned_by)
 
 
 def _revive(db: Database, memory: Memory) -> Memory:

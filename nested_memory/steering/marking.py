@@ -1,18 +1,20 @@
 """Stop a memory from being told: because it is wrong, or because it is unwanted."""
 
+from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
-from nested_memory.memories import repeating, staleness, superseding
+from nested_memory.memories import authority, repeating, staleness, superseding
 from nested_memory.model import Memory, short_id
 from nested_memory.store import lineage, repeats, undo
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database
 from nested_memory.text.changes import says_more
 
 
-def mark_wrong(db: Database, memory_id: str) -> None:
+def mark_wrong(ctx: Context, memory_id: str) -> None:
     """Make a memory history with no successor. What repeats it or rests on it goes stale."""
-    with undo.recording(db, "wrong", memory_id):
+    db = ctx.db
+    with undo.recording(db, ctx.actor, "wrong", memory_id):
         memory = memory_store.find(db, memory_id)
+        authority.guard(ctx, memory, "retire")
         if not memory.current:  # Its successor may well be right.
             raise InvalidInput(
                 f"{short_id(memory.id)} is history already, and is no longer told. "
@@ -26,10 +28,12 @@ def mark_wrong(db: Database, memory_id: str) -> None:
         staleness.refresh(db, repeated)
 
 
-def set_muted(db: Database, memory_id: str, *, muted: bool) -> None:
+def set_muted(ctx: Context, memory_id: str, *, muted: bool) -> None:
     """Mute or unmute a memory, with the notes and facts that would be told in its place."""
-    with undo.recording(db, "mute" if muted else "unmute", memory_id):
+    db, action = ctx.db, "mute" if muted else "unmute"
+    with undo.recording(db, ctx.actor, "mute" if muted else "unmute", memory_id):
         memory = memory_store.find(db, memory_id)
+        authority.guard(ctx, memory, action)
         linked = [*lineage.sources(db, memory.id), *lineage.derived(db, memory.id)]
         copies = [each.id for each in linked if _are_copies(each, memory)]
         memory_store.update(db, [memory.id, *copies], muted=muted)

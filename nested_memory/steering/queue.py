@@ -85,6 +85,8 @@ def _applies(ctx: Context, item: Item) -> bool:
         return False
     if item.kind == "conflict":
         return not staleness.awaits_rebuild(ctx.db, memory)
+    if item.kind == "pin":
+        return memory.pinned and not memory.has_authority
     if item.kind == "global":
         return bool(other) and len({GLOBAL, memory.project, other and other.project}) == 3
     return not (memory.stale or (item.kind == "rule" and _is_known(ctx, memory, item.text)))

@@ -1,7 +1,8 @@
 """Take back one of the user's steps."""
 
+from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NotFound
-from nested_memory.memories import staleness, superseding, writing
+from nested_memory.memories import authority, staleness, superseding, writing
 from nested_memory.model import Memory, short_id
 from nested_memory.store import memories as memory_store
 from nested_memory.store import repeats, review, undo
@@ -18,13 +19,16 @@ def last_steps(db: Database) -> dict[str, Step]:
     return found
 
 
-def take_back(db: Database, memory_id: str | None) -> Step:
+def take_back(ctx: Context, memory_id: str | None) -> Step:
     """Undo the last step on a memory, or the last of all, and return it."""
+    db = ctx.db
     with db.transaction():
         steps = last_steps(db)
         step = steps.get(memory_id) if memory_id else next(iter(steps.values()), None)
         if step is None:
             raise NotFound("There is nothing to undo. Forgetting cannot be undone.")
+        if step.actor == "user":
+            authority.require_user(ctx, "undo a step of theirs")
         created = [memory_store.find(db, each) for each in step.created]
         if replaced := [each for each in created if not each.current]:
             raise InvalidInput(

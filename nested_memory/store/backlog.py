@@ -61,6 +61,11 @@ def size(db: Database, project: str, queue: Queue) -> int:
     return int(db.value(sql, (project,)))
 
 
+def has_any(db: Database, project: str, layer: int) -> bool:
+    """Tell whether a job on this layer has anything to read, given a model."""
+    return any(size(db, project, each) for each in Queue if each.to_layer == layer + 1)
+
+
 def first(db: Database, project: str, queue: Queue, limit: int) -> list[Memory]:
     """Return the oldest inputs, or the newest of a backlog that may outlast the budget."""
     order = "created_at DESC, seq DESC" if queue is Queue.OFFLINE_EXCHANGES else "created_at, seq"

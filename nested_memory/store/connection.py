@@ -2,8 +2,9 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,17 @@ from nested_memory.store import files
 TIMEOUT = 60.0
 """Seconds to wait for another process's write lock."""
 
-FORMAT = 2
+FORMAT = 3
 """The version of the tables that this release reads and writes."""
 
 UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)
 """What reading a damaged file raises. SQLite's message may itself quote garbled bytes."""
+
+last_chance: ContextVar[Callable[[], None] | None] = ContextVar("last_chance", default=None)
+"""Called when a request first gets the write lock. It raises if the request was cancelled."""
+
+_RELEASE_GUARD = "nested-memory was upgraded, so restart this program"
+"""The function that the guard triggers call. A process that lacks it sees its name as the error."""
 
 _ADVICE = {
     "SQLITE_BUSY": "Another process is holding its write lock. Try again.",
@@ -42,6 +49,13 @@ class Database(sqlite3.Connection):
     path: Path
     file: files.OpenFile | None = None
     _values: dict[tuple[object, ...], Any] | None = None
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.row_factory = sqlite3.Row
+        self.create_function(_RELEASE_GUARD, 0, int)
+        self.execute("PRAGMA trusted_schema = ON")  # Or else a trigger may not call that function.
+        self.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not reach the disk.
 
     def close(self) -> None:
         file, self.file = self.file, None
@@ -72,6 +86,9 @@ class Database(sqlite3.Connection):
         self._verify_file()
         with self.blaming_replacement(), self._begin("BEGIN IMMEDIATE"):
             self._verify_format()
+            if check := last_chance.get():
+                last_chance.set(None)
+                check()
             yield
         self._verify_file()  # A restore that began meanwhile may not have seen this commit.
 
@@ -166,7 +183,6 @@ def connect(path: Path, timeout: float = TIMEOUT) -> Database:
         file.close()
         raise
     db.path, db.file = path, file
-    db.row_factory = sqlite3.Row
     return db
 
 

@@ -5,6 +5,7 @@ and a process that has the old file open goes on writing where nobody will read.
 """
 
 import os
+import sys
 import time
 from _thread import RLock
 from collections import Counter
@@ -223,7 +224,7 @@ def _write(source: BinaryIO, target: Path) -> None:
     with open(target, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy:
         shutil.copyfileobj(source, copy)
         copy.flush()
-        os.fsync(copy.fileno())
+        _flush_to_disk(copy.fileno())
 
 
 def _inode(path: Path) -> Inode | None:
@@ -232,3 +233,11 @@ def _inode(path: Path) -> Inode | None:
     except OSError:
         return None
     return found.st_dev, found.st_ino
+
+
+def _flush_to_disk(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # pragma: no cover
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.

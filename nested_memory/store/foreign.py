@@ -25,7 +25,6 @@ def open_read_only(path: Path) -> Database:
         factory=Database,
     )
     db.path = path
-    db.row_factory = sqlite3.Row
     db.text_factory = _lenient
     return db
 

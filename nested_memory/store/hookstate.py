@@ -1,16 +1,16 @@
 """A small file beside the database, for what hooks must note even while that is locked.
 
 It holds no memory, only what is in passing: which hook answers an event, what each conversation
-has been told (see `told`), and what waits to be captured.
+has been told (see `told`), when capture was off, and what waits to be captured.
 """
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from nested_memory.model import Json
 from nested_memory.store import connection, files
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from nested_memory.job import JobArgs
 
 MAX_WATCHED = 50
+
+_MAX_SIGHTINGS = 5_000
 
 _TIMEOUT = 3.0  # No one holds its lock for more than a few statements.
 _HOOK_TIMEOUT = 0.5  # The user is waiting.
@@ -40,6 +42,12 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS watched (path TEXT UNIQUE, project TEXT, folder TEXT, size INTEGER);
     CREATE TABLE IF NOT EXISTS requests (
         id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT, args TEXT UNIQUE, delay INTEGER);
+    CREATE TABLE IF NOT EXISTS sightings (
+        conversation TEXT, transcript TEXT UNIQUE, size INTEGER, state TEXT);
+    CREATE INDEX IF NOT EXISTS sightings_by_conversation ON sightings (conversation);
+    CREATE TABLE IF NOT EXISTS pauses (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, transcript TEXT, start INTEGER, end INTEGER);
+    CREATE TABLE IF NOT EXISTS forgotten (digest BLOB PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS turns (
         id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT, digest BLOB UNIQUE, turn TEXT);
 """
@@ -50,6 +58,26 @@ class Request(NamedTuple):
 
     project: str
     args: "JobArgs"
+
+
+Switch = Literal["on", "off", "off between turns"]
+
+
+class Sighting(NamedTuple):
+    """A transcript as a hook last saw it, and whether capture was on."""
+
+    conversation: str = ""
+    transcript: str = ""
+    size: int = 0
+    state: Switch = "on"
+
+
+class Pause(NamedTuple):
+    """The bytes of a transcript that were written with capture off."""
+
+    transcript: str
+    start: int
+    end: int
 
 
 def path_for(database: Path) -> Path:
@@ -77,7 +105,6 @@ def connect(database: Path) -> Database:
 def blank() -> Database:
     """Return the tables in memory, for a hook that must answer while the file is locked."""
     state = sqlite3.connect(":memory:", isolation_level=None, factory=Database)
-    state.row_factory = sqlite3.Row
     return _prepared(state)
 
 
@@ -131,6 +158,39 @@ def note_size(state: Database, transcript: str, size: int) -> None:
     state.execute("UPDATE watched SET size = ? WHERE path = ?", (size, transcript))
 
 
+def last_sighting(state: Database, conversation: str, transcript: str) -> Sighting:
+    """Look a transcript up by its path, or by its conversation if a hook is not told the path."""
+    column, value = ("transcript", transcript) if transcript else ("conversation", conversation)
+    sql = f"SELECT * FROM sightings WHERE {column} = ? ORDER BY rowid DESC"
+    return Sighting(*state.execute(sql, (value,)).fetchone() or ())
+
+
+def add_sighting(state: Database, sighting: Sighting) -> None:
+    state.execute("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?, ?)", sighting)
+    sql = "DELETE FROM sightings WHERE rowid <= last_insert_rowid() - ? AND state = 'on'"
+    state.execute(sql, (_MAX_SIGHTINGS,))
+
+
+def switched_off(state: Database) -> list[Sighting]:
+    return [*map(Sighting._make, state.execute("SELECT * FROM sightings WHERE state != 'on'"))]
+
+
+def add_pause(state: Database, pause: Pause) -> None:
+    """Record a pause, as part of the one before if it goes on from that."""
+    sql = "SELECT rowid, start FROM pauses WHERE transcript = ? AND end = ?"
+    key, start = state.execute(sql, pause[:2]).fetchone() or (None, pause.start)
+    drop_pause(state, key)
+    state.execute("INSERT INTO pauses VALUES (NULL, ?, ?, ?)", pause._replace(start=start))
+
+
+def pauses(state: Database) -> dict[int, Pause]:
+    return {key: Pause(*rest) for key, *rest in state.execute("SELECT * FROM pauses")}
+
+
+def drop_pause(state: Database, key: int | None) -> None:
+    state.execute("DELETE FROM pauses WHERE id = ?", (key,))
+
+
 def add_turns(state: Database, session_id: str, turns: Iterable[tuple[bytes, Json]]) -> None:
     """Keep turns, each under its digest, for a host that has no transcript to read later."""
     with state.transaction():
@@ -148,6 +208,31 @@ def turns(state: Database, session_id: str) -> list[tuple[int, Json]]:
 def drop_turns(state: Database, session_id: str, through: int) -> None:
     """Delete the captured turns, and overwrite them so that the file keeps no copy."""
     state.execute("DELETE FROM turns WHERE conversation = ? AND id <= ?", (session_id, through))
+
+
+def rewrite_turns(state: Database, rewrite: Callable[[str], str]) -> None:
+    """Change the text of the turns that wait."""
+    for key, turn in state.execute("SELECT id, turn FROM turns").fetchall():
+        saved = json.loads(turn)
+        saved["text"] = rewrite(saved["text"])
+        state.execute("UPDATE turns SET turn = ? WHERE id = ?", (json.dumps(saved), key))
+
+
+def keep_forgotten(state: Database, keys: Iterable[str]) -> None:
+    """Keep a second copy of the tombstones, for a restore after the database itself was lost."""
+    with state.transaction():
+        state.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", zip(map(_digest, keys)))
+
+
+def forgotten_among(state: Database, keys: Iterable[str]) -> set[str]:
+    digests = set(state.column("SELECT digest FROM forgotten"))
+    return {each for each in keys if _digest(each) in digests}
+
+
+def _digest(key: str) -> bytes:
+    from hashlib import sha256
+
+    return sha256(key.encode()).digest()[:16]
 
 
 def _is_sound(state: Database) -> bool:

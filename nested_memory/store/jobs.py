@@ -14,21 +14,18 @@ from nested_memory.store.connection import Database, in_scope, placeholders, to_
 KEPT_JOBS = 500
 KEPT_EVENTS = 50
 
-_RENAMED = {"wait_reason": "obstacle"}
-"""The fields of a Job whose column has another name."""
 _FIELDS = [field.name for field in fields(Job)]
-_COLUMNS = [_RENAMED.get(name, name) for name in _FIELDS]
 
 
 def insert(db: Database, job: Job) -> None:
     db.execute(
-        f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({placeholders(_COLUMNS)})",
+        f"INSERT INTO jobs ({', '.join(_FIELDS)}) VALUES ({placeholders(_FIELDS)})",
         [_encode(getattr(job, name)) for name in _FIELDS],
     )
 
 
 def update(db: Database, job_id: str, **changes: object) -> None:
-    assignments = ", ".join(f"{_RENAMED.get(name, name)} = ?" for name in changes)
+    assignments = ", ".join(f"{name} = ?" for name in changes)
     values = [_encode(value) for value in changes.values()]
     db.execute(f"UPDATE jobs SET {assignments} WHERE id = ?", (*values, job_id))
 
@@ -94,7 +91,7 @@ def unfinished_on(db: Database, kind: Kind, project: str | None) -> list[Job]:
 
 def first_waiting(db: Database) -> Job | None:
     """Return the oldest job that waits to be retried."""
-    clauses = "WHERE finished_at IS NULL AND obstacle IS NOT NULL ORDER BY seq LIMIT 1"
+    clauses = "WHERE finished_at IS NULL AND wait_reason IS NOT NULL ORDER BY seq LIMIT 1"
     return next(iter(_select(db, clauses)), None)
 
 
@@ -152,7 +149,7 @@ def _encode(value: object) -> object:
 
 
 def _decode(row: sqlite3.Row) -> Job:
-    values = {name: row[column] for name, column in zip(_FIELDS, _COLUMNS, strict=True)}
+    values = {name: row[name] for name in _FIELDS}
     for column in ("args", "result"):
         values[column] = json.loads(row[column])
     for column in ("automatic", "stepping"):

@@ -202,6 +202,22 @@ def latest_ids(db: Database, ids: Sequence[str]) -> dict[str, str]:
     return {each: ends[each] for each in ids}
 
 
+def earlier_versions(db: Database, ids: Sequence[str]) -> list[Memory]:
+    """Return all that these memories replaced in their own layer, directly or not."""
+    return memory_store.select(
+        db,
+        """WHERE id IN (
+               WITH RECURSIVE earlier (id, layer) AS (
+                   SELECT id, layer FROM memories WHERE id IN (SELECT value FROM json_each(?1))
+                   UNION SELECT p.id, p.layer FROM earlier e
+                   CROSS JOIN memories p ON p.superseded_by = e.id AND +p.layer = e.layer
+               )
+               SELECT id FROM earlier EXCEPT SELECT value FROM json_each(?1)
+           ) ORDER BY seq""",
+        (json.dumps(ids),),
+    )
+
+
 def versions(db: Database, memory: Memory) -> list[Memory]:
     """Return what the memory replaced and what replaced it, newest first.
 

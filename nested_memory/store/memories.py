@@ -78,6 +78,12 @@ def guesses(db: Database) -> list[Memory]:
     return select(db, "WHERE guess AND status = 'current' AND NOT stale AND NOT muted")
 
 
+def awaiting_quote(db: Database) -> list[Memory]:
+    """Return the latest memories whose quote has not been found yet."""
+    waiting = "quote != '' AND NOT quote_found AND status = 'current'"
+    return select(db, f"WHERE {waiting} ORDER BY created_at DESC LIMIT 100")
+
+
 def predecessors(db: Database, memory_id: str) -> list[Memory]:
     return select(db, "WHERE superseded_by = ? ORDER BY created_at, seq", (memory_id,))
 
@@ -128,7 +134,7 @@ def _decode(row: sqlite3.Row) -> Memory:
     values.update(zip(_FIELDS, row, strict=True))
     for name in ("tags", "cues", "files"):
         values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
-    for name in ("guess", "pinned", "muted", "stale", "reconciled"):
+    for name in ("guess", "quote_found", "pinned", "muted", "stale", "reconciled"):
         values[name] = bool(values[name])
     for name in ("created_at", "digested_at"):
         values[name] = values[name] and datetime.fromisoformat(values[name])

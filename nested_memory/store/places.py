@@ -16,6 +16,8 @@ class Place(NamedTuple):
     project: str
     doubt: str = ""
     """A project that may be the same one, or this project's own name once the user has answered."""
+    inode: str = ""
+    """Outside git, what tells the folder from a later one at its path."""
 
     @property
     def is_borrowed(self) -> bool:

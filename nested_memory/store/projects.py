@@ -30,8 +30,12 @@ def last_written(db: Database, project: str) -> datetime | None:
 
 
 def rename(db: Database, old: str, new: str, *, chosen: bool = False) -> None:
-    """Move all that `old` has to `new`, which may exist, and keep `old` as an alias."""
+    """Move all that `old` has to `new`, and keep `old` as an alias. A merge is backed up first."""
     with db.transaction():
+        if db.file and exists(db, old) and exists(db, new):
+            from nested_memory.store import copies  # The hooks load this module, and never merge.
+
+            copies.before_change(db, "merge")
         tables = db.column(
             """SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c
                WHERE t.type = 'table' AND c.name = 'project' AND t.name != 'counts'"""

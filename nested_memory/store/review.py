@@ -11,7 +11,7 @@ from nested_memory.text.comparing import wording
 MAX_SUGGESTIONS = 20
 """A project keeps so many open items of each kind that only suggests. The oldest give way."""
 
-Kind = Literal["conflict", "retired", "outdated", "shared", "rule", "global"]
+Kind = Literal["conflict", "retired", "outdated", "shared", "pin", "rule", "global"]
 """In the order of the queue.
 
 conflict  the memory and the other cannot both be true; the other is the newer, or else the version
@@ -20,13 +20,14 @@ retired   a model replaced the memory with the other: an important fact, or on w
 outdated  the code that the memory names is gone; `text` says what
 shared    the file named in `text` was shared from the memory, and is out of date; if the memory
           was forgotten, there is none, and `text` names only the file's folder
+pin       an agent pinned the memory, which only the user can make an instruction
 rule      `text` is a likely rule, said in the memory
 global    the memory recurs in another project as the other
 """
 
 Verdict = Literal["accept", "reject", "reverse"]
 
-_SUGGESTIONS = ("rule", "global", "retired", "outdated")
+_SUGGESTIONS = ("pin", "rule", "global", "retired", "outdated")
 _COLUMNS = "r.id, kind, memory_id, other_id, text, r.created_at"
 _SAME_PROJECT = """review r CROSS JOIN memories m ON m.id = memory_id
     WHERE kind = ? AND m.project = (SELECT project FROM memories WHERE id = ?)"""
@@ -87,6 +88,19 @@ def unsettled(db: Database, kind: Kind, scope: Scope) -> Iterator[Row]:
 def settle(db: Database, item_id: str, verdict: Verdict | None) -> None:
     """Record the user's answer, or with None open the item again."""
     db.execute("UPDATE review SET verdict = ? WHERE id = ?", (verdict, item_id))
+
+
+def disputed_by(db: Database, memory_id: str) -> list[str]:
+    """Return the ids of the memories that this one is to replace, if the user agrees."""
+    sql = (
+        "SELECT memory_id FROM review WHERE other_id = ? AND kind = 'conflict' AND verdict IS NULL"
+    )
+    return db.column(sql, (memory_id,))
+
+
+def withdraw_conflict(db: Database, memory_id: str, other_id: str) -> None:
+    sql = "DELETE FROM review WHERE memory_id = ? AND other_id = ? AND verdict IS NULL"
+    db.execute(sql, (memory_id, other_id))
 
 
 def rejected_rules(db: Database, exchange_id: str) -> list[str]:

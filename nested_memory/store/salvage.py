@@ -10,7 +10,8 @@ from nested_memory.store import memories, meta, pages, schema, tombstones
 from nested_memory.store.connection import UNREADABLE, Database, placeholders
 
 _DERIVED = ("counts", "tags")  # Triggers fill these again.
-_FORMAT_1_COLUMNS = 17
+_FORMAT_BY_COLUMNS = {17: 1, 24: 2}
+"""The earlier formats, by the width of `memories`. The header that would say may be damaged."""
 _RECORDS_OF_SIZE = (
     "SELECT sum(total) FROM counts",
     "SELECT count(id) FROM memories INDEXED BY sqlite_autoindex_memories_1",
@@ -32,8 +33,8 @@ def copy(damaged: Path, target: Database) -> Salvage:
     pages.mend_header(damaged)
     with closing(sqlite3.connect(damaged, isolation_level=None)) as source:
         _number(source, "PRAGMA writable_schema = ON")  # Or it refuses a file that was cut short.
-        has_origin = "SELECT max(name = 'origin') FROM pragma_table_info('memories')"
-        version = 1 if _number(source, has_origin) == 0 else schema.VERSION
+        width = _number(source, "SELECT count(*) FROM pragma_table_info('memories')")
+        version = _FORMAT_BY_COLUMNS.get(width or 0, schema.VERSION)
         target.execute("PRAGMA foreign_keys = ON")
         with target.transaction():
             schema.migrate(target, 0, version)
@@ -54,7 +55,7 @@ def copy(damaged: Path, target: Database) -> Salvage:
 
 
 def _is_memory(values: list[pages.Value]) -> bool:
-    return len(values) >= _FORMAT_1_COLUMNS and values[7] in ("current", "superseded")
+    return len(values) >= min(_FORMAT_BY_COLUMNS) and values[7] in ("current", "superseded")
 
 
 def _tables(db: Database) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nested_memory.errors import DatabaseUnusable
-from nested_memory.store import files
+from nested_memory.store import copies, files
 from nested_memory.store.connection import FORMAT, Database
 
 VERSION = FORMAT
@@ -29,18 +29,27 @@ def prepare(db: Database) -> bool:
     db.execute("PRAGMA foreign_keys = ON")
     if found < VERSION:
         with db.transaction():
-            migrate(db, version(db))  # Another process may have held the lock to do the same.
+            found_now = version(db)  # Another process may have held the lock to do the same.
+            if 0 < found_now < VERSION:
+                copies.before_change(db, f"format-{found_now}")
+            migrate(db, found_now)
     db.verify()
     return not found
 
 
 def migrate(db: Database, from_version: int, to_version: int = VERSION) -> None:
+    db.execute(f"CREATE TEMP TABLE upgrade AS SELECT {from_version} AS from_format")
     for number in range(from_version + 1, to_version + 1):
         for script in sorted(_MIGRATIONS.glob(f"{number:04}_*.sql")):
             for statement in _statements(script.read_text(encoding="utf-8")):
                 db.execute(statement)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {number}")
+    db.execute("DROP TABLE upgrade")
+
+
+def is_ours(db: Database) -> bool:
+    return bool(db.value("PRAGMA application_id") == APPLICATION_ID)
 
 
 def is_readable(db: Database) -> bool:

@@ -1,5 +1,6 @@
 """The `sync_*` tables: what changed here, what the remote lacks, and what has yet to be merged."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -15,13 +16,12 @@ CURSOR = "sync.cursor"
 _REMOTE = "sync.remote"  # The triggers look for this key.
 
 
-Event = Literal["changed", "replaced", "forked", "pinned", "project"]
+Event = Literal["changed", "replaced", "forked", "carried"]
 """
 changed   anything about the memory is new here
 replaced  it was current here, and another machine made it history
 forked    two machines each gave it a successor
-pinned    one machine changed its pin while another rewrote it
-project   one machine moved it while another rewrote it
+carried   one machine changed a field of it while another rewrote it
 """
 
 
@@ -29,7 +29,17 @@ class Unsettled(NamedTuple):
     memory_id: str
     event: Event
     other: str
-    """In a fork, the key of the successor that the memory does not point to."""
+    """The successor's key that a fork left behind, or the field to carry over."""
+
+
+class ChangeTimes(NamedTuple):
+    """When a memory changed here, in milliseconds."""
+
+    last: int = 0
+    by_field: Mapping[str, float] = {}
+
+    def of(self, field: str) -> int:
+        return int(self.by_field.get(field, self.last))
 
 
 class Saved(NamedTuple):
@@ -58,8 +68,9 @@ def set_remote(db: Database, url: str | None) -> None:
 
 def start_over(db: Database) -> None:
     """Assume that the remote lacks everything, until its files show otherwise."""
-    db.execute("INSERT OR IGNORE INTO sync_changes SELECT seq, 0 FROM memories")
-    mark_all_unsent(db)
+    db.execute("INSERT OR IGNORE INTO sync_changes (seq, changed_at) SELECT seq, 0 FROM memories")
+    db.execute("UPDATE sync_records SET unsent = 1")
+    db.execute("UPDATE tombstones SET unsent = 1")
     empty_inbox(db)
 
 
@@ -86,9 +97,10 @@ def has_outgoing(db: Database) -> bool:
     )
 
 
-def take_changes(db: Database, limit: int) -> list[tuple[Memory, int]]:
-    """Remove and return changed memories, each with the time of its last change."""
-    times = dict(db.execute("SELECT * FROM sync_changes ORDER BY seq LIMIT ?", (limit,)).fetchall())
+def take_changes(db: Database, limit: int) -> list[tuple[Memory, ChangeTimes]]:
+    """Remove and return changed memories, each with the times of its changes."""
+    rows = db.execute("SELECT * FROM sync_changes ORDER BY seq LIMIT ?", (limit,))
+    times = {seq: ChangeTimes(last, json.loads(by_field)) for seq, last, by_field in rows}
     last = max(times, default=0)
     clauses = "WHERE seq IN (SELECT seq FROM sync_changes WHERE seq <= ?)"
     changed = memory_store.select(db, clauses, (last,))
@@ -105,32 +117,27 @@ def save(db: Database, seq: int, record: str, *, unsent: bool) -> None:
     db.execute("INSERT OR REPLACE INTO sync_records VALUES (?, ?, ?)", (seq, record, unsent))
 
 
-def unsent(db: Database) -> Iterator[Memory]:
-    """Yield the memories whose records the remote lacks, in the order of storing."""
-    clauses = "WHERE seq IN (SELECT seq FROM sync_records WHERE unsent) ORDER BY seq"
-    return memory_store.stream(db, clauses)
+def to_send(db: Database, *, everything: bool) -> Iterator[Memory]:
+    """Yield the memories whose records the remote lacks, or all that have one, oldest first."""
+    wanted = "" if everything else "WHERE unsent"
+    return memory_store.stream(
+        db, f"WHERE seq IN (SELECT seq FROM sync_records {wanted}) ORDER BY seq"
+    )
 
 
-def unsent_tombstones(db: Database) -> dict[str, bool]:
-    """Return each key that the remote lacks, with whether its memory was current."""
-    rows = db.execute("SELECT key, was_current FROM tombstones WHERE unsent")
-    return {key: bool(was_current) for key, was_current in rows}
-
-
-def mark_all_unsent(db: Database) -> None:
-    db.execute("UPDATE sync_records SET unsent = 1")
-    db.execute("UPDATE tombstones SET unsent = 1")
+def tombstones_to_send(db: Database, *, everything: bool) -> list[str]:
+    return db.column(f"SELECT key FROM tombstones {'' if everything else 'WHERE unsent'}")
 
 
 def mark_records_sent(db: Database) -> None:
     db.execute("UPDATE sync_records SET unsent = 0 WHERE unsent")
 
 
-def mark_tombstones_sent(db: Database, forgotten: Mapping[str, bool]) -> None:
+def mark_tombstones_sent(db: Database, keys: Iterable[str]) -> None:
     db.executemany(
-        """INSERT INTO tombstones VALUES (?, 0, ?) ON CONFLICT (key)
-           DO UPDATE SET unsent = 0, was_current = max(was_current, excluded.was_current)""",
-        forgotten.items(),
+        """INSERT INTO tombstones (key, unsent) VALUES (?, 0)
+           ON CONFLICT (key) DO UPDATE SET unsent = 0""",
+        zip(keys),
     )
 
 

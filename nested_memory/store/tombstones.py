@@ -23,22 +23,27 @@ def add(db: Database, keys: Iterable[str]) -> None:
 
 def add_for(db: Database, memory_ids: Iterable[str]) -> None:
     """Leave a tombstone for each of these memories, which are about to be deleted."""
-    sql = "SELECT id, content, status = 'current' FROM memories WHERE id = ?"
+    sql = "SELECT id, content, seq IN (SELECT seq FROM sync_records) FROM memories WHERE id = ?"
     rows = [row for each in memory_ids for row in db.execute(sql, (each,))]
     db.executemany(
-        "INSERT OR IGNORE INTO tombstones (key, was_current) VALUES (?, ?)",
-        [(key(memory_id, content), current) for memory_id, content, current in rows],
+        "INSERT OR IGNORE INTO tombstones (key, in_remote) VALUES (?, ?)",
+        [(key(memory_id, content), synced) for memory_id, content, synced in rows],
     )
+
+
+def in_remote(db: Database) -> list[str]:
+    """Return the keys whose text the sync remote's history may still hold."""
+    return db.column("SELECT key FROM tombstones WHERE in_remote")
+
+
+def set_in_remote(db: Database, keys: Iterable[str], *, held: bool) -> None:
+    sql = "UPDATE tombstones SET in_remote = ? WHERE key = ?"
+    db.executemany(sql, [(held, each) for each in keys])
 
 
 def has(db: Database, memory_key: str) -> bool:
     """Return whether the memory was forgotten. An id of the usual length is its own key."""
     return bool(db.value("SELECT 1 FROM tombstones WHERE key = ?", (memory_key,)))
-
-
-def was_current(db: Database, memory_key: str) -> bool:
-    """Return whether the memory was forgotten by someone who knew of no later version."""
-    return bool(db.value("SELECT was_current FROM tombstones WHERE key = ?", (memory_key,)))
 
 
 def has_id(db: Database, memory_id: str) -> bool:

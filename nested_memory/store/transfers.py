@@ -51,22 +51,26 @@ def imported_from(db: Database, file: str, like: Memory, *, until: int) -> list[
     Format 1 recorded only a file's name, so without a record the memories of that source serve,
     up to the position `until`.
     """
-    recorded = "JOIN imported_files ON memory_id = m.id WHERE file = ? AND project = ?"
+    recorded = """JOIN imported_files ON memory_id = m.id
+        WHERE file = ? AND project = ? AND position IS NOT NULL ORDER BY position, seq"""
     unrecorded = """WHERE source = ? AND project = ? AND origin = 'file' AND status = 'current'
-        AND id NOT IN (SELECT memory_id FROM imported_files) AND seq <= ?"""
+        AND id NOT IN (SELECT memory_id FROM imported_files) AND seq <= ? ORDER BY seq"""
     return memory_store.select(db, recorded, (file, like.project)) or memory_store.select(
         db, unrecorded, (like.source, like.project, until)
     )
 
 
 def record_import(db: Database, file: str, project: str, memory_ids: Iterable[str]) -> None:
-    """Replace the record of what the file holds for this project."""
+    """Replace the record of what the file holds, in order, for this project."""
     db.execute(
-        """DELETE FROM imported_files
+        """UPDATE imported_files SET position = NULL
            WHERE file = ? AND (SELECT project FROM memories WHERE id = memory_id) = ?""",
         (file, project),
     )
-    add_to_import(db, file, memory_ids)
+    db.executemany(
+        "INSERT OR REPLACE INTO imported_files VALUES (?, ?, ?)",
+        [(file, each, position) for position, each in enumerate(memory_ids)],
+    )
 
 
 def add_to_import(db: Database, file: str, memory_ids: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
+from nested_memory.actors import Actor
 from nested_memory.model import Json
 from nested_memory.store.connection import Database
 
@@ -12,7 +13,7 @@ MAX_STEPS = 100
 
 Action = Literal["wrong", "mute", "unmute", "edit", "accept", "reject", "reverse"]
 
-_FIELDS = ("status", "superseded_by", "pinned", "muted", "project", "branch")
+_FIELDS = ("status", "superseded_by", "pinned", "pinned_by", "muted", "project", "branch")
 
 
 class Change(NamedTuple):
@@ -30,11 +31,12 @@ class Step(NamedTuple):
     changes: list[Change]
     created: list[str]
     """The ids of the memories that it wrote."""
+    actor: Actor
 
 
 @contextmanager
 def recording(
-    db: Database, action: Action, memory_id: str, item_id: str | None = None
+    db: Database, actor: Actor, action: Action, memory_id: str, item_id: str | None = None
 ) -> Iterator[None]:
     """Run the block in a transaction, and keep what it changes as one step.
 
@@ -58,8 +60,10 @@ def recording(
         db.execute("DROP TRIGGER note_earlier")
         db.execute("DROP TABLE earlier")
         if changes or created or item_id:
-            values = (action, memory_id, item_id, json.dumps(changes), json.dumps(created))
-            step_id = db.execute("INSERT INTO undo VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
+            values = (action, memory_id, item_id, json.dumps(changes), json.dumps(created), actor)
+            step_id = db.execute(
+                "INSERT INTO undo VALUES (NULL, ?, ?, ?, ?, ?, ?)", values
+            ).lastrowid
             db.execute("DELETE FROM undo WHERE id <= ?", ((step_id or 0) - MAX_STEPS,))
 
 
@@ -67,8 +71,10 @@ def steps(db: Database) -> list[Step]:
     """Return the steps, newest first."""
     rows = db.execute("SELECT * FROM undo ORDER BY id DESC")
     return [
-        Step._make([*head, [Change(*each) for each in json.loads(changes)], json.loads(created)])
-        for *head, changes, created in rows
+        Step._make(
+            [*head, [Change(*each) for each in json.loads(changes)], json.loads(created), actor]
+        )
+        for *head, changes, created, actor in rows
     ]
 
 

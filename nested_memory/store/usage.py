@@ -5,13 +5,13 @@ from datetime import date
 from nested_memory.store.connection import Database
 
 
-def add(db: Database, day: date, input_tokens: int, output_tokens: int) -> None:
+def add(db: Database, day: date, calls: int, input_tokens: int, output_tokens: int) -> None:
     db.execute(
-        """INSERT INTO usage VALUES (?, 1, ?, ?) ON CONFLICT (day) DO UPDATE SET
-               calls = calls + 1,
+        """INSERT INTO usage VALUES (?, ?, ?, ?) ON CONFLICT (day) DO UPDATE SET
+               calls = calls + excluded.calls,
                input_tokens = input_tokens + excluded.input_tokens,
                output_tokens = output_tokens + excluded.output_tokens""",
-        (day.isoformat(), input_tokens, output_tokens),
+        (day.isoformat(), calls, input_tokens, output_tokens),
     )
 
 

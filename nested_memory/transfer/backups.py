@@ -1,34 +1,24 @@
-"""Copies of the database: on request, each week, and before a migration, restore or repair.
+"""Backups on request and each week, and the warning that one holds what the database has lost."""
 
-The automatic ones lie beside the database, as `<its name>.<label>.bak`.
-"""
-
-import filecmp
-import glob
 import os
-import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
 from shlex import quote
 
+from nested_memory import paths
 from nested_memory.config import Settings
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseDamaged, NestedMemoryError
-from nested_memory.store import connection, copies, files, foreign, warnings
+from nested_memory.store import copies, files, foreign, warnings
 from nested_memory.store.connection import Database
 from nested_memory.text.display import counted
 
 MIGRATION_WARNING = "migration"
 REPAIR_WARNING = "repair"
-REPLACED, DAMAGED = "replaced", "damaged"
-"""The labels of what a restore or a repair sets aside."""
 
 _WARNING = "backup"
 _MISSING_WARNING = "backup.missing"
-_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
-_WEEKLY = (f"{_DAY}.bak", f"{_DAY}-[0-9]*.bak")
-_DRAFTS = "*.bak.*.partial*"
 
 
 def save(db: Database, target: Path, *, overwrite: bool = False) -> None:
@@ -48,7 +38,8 @@ def save(db: Database, target: Path, *, overwrite: bool = False) -> None:
         )
     if missing := missing_from(db, target):
         raise NestedMemoryError(f"{_holds(target, missing)} Name another file, or delete that one.")
-    _copy(db, target)
+    copies.save(db, target)
+    copies.note_users_copy(db, paths.as_text(target))
 
 
 def rotate(ctx: Context) -> Path | None:
@@ -64,15 +55,17 @@ def rotate(ctx: Context) -> Path | None:
     target = files.backup_path(db.path, today)
     if missing_from(db, target):
         target = files.unused_backup_path(db.path, today)
-    _drop_drafts(db.path)
-    _copy(db, target)
-    older = [each for each in _labelled(db.path, *_WEEKLY) if each != target]
+    copies.drop_drafts(db.path)
+    copies.save(db, target)
+    copies.erase(target, copies.forgotten_keys(db))  # A forget may have come during the copy.
+    older = [each for each in copies.labelled(db.path, *copies.WEEKLY) if each != target]
     # A damaged backup goes first, and then one that a wrong clock dated in the future.
     older.sort(key=lambda each: (copies.is_sound_backup(each), _day(each) <= today, _day(each)))
     surplus = older[::-1][ctx.settings.backups - 1 :]
     for each in surplus:
         if not missing_from(db, each):
             each.unlink()
+    _drop_old_safety_copies(ctx)
     with db.transaction():
         warnings.clear(db, _WARNING)
         if older:  # The user has had a week to read them.
@@ -100,7 +93,7 @@ def review(db: Database, *, force: bool = False) -> None:
     """
     if not force and _MISSING_WARNING not in warnings.by_key(db, None):
         return
-    losses = [(missing_from(db, each), each) for each in _labelled(db.path, *_WEEKLY)]
+    losses = [(missing_from(db, each), each) for each in copies.labelled(db.path, *copies.WEEKLY)]
     missing, backup = max(losses, default=(0, db.path))
     if not missing:
         warnings.clear(db, _MISSING_WARNING)
@@ -111,53 +104,13 @@ def review(db: Database, *, force: bool = False) -> None:
     )
 
 
-def before_migration(path: Path) -> Path:
-    """Copy the original's database. An earlier copy is kept, and serves if it is the same."""
-    earlier = _labelled(path, "original*.bak")
-    target = files.unused_backup_path(path, "original")
-    _drop_drafts(path)
-    # SQLite cannot copy through the connection that holds the write lock.
-    with closing(connection.connect(path)) as reader:
-        _copy(reader, target)
-    for each in earlier:
-        if filecmp.cmp(each, target, shallow=False):
-            target.unlink()
-            return each
-    return target
-
-
-def existing(settings: Settings) -> list[Path]:
-    """Return the automatic backups, and any left half made. All may hold forgotten text."""
-    set_aside = [f"{label}*.bak*" for label in (REPLACED, DAMAGED, files.ORPHANED_WAL)]
-    return _labelled(settings.db, "original*.bak", *_WEEKLY, *set_aside, _DRAFTS)
-
-
 def newest_sound(settings: Settings) -> Path | None:
     """Return the latest automatic backup that can be restored."""
-    found = _labelled(settings.db, "original*.bak", *_WEEKLY)
+    found = copies.labelled(settings.db, *copies.BEFORE_CHANGE, *copies.WEEKLY)
     made = {each: each.stat().st_mtime for each in found}
     # One that a wrong clock dated in the future may be of any age.
     found.sort(key=lambda each: (made[each] <= time.time(), made[each]), reverse=True)
     return next(filter(copies.is_sound_backup, found), None)
-
-
-def clear(settings: Settings) -> list[Path]:
-    """Delete the automatic backups. Those made with `nmem backup` are the user's own."""
-    doomed = existing(settings)
-    for each in doomed:
-        each.unlink(missing_ok=True)
-    return doomed
-
-
-def _copy(db: Database, target: Path) -> None:
-    try:
-        with files.draft_for(target) as draft:
-            copies.write(db, draft)
-            db.verify()
-            os.replace(draft, target)
-    except (sqlite3.Error, OSError) as error:
-        cause = getattr(error, "strerror", error)
-        raise NestedMemoryError(f"Cannot back up to {target}: {cause}.") from error
 
 
 def _holds(backup: Path, missing: int) -> str:
@@ -168,18 +121,11 @@ def _day(weekly: Path) -> str:
     return weekly.name.split(".")[-2][: len("2026-01-31")]
 
 
-def _labelled(path: Path, *patterns: str) -> list[Path]:
-    """Find backups beside the real file, and beside a link to it, where version 1.0 put them."""
-    names = dict.fromkeys([path.resolve(), path.parent.resolve() / path.name])
-    found = (
-        each
-        for pattern in patterns
-        for name in names
-        for each in sorted(name.parent.glob(f"{glob.escape(name.name)}.{pattern}"))
-    )
-    return list(dict.fromkeys(found))
-
-
-def _drop_drafts(path: Path) -> None:
-    for each in _labelled(path, f"{_DAY}{_DRAFTS}", f"original{_DRAFTS}"):
-        each.unlink(missing_ok=True)
+def _drop_old_safety_copies(ctx: Context) -> None:
+    """Delete the copies from before a migration or merge, once every weekly backup is newer."""
+    weekly = copies.labelled(ctx.db.path, *copies.WEEKLY)
+    if len(weekly) >= max(ctx.settings.backups, 2):
+        oldest = min(each.stat().st_mtime for each in weekly)
+        for each in copies.labelled(ctx.db.path, "format-*.bak", "merge*.bak"):
+            if each.stat().st_mtime < oldest and not missing_from(ctx.db, each):
+                each.unlink()

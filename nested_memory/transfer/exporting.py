@@ -1,9 +1,15 @@
 """Write the memories out, as JSON Lines that lose nothing or as Markdown to read."""
 
 import json
+import sqlite3
 from collections.abc import Generator
+from contextlib import suppress
+from pathlib import Path
 
+from nested_memory import paths
+from nested_memory.context import Context
 from nested_memory.model import Scope
+from nested_memory.store import copies
 from nested_memory.store.connection import Database
 from nested_memory.text.display import visible
 from nested_memory.transfer.formats import markdown_export
@@ -20,3 +26,10 @@ def json_lines(db: Database, scope: Scope = None) -> Generator[str]:
 
 def markdown(db: Database, scope: Scope = None) -> Generator[str]:
     yield from markdown_export.write(all_rows(db, scope, grouped=True))
+
+
+def note_export(ctx: Context, target: Path) -> None:
+    """Record where an export went, so that a later forget can name it."""
+    name = paths.as_text(target) if target.is_file() else f"an export of {ctx.today()}"
+    with suppress(sqlite3.OperationalError), ctx.db.timeout(1):  # Reading needs no write access.
+        copies.note_users_copy(ctx.db, name)

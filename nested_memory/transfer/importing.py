@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from nested_memory import paths
 from nested_memory.context import Context
@@ -47,8 +47,8 @@ def import_file(
     with formats.open_source(path, encoding) as source:
         report = Report(source.format, dry_run)
         file = "" if path == formats.STDIN else paths.as_text(path)
-        merger = Merger(ctx.db, report, file, include_forgotten=include_forgotten)
-        arrivals = _arrivals(source.entries, Placer(ctx, report), ctx.now(), distill, report)
+        merger = Merger(ctx, report, file, include_forgotten=include_forgotten)
+        arrivals = _arrivals(ctx, source.entries, distill, report)
         for chunk in _chunks(arrivals):
             merger.take(chunk)
             if on_progress:
@@ -62,9 +62,10 @@ def import_file(
 
 
 def _arrivals(
-    entries: Iterable[Entry], placer: Placer, now: datetime, distill: bool, report: Report
+    ctx: Context, entries: Iterable[Entry], distill: bool, report: Report
 ) -> Iterator[Arrival]:
     """Yield each entry as a memory that is ready to store, and report the invalid ones."""
+    placer, now = Placer(ctx, report), ctx.now()
     for entry in entries:
         for note in entry.notes:
             report.note(f"{entry.place}: {note}")
@@ -75,6 +76,7 @@ def _arrivals(
             theirs, ours = placer.project_of(entry, given.get("project"))
             values = {**entry.assumed, **given, "project": ours}
             memory = records.to_memory(values, now, distill=distill)
+            memory = memory if ctx.actor == "user" else records.as_agents(memory)
             draft = writing.clean(memory, sources=sources, mentions=mentions)
         except InvalidInput as error:
             report.reject(entry.place, str(error))
@@ -86,9 +88,7 @@ def _arrivals(
             if memory.created_at > now + _CLOCK_SKEW:
                 report.note(f"{entry.place}: its date is in the future.")
             stated, former = frozenset(given), placer.former_names(theirs)
-            yield Arrival(
-                draft, stated, theirs, former, firsthand, replaced, entry.file, entry.heading
-            )
+            yield Arrival(draft, stated, theirs, former, firsthand, replaced, entry.file)
 
 
 def _chunks(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
 
-from nested_memory.memories import superseding, writing
+from nested_memory.context import Context
+from nested_memory.memories import authority, superseding, writing
 from nested_memory.memories.writing import Draft
 from nested_memory.model import Json, Memory, short_id
 from nested_memory.store import entities, index, lineage, overrides, tombstones, transfers
@@ -31,16 +32,16 @@ class Arrival(NamedTuple):
     firsthand: bool
     overrides: tuple[str, ...]
     file: str
-    heading: str
 
 
 class Merger:
     """The state of one import."""
 
     def __init__(
-        self, db: Database, report: Report, file: str, *, include_forgotten: bool = False
+        self, ctx: Context, report: Report, file: str, *, include_forgotten: bool = False
     ) -> None:
-        self._db = db
+        self._db = db = ctx.db
+        self._actor = ctx.actor
         self._file = file
         self._include_forgotten = include_forgotten
         self._report = report
@@ -111,7 +112,8 @@ class Merger:
             memory_id, arrival = self._revived(memory_id, arrival)
             self._overrides += [(memory_id, each) for each in arrival.overrides]
             if arrival.file:
-                self.statements.append(Statement(arrival.file, arrival.heading, memory_id))
+                holds = arrival.draft.memory.current
+                self.statements.append(Statement(arrival.file, memory_id, holds))
             here = memory_store.get(self._db, memory_id) or self._duplicate(arrival.draft)
             if not here and self._was_forgotten(memory_id, arrival):
                 self._forgotten.add(memory_id)
@@ -197,6 +199,8 @@ class Merger:
     def _merge(self, here: Memory, arrival: Arrival) -> bool:
         """Add what the file knows of a stored memory, and return whether that was anything."""
         db, draft = self._db, arrival.draft
+        if self._actor != "user" and authority.is_protected(db, here):
+            return False
         state = self._supersession(here, draft.memory) | _progress(db, here, draft.memory)
         labels = _labels(here, arrival)
         sources = self._known_sources(draft) - {here.id, *lineage.source_ids(db, here.id)}
@@ -245,7 +249,7 @@ def _labels(here: Memory, arrival: Arrival) -> Json:
     there = arrival.draft.memory
     changes: Json = {}
     if there.pinned and not here.pinned:
-        changes["pinned"] = True
+        changes |= {"pinned": True, "pinned_by": there.pinned_by}
     if there.muted and not here.muted:
         changes["muted"] = True
     if there.cues and not here.cues:

@@ -17,7 +17,7 @@ from nested_memory.errors import InvalidInput
 from nested_memory.memories import writing
 from nested_memory.model import TOP_LAYER, Entity, Json, Memory, new_id, short_id
 from nested_memory.search import indexing
-from nested_memory.store import foreign, original, schema, scrubbing, warnings
+from nested_memory.store import copies, foreign, original, schema, scrubbing, warnings
 from nested_memory.store.connection import Database
 from nested_memory.text import dates
 from nested_memory.transfer import backups, records
@@ -39,7 +39,7 @@ def run(db: Database, now: datetime) -> None:
     with db.transaction():
         if not original.holds(db):
             return
-        backup = backups.before_migration(db.path)
+        backup = copies.before_change(db, "original")
         drafts, changes = rewrite(db, now)
         if changes:
             warnings.put(db, backups.MIGRATION_WARNING, _warning(changes, backup))

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple, get_args
 
 from nested_memory import project, validate
+from nested_memory.actors import Actor
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Distiller, Entity, Json, Memory, Origin, Scope, Status
 from nested_memory.store import entities, lineage, overrides, transfers
@@ -31,8 +32,6 @@ class Entry(NamedTuple):
     """What the reader had to fix."""
     file: str = ""
     """The path of the Markdown file that holds it, whose next version may correct it."""
-    heading: str = ""
-    """The headings with which its content opens."""
 
 
 NO_ROW = object()
@@ -95,7 +94,10 @@ def write(
         "firsthand": firsthand,
         "entities": [entity._asdict() for entity in mentions],
         "cues": list(memory.cues),
+        "quote": memory.quote,
+        "quote_found": memory.quote_found,
         "pinned": memory.pinned,
+        "pinned_by": memory.pinned and memory.pinned_by,
         "muted": memory.muted,
         "stale": memory.stale,
         "digested_at": memory.digested_at and dates.to_iso(memory.digested_at),
@@ -141,6 +143,12 @@ def to_memory(values: Json, now: datetime, *, distill: bool) -> Memory:
         if values.get("digested_by") in (None, "offline"):  # A model would be offered both.
             values = {"digested_at": now, **values, "digested_by": "excluded"}
     return Memory(**values)
+
+
+def as_agents(memory: Memory) -> Memory:
+    """Return a row that an agent imports, which cannot claim the user's authority."""
+    origin = "agent" if memory.origin in ("user", "conversation") else memory.origin
+    return replace(memory, origin=origin, pinned_by="agent", quote_found=False, reply_start=0)
 
 
 def filled(row: Json) -> Json:
@@ -199,7 +207,10 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "firsthand": validate.boolean,
     "overrides": validate.names,
     "entities": _entities,
+    "quote": partial(validate.text, limit=validate.MAX_QUERY),
+    "quote_found": validate.boolean,
     "pinned": validate.boolean,
+    "pinned_by": partial(_one_of, get_args(Actor)),
     "muted": validate.boolean,
     "stale": validate.boolean,
     "reconciled": validate.boolean,

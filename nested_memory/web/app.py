@@ -53,11 +53,12 @@ _MAX_FIELDS = 20 + validate.MAX_LIMIT
 """A form's own fields, and an id for each memory of the longest page."""
 
 
-def build(memory: NestedMemory, token: str) -> ASGIApp:
+def build(memory: NestedMemory, token: str, code: str = "") -> ASGIApp:
+    memory = memory.serving("user")
     routes = [Route(path, _endpoint(memory, view), methods=[verb]) for verb, path, view in VIEWS]
     static = Mount("/static", StaticFiles(packages=[("nested_memory.web", "static")]))
     app = Starlette(routes=[*routes, static], exception_handlers={404: _missing(memory)})
-    return RequestGuard(TokenGate(app, token))
+    return RequestGuard(TokenGate(app, token, code))
 
 
 def _endpoint(memory: NestedMemory, view: View) -> Callable[[Request], Awaitable[Response]]:

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from nested_memory import validate
 from nested_memory.api import NestedMemory
 from nested_memory.api.browsing import Browser, browse
-from nested_memory.project import EVERY_PROJECT
+from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
 from nested_memory.web.rendering import SCOPES, templates
 
 PAGE_SIZE = 25
@@ -62,7 +62,8 @@ class PageRequest:
     def page(self, template: str, status: int = 200, **values: Any) -> Response:
         """Render a page, with a menu of the projects that includes the working folder's."""
         with browse(self.root) as browser:
-            project = self["project"] or browser.ctx.project or EVERY_PROJECT
+            default = EVERY_PROJECT if browser.ctx.everywhere else GLOBAL_NAME
+            project = self["project"] or browser.ctx.project or default
             known = sorted({*browser.projects(), browser.ctx.project, project} - {"", *SCOPES})
         return self.bare_page(template, status, project=project, projects=known, **values)
 

@@ -5,7 +5,6 @@ from starlette.responses import Response
 from nested_memory import validate
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Memory
-from nested_memory.transfer import backups
 from nested_memory.web.page_request import PAGE_SIZE, PageRequest
 
 _MOST_LISTED = 200
@@ -14,17 +13,19 @@ _MOST_LISTED = 200
 def offer_forget(request: PageRequest, status: int = 200) -> Response:
     if not (selected := _selected(request)):
         return request.page("forgotten.html")
-    derived = request.memory.forget_many([each.id for each in selected], dry_run=True)["derived"]
+    plan = request.memory.forget_many([each.id for each in selected], dry_run=True)
+    derived = plan["derived"]
     with request.browse() as browser:
         listed = browser.existing(derived[:_MOST_LISTED])
-        copies = backups.existing(browser.ctx.settings)
+        trimmed = browser.existing(plan["trimmed"][:_MOST_LISTED])
     return request.page(
         "forget.html",
         status,
         selected=selected,
         derived=listed,
         count=len(selected) + len(derived),
-        backups=copies,
+        trimmed=trimmed,
+        damaged_copies=plan["damaged_copies"],
         grew=status == 409,
     )
 
@@ -35,9 +36,6 @@ def forget(request: PageRequest) -> Response:
     shown = validate.integer(request["shown"], "shown", 1, 10**9)
     if request.memory.forget_many(ids, dry_run=True)["count"] > shown:
         return offer_forget(request, 409)  # The worker has built on them since the user was asked.
-    if request["clear_backups"]:
-        with request.memory.context() as ctx:
-            backups.clear(ctx.settings)
     reply = request.memory.forget_many(ids)
     with request.browse() as browser:
         kept = browser.existing(reply.get("kept", [])[:PAGE_SIZE])

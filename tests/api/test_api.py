@@ -100,7 +100,7 @@ def test_pages_cover_every_memory_once_while_others_are_added(memory, remember, 
         )
     seen, cursor = [], None
     for _ in range(3):
-        page = memory.list(limit=3, cursor=cursor)
+        page = memory.in_project("all").list(limit=3, cursor=cursor)
         seen, cursor = seen + contents(page), page["next_cursor"]
         memory.add("newer")
     assert (seen, cursor) == ([f"n{n}" for n in reversed(range(7))], None)
@@ -113,7 +113,7 @@ def test_a_project_sees_its_own_and_global_memories(memory):
     assert shop.in_project("global").add("No limit on coffee")["project"] is None
     assert sorted(contents(shop.search("limit"))) == ["No limit on coffee", "The limit is 100"]
     assert contents(shop.in_project("global").list()) == ["No limit on coffee"]
-    assert (shop.stats()["layers"]["1"], memory.stats()["layers"]["1"]) == (2, 3)
+    assert (shop.stats()["layers"]["1"], memory.in_project("all").stats()["layers"]["1"]) == (2, 3)
     assert blog.entities() == {"entities": []}
     assert shop.search("comments")["other_projects"] == ["blog"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from nested_memory import tasks
 from nested_memory.cli import told_views
-from nested_memory.connect.entering import enter_project
+from nested_memory.entering import enter_project
 from nested_memory.hooks import claude_code
 from nested_memory.memories import forgetting, writing
 from nested_memory.store import commands as command_store

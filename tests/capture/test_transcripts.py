@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nested_memory.capture import claude_code, jsonl, messages, openclaw
+from nested_memory.capture.echoes import Echoes
 from nested_memory.capture.events import Command
 from tests.support.transcripts import (
     lines,
@@ -22,8 +23,8 @@ KEY = "sk-" + "ant-" + "a1B2" * 10
 
 
 def said(*records, raw=b""):
-    events = claude_code.read(io.BytesIO(raw + lines(*records)))
-    return [each.text for each, _ in events if not isinstance(each, Command)]
+    heard = map(Echoes().hear, (e for e, _ in claude_code.read(io.BytesIO(raw + lines(*records)))))
+    return [each.text for each in heard if each and not isinstance(each, Command)]
 
 
 def test_prompts_and_final_replies_are_turns_but_commentary_and_tool_work_are_not():
@@ -72,9 +73,9 @@ def test_a_reply_does_not_bring_back_what_its_prompt_withheld(asked, answered, k
     assert said(prompt(asked), typed_mid_turn("Be quick."), reply(answered))[-1] == kept
 
 
-def test_a_withheld_word_is_free_again_in_the_next_exchange():
+def test_a_private_word_stays_hidden_in_later_exchanges():
     first = prompt("<private>Redis</private>"), reply("Redis it is.")
-    assert said(*first, prompt("And the cache?"), reply("Redis."))[-1] == "Redis."
+    assert "Redis" not in said(*first, prompt("And the cache?"), reply("Redis is fine."))[-1]
 
 
 def test_the_blocks_of_one_reply_are_joined_without_its_thinking():

@@ -1,15 +1,13 @@
 import os
 import sys
-from dataclasses import replace
 from datetime import date
 
 import pytest
 
-from nested_memory import workers
 from nested_memory.install import doctor
 from nested_memory.model import Memory
+from nested_memory.store import copies, usage
 from nested_memory.store import memories as memory_store
-from nested_memory.store import usage
 from nested_memory.transfer import backups
 from tests.support import REPO
 from tests.support.model_server import Failure
@@ -45,7 +43,7 @@ def test_settings_are_judged(settings, name, state, words):
 
 
 def test_a_budget_too_small_for_the_next_call_is_no_ok(home, model, memory, ctx):
-    usage.add(ctx.db, date.today(), 499_999, 0)
+    usage.add(ctx.db, date.today(), 1, 499_999, 0)
     memory.add("We chose SQLite")
     memory.compress()
     home.run("worker", "--once")
@@ -78,7 +76,7 @@ def test_a_damaged_file_points_to_the_newest_backup(home, ctx, remember):
     ctx.db.execute("PRAGMA ignore_check_constraints = ON")
     memory_store.update(ctx.db, [remember("other").id], importance=7)
     assert finding("database").state == "fail"
-    assert str(backups.existing(ctx.settings)[0]) in finding("database").remedy
+    assert str(copies.automatic(ctx.settings.db)[0]) in finding("database").remedy
 
 
 def test_a_file_that_cannot_be_opened_still_gets_a_report(home):
@@ -103,14 +101,3 @@ def test_the_last_error_of_a_hook_is_shown(home):
     payload = '{"hook_event_name": "SessionStart"}'
     home.run(program=[sys.executable, "-m", "nested_memory.hooks"], stdin=payload, cwd=REPO)
     assert "not a database" in finding("hook error").detail
-
-
-def test_a_worker_of_release_1_is_reported_and_asked_to_hand_over(ctx):
-    held = workers.WorkerLock(ctx.settings.db)
-    assert held.acquire({"pid": 7, "mode": "on-demand", "provider": "offline", "outfit": "76e5"})
-    try:
-        assert "earlier release" in finding("worker").detail
-        workers.ensure_running(replace(ctx.settings, autostart=True))
-        assert held.asked_to_hand_over()
-    finally:
-        held.release()

@@ -5,7 +5,6 @@ import pytest
 
 from nested_memory import __version__
 from nested_memory.store import lineage
-from nested_memory.transfer import backups
 from tests.support import REPO
 
 
@@ -81,7 +80,7 @@ def test_a_poor_console_neither_crashes_nor_garbles_what_is_stored(home, env):
 def test_add_mentions_redaction_and_what_it_may_outdate(home, remember):
     old = remember("The staging database listens on port 5432", layer=2)
     text = "The staging database listens on port 6432 <private>ssh</private>"
-    done = home.run("add", text, "--layer", "2")
+    done = home.run("add", text, "--layer", "2", "--global")
     assert "Redacted before storing: private span" in done.stderr
     assert old.id[:8] in done.stderr
 
@@ -125,14 +124,6 @@ def test_forget_asks_first(home, memory, remember):
     assert memory.list()["results"]
     assert stored.id in home.run("forget", stored.id, stdin="y\n").stdout
     assert not memory.list()["results"]
-
-
-def test_forget_mentions_backups_and_can_clear_them(home, ctx, remember):
-    stored = remember("an embarrassing note")
-    backups.rotate(ctx)
-    assert "Backups may still hold" in home.run("forget", stored.id, "--yes").stderr
-    home.run("forget", "--clear-backups", "--yes")
-    assert backups.existing(ctx.settings) == []
 
 
 def test_entities_are_a_table(home, memory):

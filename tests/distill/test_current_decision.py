@@ -211,7 +211,9 @@ def test_what_rested_on_an_outdated_fact_is_rebuilt(ctx, model, compress, tower)
 
 
 @pytest.mark.parametrize("sources", ["i1", "i1 i2"])
-@pytest.mark.parametrize("captured", [{}, {"origin": "conversation", "conversation": "c"}])
+@pytest.mark.parametrize(
+    "captured", [{}, {"origin": "conversation", "conversation": "c", "reply_start": len(NEW)}]
+)
 def test_the_job_that_changes_a_fact_rebuilds_its_procedure(
     ctx, model, remember, compress, sources, captured
 ):

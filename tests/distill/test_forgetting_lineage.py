@@ -7,7 +7,7 @@ import pytest
 from nested_memory.errors import InvalidInput
 from nested_memory.memories import forgetting, writing
 from nested_memory.model import Entity
-from nested_memory.store import entities, lineage, warnings
+from nested_memory.store import entities, warnings
 from nested_memory.store import memories as memory_store
 from tests.distill.playing import current, found, fresh, memory, named, says
 
@@ -37,7 +37,7 @@ def test_forget_removes_a_note_and_all_above_it_from_the_bytes(
 
     forgotten = forgetting.forget(ctx, note.id)
 
-    assert [each.layer for each in forgotten.memories] == [1, 2, 3, 4]
+    assert [each.layer for each in forgotten.plan.deleted] == [1, 2, 3, 4]
     assert forgotten.scrubbed and not on_disk(home)
     assert fresh(ctx, other).pending
     compress()
@@ -48,10 +48,10 @@ def test_a_forgotten_fact_does_not_come_back(ctx, model, remember, compress):
     note, other = remember("Ann is leaving; use pnpm"), remember("use pnpm")
     model.script = [says(memory("Ann is leaving."), memory("Use pnpm.", "i1 i2"))]
     compress()
-    assert forgetting.forget(ctx, named(ctx, "Ann is leaving.").id).kept == [fresh(ctx, note)]
-    forgetting.forget(ctx, other.id)  # This would make the first note pending again.
+    forgetting.forget(ctx, named(ctx, "Ann is leaving.").id)
+    forgetting.forget(ctx, other.id)  # This makes what is left of the first note pending again.
     compress()
-    assert (current(ctx, 2), len(model.requests)) == ([], 1)
+    assert (fresh(ctx, note), current(ctx, 2)) == (None, ["[forgotten] use pnpm"])
 
 
 @pytest.mark.parametrize("change", [forgetting.forget, lambda *a: writing.update(*a, "edited")])
@@ -63,14 +63,12 @@ def test_a_direct_fact_outlives_a_note_that_confirmed_it(ctx, model, remember, c
     assert fresh(ctx, fact).pending
 
 
-def test_forgetting_a_version_neither_revives_nor_orphans_the_one_before(ctx, remember):
+def test_forgetting_a_version_takes_the_earlier_ones_and_leaves_the_later(ctx, remember):
     first = remember("one")
     second = remember("two", replaces=[first.id])
     third = remember("three", replaces=[second.id])
-    assert {each.id for each in forgetting.forget(ctx, second.id).kept} == {first.id, third.id}
-    assert lineage.latest(ctx.db, first.id).id == third.id
-    forgetting.forget(ctx, third.id)
-    assert current(ctx, 1) == []
+    assert forgetting.forget(ctx, second.id).kept == [third]
+    assert (fresh(ctx, first), current(ctx, 1)) == (None, ["three"])
 
 
 def test_a_reader_only_delays_the_scrub(ctx, home, remember, compress):

@@ -109,8 +109,8 @@ class Use(RuleBasedStateMachine):
     @rule(n=st.integers(0, 99))
     def forget(self, n):
         target = self.pick(n)
-        forgetting.forget(self.ctx, target.id)
-        self.acknowledged.pop(target.id, None)
+        for gone in forgetting.forget(self.ctx, target.id).plan.deleted:
+            self.acknowledged.pop(gone.id, None)
         if target.layer <= 2:
             self.forgotten.add((target.content, target.layer))
             self.undecided.add(topic_of(target.content))

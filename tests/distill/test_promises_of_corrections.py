@@ -164,7 +164,7 @@ class Corrections(RuleBasedStateMachine):
             self.unsure |= gone & elsewhere
         else:  # A value that an edit put only here goes with it.
             gone -= values(" ".join(each.content for each in self.current()))
-        assert memory in result.memories
+        assert memory in result.plan.deleted
         self.right = {subject: value for subject, value in self.right.items() if value not in gone}
 
     @rule(layer=st.integers(1, 3))

@@ -14,7 +14,7 @@ from nested_memory import InvalidInput, NestedMemory, NotFound
 from nested_memory.cli import main
 from nested_memory.config import load_settings
 from nested_memory.connect import readonly
-from nested_memory.hooks import claude_code, enqueueing
+from nested_memory.hooks import claude_code, switching
 from nested_memory.store import connection
 from tests.support.repository import Repository
 
@@ -56,7 +56,7 @@ def seen(folder):
 
 def nmem(folder, command):
     with chdir(folder), pytest.raises(SystemExit) as ending:
-        main(shlex.split(command)[1:])
+        main([*shlex.split(command)[1:], *["--yes"] * (" merge " in command)])
     assert ending.value.code == 0
 
 
@@ -93,7 +93,7 @@ def test_an_exclusion_and_an_import_outlive_a_rename(home, shop):
     nmem(shop.path, f"nmem import {rules} --no-distill")
     assert seen(shop.path)[0] == ["Deploys go out on Tuesdays", FACT]
     os.environ["NESTED_MEMORY_CAPTURE_EXCLUDE"] = "acme/shop"
-    assert not enqueueing.is_wanted(load_settings(), str(shop.path))
+    assert not switching.is_capturing(load_settings(), str(shop.path))
 
 
 def test_a_restore_undoes_a_merge_but_not_a_new_remote(home, shop):

@@ -103,10 +103,10 @@ def test_another_projects_memories_are_left_out(ctx, remember):
     assert set(compose(ctx).memory_ids) == {ours.id, everywhere.id}
 
 
-def test_with_no_project_each_memory_says_whose_it_is(ctx, remember):
+def test_across_all_projects_each_memory_says_whose_it_is(ctx, remember):
     remember("Limit is 100/min", layer=2, project="blog")
 
-    assert "2026-03-02 blog] Limit is 100/min" in compose(ctx, project="").text
+    assert "2026-03-02 blog] Limit is 100/min" in briefing.compose(ctx.within("all")).text
 
 
 def test_stored_text_can_neither_close_the_frame_nor_pose_as_a_heading(ctx, remember):

@@ -150,13 +150,11 @@ def test_an_exchange_that_a_model_fails_twice_is_never_promoted(model, talk, fac
     assert (len(model.requests), facts()) == (2, [])
 
 
-def test_a_model_that_arrives_reads_old_conversations_newest_first(ctx, talk, monkeypatch):
+def test_a_model_that_arrives_reads_old_conversations_newest_first(ctx, talk, home):
     for subject in ("logo", "invoices"):
         talk(f"Fix the {subject}", "Fixed.")
     server = ModelServer(Answer({"memories": []}))
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key")
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
-
+    home.use_model(server)
     tasks.enqueue_compress(ctx, project=None, layer=1)
     tasks.Runner(ctx).drain()
     server.close()

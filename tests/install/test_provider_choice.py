@@ -35,7 +35,7 @@ def test_the_subscription_is_spent_only_when_asked(home, nmem):
 )
 def test_a_terminal_is_offered_the_choice(nmem, monkeypatch, typed, chosen):
     monkeypatch.setattr(sys, "stdin", Terminal(typed))
-    assert "spends your subscription" in nmem("setup")
+    assert "the account that it is logged in to" in nmem("setup")
     assert load_settings().provider == chosen
 
 
@@ -62,7 +62,7 @@ def test_it_says_when_the_environment_overrules_the_choice(nmem, monkeypatch):
     assert "beats config.toml" in nmem("setup", "--yes", "--provider", "offline")
 
 
-def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model):
+def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model_in_shell):
     path = credentials.path(load_settings(), anthropic_api.SPEC)
 
     said = nmem("setup", "--yes")
@@ -76,16 +76,14 @@ def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model):
     assert not path.exists()
 
 
-def test_offline_saves_no_key(nmem, model):
+def test_offline_saves_no_key(nmem, model_in_shell):
     nmem("setup", "--yes", "--provider", "offline")
     assert not credentials.path(load_settings(), anthropic_api.SPEC).exists()
 
 
-def test_only_offline_by_choice_promises_that_nothing_leaves_the_machine(nmem):
-    assert "Nothing leaves" in nmem("setup", "--dry-run", "--provider", "offline")
-    by_default = nmem("setup", "--dry-run", "--provider", "auto")
-    assert "Nothing leaves" not in by_default
-    assert "go to the API" in by_default
+@pytest.mark.parametrize("provider", ["offline", "auto"])
+def test_with_no_key_nothing_leaves_the_machine(nmem, provider):
+    assert "Nothing leaves" in nmem("setup", "--dry-run", "--provider", provider)
 
 
 def test_a_terminal_is_told_the_recommendation_and_its_cost_and_enter_spends_nothing(
@@ -96,7 +94,7 @@ def test_a_terminal_is_told_the_recommendation_and_its_cost_and_enter_spends_not
 
     said = nmem("setup")
 
-    assert "subscription (recommended)" in said
+    assert "logged in to (recommended)" in said
     assert f"{provider.TOKENS_PER_CONVERSATION:,} tokens" in said
     assert registry.provider_name(load_settings()) == "offline"
 

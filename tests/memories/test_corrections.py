@@ -148,8 +148,7 @@ def test_a_note_and_its_fact_disagree_only_with_a_warning(ctx, remember, distill
     assert pair[pinned].id[:8] in warning and newest.id[:8] in warning
 
     forgetting.forget(ctx, newest.id)
-    [warning] = warnings.messages(ctx.db, None)
-    assert newest.id[:8] not in warning
+    assert newest.id[:8] not in str(warnings.messages(ctx.db, None))
 
 
 def test_an_edit_reaches_relatives_that_have_the_value_and_no_link_to_it(ctx, remember, distill):
@@ -218,7 +217,7 @@ def test_an_exchange_that_is_captured_after_the_edit_is_checked_too(ctx, remembe
 
 def test_a_forgotten_fact_is_not_told_through_its_note(ctx, remember, distill):
     note = remember(OLD)
-    assert forgetting.forget(ctx, distill(OLD, note).id).kept == [fresh(ctx, note)]
+    assert forgetting.forget(ctx, distill(OLD, note).id).plan.deleted[-1].id == note.id
     assert told(ctx) == found(ctx, "staging") == []
 
 
@@ -253,7 +252,9 @@ def test_an_edit_does_not_inherit_a_future_date(ctx, clock, remember):
 
 def test_a_project_replaces_a_global_memory_only_for_itself(ctx, remember, distill):
     def seen(project):
-        return [h.memory.content for h in search(ctx, Query("indent", ctx.scope(project))).hits]
+        return [
+            h.memory.content for h in search(ctx, Query("indent", ctx.within(project).scope())).hits
+        ]
 
     everywhere = distill("Indent with spaces", remember("I indent with spaces"))
     ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
@@ -263,8 +264,8 @@ def test_a_project_replaces_a_global_memory_only_for_itself(ctx, remember, disti
     assert (seen("shop"), seen("blog")) == (["Indent with tabs"], ["Indent with spaces"])
 
     everywhere, ours = edit(ctx, everywhere, "Indent by two"), edit(ctx, ours, "Indent by tabs")
-    assert overrides.hidden(ctx.db, ctx.scope("shop")) == {everywhere.id: ours.id}
-    assert overrides.hidden(ctx.db, ctx.scope("blog")) == {}
+    assert overrides.hidden(ctx.db, ctx.within("shop").scope()) == {everywhere.id: ours.id}
+    assert overrides.hidden(ctx.db, ctx.within("blog").scope()) == {}
 
     forgetting.forget(ctx, ours.id)
     assert seen("shop") == ["Indent by two"]
@@ -277,13 +278,13 @@ def test_a_project_s_replacement_survives_an_export(home, ctx, remember):
     exported.write_text("".join(f"{json.dumps(row)}\n" for row in records.all_rows(ctx.db)))
     with opened(load_settings(db=home.work / "other.db")) as other:
         import_file(other, exported)
-        assert overrides.hidden(other.db, other.scope("shop")) == {everywhere.id: ours.id}
+        assert overrides.hidden(other.db, other.within("shop").scope()) == {everywhere.id: ours.id}
 
 
 def test_moving_a_replacement_to_global_supersedes_what_it_replaced(ctx, remember):
     everywhere = remember("Indent with spaces", layer=2)
     ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
-    moving.move(ctx.db, [ours], project="", layer=None)
+    moving.move(ctx, [ours], project="", layer=None)
     assert told(ctx) == ["Indent with tabs"]
 
 

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 from nested_memory import providers
 from nested_memory.config import load_settings
@@ -8,7 +9,7 @@ REQUEST = Request("Summarise.", {"inputs": [{"text": "zebra"}]}, {"type": "objec
 
 
 def complete(request=REQUEST, **settings):
-    return providers.choose(load_settings(**settings)).complete(request)
+    return providers.choose(replace(load_settings(**settings), typed=True)).complete(request)
 
 
 def install_claude(home, body):

@@ -1,6 +1,5 @@
 import os
 import socket
-import stat
 import traceback
 from contextlib import closing
 
@@ -8,65 +7,23 @@ import pytest
 
 from nested_memory import providers
 from nested_memory.config import load_settings
-from nested_memory.providers import Outage, Rejected, base, environment, registry
+from nested_memory.providers import Outage, Rejected, base, registry
 from nested_memory.store import usage
 from tests.providers.support import complete, install_claude
 from tests.support.model_server import Answer, Failure, ModelServer
 
 
-def test_auto_takes_the_api_only_with_a_credential():
+@pytest.fixture
+def model(home):
+    """A scripted model whose key is in the shell, where a test can change it."""
+    with closing(ModelServer()) as server:
+        os.environ.update(ANTHROPIC_API_KEY="dummy-key", ANTHROPIC_BASE_URL=server.url)
+        yield server
+
+
+def test_a_damaged_file_holds_no_key(home):
+    home.config.with_name("credentials.json").write_text("{broken")
     assert providers.provider_name(load_settings()) == "offline"
-    os.environ["ANTHROPIC_AUTH_TOKEN"] = "dummy"
-    assert providers.provider_name(load_settings()) == "anthropic"
-
-
-def test_a_saved_key_serves_a_worker_without_a_shell(model):
-    saved = registry.save_variables(load_settings())
-    del os.environ["ANTHROPIC_API_KEY"], os.environ["ANTHROPIC_BASE_URL"]
-    model.script = [Answer({"ok": True})]
-    assert registry.save_variables(load_settings()) is None
-    assert complete().data == {"ok": True}
-    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
-    saved.write_text("{broken")
-    assert providers.provider_name(load_settings()) == "offline"
-
-
-@pytest.mark.parametrize("key_in_shell", ["", "dummy-key"])
-def test_a_saved_key_goes_only_to_the_address_that_it_was_saved_with(model, key_in_shell):
-    registry.save_variables(load_settings())
-    model.default = Answer({})
-    with closing(ModelServer()) as other:
-        os.environ.update(ANTHROPIC_API_KEY=key_in_shell, ANTHROPIC_BASE_URL=other.url)
-        complete()
-    assert (len(model.requests), other.requests) == (1, [])
-
-
-def test_a_key_that_was_saved_alone_takes_no_address_from_the_environment():
-    os.environ["ANTHROPIC_API_KEY"] = "dummy-key"
-    registry.save_variables(load_settings())
-    os.environ.update(ANTHROPIC_API_KEY="", ANTHROPIC_BASE_URL="http://127.0.0.1:9")
-
-    with providers.choose(load_settings())._connect() as client:  # Nothing is sent.
-        assert client.base_url.host == "api.anthropic.com"
-
-
-@pytest.mark.parametrize(("seconds_later", "used"), [(60, "dummy-key"), (-60, "dummy-servers")])
-def test_a_key_saved_after_a_server_started_beats_its_own(model, seconds_later, used):
-    saved = registry.save_variables(load_settings())
-    os.environ["ANTHROPIC_API_KEY"] = "dummy-servers"
-    environment.mark_long_lived()
-    os.utime(saved, (0, saved.stat().st_mtime + seconds_later))
-    model.default = Answer({})
-    complete()
-    assert used in str(model.headers[0])
-
-
-def test_a_new_key_in_the_environment_beats_the_saved_one(model):
-    registry.save_variables(load_settings())
-    os.environ["ANTHROPIC_API_KEY"] = "dummy-new"
-    model.default = Answer({})
-    complete()
-    assert "dummy-new" in str(model.headers[0])
 
 
 def test_the_effort_is_set_unless_the_model_has_none(model):
@@ -144,5 +101,6 @@ def test_a_call_that_times_out_waits_and_counts_against_the_budget(
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(Outage, match="no answer"):
         os.environ["ANTHROPIC_API_KEY"] = "dummy"
         os.environ["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{mute.getsockname()[1]}"
+        registry.save_variables(load_settings(provider="anthropic"))
         compress(provider=provider)
     assert usage.spent(ctx.db, ctx.now().date()) > 0

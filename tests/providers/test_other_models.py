@@ -73,8 +73,7 @@ def test_auto_picks_none_of_them(server):
 def test_a_note_is_distilled_and_paid_for(server, remember, compress, name, path, authorization):
     remember("Deploys go out on Tuesdays")
 
-    job = compress(provider=name)
-
+    job = compress(provider=name, typed=True)
     assert job.result["created"] == 1 and job.output_tokens > 0
     assert path in server.paths[0]
     assert authorization in server.headers[0]["authorization"]
@@ -175,7 +174,7 @@ def test_doctor_asks_for_a_model_of_the_server_and_then_names_only_that(server):
 
     assert "fast_model" in provider_setup.check(settings, spec).remedy
     named = provider_setup.check(replace(settings, fast_model="qwen3"), spec)
-    assert (named.state, named.detail) == ("ok", "openai: qwen3")
+    assert named.state == "ok" and named.detail.startswith("openai: qwen3")
 
 
 def test_an_empty_account_is_not_waited_out(server):

@@ -28,7 +28,6 @@ class World:
         self.forgotten = set()
         self.earlier = {}
         """The memories that each one replaced, on any machine."""
-        self.texts = {}
 
     def act(self):
         machine = self.random.choice(self.machines)
@@ -40,21 +39,16 @@ class World:
             actions += [self.confirm, self.supersede, self.forget]
         self.random.choice(actions)(machine, *self.random.sample(current[:5], min(2, len(current))))
         for each in machine.memories():
-            self.sources.setdefault(each.id, lineage.source_ids(machine.db, each.id))
-            self.texts[each.id] = each.content
+            self.sources.setdefault(each.id, set()).update(lineage.source_ids(machine.db, each.id))
             self.earlier.setdefault(each.superseded_by, set()).add(each.id)
 
     def may_be_gone(self, memory_id, seen=frozenset()):
-        """Tell whether it was forgotten, or rests on or restates a memory that may be gone."""
-        causes = {*self.sources[memory_id], *self.restated_by(memory_id)} - seen
+        """Tell whether it was forgotten, or is a version or a neighbour of what may be gone."""
+        later = {each for each, earlier in self.earlier.items() if each and memory_id in earlier}
+        above = {each for each, sources in self.sources.items() if memory_id in sources}
+        causes = {*self.sources[memory_id], *later, *above} - seen
         seen |= {memory_id}
         return memory_id in self.forgotten or any(self.may_be_gone(each, seen) for each in causes)
-
-    def restated_by(self, memory_id):
-        versions = [memory_id]
-        for each in versions:
-            versions += self.earlier.get(each, set()).difference(versions)
-        return [each for each in versions[1:] if self.texts[each] == self.texts[memory_id]]
 
     def text(self):
         """Return a new value of one of a few facts, or now and then a repeat of an old one."""
@@ -75,7 +69,7 @@ class World:
         machine.update(memory, **{name: options[name]})
 
     def move(self, machine, memory, _):
-        moving.move(machine.db, [memory], project=self.random.choice(["", "a", "b"]), layer=None)
+        moving.move(machine.ctx, [memory], project=self.random.choice(["", "a", "b"]), layer=None)
 
     def distill(self, machine, *sources):
         layer = max(each.layer for each in sources) + 1
@@ -127,6 +121,6 @@ def test_three_machines_converge(seed, machine, remote):
     for each in (*machines, newcomer):
         assert each.state() == final
     assert not world.forgotten & final.keys()
-    assert all(map(world.may_be_gone, world.sources.keys() - final.keys()))
+    assert [e for e in world.sources.keys() - final.keys() if not world.may_be_gone(e)] == []
     for memory in newcomer.memories():
         assert lineage.latest(newcomer.db, memory.id).superseded_by is None

@@ -52,7 +52,7 @@ def test_edits_pins_and_moves_travel_and_do_not_echo(laptop, desktop, remote):
 
     desktop.update(edited, "Port 8080")
     desktop.update(pinned, pinned=True, tags=("style",))
-    moving.move(desktop.db, [moved], project="", layer=3)
+    moving.move(desktop.ctx, [moved], project="", layer=3)
     sync(desktop, laptop)
     head = git(remote, "rev-parse", "nested-memory")
     sync(desktop, laptop)
@@ -107,7 +107,7 @@ def test_a_pin_and_a_move_pass_to_an_edit_made_meanwhile(laptop, desktop, editor
     sync(laptop, desktop)
 
     edited = laptop.update(fact, "The timeout is 20 s")
-    moving.move(desktop.db, [desktop.update(fact, pinned=True)], project="", layer=None)
+    moving.move(desktop.ctx, [desktop.update(fact, pinned=True)], project="", layer=None)
     sync(*[laptop, desktop, laptop, desktop][not editor_first :])
 
     for each in (laptop, desktop):
@@ -217,18 +217,17 @@ def test_a_purge_removes_forgotten_text_from_the_remote_and_every_copy(laptop, d
     desktop.add("Written before the desktop heard of the purge")
 
     laptop.forget(secret)
-    assert "--purge" in laptop.try_sync().result["hint"]
-    assert "zanzibar" not in git(remote, "show", "nested-memory")
-    assert "zanzibar" in history(remote)
-    assert "git gc" in laptop.try_sync(purge=True).result["hint"]
+    assert "was rewritten" in laptop.try_sync().result["hint"]
     assert desktop.sync()["sent"] == 1
     laptop.sync()
 
     assert "zanzibar" not in history(remote)
     for each in (laptop, desktop):
-        objects = git(joining.folder(each.ctx), "cat-file", "--batch-all-objects", "--batch-check")
+        objects = git(
+            joining.folder(each.ctx.db.path), "cat-file", "--batch-all-objects", "--batch-check"
+        )
         blobs = [line.split()[0] for line in objects.splitlines() if " blob " in line]
-        assert "zanzibar" not in git(joining.folder(each.ctx), "show", *blobs)
+        assert "zanzibar" not in git(joining.folder(each.ctx.db.path), "show", *blobs)
         assert each.current() == ["Use tabs", "Written before the desktop heard of the purge"]
 
 
@@ -280,7 +279,7 @@ def test_a_renamed_project_keeps_its_memories_on_the_other_machine(laptop, deskt
     assert projects.alias(desktop.db, "old").project == "new"
 
 
-def test_a_fact_forgotten_elsewhere_is_not_distilled_again_from_its_exchange(laptop, desktop):
+def test_a_fact_forgotten_elsewhere_leaves_its_exchange_here(laptop, desktop):
     exchange = laptop.add("User: always use tabs", layer=1, origin="conversation")
     fact = laptop.add("Use tabs", sources=[exchange], origin="model")
     sync(laptop, desktop)
@@ -288,7 +287,7 @@ def test_a_fact_forgotten_elsewhere_is_not_distilled_again_from_its_exchange(lap
     desktop.forget(fact)
     sync(desktop, laptop)
 
-    assert (laptop.get(fact), laptop.get(exchange).digested_by) == (None, "excluded")
+    assert (laptop.get(fact), laptop.get(exchange)) == (None, None)
 
 
 def test_two_machines_distill_a_note_once_even_while_apart(model, laptop, desktop):
@@ -375,7 +374,7 @@ def test_changes_made_while_sync_was_off_travel_when_it_is_on_again(laptop, desk
 
     joining.leave(laptop.ctx)
     laptop.update(fact, pinned=False)
-    assert not (policy.is_due(laptop.ctx) or joining.folder(laptop.ctx).exists())
+    assert not (policy.is_due(laptop.ctx) or joining.folder(laptop.ctx.db.path).exists())
     sync(laptop, desktop)
 
     assert not desktop.get(fact).pinned
@@ -404,27 +403,15 @@ def test_a_large_file_is_scrubbed_by_a_job_of_its_own(
 
 
 @pytest.mark.parametrize("forgetter_first", [True, False])
-@pytest.mark.parametrize(
-    ("edited", "stays"),
-    [
-        ("The staging gateway listens on port 8080 behind the proxy.", False),
-        ("The staging gateway listens on port 8080!", False),
-        ("The staging gateway listens on port 9090.", True),
-        ("There is no staging gateway any more.", True),
-    ],
-)
-def test_an_edit_made_meanwhile_does_not_bring_a_forgotten_memory_back(
-    laptop, desktop, forgetter_first, edited, stays
-):
+@pytest.mark.parametrize("edited", ["The staging gateway listens on port 8081.", "No gateway."])
+def test_an_edit_survives_a_forget_elsewhere(laptop, desktop, forgetter_first, edited):
     fact = laptop.add("The staging gateway listens on port 8080.")
     sync(laptop, desktop)
     laptop.forget(fact)
     desktop.update(fact, edited)
-
     sync(*((laptop, desktop, laptop) if forgetter_first else (desktop, laptop, desktop)))
-
     for each in (laptop, desktop):
-        assert [memory.content for memory in each.memories()] == [edited] * stays
+        assert [memory.content for memory in each.memories()] == [edited]
 
 
 def test_forgetting_an_old_version_spares_the_edit_that_replaced_it(laptop, desktop, machine):

@@ -9,8 +9,8 @@ def test_two_databases_sync_through_workers_that_start_by_themselves(home, remot
     home.env |= {"NESTED_MEMORY_AUTOSTART": "1"}
     home.run("add", "Releases are cut on Tuesdays", "--layer", "2")
 
-    first = home.run("sync", "../remote.git")
-    second = home.run("sync", remote, "--db", "other.db")
+    first = home.run("sync", "../remote.git", "--yes")
+    second = home.run("sync", remote, "--yes", "--db", "other.db")
 
     assert f"What leaves this machine for {remote}, unencrypted: 1 memory" in first.stderr
     assert (first.stdout, second.stdout) == ("Synced: 1 sent.\n", "Synced: 1 received.\n")
@@ -18,22 +18,19 @@ def test_two_databases_sync_through_workers_that_start_by_themselves(home, remot
 
 
 def test_a_person_is_asked_before_the_first_push(memory, nmem, remote, monkeypatch):
-    monkeypatch.setattr("nested_memory.cli.sync._is_terminal", lambda: True)
     memory.add("Use tabs")
 
-    assert "stays in the remote's git history" in nmem("sync", remote, stdin="n\n", exits=1)
-    assert "1  global" in nmem("sync", remote, "--dry-run")
+    assert "unencrypted" in nmem("sync", remote, stdin="n\n", exits=1)
+    assert "1  /" in nmem("sync", remote, "--dry-run")
     assert "no remote yet" in nmem("sync", exits=2)
     assert memory.jobs()["jobs"] == []
 
 
 def test_the_remote_is_remembered_until_sync_is_turned_off(memory, nmem, remote):
-    nmem("enqueue", "sync", remote)
+    nmem("enqueue", "sync", remote, "--yes")
     assert "stays as it was" in nmem("enqueue", "sync", "mistyped.git", exits=2)
-    nmem("enqueue", "sync")
+    nmem("enqueue", "sync", "--yes")
     assert [job["kind"] for job in memory.jobs()["jobs"]] == ["sync"]
-
-    assert "sync --purge" in memory.forget(memory.add("Use tabs")["id"])["hint"]
 
     nmem("sync", "--off")
     nmem("enqueue", "sync", exits=2)

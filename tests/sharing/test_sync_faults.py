@@ -135,7 +135,7 @@ def test_a_worker_killed_after_any_git_command_loses_nothing(laptop, desktop, mo
                     pass
                 break
             except Killed:
-                (joining.folder(laptop.ctx) / "config.lock").touch()
+                (joining.folder(laptop.ctx.db.path) / "config.lock").touch()
         assert laptop.run(job).status == "done"
 
     sync(laptop, desktop)
@@ -147,7 +147,7 @@ def test_a_worker_killed_after_any_git_command_loses_nothing(laptop, desktop, mo
 def test_a_damaged_local_copy_is_made_again(laptop, desktop):
     laptop.add("Use tabs")
     laptop.sync()
-    for each in joining.folder(laptop.ctx).glob("objects/??/*"):
+    for each in joining.folder(laptop.ctx.db.path).glob("objects/??/*"):
         each.unlink()
         each.touch()
     laptop.add("Use uv")

@@ -64,7 +64,7 @@ def test_undo_takes_the_step_on_the_memory_that_it_names(memory):
 
 def test_an_edit_that_was_overtaken_is_not_undone(memory):
     edited = memory.update(memory.add(FACT, layer=2)["id"], content="Redis is on 7000")
-    memory.as_agent().update(edited["id"], content="Redis is on 8000")
+    memory.add("Redis is on 8000", layer=2, replaces=[edited["id"]])
     with pytest.raises(InvalidInput, match="changed since"):
         memory.undo()
     assert [each["content"] for each in memory.list()["results"]] == ["Redis is on 8000"]
@@ -73,8 +73,8 @@ def test_an_edit_that_was_overtaken_is_not_undone(memory):
 def test_the_steps_are_bounded(ctx, fact, monkeypatch):
     monkeypatch.setattr(undo, "MAX_STEPS", 2)
     for muted in (True, False, True):
-        marking.set_muted(ctx.db, fact.id, muted=muted)
-    assert [undoing.take_back(ctx.db, None).action for _ in undo.steps(ctx.db)] == [
+        marking.set_muted(ctx, fact.id, muted=muted)
+    assert [undoing.take_back(ctx, None).action for _ in undo.steps(ctx.db)] == [
         "mute",
         "unmute",
     ]
@@ -94,7 +94,7 @@ def test_a_mute_reaches_the_other_machine(machine):
     laptop, desktop = machine("laptop"), machine("desktop")
     fact = laptop.add(FACT)
     sync(laptop, desktop)
-    marking.set_muted(laptop.db, fact.id, muted=True)
+    marking.set_muted(laptop.ctx, fact.id, muted=True)
     sync(laptop, desktop)
     assert desktop.get(fact).muted
 

@@ -41,7 +41,7 @@ def test_the_default_is_the_latest_conversation_here_even_if_it_was_told_nothing
 ):
     monkeypatch.setenv("NESTED_MEMORY_PROJECT", "shop")
     assert "No conversation" in nmem("why")
-    fact = memory.add(FACT, layer=2)
+    fact = memory.in_project("shop").add(FACT, layer=2)
     tell("SessionStart", session_id="one")
     memory.mute(fact["id"])
     tell("SessionStart", session_id="one-more")

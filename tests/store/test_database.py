@@ -91,7 +91,7 @@ def test_eight_processes_create_the_database_and_add_at_once(home):
     for writer in writers:
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0] * 8
-    assert home.json("stats")["layers"]["1"] == 160
+    assert home.json("stats", "--project", "all")["layers"]["1"] == 160
 
 
 def test_an_add_waits_for_a_write_lock_that_is_held_for_ten_seconds(home, ctx):

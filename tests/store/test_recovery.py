@@ -14,7 +14,7 @@ from nested_memory.connect import recovery
 from nested_memory.connect.opening import opened
 from nested_memory.install import doctor
 from nested_memory.search import indexing
-from nested_memory.store import copies, files, pages, tombstones, warnings
+from nested_memory.store import copies, files, pages, warnings
 from nested_memory.transfer import backups
 from tests.support import REPO, wait_for
 
@@ -68,7 +68,7 @@ def test_a_restore_keeps_what_it_replaces_and_a_server_carries_on(home, memory, 
     said = home.run("restore", backup, "--yes").stdout
     memory.add("later")
 
-    [kept] = backups.existing(load_settings())
+    [kept] = copies.automatic(load_settings().db)
     assert f"nmem import {kept}" in said
     assert (stored(), stored(kept)) == (["before", "later"], ["before", "after"])
 
@@ -87,14 +87,6 @@ def test_a_write_that_a_restore_overtakes_is_not_acknowledged(ctx, backup):
         warnings.put(ctx.db, "late", "too late")
         recovery.restore(ctx.settings, backup)
     assert stored() == ["before"]
-
-
-def test_a_restore_revives_only_what_the_backup_holds(memory, backup):
-    after, before = (each["id"] for each in memory.list()["results"])
-    memory.forget(before), memory.forget(after)
-    assert recovery.restore(load_settings(), backup).revived == 1
-    with memory.context() as ctx:
-        assert (tombstones.has(ctx.db, before), tombstones.has(ctx.db, after)) == (False, True)
 
 
 def test_a_backup_in_format_1_is_restored_and_not_changed(home):
@@ -175,14 +167,14 @@ def test_a_newer_format_stops_a_running_process_from_writing(home, memory, ctx):
 def test_a_hard_link_is_refused_and_a_symbolic_one_shares_the_backups(home, ctx):
     (home.work / "soft.db").symlink_to(home.db)
     made = backups.rotate(ctx)
-    assert backups.existing(load_settings(db=home.work / "soft.db")) == [made]
+    assert copies.automatic(load_settings(db=home.work / "soft.db").db) == [made]
     os.link(home.db, home.work / "hard.db")
     with pytest.raises(NestedMemoryError, match="hard links"):
         stored(home.work / "hard.db")
 
 
 def test_an_emptied_file_is_warned_of_and_displaces_no_backup(home, filled, clock):
-    [good] = backups.existing(load_settings())
+    [good] = copies.automatic(load_settings().db)
     os.truncate(home.db, 0)
     clock.advance(days=3650)
     with opened(load_settings(), now=clock) as ctx:
@@ -205,7 +197,7 @@ def test_a_backup_dated_in_the_future_goes_first(ctx, clock):
     for _ in range(3):
         made.append(backups.rotate(ctx))
         clock.advance(days=7)
-    assert backups.existing(ctx.settings) == made
+    assert copies.automatic(ctx.settings.db) == made
 
 
 def test_a_backup_dated_in_the_future_is_not_taken_for_the_newest(ctx, clock):
@@ -216,7 +208,7 @@ def test_a_backup_dated_in_the_future_is_not_taken_for_the_newest(ctx, clock):
 
 
 def test_a_bad_page_spoils_no_backup_and_costs_only_its_own_memories(home, filled):
-    [good] = backups.existing(load_settings())
+    [good] = copies.automatic(load_settings().db)
     before = good.read_bytes()
     leaf = next(
         number

@@ -39,7 +39,15 @@ class Home:
         self._children = []
 
     def use_model(self, model):
-        self.env |= {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": model.url}
+        """Save a key for a scripted model, as `nmem setup` would."""
+        saved = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": model.url}
+        self.config.with_name("credentials.json").write_text(json.dumps(saved))
+
+    def export_key(self, model):
+        """Put a scripted model's key in the shell, and save nothing."""
+        variables = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": model.url}
+        self.env |= variables
+        os.environ.update(variables)
 
     def run(self, *arguments, stdin="", check=True, env=None, cwd=None, program=NMEM):
         """Run `nmem` to its end. It must show no traceback, and with `check` it must succeed."""

@@ -18,13 +18,13 @@ class Repository:
         elif not (self.path / ".git").exists():
             self.git("init", "--initial-branch=main")
 
-    def git(self, *arguments, at=None):
+    def git(self, *arguments, at=None, errors="strict"):
         env = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_EDITOR": ":"}
         for role in ("AUTHOR", "COMMITTER"):
             env |= {f"GIT_{role}_NAME": "Test", f"GIT_{role}_EMAIL": "test@example.com"}
             env |= {f"GIT_{role}_DATE": at.isoformat()} if at else {}
         command = [GIT, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.path, env=env, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=self.path, env=env, capture_output=True, errors=errors)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from nested_memory import tasks
-from nested_memory.store import counts, jobs
-from nested_memory.transfer import backups
+from nested_memory.store import copies, counts, jobs
 
 
 @pytest.fixture
@@ -61,7 +60,7 @@ def test_months_asleep_are_caught_up_once_from_the_bottom_up(model, at, notes, c
     assert at("2026-06-10 12:00") == [3, 3, 3, 1]
     at("2026-06-10 12:01")
     assert [job.args.get("layer") for job in jobs.recent(ctx.db, 9)] == [None, 3, 2, 1]
-    assert len(backups.existing(ctx.settings)) == 1
+    assert len(copies.automatic(ctx.settings.db)) == 1
 
 
 def test_a_night_with_nothing_new_makes_no_job(model, at, notes, ctx):

@@ -67,7 +67,7 @@ def test_only_the_newest_weekly_backups_stay(ctx, clock, home):
         made.append(backups.rotate(ctx))
         clock.advance(days=7)
 
-    assert backups.existing(ctx.settings) == [kept_for_ever, *made[-3:]]
+    assert copies.automatic(ctx.settings.db) == [kept_for_ever, *made[-3:]]
     assert warnings.messages(ctx.db, None) == []
 
 
@@ -83,7 +83,7 @@ def test_a_damaged_database_displaces_no_backup(ctx, clock, remember):
     with pytest.raises(NestedMemoryError, match="integrity check"):
         backups.rotate(single)
 
-    assert backups.existing(ctx.settings) == [good]
+    assert copies.automatic(ctx.settings.db) == [good]
     assert "integrity check" in warnings.messages(ctx.db, None)[0]
     with closing(sqlite3.connect(good)) as db:
         assert db.execute("SELECT importance FROM memories").fetchall() == [(0.5,)]
@@ -105,14 +105,4 @@ def test_overwritten_pages_fail_the_integrity_check(ctx, home, remember):
 def test_weekly_backups_can_be_turned_off(ctx):
     backups.rotate(replace(ctx, settings=replace(ctx.settings, backups=0)))
 
-    assert backups.existing(ctx.settings) == []
-
-
-def test_clearing_takes_the_automatic_backups_and_leaves_the_users_own(ctx, home):
-    backups.rotate(ctx)
-    (home.path / ".nested-memory.db.original.bak").touch()
-    own = home.path / ".nested-memory.db.mine.bak"
-    backups.save(ctx.db, own)
-
-    assert len(backups.clear(ctx.settings)) == 2
-    assert list(home.path.glob("*.bak")) == [own]
+    assert copies.automatic(ctx.settings.db) == []

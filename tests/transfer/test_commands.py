@@ -48,7 +48,7 @@ def test_an_import_past_the_threshold_starts_a_job(home):
 
     home.run("import", "-", stdin=rows)
 
-    assert home.json("status")["status"] == "queued"
+    assert home.json("status", env={"NESTED_MEMORY_PROJECT": "a"})["status"] == "queued"
 
 
 def test_two_imports_at_once_store_each_row_once(home):

@@ -11,8 +11,7 @@ from nested_memory import transfer
 from nested_memory.config import load_settings
 from nested_memory.connect.opening import opened
 from nested_memory.memories import writing
-from nested_memory.store import counts, warnings
-from nested_memory.transfer import backups
+from nested_memory.store import copies, counts, warnings
 from tests.transfer.support import ORIGINAL_MEMORIES, by_id, make_original
 
 
@@ -29,7 +28,7 @@ def test_opening_backs_up_and_migrates_everything(home, oldest):
         rows = by_id(ctx)
         pending = counts.pending(ctx.db, None)
         [warning] = warnings.messages(ctx.db, None)
-        [backup] = backups.existing(ctx.settings)
+        [backup] = copies.automatic(ctx.settings.db)
 
     assert [row["content"] for row in rows.values()] == [m["content"] for m in ORIGINAL_MEMORIES]
     assert rows["note-a"]["created_at"] == "2025-01-01T09:00:00.250000Z"
@@ -64,7 +63,7 @@ def test_several_processes_at_once_migrate_once(home):
     assert sum(b"Migrated" in each for each in said) == 1
     with opened(load_settings()) as ctx:
         assert len(by_id(ctx)) == 505
-        assert len(backups.existing(ctx.settings)) == 1
+        assert len(copies.automatic(ctx.settings.db)) == 1
 
 
 def test_a_failure_leaves_the_original_whole_and_one_backup(home, monkeypatch):
@@ -79,7 +78,7 @@ def test_a_failure_leaves_the_original_whole_and_one_backup(home, monkeypatch):
             pass
 
     assert dump(home.db) == before
-    assert len(backups.existing(load_settings())) == 1
+    assert len(copies.automatic(load_settings().db)) == 1
 
 
 def test_an_earlier_backup_of_other_memories_is_kept(home):
@@ -88,7 +87,7 @@ def test_an_earlier_backup_of_other_memories_is_kept(home):
     make_original(home.db)
 
     with opened(load_settings()) as ctx:
-        assert len(backups.existing(ctx.settings)) == 2
+        assert len(copies.automatic(ctx.settings.db)) == 2
     assert dump(earlier) == before
 
 

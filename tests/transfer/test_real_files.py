@@ -4,7 +4,7 @@ import pytest
 
 from nested_memory import transfer
 from nested_memory.store import memories as memory_store
-from tests.transfer.support import by_id, column, exported
+from tests.transfer.support import column, exported
 
 RECORD = """\
 # 7. Retire the search proxy
@@ -156,7 +156,7 @@ def test_what_says_nothing_is_skipped(ctx, bring):
     assert column(ctx) == ["Prices are in cents", "Keep `<!-- keep -->` in pages"]
 
 
-def test_a_reworded_statement_supersedes_its_earlier_version_each_time(ctx, bring):
+def test_a_reworded_statement_retires_its_earlier_version_each_time(ctx, bring):
     for day in ("Tuesday", "Thursday", "Tuesday", "Tuesday", "Friday"):
         bring(f"## Release\n- Deploy on {day}\n- Tag first\n## Freeze\n{day}\n", "CLAUDE.md")
 
@@ -165,8 +165,7 @@ def test_a_reworded_statement_supersedes_its_earlier_version_each_time(ctx, brin
             "Release: Tag first",
             f"Freeze: {day}",
         }
-    successor = by_id(ctx)[exported(ctx)[0]["superseded_by"]]
-    assert successor["content"] == "Release: Deploy on Thursday"
+    assert not any("superseded_by" in each for each in exported(ctx))
 
 
 def test_a_deleted_statement_stays_and_another_file_corrects_nothing(ctx, home, bring):
@@ -187,8 +186,9 @@ def test_a_dry_run_supersedes_nothing(ctx, bring):
 
 
 def test_an_import_from_before_paths_were_recorded_is_corrected_too(ctx, remember, bring):
-    old = remember("Deploy on Tuesday", layer=2, origin="file", source="CLAUDE.md")
-
+    old = remember(
+        "Deploy on Tuesday", layer=2, origin="file", source="CLAUDE.md", project=ctx.project
+    )
     assert bring("- Deploy on Thursday\n", "CLAUDE.md").replaced == 1
     assert not memory_store.get(ctx.db, old.id).current
 

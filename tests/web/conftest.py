@@ -20,7 +20,7 @@ def clock():
 
 @pytest.fixture
 def client(home):
-    with NestedMemory() as memory:
+    with NestedMemory(project="all") as memory:
         yield TestClient(app.build(memory, TOKEN), base_url="http://127.0.0.1:8000")
 
 

@@ -69,7 +69,7 @@ def _routine(ctx, evidence_for):
         if days_ago >= 3:
             _link(ctx, evidence_for, notes)
         day = ctx.now().astimezone().date() - timedelta(days_ago)
-        usage.add(ctx.db, day, number * dice.randint(500, 900), number * 120)
+        usage.add(ctx.db, day, 1, number * dice.randint(500, 900), number * 120)
 
 
 def _link(ctx, memory, sources):

@@ -1,12 +1,15 @@
 from dataclasses import replace
 
 import pytest
+from starlette.testclient import TestClient
 
+from nested_memory import NestedMemory
 from nested_memory.anchors import standing
 from nested_memory.api import browsing
 from nested_memory.memories import writing
 from nested_memory.model import Entity, Memory
-from nested_memory.web import browse
+from nested_memory.web import app, browse
+from tests.web.support import TOKEN, Reader
 
 
 @pytest.fixture
@@ -34,8 +37,8 @@ def test_filters_apply_with_and_without_a_query(reader, limits, query, filters, 
     assert set(page.listed()) == {f"The limit is {n}" for n in found}
 
 
-def test_the_page_starts_in_the_working_folders_project_and_keeps_a_choice(reader, limits, home):
-    (home.work / ".git").mkdir()
+def test_the_page_starts_in_the_working_folders_project_and_keeps_a_choice(limits, home):
+    reader = Reader(TestClient(app.build(NestedMemory(), TOKEN), base_url="http://127.0.0.1:8000"))
     page = reader.get("/memories")
     assert page.listed() == ["The limit is 400"]
     overview = reader.follow(reader.follow(page, "All projects"), "Overview")

@@ -39,7 +39,10 @@ def test_the_browser_is_opened_unless_declined_and_each_run_has_its_own_token(ho
     assert httpx2.get(first).status_code == 200
     assert not record.exists()
     _, second = start_ui(home)
-    wait_for(lambda: record.exists() and record.read_text() == second)
+    opened = wait_for(lambda: record.exists() and record.read_text())
+    assert urlsplit(second).query.partition("=")[2] not in opened
+    assert str(httpx2.get(opened, follow_redirects=True).url) == second
+    assert httpx2.get(opened).status_code == 403
     assert urlsplit(first).query != urlsplit(second).query
 
 

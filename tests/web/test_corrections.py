@@ -1,6 +1,5 @@
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
-from nested_memory.transfer import backups
 
 
 def test_new_text_supersedes_the_old(reader, ctx, remember):
@@ -57,17 +56,16 @@ def test_pin_and_unpin(reader, ctx, remember):
     assert not memory_store.get(ctx.db, memory.id).pinned
 
 
-def test_forget_shows_what_will_go_and_then_what_was_kept(reader, ctx, remember, distill):
-    note = remember("note")
+def test_forget_shows_what_will_go_and_what_will_be_cut(reader, ctx, remember, distill):
+    note = remember("A fact. Another matter.")
     fact = distill("fact", [note])
     procedure = distill("procedure", [fact])
     question = reader.get("/forget", id=fact.id)
-    assert question.listed() == ["fact", "procedure"]
-    assert "Backups and exports may still hold the text" in question.text
+    assert question.listed() == ["fact", "procedure", note.content]
+    assert "These will lose the sentences that say it" in question.text
 
     answer = reader.post("/forget", fact, shown=2)
     assert "Forgot 2 memories" in answer.text
-    assert answer.listed() == ["note"]
     assert not memory_store.get(ctx.db, fact.id) and not memory_store.get(ctx.db, procedure.id)
 
 
@@ -77,17 +75,6 @@ def test_forget_asks_again_if_more_would_go_than_was_shown(reader, ctx, remember
     page = reader.post("/forget", note, shown=1)
     assert (page.status, page.listed()) == (409, ["note", "distilled meanwhile"])
     assert memory_store.get(ctx.db, note.id)
-
-
-def test_backups_are_deleted_only_on_request(reader, ctx, remember):
-    first, second = remember("first"), remember("second")
-    backup = backups.rotate(ctx)
-    assert "Also delete the 1 automatic backup" in reader.get("/forget", id=first.id).text
-    assert "may still hold the text" in reader.post("/forget", first, shown=1).text
-    assert backup.exists()
-    page = reader.post("/forget", second, shown=1, clear_backups=1)
-    assert "may still hold the text" not in page.text
-    assert not backup.exists()
 
 
 def test_an_edit_of_a_replaced_version_is_a_conflict_and_keeps_what_was_typed(
@@ -121,7 +108,7 @@ def test_a_pin_of_a_replaced_version_pins_nothing(reader, ctx, remember):
 def test_a_memory_is_added_as_the_users_own(reader, memory):
     assert reader.follow(reader.get("/memories"), "Add a memory").all("textarea")
     page = reader.post("/add", content="Deploy on Tuesday", into="shop", tags="#ops #ci")
-    [stored] = memory.list()["results"]
+    [stored] = memory.in_project("shop").list()["results"]
     assert (stored["layer"], stored["project"], stored["origin"]) == (2, "shop", "user")
     assert stored["tags"] == ["ops", "ci"]
     assert "Saved." in page.text

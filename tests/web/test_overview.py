@@ -56,7 +56,7 @@ def test_activity_and_tokens_cover_a_month_or_a_year(reader, ctx, remember):
     for days_ago in (1, 2, 100, 400):
         when = ctx.now() - timedelta(days_ago)
         remember("A note", created_at=when)
-        usage.add(ctx.db, when.date(), 1_000, 200)
+        usage.add(ctx.db, when.date(), 1, 1_000, 200)
     month = reader.get("/")
     assert "2 current memories from the last month" in month.text
     assert "2,400 in all projects" in month.text
@@ -82,8 +82,8 @@ def test_a_date_with_no_local_time_is_still_shown(reader, remember):
 
 
 def test_the_briefing_is_word_for_word_and_each_line_opens_its_memory(reader, ctx, shop):
-    page = reader.get("/briefing")
-    assert page.all("pre")[0].text == briefing.compose(ctx).text
+    page = reader.get("/briefing", project=sample.PROJECT)
+    assert page.all("pre")[0].text == briefing.compose(ctx.within(sample.PROJECT)).text
     assert shop["friday"].id in reader.follow(page, "Never deploy on a Friday").text
 
 

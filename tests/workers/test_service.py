@@ -54,7 +54,7 @@ def read_plist(text):
 
 
 @pytest.mark.parametrize(("manager", "read"), [("systemd", read_unit), ("launchd", read_plist)])
-def test_the_command_in_the_file_distills_with_the_saved_key(model, home, manager, read):
+def test_the_command_in_the_file_distills_with_the_saved_key(model_in_shell, home, manager, read):
     db, log = home.path / ODD / "m.db", home.path / ODD / "w.log"
     env = {"NESTED_MEMORY_DB": str(db), "NESTED_MEMORY_LOG": str(log)}
     assert "Not started" in home.run("service", "install", f"--{manager}", env=env).stderr
@@ -68,7 +68,7 @@ def test_the_command_in_the_file_distills_with_the_saved_key(model, home, manage
     worker = subprocess.Popen(command, cwd=folder, env={"HOME": str(home.path), **variables})
     with opened(load_settings(db=db)) as ctx:
         wait_for(lambda: workers.report(ctx)["status"] == "done")
-        assert (counts.current(ctx.db, None)[2], len(model.requests)) == (1, 1)
+        assert (counts.current(ctx.db, None)[2], len(model_in_shell.requests)) == (1, 1)
     worker.terminate()
     assert worker.wait() == 0
     assert "worker.stopped" in log.read_text()
@@ -121,7 +121,7 @@ def test_install_status_and_uninstall_under_systemd(home, stand_in):
 
 
 @pytest.mark.parametrize("provider", ["offline", "claude-cli"])
-def test_no_key_is_saved_for_a_provider_that_needs_none(model, home, provider):
+def test_no_key_is_saved_for_a_provider_that_needs_none(model_in_shell, home, provider):
     shown = home.run("service", "install", "--systemd", env={"NESTED_MEMORY_PROVIDER": provider})
     assert not credentials.path(load_settings(), anthropic_api.SPEC).exists()
     assert "API key" not in shown.stdout + shown.stderr

@@ -14,7 +14,6 @@ import pytest
 
 from nested_memory import tasks, workers
 from nested_memory.connect.opening import opened
-from nested_memory.providers import environment
 from nested_memory.store import counts, jobs
 from nested_memory.store import warnings as warning_store
 from tests.support import REPO, wait_for
@@ -27,7 +26,7 @@ def on_demand(live):
 
 
 def compress(ctx, layer=1):
-    workers.replace_outdated(ctx.settings)
+    workers.make_way(ctx.settings)
     job = tasks.enqueue_compress(ctx, project="", layer=layer)
     workers.wake(ctx)
     return job
@@ -228,24 +227,6 @@ def test_asking_for_a_status_revives_a_killed_worker(model, on_demand, notes, he
     wait_for(lambda: held.calls)
     os.kill(workers.state(on_demand)["pid"], signal.SIGKILL)
     wait_for(lambda: workers.report(on_demand, job.id)["status"] == "done")
-
-
-def test_a_key_set_later_replaces_the_worker_on_demand_that_lacks_it(model, on_demand, notes):
-    notes(2, layer=2)
-    key = os.environ.pop("ANTHROPIC_API_KEY")
-    ended(on_demand, compress(on_demand))
-    os.environ["ANTHROPIC_API_KEY"] = key
-    job = compress(on_demand, 2)
-    assert ended(on_demand, job).result["compressed"] == 2
-
-
-def test_a_server_with_an_old_key_leaves_a_younger_worker_alone(model, home, on_demand):
-    environment.mark_long_lived()
-    os.environ["ANTHROPIC_API_KEY"] = "the-old-key"
-    worker = home.start("worker", "--on-demand")
-    wait_for(lambda: workers.state(on_demand)["alive"])
-    ended(on_demand, compress(on_demand))
-    assert workers.state(on_demand)["pid"] == worker.pid
 
 
 def test_sigterm_ends_a_worker_that_is_handing_over_during_a_slow_call(

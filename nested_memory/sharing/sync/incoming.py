@@ -1,7 +1,6 @@
 """Merge the lines of one of the remote's files into the database."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 
 from nested_memory.context import Context
@@ -16,7 +15,9 @@ from nested_memory.store import entities, lineage, projects, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import Database
-from nested_memory.text.changes import Change
+
+_CARRIED = ("pinned", "muted", "project", "tags", "importance")
+"""What a user sets on a memory passes to the version that another machine wrote meanwhile."""
 
 
 def apply(ctx: Context, contents: Contents) -> Counter[str]:
@@ -54,36 +55,17 @@ def _forget(ctx: Context, contents: Contents) -> int:
     db = ctx.db
     sync_store.mark_tombstones_sent(db, contents.forgotten)
     found = [memory for key in contents.forgotten if (memory := sync_store.by_key(db, key))]
-    known = (*found, *(record.memory for record in contents.records))
-    found += [edit for memory in known for edit in _edits_that_restate(db, memory)]
     derived = {each.id for memory in found for each in lineage.descendants(db, [memory.id])}
     # The notes behind a target are never distilled again; those behind a derived memory are.
     targets = [memory for memory in found if memory.id not in derived] or found
-    deleted, _ = forgetting.delete(ctx, targets)
-    return len(deleted)
-
-
-def _edits_that_restate(db: Database, old: Memory) -> Iterator[Memory]:
-    """Yield the later versions that would bring back a memory that was forgotten meanwhile.
-
-    A version that says something else, such as a corrected value, is news and stays.
-    """
-    if not (old.superseded_by and tombstones.was_current(db, tombstones.key(old.id, old.content))):
-        return
-    forgotten = Change(old.content, None)
-    seen = {old.id}
-    edit = sync_store.by_key(db, old.superseded_by)
-    while edit and edit.id not in seen and edit.origin in ("user", "agent"):
-        if forgotten.is_repeated_in(edit.content):
-            yield edit
-        seen.add(edit.id)
-        edit = memory_store.get(db, edit.superseded_by or "")
+    return len(forgetting.delete(ctx, targets).plan.deleted)
 
 
 def _take(ctx: Context, record: Record, draft: Draft) -> bool:
     """Store or merge one record, and return whether that changed anything."""
     db, key = ctx.db, record.memory.id
     if tombstones.has(db, key):
+        tombstones.set_in_remote(db, [key], held=True)
         return False
     blank = replace(draft.memory, content="", seq=0, stale=False)
     standing = frozenset(each for each in record.sources if not tombstones.has(db, each))
@@ -92,6 +74,7 @@ def _take(ctx: Context, record: Record, draft: Draft) -> bool:
         return _merge(ctx, here, theirs, draft)
     if theirs.sources != record.sources and not record.firsthand:
         tombstones.add(db, [key])  # It was distilled there from something forgotten here.
+        tombstones.set_in_remote(db, [key], held=True)
         return False
     memory = replace(_localise(ctx, theirs), content=draft.memory.content)
     (stored,) = writing.store(db, [draft._replace(memory=memory)])
@@ -135,10 +118,10 @@ def _note_clashes(db: Database, seq: int, *records: Record) -> None:
     if dropped and successor and dropped != successor:
         sync_store.add_unsettled(db, seq, "forked", dropped)
     elif successor and earlier.memory.current:
-        for name in ("pinned", "project"):
+        for name in _CARRIED:
             differs = earlier.values(name) != later.values(name)
             if differs and earlier.version(name) > later.version(name):
-                sync_store.add_unsettled(db, seq, name)
+                sync_store.add_unsettled(db, seq, "carried", name)
 
 
 def _localise(ctx: Context, record: Record) -> Memory:

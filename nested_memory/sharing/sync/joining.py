@@ -9,25 +9,21 @@ from nested_memory import paths, remotes
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.model import LAYER_NAMES
-from nested_memory.store import meta, projects, warnings
+from nested_memory.store import copies, meta, projects, warnings
 from nested_memory.store import sync as sync_store
 from nested_memory.text.redaction import redact
 
-FORGOTTEN_TEXT_STAYS = (
-    "What you forget after it was pushed stays in the remote's git history, until you run "
-    "`nmem sync --purge`."
-)
-UNREADABLE_FILES = "sync.files"
-"""The key of a warning."""
+UNREADABLE_FILES, UNPURGED = "sync.files", "sync.unpurged"
+"""The keys of two warnings."""
 
 _URL = r"[^/]{2,}:"
 """Git takes anything with a colon before its first slash for a URL, except a drive letter."""
 _CREDENTIAL = r"https?://[^/]*:[^/]*@"
 
 
-def folder(ctx: Context) -> Path:
+def folder(database: Path) -> Path:
     """Return the place of the remote's local copy."""
-    return ctx.db.path.with_name(f"{ctx.db.path.name}-sync")
+    return database.with_name(f"{database.name}-sync")
 
 
 def resolve(ctx: Context, given: str | None) -> str:
@@ -73,9 +69,11 @@ def join(ctx: Context, url: str) -> None:
 def leave(ctx: Context) -> None:
     """Stop syncing, and delete the local copy. Every memory stays, here and in the remote."""
     with ctx.db.transaction():
+        if former := sync_store.remote(ctx.db):
+            copies.note_users_copy(ctx.db, f"the former sync remote {former}")
         sync_store.set_remote(ctx.db, None)
         for layer in LAYER_NAMES:
             sync_store.release_claims(ctx.db, layer, ctx.now())
-        for key in (UNREADABLE_FILES, "job.failed.sync"):
+        for key in (UNREADABLE_FILES, UNPURGED, "job.failed.sync"):
             warnings.clear(ctx.db, key)
-    shutil.rmtree(folder(ctx), ignore_errors=True)
+    shutil.rmtree(folder(ctx.db.path), ignore_errors=True)

@@ -12,6 +12,7 @@ from nested_memory.store import entities, lineage, projects, repeats, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import Database
+from nested_memory.store.sync import ChangeTimes
 
 BATCH = 2_000
 FILE_LINES = 1_000
@@ -27,11 +28,11 @@ def record_batch(ctx: Context, *, claims: bool, timed: bool = True) -> bool:
     stays_home = policy.Filter(ctx).stays_home
     with ctx.db.transaction():
         changes = sync_store.take_changes(ctx.db, BATCH)
-        for memory, changed_at in changes:
+        for memory, times in changes:
             old = load(ctx.db, memory)
             if old or not stays_home(memory):
                 new = _describe(ctx.db, memory, old, claims=claims)
-                new = _advance(old, new, changed_at if timed else 0) if old else new
+                new = _advance(old, new, times if timed else ChangeTimes()) if old else new
                 if new != old:
                     save(ctx.db, memory, new, unsent=True)
     return bool(changes)
@@ -57,7 +58,9 @@ class Outbox:
     """What one commit sends. The fields fill as `files` is read."""
 
     ctx: Context
-    forgotten: dict[str, bool] = field(default_factory=dict)
+    everything: bool = False
+    """Whether it also sends what the remote has already."""
+    forgotten: list[str] = field(default_factory=list)
     records: int = 0
 
     def files(self) -> Iterator[bytes]:
@@ -74,16 +77,16 @@ class Outbox:
 
     def _lines(self) -> Iterator[Line]:
         db, stays_home = self.ctx.db, policy.Filter(self.ctx).stays_home
-        self.forgotten = sync_store.unsent_tombstones(db)
-        for memory in sync_store.unsent(db):
+        self.forgotten = sync_store.tombstones_to_send(db, everything=self.everything)
+        for memory in sync_store.to_send(db, everything=self.everything):
             record = load(db, memory)
             # Both are checked, since the memory may have moved after its record was made.
             if record and not (stays_home(memory) or stays_home(record.memory)):
                 self.records += 1
                 yield _line(db, memory, record)
         # These come last, since a record may say that a memory no longer rests on one of them.
-        for key, was_current in self.forgotten.items():
-            yield Line(format=FORMAT, forgotten=key, was_current=was_current)
+        for key in self.forgotten:
+            yield Line(format=FORMAT, forgotten=key)
 
 
 def _line(db: Database, memory: Memory, record: Record) -> Line:
@@ -118,11 +121,11 @@ def _describe(db: Database, memory: Memory, old: Record | None, *, claims: bool)
     )
 
 
-def _advance(old: Record, new: Record, now: int) -> Record:
+def _advance(old: Record, new: Record, times: ChangeTimes) -> Record:
     """Return `old` with what differs in `new`. A clock rises even if this machine's is behind."""
     changed = [name for name in REGISTERS if new.values(name) != old.values(name)]
     named = {entity.name.casefold() for entity in old.entities}  # Each machine has its spelling.
-    clocks = {name: max(now, old.clocks.get(name, 0) + 1) for name in changed}
+    clocks = {name: max(times.of(name), old.clocks.get(name, 0) + 1) for name in changed}
     added = frozenset(each for each in new.entities if each.name.casefold() not in named)
     return merge(old, new.model_copy(update={"clocks": clocks, "entities": added}))
 

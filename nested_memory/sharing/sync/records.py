@@ -19,8 +19,14 @@ from nested_memory.store.tombstones import UNIQUE_ID_LENGTH
 FORMAT = 1
 
 _MAX_CONTENT = 10 * validate.MAX_CONTENT  # Redaction may lengthen a text after it was checked.
-_JOINT = {"status": ("status", "superseded_by"), "digested_by": ("digested_at", "digested_by")}
-_NOT_MERGED = {"id", "seq", "content", "stale", "superseded_by", "digested_at"}
+_JOINT = {
+    "status": ("status", "superseded_by"),
+    "digested_by": ("digested_at", "digested_by"),
+    "pinned": ("pinned", "pinned_by"),
+    "quote": ("quote_found", "quote"),
+}
+_FOLLOWERS = {name for register, names in _JOINT.items() for name in names if name != register}
+_NOT_MERGED = {"id", "seq", "content", "stale", *_FOLLOWERS}
 REGISTERS = {
     each.name: _JOINT.get(each.name, (each.name,))
     for each in fields(Memory)
@@ -85,8 +91,6 @@ class Line(BaseModel):
     aliases: list[str] = []
     """With a memory that has changed its project: that project's other names."""
     forgotten: Annotated[str, Field(min_length=1)] | None = None
-    was_current: bool = False
-    """With a tombstone: whether the machine that forgot the memory knew of no later version."""
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(exclude_defaults=True).encode() + b"\n"
@@ -97,8 +101,7 @@ class Contents:
     """What could be read of one file."""
 
     records: list[Record] = field(default_factory=list)
-    forgotten: dict[str, bool] = field(default_factory=dict)
-    """Each tombstone's key, with its `was_current`."""
+    forgotten: list[str] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)
     """The project that each former name stands for."""
     damaged: bool = False
@@ -119,7 +122,7 @@ def parse(data: str) -> Contents:
             contents.damaged = True
             continue
         if line.forgotten:
-            contents.forgotten[line.forgotten] = line.was_current
+            contents.forgotten.append(line.forgotten)
         elif line.record and raw["record"]["memory"].get("id"):  # A Memory would make one up.
             contents.records.append(line.record)
             contents.aliases |= dict.fromkeys(line.aliases, line.record.memory.project)

@@ -28,6 +28,10 @@ _DIFF = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules")
 _CONFIG = {"gc.autoDetach": "false", "core.logAllRefUpdates": "false"}
 
 
+class PushRefused(NestedMemoryError):
+    """The remote can be reached, and will not take the commit."""
+
+
 class Difference(NamedTuple):
     files: list[File]
     complete: bool
@@ -103,7 +107,7 @@ class Remote:
         except GitError as error:
             if self.head() != expected:
                 return False
-            raise NestedMemoryError(f"{self.url} refused the push. {error}") from error
+            raise PushRefused(f"{self.url} refused the push. {error}") from error
         self._local("update-ref", _REF, commit)
         return True
 
@@ -111,6 +115,13 @@ class Remote:
         """Delete from the local copy what the branch no longer holds."""
         self._local("update-ref", "-d", _DRAFT)
         self._local("gc", "--quiet", "--prune=now")
+
+    def prune_remote(self) -> None:
+        """Do the same in a remote that is a bare repository on this machine."""
+        path = Path(self.url.removeprefix("file://"))
+        if path.is_absolute() and (path / "objects").is_dir():
+            with suppress(GitError):
+                git.run(path, "--git-dir=.", "gc", "--quiet", "--prune=now", config=_CONFIG)
 
     def discard(self) -> None:
         """Delete the local copy. The next fetch makes another."""

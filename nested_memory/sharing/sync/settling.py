@@ -7,7 +7,7 @@ from nested_memory.context import Context
 from nested_memory.memories import staleness, superseding, writing
 from nested_memory.model import Memory
 from nested_memory.sharing.sync import outgoing
-from nested_memory.sharing.sync.records import Conflict, Record
+from nested_memory.sharing.sync.records import REGISTERS, Conflict, Record
 from nested_memory.store import lineage, overrides, repeats, review, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store import sync as sync_store
@@ -26,8 +26,8 @@ def settle(ctx: Context, unsettled: Unsettled) -> bool:
         return other is not None and _join_versions(ctx, memory, other)
     if unsettled.event == "replaced":
         _replace_here(db, memory)
-    elif unsettled.event != "changed":
-        _carry_over(db, memory, unsettled.event)
+    elif unsettled.event == "carried":
+        _carry_over(db, memory, unsettled.other)
     if record := outgoing.load(db, memory):
         _link_corrections(db, memory, record)
     staleness.refresh(db, [memory.id])
@@ -45,10 +45,10 @@ def _replace_here(db: Database, old: Memory) -> None:
 
 
 def _carry_over(db: Database, old: Memory, name: str) -> None:
-    """Give an edited version the pin or project that the old one was given elsewhere."""
+    """Give an edited version what the old one was given elsewhere, such as a pin."""
     new = lineage.latest(db, old.id)
     if new.current and new.layer == old.layer and new.origin in ("user", "agent"):
-        writing.annotate(db, new, **{name: getattr(old, name)})
+        writing.annotate(db, new, **{each: getattr(old, each) for each in REGISTERS[name]})
         staleness.refresh(db, [new.id])
 
 

@@ -17,8 +17,8 @@ from nested_memory.errors import NestedMemoryError
 from nested_memory.job import Job, JobResult
 from nested_memory.memories import forgetting
 from nested_memory.sharing.sync import incoming, joining, outgoing, policy, records, settling
-from nested_memory.sharing.sync.remote import Remote
-from nested_memory.store import jobs, meta, scrubbing, warnings
+from nested_memory.sharing.sync.remote import BRANCH, PushRefused, Remote
+from nested_memory.store import jobs, meta, scrubbing, tombstones, warnings
 from nested_memory.store import sync as sync_store
 from nested_memory.store.sync import File
 from nested_memory.text.display import counted, one_line
@@ -31,8 +31,8 @@ CLAIM_DAYS = {1: 7, 2: 21, 3: 70}
 """How long another machine may take to distill each layer: more than two of its scheduled runs."""
 
 _AFTER_PURGE = (
-    "The remote may keep the old commits until it runs `git gc --prune=now`, and each other "
-    "machine keeps them until its next sync. If a secret was pushed, change the secret."
+    "The remote's history was rewritten. A git host may keep the old commits for a while, and each "
+    "other machine keeps them until its next sync. If a secret was pushed, change the secret."
 )
 
 Problem = Literal["damaged", "oversized", "newer"]
@@ -53,7 +53,7 @@ class _Sync:
     def __init__(self, ctx: Context, job: Job, url: str, has_model: bool) -> None:
         self._ctx, self._db, self._job = ctx, ctx.db, job
         self._claims = has_model
-        self._remote = Remote(url, joining.folder(ctx))
+        self._remote = Remote(url, joining.folder(ctx.db.path))
         self._result: JobResult = {**job.result}
         self._counts = Counter(job.result.get("synced", {}))
         # With another remote or other settings, what was sent before says nothing.
@@ -83,7 +83,12 @@ class _Sync:
         policy.note_start(self._ctx)
         for layer, days in CLAIM_DAYS.items():
             sync_store.release_claims(self._db, layer, self._ctx.now() - timedelta(days=days))
-        head = self._remote.fetch()
+        try:
+            head = self._remote.fetch()
+        except NestedMemoryError:
+            if tombstones.in_remote(self._db):  # The local copy need not wait for the network.
+                self._remote.discard()
+            raise
         difference = self._remote.since(self._commit, head)
         if difference.complete and self._commit:  # Another machine may have purged the remote.
             self._remote.prune()
@@ -123,12 +128,30 @@ class _Sync:
 
     def _push(self) -> bool:
         """Send what the remote lacks. Return False if another machine pushed first."""
-        purge = self._job.args.get("purge", False)
+        if not self._must_purge():
+            return self._send(purge=False)
+        try:
+            return self._send(purge=True)
+        except PushRefused as error:
+            self._send(purge=False)  # The other machines can still learn of it.
+            message = (
+                "Forgotten text is still in the sync remote's history. Allow force pushes to its "
+                f"branch {BRANCH}, then run `nmem sync`. {error}"
+            )
+            warnings.put(self._db, joining.UNPURGED, message)
+            raise NestedMemoryError(message) from error
+
+    def _must_purge(self) -> bool:
+        """Tell whether to rewrite the history. After a refusal, only a request does."""
+        refused = self._job.automatic and joining.UNPURGED in warnings.by_key(self._db, None)
+        return bool(self._job.args.get("purge") or (tombstones.in_remote(self._db) and not refused))
+
+    def _send(self, *, purge: bool) -> bool:
+        """Push a commit: with `purge`, one of all that may travel, in place of the history."""
         if purge:
             self._refuse_newer_format()
-            with self._db.transaction():
-                sync_store.mark_all_unsent(self._db)
-        outbox = outgoing.Outbox(self._ctx)
+        erased = tombstones.in_remote(self._db) if purge else []
+        outbox = outgoing.Outbox(self._ctx, everything=purge)
         files = outbox.files()
         head = self._commit
         if (first := next(files, None)) or (purge and head):
@@ -141,13 +164,17 @@ class _Sync:
         with self._db.transaction():
             sync_store.mark_records_sent(self._db)
             sync_store.mark_tombstones_sent(self._db, outbox.forgotten)
+            tombstones.set_in_remote(self._db, erased, held=False)
             self._move_cursor(head)
             self._counts.update(sent=outbox.records, tombstones=len(outbox.forgotten))
             if purge:
                 sync_store.empty_inbox(self._db)
+                warnings.clear(self._db, joining.UNPURGED)
+                self._result["hint"] = _AFTER_PURGE
             self._save_progress()
         if purge:
             self._remote.prune()
+            self._remote.prune_remote()
         return True
 
     def _finish(self) -> None:
@@ -162,10 +189,6 @@ class _Sync:
                     "memories again at its next sync. Then `nmem sync --purge` removes the file."
                 )
                 warnings.put(self._db, joining.UNREADABLE_FILES, self._result["hint"])
-            elif self._job.args.get("purge"):
-                self._result["hint"] = _AFTER_PURGE
-            elif self._counts["tombstones"]:
-                self._result["hint"] = joining.FORGOTTEN_TEXT_STAYS
             policy.note_success(self._ctx)
             self._save_progress()
 

@@ -29,5 +29,8 @@ FINDERS = (
     Finder("assigned secret", places.arguments, places.ARGUMENT_HINTS),
     Finder("assigned secret", places.login_calls, ("connect", "credential", "login(")),
     Finder("assigned secret", places.named_afterwards, ("value",)),
+    Finder("assigned secret", places.seed_phrases, ("mnemonic", "seed", "recovery")),
+    Finder("assigned secret", places.login_pairs, (" / ",)),
+    Finder("assigned secret", places.table_columns, ("|",)),
     Finder("assigned secret", assignments.find, assignments.HINTS),
 )

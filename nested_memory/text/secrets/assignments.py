@@ -17,7 +17,7 @@ HINTS = (
 )
 _NAME_END = rf"(?:{'|'.join(HINTS)})(?a:[\w.-]{{0,60}}+)(?<![.-])"
 _NAME_CHARACTERS = f"{string.ascii_letters}{string.digits}_.-"
-_KEY_WORDS = ("api ", "access ", "secret ", "private ", "license ")
+_KEY_WORDS = ("design ", "api ", "access ", "secret ", "private ", "license ")
 _EXPRESSION = re.compile(
     r"[\w.:$@>?!&*-]*+[(\[<](?:[\"'{]|.*[)\]>,](?:$|[.,;:!?)\]])|$)"
     r"|[@$&*]?[A-Za-z_]++(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++!?$|(?:[a-z]++\.){2,}+\d++$"
@@ -158,9 +158,16 @@ def _is_secret(given: _Assignment) -> bool:
 
 def _is_key(given: _Assignment) -> bool:
     """Return whether a name that often holds other things holds a secret here."""
-    if given.form in ("verb", "space") and not _is_option(given):
+    if given.form == "space" and not _is_option(given):
         return False
-    return _is_key_value(given.name, given.value)
+    if given.form == "verb" and not given.is_quoted:
+        return False
+    if given.name.lower() == "auth" and values.is_encoded_login(given.value):
+        return True
+    # A generated salt may hold spaces, as WordPress's do.
+    return _is_key_value(
+        given.name, given.value.replace(" ", "") if _is_variable(given) else given.value
+    )
 
 
 def _is_key_value(name: str, value: str) -> bool:

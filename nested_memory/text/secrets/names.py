@@ -53,7 +53,7 @@ _ABOUT_IT = re.compile(
 _NOT_SECRET = re.compile(
     r"public|pub|publishable|site|cache|primary|foreign|partition|sort|idempotency|object|routing|row"
     r"|dedup|host|gpg|project|issue|page|next|continuation|pad|eos|bos|unk|sep|cls|mask|by|has|is"
-    r"|first|second|single|multi|render|proxy|fastcgi|uwsgi|grpc|old|commit"
+    r"|first|second|single|multi|render|proxy|fastcgi|uwsgi|grpc|old|commit|design"
 )
 
 

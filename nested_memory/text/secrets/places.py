@@ -61,6 +61,18 @@ _VALUE_THEN_NAME = (
     r"""(?:- |\{\s{0,80}+)"?value"?: ?["']?(?P<secret>[^\s"']{6,4000}+)["']?,?\s{1,80}+"""
     r"""[\"]?(?:name|key)"?: ?["']?(?P<name>[\w.-]{1,80}+)"""
 )
+_LOGIN_PAIR = (
+    r"(?i)\b(?:(?:log|sign)(?:ged|ed|s)?[ -]?(?:in|on)\b(?: (?:to|at) \S{1,100}+)?"
+    r"(?: with| as| is|:)|(?:credentials|creds)(?: are|:)) "
+    r"[`\"']?(?P<name>[\w.@+-]{1,100}+)[`\"']? / [`\"']?(?P<secret>[^\s`\"']{3,200}+)"
+)
+_ACCOUNT = r"admin\w*|root|test\w*|demo|guest|.*[@\d].*"
+_SEED_PHRASE = (
+    r"(?i:mnemonic|(?:seed|recovery)[ _-]?(?:phrase|words))[\w\"']{0,20}+(?: is| ?[:=]) ?[\"'`]?"
+    r"(?P<secret>[a-z]{3,12}+(?: [a-z]{3,12}+){11,23}+)"
+)
+_TABLE = r"(?m)^(?:[^\n|]*+\|[^\n]*+(?:\n|\Z)){2,}+"
+
 ARGUMENT_HINTS = (
     *(" -p", " -a ", " -w ", " -k ", " -b", "--body", "pass:", "echo ", "432:"),
     *("auth(", "auth=", "auth =", ".login(", "identified ", "set password"),
@@ -122,3 +134,44 @@ def arguments(text: str) -> Iterator[Span]:
         form = "quoted" if match["quoted"] else "secret"
         if not values.is_reference(match[form]):
             yield match.span(form)
+
+
+def login_pairs(text: str) -> Iterator[Span]:
+    """Yield the password of "log in with name / password"."""
+    for match in re.finditer(_LOGIN_PAIR, text):
+        secret = match["secret"].rstrip(".,;)")
+        is_password = values.is_password_like(secret) or re.fullmatch(_ACCOUNT, match["name"])
+        if is_password and not values.is_reference(secret):
+            yield match.start("secret"), match.start("secret") + len(secret)
+
+
+def seed_phrases(text: str) -> Iterator[Span]:
+    return (match.span("secret") for match in re.finditer(_SEED_PHRASE, text))
+
+
+def table_columns(text: str) -> Iterator[Span]:
+    """Yield the cells under a heading such as `password`, in Markdown or a database's output."""
+    for table in re.finditer(
+        _TABLE, re.sub(r"(?m)^[-+ ]++$", lambda rule: "|" * len(rule[0]), text)
+    ):
+        columns: dict[int, names.Holds] = {}
+        for row in re.finditer(r".+", table[0]):
+            cells = list(re.finditer(r"(?:^|\|)[ `*]*+([^|`]*[^|`*\s])?[^|]*+", row[0]))
+            start = table.start() + row.start()
+            for at, cell in enumerate(cells):
+                if at in columns and _is_secret_cell(cell[1] or "", columns[at]):
+                    yield start + cell.start(1), start + cell.end(1)
+            if not columns:
+                headings = (
+                    (at, names.holds((cell[1] or "")[:80])) for at, cell in enumerate(cells)
+                )
+                columns = {at: holds for at, holds in headings if holds}
+                if not columns and row[0].strip("|"):
+                    break
+
+
+def _is_secret_cell(value: str, holds: names.Holds) -> bool:
+    if holds is names.Holds.PASSWORD and re.fullmatch(r"[a-z]{8,}", value):
+        return value not in ("required", "optional", "generated") and not values.is_reference(value)
+    looks_secret = values.is_random if holds is names.Holds.KEY else values.is_password_like
+    return looks_secret(value) and not values.is_reference(value)

@@ -1,5 +1,6 @@
 """Judge a value by itself: whether it looks like a key, like a password, or like neither."""
 
+import base64
 import re
 
 Span = tuple[int, int]
@@ -8,6 +9,7 @@ _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\x00-\x7f]+")
 _VARIABLE = re.compile(
     r"\$(?:[A-Z_][A-Z_\d]*|[a-z_]+|\d|env:\w+)(?![\w$!@#%^*])|[$#%]\{|\$\(|\{[{\w.]*+(?:[}\[(]|$)|\{\{"
     r"|<[^>]*+(?:>|$)|%\w+%|%[s(]|\[redacted|\[[A-Za-z_ -]*+(?:\]|$)|![A-Za-z]+$|[&*][a-z_]+$"
+    r"|&(?:[A-Z][a-z]+)+(?![a-zA-Z\d])"
 )
 _LOCATION = re.compile(r"(?:~|\.{0,2})/[a-z._-]+(?:/|$)|[A-Z]:\\|\w+://|arn:|[\w./-]+\.[a-z]{2,4}$")
 _MASK = re.compile(r"\.\.\.|…|\*{3}|•|[xX]{4}|^\W*$")
@@ -72,6 +74,15 @@ def is_password_like(value: str) -> bool:
 def is_term(value: str) -> bool:
     """Return whether the value names an algorithm, an encoding or a size."""
     return bool(_TERM.match(value)) and not has_random_run(value)
+
+
+def is_encoded_login(value: str) -> bool:
+    """Return whether the value is `name:password` in base64, as Docker and npm store it."""
+    try:
+        login = base64.b64decode(value, validate=True).decode()
+    except ValueError:
+        return False
+    return ":" in login and login.isprintable()
 
 
 def _is_choppy(value: str) -> bool:

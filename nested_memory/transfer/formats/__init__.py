@@ -12,7 +12,7 @@ from typing import NamedTuple, TextIO, cast
 
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import utc_now
-from nested_memory.store import foreign, original, schema
+from nested_memory.store import copies, foreign, original, schema
 from nested_memory.store.connection import Database
 from nested_memory.transfer import migration, records
 from nested_memory.transfer.formats import (
@@ -82,9 +82,10 @@ def _recognise_database(db: Database) -> Source:
             name, entries = "original nested-memory", migration.entries(db, utc_now())
         elif foreign.is_claude_mem(db):
             name, entries = "claude-mem", claude_mem.read_database(db)
-        elif schema.is_readable(db):
+        elif schema.is_ours(db):
+            current = _in_this_format(db)
             name = "nested-memory database"
-            entries = (Entry(f"memory {row['id']}", row) for row in records.all_rows(db))
+            entries = (Entry(f"memory {row['id']}", row) for row in records.all_rows(current))
         else:
             raise NestedMemoryError(f"{db.path} is a database of an unknown kind. {_KNOWN}")
 
@@ -93,6 +94,15 @@ def _recognise_database(db: Database) -> Source:
             yield from entries
 
     return Source(name, guarded())
+
+
+def _in_this_format(db: Database) -> Database:
+    """Return the database, or for a backup of an earlier release a migrated copy in memory."""
+    if schema.is_readable(db):
+        return db
+    copy = copies.in_memory(db.path, db)
+    schema.migrate(copy, schema.version(db))
+    return copy
 
 
 @contextmanager
@@ -121,6 +131,8 @@ def _recognise_text(
         return Source("JSON", json_rows.read_document(stream))
     if start[:1] in ("{", "") or suffix in (".jsonl", ".ndjson", ".json"):
         return Source("JSON Lines", json_rows.read_lines(stream), share_read)
+    if suffix in (".yaml", ".yml"):
+        raise NestedMemoryError(f"{path} is YAML, which import does not read. {_KNOWN}")
     if path.name.lower().endswith(_MARKDOWN_NAMES) or start.startswith(("#", "-", "*", "<!--")):
         document = lines.read_all(stream, markdown.MAX_DOCUMENT)
         if path == STDIN:

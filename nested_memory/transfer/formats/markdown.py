@@ -54,7 +54,7 @@ def read(
         if row["content"] and not (link and is_pointer(link[1])):
             stated = shared | {key: value for key, value in row.items() if value}
             error = encoding_error(row["content"])
-            yield Entry(f"line {line}", error or stated, heading=heading)
+            yield Entry(f"line {line}", error or stated)
 
 
 def linked_files(document: str) -> set[str]:

@@ -6,8 +6,12 @@ from textwrap import dedent
 from typing import NamedTuple
 
 _COMMENT = "<!---->"
+_NEXT_BLOCK = r"\n[ \t]*+(?:\n|[-+*>#]++ |\d++[.)] |```)"
+# As in CommonMark, a comment that opens a line runs to its `-->`. Any other ends with its block.
 _CODE_OR_COMMENT = re.compile(
-    r"(^[ \t]*+```.*?(?:^[ \t]*+```|\Z)|`[^`\n]*+`)|<!--.*?(?:(-->)|\Z)", re.DOTALL | re.MULTILINE
+    r"(^[ \t]*+```.*?(?:^[ \t]*+```|\Z)|`[^`\n]*+`)"
+    rf"|(?:^<!--(?:(?!-->).)*+|<!--(?:(?!-->|{_NEXT_BLOCK}).)*+)(-->)?",
+    re.DOTALL | re.MULTILINE,
 )
 _DECORATION = re.compile(
     r"\[?!\[[^\[\]]*+\]\([^()]*+\)(?:\]\([^()]*+\))?"  # An image or a badge

@@ -1,0 +1,26 @@
+"""Who is acting: the user, an agent, or the worker's model.
+
+Only the user's own act gives a memory authority or lends a credential. An agent that runs `nmem`
+in its shell is still the agent, and its host says so in the environment.
+"""
+
+import os
+from typing import Literal
+
+Actor = Literal["user", "agent", "model"]
+
+_AGENT_VARIABLES = (
+    "AI_AGENT",
+    "CLAUDECODE",
+    "CODEX_SANDBOX",
+    "CODEX_THREAD_ID",
+    "CURSOR_AGENT",
+    "GEMINI_CLI",
+    "OPENCLAW_SHELL",
+    "OPENCODE",
+)
+
+
+def in_shell() -> Actor:
+    """Return who started this process from a shell."""
+    return "agent" if any(map(os.environ.get, _AGENT_VARIABLES)) else "user"

@@ -1,0 +1,104 @@
+-- Format 3. The temporary table `upgrade` holds the format from which this run started.
+
+
+-- ==== Who did it ====
+
+-- model.py explains the columns.
+ALTER TABLE memories ADD COLUMN pinned_by TEXT NOT NULL DEFAULT 'user';
+ALTER TABLE memories ADD COLUMN quote TEXT NOT NULL DEFAULT '';
+ALTER TABLE memories ADD COLUMN quote_found INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX memories_awaiting_quote ON memories (created_at)
+    WHERE quote != '' AND NOT quote_found AND status = 'current';
+
+ALTER TABLE undo ADD COLUMN actor TEXT NOT NULL DEFAULT 'user';
+
+-- Format 2 recorded who wrote a memory, but not who pinned it. A pin on the agent's own text is
+-- taken for the agent's until the user confirms it. In format 1, every author counts as the agent.
+UPDATE memories SET pinned_by = 'agent'
+WHERE pinned AND origin = 'agent' AND (SELECT from_format FROM upgrade) = 2;
+INSERT INTO review
+SELECT lower(hex(randomblob(8))), 'pin', id, NULL, '', created_at, NULL FROM memories
+WHERE pinned AND pinned_by = 'agent' AND status = 'current';
+
+-- Format 2 marked a rule in the user's own words by its importance, which an agent could raise.
+UPDATE memories SET quote = content, quote_found = 1
+WHERE origin = 'conversation' AND layer > 1 AND importance >= 0.8 AND NOT guess;
+
+
+-- ==== Forgetting ====
+
+-- Whether the sync remote's history may still hold the forgotten text.
+ALTER TABLE tombstones DROP COLUMN was_current;
+ALTER TABLE tombstones ADD COLUMN in_remote INTEGER NOT NULL DEFAULT 0;
+UPDATE tombstones SET in_remote = 1 WHERE EXISTS (SELECT 1 FROM sync_remote);
+CREATE INDEX tombstones_in_remote ON tombstones (key) WHERE in_remote;
+
+-- The backups keep what an earlier release forgot, until the worker's next scrub.
+INSERT OR REPLACE INTO meta SELECT 'unscrubbed', 'format 3' WHERE EXISTS (SELECT 1 FROM tombstones);
+
+-- The copies that the user asked for. A forget names those that were made after its memory.
+CREATE TABLE user_copies (name TEXT PRIMARY KEY, last_seq INTEGER NOT NULL) WITHOUT ROWID;
+
+-- Where the prompts with private words begin, as a JSON array. The words are never stored.
+ALTER TABLE transcripts ADD COLUMN private_prompts TEXT NOT NULL DEFAULT '[]';
+-- Earlier releases did not note them, so each transcript is read once more. No turn is kept twice.
+DELETE FROM transcripts;
+
+
+-- ==== Projects ====
+
+ALTER TABLE places ADD COLUMN inode TEXT NOT NULL DEFAULT '';
+
+
+-- ==== Imports ====
+
+-- A line's place in its Markdown file when that was last imported, or NULL if it was gone by then.
+ALTER TABLE imported_files ADD COLUMN position INTEGER DEFAULT 0;
+
+
+-- ==== Sync ====
+
+-- When each field that a person can change was last changed. `changed_at` covers the others.
+ALTER TABLE sync_changes ADD COLUMN field_times TEXT NOT NULL DEFAULT '{}';
+
+UPDATE sync_unsettled SET other = event, event = 'carried' WHERE event IN ('pinned', 'project');
+
+DROP TRIGGER sync_touch;
+CREATE TRIGGER sync_touch INSTEAD OF INSERT ON sync_touched BEGIN
+    INSERT INTO sync_changes (seq, changed_at)
+    SELECT seq, CAST((julianday() - 2440587.5) * 86400000 AS INTEGER) FROM memories WHERE id = new.id
+    ON CONFLICT (seq) DO UPDATE SET changed_at = excluded.changed_at;
+END;
+
+DROP TRIGGER sync_changed;
+CREATE TRIGGER sync_changed AFTER UPDATE ON memories WHEN EXISTS (SELECT 1 FROM sync_remote)
+BEGIN
+    INSERT INTO sync_touched VALUES (new.id);
+    UPDATE sync_changes SET field_times = json_patch(field_times, (
+        SELECT json_group_object(column1, (julianday() - 2440587.5) * 86400000) FROM (VALUES
+            ('tags', old.tags != new.tags),
+            ('importance', old.importance != new.importance),
+            ('pinned', old.pinned != new.pinned OR old.pinned_by != new.pinned_by),
+            ('muted', old.muted != new.muted),
+            ('project', old.project != new.project),
+            ('layer', old.layer != new.layer),
+            ('status', old.superseded_by IS NOT new.superseded_by OR old.status != new.status)
+        ) WHERE column2
+    )) WHERE seq = new.seq;
+END;
+
+
+-- ==== Processes of earlier releases ====
+
+-- Release 1.0 does not check the format of a file that it has open. Its worker ends when it cannot
+-- read the ledger, and its server cannot write without a function that connection.py defines.
+ALTER TABLE jobs RENAME COLUMN obstacle TO wait_reason;
+
+CREATE TRIGGER guard_insert BEFORE INSERT ON memories
+BEGIN SELECT "nested-memory was upgraded, so restart this program"(); END;
+CREATE TRIGGER guard_update BEFORE UPDATE ON memories
+BEGIN SELECT "nested-memory was upgraded, so restart this program"(); END;
+CREATE TRIGGER guard_delete BEFORE DELETE ON memories
+BEGIN SELECT "nested-memory was upgraded, so restart this program"(); END;
+CREATE TRIGGER guard_enqueue BEFORE INSERT ON jobs
+BEGIN SELECT "nested-memory was upgraded, so restart this program"(); END;
