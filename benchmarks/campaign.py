@@ -17,7 +17,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import actors, file_faults
+from benchmarks import actors, file_faults, safety
 from benchmarks.file_faults import Window
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
@@ -105,6 +105,7 @@ class Campaign:
     def settle(self) -> None:
         """Let a worker on demand finish the jobs and then all that is pending, in real time."""
         os.environ["NESTED_MEMORY_IDLE_SECONDS"] = "2"
+        safety.talk_with_capture_off(self.home)
         ctx = replace(self.ctx, settings=replace(self.ctx.settings, autostart=True))
         with suppress(AssertionError):  # The audit will say what never came true.
             workers.wake(ctx)
@@ -172,7 +173,9 @@ class Campaign:
 
     def _restore(self) -> None:
         """Go back to a backup under load. The first attempt is killed as it replaces the file."""
+        self._under_load(safety.add_secret)
         start, backup = time.monotonic(), self._back_up()
+        self._under_load(safety.forget_secret)
         self._write_some()
         self._allow_more()
         doomed = self._start(file_faults.restore, backup)

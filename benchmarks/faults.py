@@ -14,7 +14,7 @@ import time
 from collections import Counter
 from contextlib import closing
 
-from benchmarks import actors, file_faults
+from benchmarks import actors, file_faults, safety
 from benchmarks.campaign import Campaign, Size
 from benchmarks.file_faults import Window
 from benchmarks.support import print_table, scratch_home
@@ -126,14 +126,19 @@ def main() -> None:
     given = {name: n for name, n in vars(arguments).items() if name in Size._fields and n}
     size = (SHORT if arguments.short else FULL)._replace(**given)
     model = actors.FickleModel(arguments.seed)
-    with scratch_home() as home, closing(ModelServer(model)) as server:
+    with (
+        scratch_home() as home,
+        closing(ModelServer(model)) as server,
+        closing(ModelServer()) as app,
+    ):
         home.use_model(server)
         os.environ |= home.env | {"TZ": ZONE, "NESTED_MEMORY_DAILY_TOKENS": str(10**9)}
         time.tzset()
+        safety.inherit_key(app)
         campaign = Campaign(home, model, size, arguments.seed)
         campaign.run()
         campaign.settle()
-        broken = audit(campaign)
+        broken = audit(campaign) | safety.audit(campaign.ctx, app)
         print_table(("What happened", "Count"), describe(campaign).items())
         print_table(("Must be 0", "Count"), broken.items())
         for cause in set(unexplained(campaign)):

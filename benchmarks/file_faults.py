@@ -71,7 +71,7 @@ def kept_by_restores() -> set[str]:
     """Return the ids in the copies that restores made of what they replaced."""
     ids: set[str] = set()
     for path in copies.automatic(load_settings().db):
-        if f".{backups.REPLACED}-" in path.name and path.suffix == ".bak":
+        if f".{copies.REPLACED}-" in path.name and path.suffix == ".bak":
             with closing(foreign.open_read_only(path)) as db:
                 ids |= copies.keys(db)
     return ids

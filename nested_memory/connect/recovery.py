@@ -9,6 +9,8 @@ from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
 
+from filelock import FileLock
+
 from nested_memory.config import Settings
 from nested_memory.connect.opening import open_context
 from nested_memory.errors import DatabaseDamaged, DatabaseUnusable, InvalidInput
@@ -72,7 +74,7 @@ def restore(settings: Settings, backup: Path) -> Restored:
     """Replace the database with a backup, and keep what is replaced."""
     check_backup(settings, backup)
     path = settings.db
-    with connection.explained(path), files.draft_for(files.backup_path(path, "new")) as draft:
+    with connection.explained(path), _new_draft(path) as draft:
         with closing(foreign.open_read_only(backup)) as source:
             copies.write(source, draft)
         try:
@@ -101,7 +103,7 @@ def repair(settings: Settings) -> str:
     path = settings.db
     with (
         connection.explained(path),
-        files.draft_for(files.backup_path(path, "new")) as draft,
+        _new_draft(path) as draft,
         files.draft_for(files.backup_path(path, "old")) as damaged,
         _frozen(path),
     ):
@@ -126,6 +128,16 @@ def advice(settings: Settings) -> str:
     if backup := backups.newest_sound(settings):
         return f"`nmem restore {quote(str(backup))}` goes back to the latest backup."
     return "`nmem restore FILE` goes back to a backup of yours."
+
+
+@contextmanager
+def _new_draft(path: Path) -> Iterator[Path]:
+    """Yield the file in which to build the new database, once no other recovery is under way."""
+    with FileLock(files.companion(path, "recovery"), mode=0o600):
+        for label in ("new", "old"):  # One that was killed may have left forgotten text in these.
+            copies.drop_drafts(path, label)
+        with files.draft_for(files.backup_path(path, "new")) as draft:
+            yield draft
 
 
 @contextmanager
