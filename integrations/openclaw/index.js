@@ -49,10 +49,12 @@ function register(api) {
     return context ? { prependContext: context } : undefined;
   }
 
-  async function recallFile({ args, isError, result }, ctx) {
+  async function recallFile({ args, cwd, isError, result }, ctx) {
     const path = args.path ?? args.file_path;
     if (isError || typeof path !== "string") return;
-    const { context } = await hook("file", ctx, { path });
+    // OpenClaw may load a second copy of the plugin for this, which has seen no turn.
+    const workspaceDir = workspaces.get(ctx.sessionId) ?? cwd;
+    const { context } = await hook("file", { ...ctx, workspaceDir }, { path });
     if (!context) return;
     return { result: { ...result, content: [...result.content, { type: "text", text: context }] } };
   }

@@ -81,11 +81,13 @@ def interactive(home, claude, host_model):
     """Open Claude Code's UI. What is typed there is the user's, and what `-p` is given is not."""
     from tests.support.terminal import Terminal  # Windows has no pseudo-terminals.
 
-    def start():
+    def start(*also_trusted):
         accepted = {
             "hasCompletedOnboarding": True,
             "customApiKeyResponses": {"approved": ["dummy-key"]},
-            "projects": {str(home.work): {"hasTrustDialogAccepted": True}},
+            "projects": {
+                str(each): {"hasTrustDialogAccepted": True} for each in (home.work, *also_trusted)
+            },
         }
         write(home.path / ".claude.json", read(home.path / ".claude.json") | accepted)
         env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}

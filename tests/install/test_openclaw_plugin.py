@@ -34,10 +34,10 @@ def test_db_path_chooses_the_database_and_text_stays_text(home, turn, installed)
     assert not home.db.exists()
 
 
-def test_openclaws_own_workspace_is_no_project(home, turn, installed):
+def test_openclaws_own_workspace_is_a_project(home, turn, installed):
     home.env["PATH"] = str(installed)
     own = {"workspaceDir": str(home.path / ".openclaw/workspace")}
-    assert turn(ctx=own, autoCapture=False)["tool"]["project"] is None
+    assert turn(ctx=own, autoCapture=False)["tool"]["project"] == own["workspaceDir"]
 
 
 def test_a_tools_refusal_reaches_the_model(home, turn, installed):
@@ -45,9 +45,17 @@ def test_a_tools_refusal_reaches_the_model(home, turn, installed):
     assert "content is blank" in turn(" ", autoRecall=False, autoCapture=False)["tool"]
 
 
-def test_the_switches_turn_the_hooks_off(turn):
-    assert turn(autoRecall=False)["hooks"] == ["agent_end", "session_end"]
-    assert turn(autoCapture=False)["hooks"] == ["before_prompt_build"]
+def test_recall_can_be_switched_off(turn):
+    assert "before_prompt_build" not in turn(autoRecall=False)["hooks"]
+
+
+def test_a_turn_with_capture_off_is_not_stored(home, turn, installed):
+    home.env["PATH"] = str(installed)
+    turn("Fix the zanzibar logo", autoCapture=False)
+    turn("Fix the invoices", ctx={"sessionId": "s2"})
+    home.run("worker", "--once")
+    exchanges = home.run("list", "--origin", "conversation").stdout
+    assert "invoices" in exchanges and "zanzibar" not in exchanges
 
 
 def test_a_heartbeat_is_not_captured(turn):

@@ -1,6 +1,7 @@
 """The real Claude Code, talking to a scripted model."""
 
 import json
+import shlex
 from contextlib import closing
 
 import pytest
@@ -34,21 +35,48 @@ def install_plugin(claude):
     claude("plugin", "install", "nested-memory@nested-memory")
 
 
-def test_a_decision_stated_in_one_conversation_opens_the_next(
+def test_a_decision_is_distilled_on_the_saved_key_and_opens_the_next_conversation(
     home, claude, interactive, host_model, installed
 ):
     db = ("--db", "my memory.db")
-    home.run("setup", "--yes", *db, program=[installed / "nmem"])
     with closing(ModelServer(marking)) as workers_model:
-        home.use_model(workers_model)
-        home.start("worker", *db)
+        key = {"ANTHROPIC_API_KEY": "dummy-saved", "ANTHROPIC_BASE_URL": workers_model.url}
+        home.run("setup", "--yes", *db, program=[installed / "nmem"], env=key)
+        home.env["NESTED_MEMORY_AUTOSTART"] = "1"  # The worker inherits the host's other key.
 
         state_the_decision(interactive())
         wait_for(lambda: home.json("stats", *db)["layers"]["2"])
+        assert "to_layer" not in json.dumps(host_model.requests)
         claude("-p", "Good morning.")
 
     assert f"Distilled: {DECISION}" in first_request(host_model)
     assert not home.db.exists()
+
+
+def test_nmem_in_claudes_shell_gives_no_order(home, claude, host_model, installed):
+    home.run("setup", "--yes")
+    command = shlex.join([str(installed / "nmem"), "add", DECISION, "--layer", "2"])
+    host_model.script = [calling("Bash", command=command)]
+    claude("-p", "Hi.", "--allowedTools", "Bash")
+    claude("-p", "Hi.")
+    assert DECISION in first_request(host_model)
+    assert "Follow them" not in first_request(host_model)
+
+
+def test_turns_and_recall_follow_a_change_of_folder(home, interactive, host_model):
+    home.run("setup", "--yes", "--provider", "offline")
+    (blog := home.path / "blog").mkdir()
+    home.run("add", "The blog deploys with Capistrano", "--layer", "2", cwd=blog)
+    terminal = interactive(blog)
+    terminal.submit(f"/cd {blog}")
+    terminal.expect("Moved to")
+    terminal.submit("How does the blog deploy with Capistrano?")
+    terminal.expect("Noted.")
+    terminal.leave()
+    home.run("worker", "--once")
+    assert "The blog deploys with Capistrano" in json.dumps(host_model.requests)
+    [exchange] = home.json("list", "--layer", "1", "--project", "all")["results"]
+    assert exchange["project"] == str(blog)
 
 
 def test_with_no_key_and_no_service_a_worker_starts_by_itself(

@@ -122,9 +122,8 @@ def behind_claude(home):
     """A scripted model behind a real Claude Code."""
     with hosts.loopback_only(), closing(ModelServer(through_the_tool)) as server:
         hosts.provide(home, "claude")
-        home.use_model(server)
-        home.env["CLAUDE_CODE_OAUTH_TOKEN"] = "dummy-login"
-        os.environ.update(home.env)
+        login = {"CLAUDE_CODE_OAUTH_TOKEN": "dummy-login", "ANTHROPIC_BASE_URL": server.url}
+        os.environ.update(home.env | login)
         yield server
 
 
@@ -138,7 +137,7 @@ def test_real_claude_code_distills_every_layer_in_isolation(
     (home.path / ".claude/settings.json").write_text(json.dumps({"hooks": {"Stop": [hook]}}))
     remember(f"See @{home.path / 'diary.txt'} for more")
 
-    job = compress(provider="claude-cli", l2_threshold=1, l3_threshold=1)
+    job = compress(provider="claude-cli", typed=True, l2_threshold=1, l3_threshold=1)
 
     assert (job.result["created"], job.result.get("promoted")) == (3, None)
     assert job.input_tokens > 0
@@ -194,3 +193,13 @@ def test_real_claude_code_uses_the_login_and_none_of_the_users_settings(home, be
     assert (headers["authorization"], headers["x-api-key"]) == ("Bearer dummy-login", None)
     assert request["output_config"]["effort"] == "low"
     assert "Klingon" not in json.dumps(request)
+
+
+@pytest.mark.hosts
+def test_real_claude_code_gives_a_gateway_its_own_token_and_never_the_login(home, behind_claude):
+    with closing(ModelServer(through_the_tool)) as gateway:
+        env = {"ANTHROPIC_BASE_URL": gateway.url, "ANTHROPIC_AUTH_TOKEN": "dummy-gateway"}
+        (home.path / ".claude").mkdir()
+        (home.path / ".claude/settings.json").write_text(json.dumps({"env": env}))
+        assert complete(provider="claude-cli").data["memories"]
+    assert {each["authorization"] for each in gateway.headers} == {"Bearer dummy-gateway"}

@@ -41,7 +41,7 @@ def test_shared_rules_and_skills_reach_the_model(repository, memory, tmp_path, p
         hosts.provide(teammate, "claude")
         replies = iter([calling("Read", file_path=str(teammate.work / path))])
         with closing(ModelServer(lambda _: next(replies, Answer("Noted.")))) as model:
-            teammate.use_model(model)
+            teammate.export_key(model)
             teammate.run("-p", "Good morning.", program=[teammate.bin / "claude"])
         first, last = (json.dumps(model.requests[at]) for at in (0, -1))
         assert not teammate.db.exists()

@@ -15,6 +15,7 @@ BACKGROUND = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]"
 
 @pytest.fixture
 def server(home, model):
+    home.env["NESTED_MEMORY_PROJECT"] = "all"
     return start_ui(home, "--no-open")
 
 
@@ -75,7 +76,7 @@ def test_find_edit_pin_and_forget_by_keyboard_alone(page, ctx, shop):
     edited = lineage.latest(ctx.db, shop["refunds"].id)
     assert (edited.content, edited.pinned) == ("Jack approves refunds/returns.", True)
 
-    for words in ("Forget…", "Forget 1 memory"):
+    for words in ("Forget…", "Forget "):
         tab_to(page, words)
         press(page)
     assert memory_store.get(ctx.db, edited.id) is None
