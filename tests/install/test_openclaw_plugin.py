@@ -54,8 +54,8 @@ def test_a_turn_with_capture_off_is_not_stored(home, turn, installed):
     turn("Fix the zanzibar logo", autoCapture=False)
     turn("Fix the invoices", ctx={"sessionId": "s2"})
     home.run("worker", "--once")
-    exchanges = home.run("list", "--origin", "conversation").stdout
-    assert "invoices" in exchanges and "zanzibar" not in exchanges
+    exchanges = home.run("list", "--layer", "1").stdout
+    assert "User: Fix the invoices" in exchanges and "User: Fix the zanzibar" not in exchanges
 
 
 def test_a_heartbeat_is_not_captured(turn):
