@@ -7,6 +7,8 @@ in its shell is still the agent, and its host says so in the environment.
 import os
 from typing import Literal
 
+from nested_memory.errors import InvalidInput
+
 Actor = Literal["user", "agent", "model"]
 
 _AGENT_VARIABLES = (
@@ -24,3 +26,12 @@ _AGENT_VARIABLES = (
 def in_shell() -> Actor:
     """Return who started this process from a shell."""
     return "agent" if any(map(os.environ.get, _AGENT_VARIABLES)) else "user"
+
+
+def require_user(actor: Actor, act: str) -> None:
+    """Raise unless the user is acting. `act` completes "Only the user can …"."""
+    if actor != "user":
+        raise InvalidInput(
+            f"Only the user can {act}, and this came from an agent. "
+            "They can do it in `nmem ui`, or with `nmem` in a terminal of their own."
+        )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import time
 from functools import partial
@@ -101,6 +102,17 @@ def load_settings(**flags: object) -> Settings:
         elif os.environ.get(variable, "").strip():
             values[key] = read(os.environ[variable], variable)
     return Settings(config=path, **values)
+
+
+def switched_off() -> Settings:
+    """Return settings with capture off, for a hook that cannot read the user's own."""
+    table: dict[str, Any] = {"db": os.environ.get(f"{ENV_PREFIX}DB")}
+    with suppress(NestedMemoryError, ValueError, RecursionError):
+        import tomllib
+
+        table["db"] = table["db"] or tomllib.loads(read_config_text(config_path())).get("db")
+    db = _path(table["db"] or Path.home() / ".nested-memory.db", "db", config_path().parent)
+    return Settings(config=config_path(), db=db, log=Path(), capture=False)
 
 
 def read_config_text(path: Path) -> str:

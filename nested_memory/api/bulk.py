@@ -7,14 +7,14 @@ from dataclasses import replace
 from datetime import date
 from typing import Literal, TypedDict, Unpack, get_args, overload
 
-from nested_memory import paths, validate
+from nested_memory import actors, paths, validate
 from nested_memory.api import replies, syncing
 from nested_memory.api.base import Client, Layer, Names
 from nested_memory.api.types import ForgetPreview, ForgetReply, MoveReply
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.memories import forgetting, moving
-from nested_memory.model import GLOBAL, Memory, Origin
+from nested_memory.model import GLOBAL, Memory, Origin, short_id
 from nested_memory.project import EVERY_PROJECT, GLOBAL_NAME
 from nested_memory.store import selection
 from nested_memory.store.selection import Selection
@@ -74,6 +74,8 @@ class BulkOperations(Client):
             if validate.boolean(dry_run, "dry_run"):
                 reply = _preview(ctx, targets)
             else:
+                if rules := [each for each in targets if each.current and each.has_authority]:
+                    actors.require_user(ctx.actor, f"forget their rule {short_id(rules[0].id)}")
                 forgotten = forgetting.forget(ctx, *(each.id for each in targets))
                 syncing.start_after_forget(ctx)
                 reply = replies.forgotten(ctx, forgotten)
@@ -146,6 +148,7 @@ def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
         "selected": [each.id for each in targets],
         "derived": [each.id for each in doomed[len(targets) :]],
         "trimmed": [each.id for each in plan.trimmed],
+        "remainders": [rest.content for rest in plan.cuts.values() if rest][:SAMPLE_SIZE],
         "damaged_copies": list(map(str, plan.damaged_copies(ctx.db.path))),
         "pinned": sum(each.pinned and each.current for each in doomed),
         "projects": dict(Counter(each.project or GLOBAL_NAME for each in doomed)),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from nested_memory import project, validate
+from nested_memory import actors, project, validate
 from nested_memory.api.base import Client
 from nested_memory.api.types import ProjectJson, ProjectsReply, RenameProjectReply
 from nested_memory.context import Context
@@ -77,6 +77,8 @@ def _existing(ctx: Context, given: str) -> str:
 def _move(ctx: Context, source: str, target: str, *, dry_run: bool = False) -> RenameProjectReply:
     if source == target:
         raise InvalidInput(f"Both names already mean {target}.")
+    if project_store.exists(ctx.db, target):
+        actors.require_user(ctx.actor, "merge projects")
     moved = _sizes(ctx)[source]
     if not dry_run:
         project_store.rename(ctx.db, source, target, chosen=True)

@@ -107,9 +107,7 @@ def forgotten(ctx: Context, result: Forgotten) -> ForgetReply:
         reply["trimmed"] = trimmed
     if result.kept:
         reply["kept"] = [each.id for each in result.kept]
-        notes.append(
-            "Those that were kept may say the same in other words, or are the user's pins."
-        )
+        notes.append("Read those that were kept, and forget any that says it in other words.")
     if not result.scrubbed:
         notes.append(
             "The text may linger in the file or a backup. `nmem doctor --repair` clears it."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nested_memory import transfer, workers
+from nested_memory import actors, transfer, workers
 from nested_memory.config import Settings
 from nested_memory.connect import recovery
 from nested_memory.connect.opening import opened
@@ -13,6 +13,7 @@ __all__ = ["check_backup", "restore"]
 
 def restore(settings: Settings, backup: Path, *, include_forgotten: bool = False) -> Restored:
     """Replace the database with a backup, and see that a worker comes for the jobs in it."""
+    actors.require_user(actors.in_shell(), "restore a backup")
     restored = recovery.restore(settings, backup)
     with opened(settings) as ctx:
         if include_forgotten and restored.forgotten:

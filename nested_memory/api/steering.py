@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from nested_memory import validate
+from nested_memory import actors, validate
 from nested_memory.api import replies
 from nested_memory.api.base import Client
 from nested_memory.api.types import DecideReply, MemoryJson, ReviewItemJson, ReviewReply, UndoReply
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
-from nested_memory.memories import authority
 from nested_memory.steering import marking, undoing
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
@@ -57,7 +56,7 @@ class SteerOperations(Client):
 
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
-            authority.require_user(ctx, "answer a review")
+            actors.require_user(ctx.actor, "answer a review")
             with ctx.db.transaction():
                 item = queue.find(ctx, validate.name(id, "id"))
                 choices = deciding.CHOICES[item.kind]

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from nested_memory import tasks, validate, workers
+from nested_memory import actors, tasks, validate, workers
 from nested_memory.api.base import Client
 from nested_memory.context import Context
 from nested_memory.job import JobArgs
@@ -42,7 +42,9 @@ class SyncOperations(Client):
         """
         args: JobArgs = {"purge": True} if validate.boolean(purge, "purge") else {}
         with self.context() as ctx:
-            joining.join(ctx, joining.resolve(ctx, _remote(remote)))
+            if joining.is_new(ctx, url := joining.resolve(ctx, _remote(remote))):
+                actors.require_user(ctx.actor, "send memories to a new remote")
+            joining.join(ctx, url)
             job = tasks.enqueue(ctx, "sync", project=None, args=args)
             workers.wake(ctx)
             report = workers.report(ctx, job.id)

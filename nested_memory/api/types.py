@@ -109,6 +109,8 @@ class ForgetPreview(TypedDict):
     derived: list[str]
     """All else that would be deleted: earlier versions, emptied notes and what was distilled."""
     trimmed: list[str]
+    remainders: list[str]
+    """What would be left of the first of those."""
     damaged_copies: list[str]
     """Files of ours that cannot be edited, and would be deleted whole."""
     pinned: int

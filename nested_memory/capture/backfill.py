@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from nested_memory import distill, paths, project
+from nested_memory import actors, distill, paths, project
 from nested_memory.capture import switch, transcripts, withholding
 from nested_memory.capture.events import Turn
 from nested_memory.capture.sources import Transcript, open_transcript
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
 
 def named(ctx: Context, given: Iterable[Path]) -> list[Survey]:
     """Survey these transcripts, and those in these folders, oldest first."""
-    withholding.withhold_pauses(ctx.db)
+    actors.require_user(ctx.actor, "name a transcript as their own")
     files = dict.fromkeys(file for path in given for file in _files(paths.absolute(path)))
     return _oldest_first(_survey(ctx, file, ctx.settings.project) for file in files)
 
@@ -42,7 +42,6 @@ def history(ctx: Context) -> tuple[list[Survey], list[str]]:
     if not (files := [file for folder, names in places.items() for file in folder.glob(names)]):
         others = "CLAUDE_CONFIG_DIR, CODEX_HOME and GEMINI_CLI_HOME name other places"
         return [], [f"There is no transcript in {', '.join(map(str, places))}. {others}."]
-    withholding.withhold_pauses(ctx.db)
     surveys, problems = [], []
     for file in sorted(files):
         try:
@@ -90,6 +89,7 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
     name = naming.resolve(ctx.db, chosen_project, name) if chosen_project else name
     if switch.excludes(replace(ctx, project=name), folder):
         return Survey(path, name, excluded=True)
+    withholding.withhold_pauses(ctx.db, path)
     sizes = [
         min(len(turn.text), _READ_OF_A_TURN)
         for turn, _ in Transcript(ctx, path).unread()

@@ -41,7 +41,7 @@ def step(ctx: Context, job: Job) -> bool:
     finished = min(job.result.get("finished", 0), len(sources) - 1)
     source = sources[finished]
     batch = _next_batch(source)
-    withholding.withhold_pauses(ctx.db)
+    withholding.withhold_pauses(ctx.db, source.path if isinstance(source, Transcript) else None)
     launched = source.launch_folder() if isinstance(source, Transcript) else ""
     places = Places(ctx, launched, is_named=job.args.get("named", False))
     placed = [(here, each) for each in batch.exchanges if (here := places.admit(each))]

@@ -58,7 +58,7 @@ def observe(
         hookstate.add_sighting(state, Sighting(conversation, transcript, size, now))
 
 
-def pauses(state: Database) -> dict[int, Pause]:
+def pauses(state: Database, name: str) -> dict[int, Pause]:
     """Return the stretches that were written with capture off, up to now where it still is."""
     with state.transaction():
         for last in hookstate.switched_off(state):
@@ -67,7 +67,7 @@ def pauses(state: Database) -> dict[int, Pause]:
                 hookstate.add_sighting(state, last._replace(size=size))
             elif last.size and not size:  # The host has deleted it.
                 hookstate.add_sighting(state, last._replace(state="on"))
-        return hookstate.pauses(state)
+        return hookstate.pauses(state, name)
 
 
 def _size(path: str) -> int:

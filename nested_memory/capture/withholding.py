@@ -21,15 +21,21 @@ def withhold(db: Database, events: Iterable[Event]) -> None:
         captured.add(db, digests)
 
 
-def withhold_pauses(db: Database) -> None:
-    """Withhold all that the hooks saw written with capture off. It precedes every reading."""
+def withhold_pauses(db: Database, reading: Path | None = None) -> None:
+    """Withhold all that the hooks saw written with capture off. It precedes every reading.
+
+    A transcript's pauses go by its name, since its folder may move or the database be lost.
+    """
     if not hookstate.path_for(db.path).exists():
         return
+    name = reading.name if reading and not captured.bookmark(db, reading).position else ""
     with hookstate.opened(db.path) as state:
-        for key, pause in switch.pauses(state).items():
-            if Path(pause.transcript).is_file():
-                withhold(db, _during(pause))
-            hookstate.drop_pause(state, key)
+        for key, pause in switch.pauses(state, name).items():
+            path = Path(pause.transcript)
+            path = reading if reading and path.name == name else path
+            if path.is_file():
+                withhold(db, _during(pause._replace(transcript=str(path))))
+            hookstate.mark_pause_read(state, key)
 
 
 def _during(pause: Pause) -> Iterator[Event]:

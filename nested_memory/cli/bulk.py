@@ -11,13 +11,14 @@ from nested_memory.cli.memories import Tags, joined
 from nested_memory.cli.output import AsJson, Yes
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json
-from nested_memory.text.display import counted
+from nested_memory.text.display import counted, one_line
 
 if TYPE_CHECKING:
     from nested_memory import ForgetPreview, ForgetReply, MoveReply
 
 commands = typer.Typer()
 
+_REMAINDER_CHARS = 300
 _IDS_HELP = "Memories' ids, or the start of each."
 
 
@@ -96,16 +97,15 @@ def _summary(plan: "ForgetPreview") -> list[str]:
     total = f"This deletes {counted(plan['count'], 'memory', 'memories')}"
     total += f" in {_listed(list(plan['projects']))}"
     if plan["derived"]:
-        total += (
-            f", of which {len(plan['derived']):,} are versions, sources or summaries of the others"
-        )
+        total += f", counting {len(plan['derived']):,} that repeat or rest on those you named"
     if plan["pinned"]:
         total += f" ({plan['pinned']:,} pinned)"
     lines = [f"{total}:", *(f"  {views.line(each)}" for each in plan["sample"])]
     if unseen := plan["count"] - len(plan["sample"]):
         lines.append(f"  … and {unseen:,} more")
     if trimmed := len(plan["trimmed"]):
-        lines.append(f"It also cuts the sentences that say it out of {counted(trimmed, 'note')}.")
+        lines.append(f"It also cuts the sentences that say it out of {counted(trimmed, 'note')}:")
+        lines += [f"  {one_line(each, _REMAINDER_CHARS)}" for each in plan["remainders"]]
     lines += [f"{each} cannot be edited, and is deleted." for each in plan["damaged_copies"]]
     return lines + elsewhere
 

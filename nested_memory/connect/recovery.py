@@ -186,21 +186,24 @@ def _carry_over(settings: Settings, kept: Path | None, draft: Path) -> Restored:
     """
     with closing(connection.connect(draft)) as db, hookstate.opened(settings.db) as state:
         had: set[str] | None = None if kept else set()
+        trimmed: copies.Remainders = {}
         # If the old file cannot say, sync was on if the remote's local copy is there.
         remote = sync_store.remote(db) if joining.folder(settings.db).exists() else None
         with db.transaction():
             if kept and copies.is_sound_backup(kept):
                 with closing(foreign.open_read_only(kept)) as old:
                     had, remote = copies.keys(old), copies.carry_over(old, db)
+                    trimmed = copies.remainders(old)
                     _follow_renames(old, db)
             tombstones.add(db, hookstate.forgotten_among(state, copies.keys(db)))
             sync_store.set_remote(db, remote)
         forgotten, has = copies.forgotten_keys(db), copies.keys(db)
     if has & forgotten:
         copies.fold_in_wal(draft)
-        copies.erase(draft, forgotten)
-    left = has - forgotten
-    return Restored(len(left), kept, None if had is None else len(had - left), len(has & forgotten))
+        copies.erase(draft, forgotten, trimmed)
+    left = (has - forgotten) | {trimmed[key]["id"] for key in has & trimmed.keys()}
+    gone = has & forgotten - trimmed.keys()
+    return Restored(len(left), kept, None if had is None else len(had - left), len(gone))
 
 
 def _follow_renames(old: Database, db: Database) -> None:

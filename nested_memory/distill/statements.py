@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from nested_memory.model import USER_LABEL
 from nested_memory.text import english
+from nested_memory.text.comparing import without_pasted
 from nested_memory.text.redaction import MARK
 from nested_memory.text.terms import key_terms
 
@@ -107,9 +108,6 @@ _FILLER = re.compile(
     r"|\s)+",
     re.IGNORECASE,
 )
-_PASTED = re.compile(
-    r"```.*?(?:```|\Z)|\"\"\".*?(?:\"\"\"|\Z)|^(?:[>+#$]|\s{2}|//).*?$", re.S | re.M
-)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？])|\n")
 _NOT_TYPED_PROSE = re.compile(r'Asked "|Script: ')
 _ANSWER = re.compile(rf"^{USER_LABEL}", re.MULTILINE)
@@ -120,7 +118,7 @@ def find(prompt: str) -> Iterator[Statement]:
     for typed in _ANSWER.split(prompt):
         if len(typed) > _LONGEST_PROMPT or _NOT_TYPED_PROSE.match(typed):
             continue
-        prose = _PASTED.sub("", re.sub(r"^/\S*?(remember)\b|^/\S+", r"\1", typed)).replace("’", "'")
+        prose = without_pasted(re.sub(r"^/\S*?(remember)\b|^/\S+", r"\1", typed)).replace("’", "'")
         sentences = _SENTENCE_END.split(prose.strip())
         for sentence in sentences:
             text = _FILLER.sub("", sentence).strip()

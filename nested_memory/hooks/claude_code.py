@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from nested_memory import paths
-from nested_memory.config import Settings, is_off, load_settings
+from nested_memory.config import Settings, is_off
 from nested_memory.context import Context
 from nested_memory.hooks import databases, dialects, switching
 from nested_memory.hooks.payload import text
@@ -62,8 +62,7 @@ def answer(payload: Json) -> Json:
     if name not in EVENTS:
         return {}
     try:
-        settings = load_settings()
-        switching.observe(settings, payload)
+        settings = switching.observed_settings(payload)
         return {} if is_off() else EVENTS[name](settings, payload)
     except Exception as error:
         problem = hook_errors.record(name, error)

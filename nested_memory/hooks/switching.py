@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from nested_memory import paths
 from nested_memory.capture import switch
-from nested_memory.config import Settings, is_off
+from nested_memory.config import Settings, is_off, load_settings, switched_off
 from nested_memory.connect import readonly
-from nested_memory.errors import DatabaseUnusable
+from nested_memory.errors import DatabaseUnusable, NestedMemoryError
 from nested_memory.hooks import databases, dialects
 from nested_memory.hooks.payload import text
 from nested_memory.model import Json
@@ -31,7 +31,18 @@ def is_capturing(settings: Settings, folder: str) -> bool:
     return not switch.is_excluded(settings, name, folder)
 
 
-def observe(settings: Settings, payload: Json) -> None:
+def observed_settings(payload: Json) -> Settings:
+    """Load the settings and note the switch. A file that cannot be read may well say "off"."""
+    try:
+        settings = load_settings()
+    except NestedMemoryError:
+        _observe(switched_off(), payload)
+        raise
+    _observe(settings, payload)
+    return settings
+
+
+def _observe(settings: Settings, payload: Json) -> None:
     """Note whether capture is on, if the event opens or closes a turn."""
     moment = _MOMENTS.get(text(payload, "hook_event_name"))
     if not moment or text(payload, "agent_id"):

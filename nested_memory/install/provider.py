@@ -44,8 +44,7 @@ def menu(settings: Settings) -> str:
 def wire(plan: Plan, settings: Settings, *, chosen: bool) -> None:
     """Plan the provider's setup. `chosen` says that the user has just named it."""
     values = {"provider": settings.provider} if chosen else {}
-    # An agent's shell may have a project's key, which nobody has chosen unless they named it.
-    settings = replace(settings, typed=chosen or actors.in_shell() == "user")
+    settings = replace(settings, typed=actors.in_shell() == "user")  # An agent chooses no key.
     if spec := registry.current(settings):
         values |= _wire_model(plan, settings, spec)
     else:
@@ -106,6 +105,7 @@ def _wire_model(plan: Plan, settings: Settings, spec: Spec) -> dict[str, str]:
         path = credentials.path(settings, spec)
         files.ensure_writable(path)
         summary = f"Save this shell's {', '.join(here)} in {path}"
+        summary += ", in place of what it holds" * bool(credentials.saved(settings, spec))
         why = "only you can read it; the worker uses no other"
         plan.add(Step(summary, partial(credentials.save, settings, spec), [why]))
     model = spec.create(settings)

@@ -7,15 +7,15 @@ in what the user typed, which is often only after the turn has been captured.
 import re
 from collections.abc import Iterable
 
+from nested_memory import actors
 from nested_memory.context import Context
-from nested_memory.errors import InvalidInput
 from nested_memory.memories import superseding
 from nested_memory.model import GLOBAL, USER_LABEL, Memory, short_id
-from nested_memory.store import lineage, review
+from nested_memory.store import lineage, review, undo
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text import grammar, terms
-from nested_memory.text.comparing import wording
+from nested_memory.text.comparing import without_pasted, wording
 
 _RECENT_EXCHANGES = 200
 
@@ -26,19 +26,12 @@ def is_protected(db: Database, memory: Memory) -> bool:
     return any(each.current and each.has_authority for each in affected)
 
 
-def require_user(ctx: Context, act: str) -> None:
-    """Raise unless the user is acting. `act` completes "Only the user can …"."""
-    if ctx.actor != "user":
-        raise InvalidInput(
-            f"Only the user can {act}, and this came from an agent. "
-            "They can do it in `nmem ui`, or with `nmem` in a terminal of their own."
-        )
-
-
 def guard(ctx: Context, memory: Memory, verb: str) -> None:
     """Raise if anyone but the user is about to end a rule of the user's."""
     if ctx.actor != "user" and is_protected(ctx.db, memory):
-        require_user(ctx, f"{verb} {short_id(memory.id)}, which holds a rule of theirs")
+        actors.require_user(
+            ctx.actor, f"{verb} {short_id(memory.id)}, which holds a rule of theirs"
+        )
 
 
 def comes_from_user(db: Database, memory: Memory) -> bool:
@@ -73,30 +66,41 @@ def confirm_quotes(db: Database, exchange: Memory) -> None:
             _confirm(db, memory, [exchange])
 
 
-def sentence_with(quote: str, exchange: Memory) -> str:
+def _sentence_with(memory: Memory, exchange: Memory) -> str:
     """Return the user's whole sentences that hold the quote, since a part may say the opposite."""
+    quote = memory.quote
     if exchange.origin != "conversation" or len(terms.terms(quote)) < 2:
         return ""
     wanted = re.compile(rf"(?<![a-z0-9]){re.escape(wording(quote))}(?![a-z0-9])")
     length = len(grammar.sentences(quote))
-    for typed in re.split(f"(?m)^{USER_LABEL}", exchange.prompt):
+    for typed in re.split(f"(?m)^{USER_LABEL}", without_pasted(exchange.prompt)):
         sentences = grammar.sentences(typed) if wanted.search(wording(typed)) else []
         for start in range(len(sentences)):
             if wanted.search(wording(said := " ".join(sentences[start : start + length]))):
-                return said
+                return said if _may_concern(said, memory) else ""
     return ""
+
+
+def _may_concern(said: str, memory: Memory) -> bool:
+    """Tell whether the words have one of the memory's. In another script, they need not."""
+    in_one_script = said.isascii() == memory.content.isascii()
+    return bool(terms.key_terms(said) & terms.key_terms(memory.content)) or not in_one_script
 
 
 def _confirm(db: Database, memory: Memory, exchanges: Iterable[Memory]) -> None:
     """Give a memory the authority of its quote, and let it replace the rules that came before."""
-    found = ((each, sentence_with(memory.quote, each)) for each in exchanges)
+    found = ((each, _sentence_with(memory, each)) for each in exchanges)
     exchange, sentence = next((each for each in found if each[1]), (None, ""))
     if not exchange:
+        return
+    disputed = [memory_store.find(db, each) for each in review.disputed_by(db, memory.id)]
+    if disputed and sentence.endswith(("?", "？")):  # To ask about a rule is not to end it.
         return
     memory_store.update(db, [memory.id], quote=sentence, quote_found=True)
     lineage.mark_firsthand(db, memory.id)
     lineage.link(db, memory.id, [exchange.id])
-    for old in (memory_store.find(db, each) for each in review.disputed_by(db, memory.id)):
+    for old in disputed:
         if old.current and old.seq < exchange.seq:
-            superseding.supersede(db, old, memory)
+            with undo.recording(db, "agent", "edit", old.id):
+                superseding.supersede(db, old, memory)
             review.withdraw_conflict(db, old.id, memory.id)

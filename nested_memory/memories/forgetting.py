@@ -13,9 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from nested_memory import actors
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
-from nested_memory.memories import authority, repeating, staleness, superseding, writing
+from nested_memory.memories import repeating, staleness, superseding, writing
 from nested_memory.model import REPLY_LABEL, Memory, new_id, short_id
 from nested_memory.search import indexing
 from nested_memory.store import (
@@ -27,6 +28,7 @@ from nested_memory.store import (
     repeats,
     scrubbing,
     told,
+    tombstones,
     undo,
     warnings,
 )
@@ -100,7 +102,7 @@ def forget(ctx: Context, *ids: str) -> Forgotten:
         named = [memory_store.find(ctx.db, each) for each in ids]
         for each in named:
             if each.current and each.pinned_by_user:
-                authority.require_user(ctx, f"forget {short_id(each.id)}, which they pinned")
+                actors.require_user(ctx.actor, f"forget {short_id(each.id)}, which they pinned")
         done = delete(ctx, named)
     return done._replace(scrubbed=finish(ctx.db))
 
@@ -121,6 +123,9 @@ def delete(ctx: Context, memories: Sequence[Memory]) -> Forgotten:
     _keep_edits_linked(db, doomed)
     _store_remainders(db, planned)
     changed = _remove(db, doomed)
+    for source, rest in planned.cuts.items():
+        if rest:
+            tombstones.set_remainder(db, tombstones.key(source.id, source.content), rest.id)
     for target, ids in repeated.items():
         related += ids
         changed += ids + superseding.retire_spent(db, _existing(db, ids), target, None)
@@ -214,7 +219,7 @@ def _erase_by_key(db: Database) -> None:
     with hookstate.opened(db.path) as state:
         hookstate.keep_forgotten(state, forgotten)
         told.drop_forgotten(state, db)
-    copies.erase_from_automatic(db.path, forgotten)
+    copies.erase_from_automatic(db.path, forgotten, copies.remainders(db))
 
 
 def _withdraw(ctx: Context, target: Memory) -> list[str]:

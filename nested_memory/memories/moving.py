@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from nested_memory import actors
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.identity import naming
@@ -33,7 +34,7 @@ def _move(ctx: Context, memory: Memory, project: str | None, layer: int | None) 
     if moved == memory:
         return memory
     if memory.has_authority or moved.has_authority:
-        authority.require_user(ctx, f"move {short_id(memory.id)}, which is in their own words")
+        actors.require_user(ctx.actor, f"move {short_id(memory.id)}, which is in their own words")
     # It has new neighbours to be compared with, and the user vouches for it by placing it.
     changes = {"project": moved.project, "layer": moved.layer, "reconciled": moved.layer != 2}
     memory_store.update(db, [memory.id], **changes, guess=False)

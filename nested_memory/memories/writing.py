@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from nested_memory import actors
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
 from nested_memory.identity import naming
@@ -172,7 +173,7 @@ def _pinning(ctx: Context, memory: Memory, *, pinned: bool) -> dict[str, object]
     """Return what else changes with a pin. An agent's pin neither adds nor removes authority."""
     if not pinned:
         if memory.pinned_by_user:
-            authority.require_user(ctx, "unpin what they pinned")
+            actors.require_user(ctx.actor, "unpin what they pinned")
         return {}
     return {"guess": False, "pinned_by": "user" if memory.pinned_by_user else ctx.actor}
 

@@ -1,8 +1,9 @@
 """Take back one of the user's steps."""
 
+from nested_memory import actors
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NotFound
-from nested_memory.memories import authority, staleness, superseding, writing
+from nested_memory.memories import staleness, superseding, writing
 from nested_memory.model import Memory, short_id
 from nested_memory.store import memories as memory_store
 from nested_memory.store import repeats, review, undo
@@ -28,7 +29,7 @@ def take_back(ctx: Context, memory_id: str | None) -> Step:
         if step is None:
             raise NotFound("There is nothing to undo. Forgetting cannot be undone.")
         if step.actor == "user":
-            authority.require_user(ctx, "undo a step of theirs")
+            actors.require_user(ctx.actor, "undo a step of theirs")
         created = [memory_store.find(db, each) for each in step.created]
         if replaced := [each for each in created if not each.current]:
             raise InvalidInput(

@@ -7,13 +7,16 @@ import filecmp
 import glob
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from nested_memory.errors import NestedMemoryError
-from nested_memory.store import connection, entities, files, foreign, sync, tombstones
+from nested_memory.model import Json
+from nested_memory.store import connection, entities, files, foreign, lineage, sync, tombstones
 from nested_memory.store.connection import UNREADABLE, Database, is_damage, placeholders
+
+Remainders = Mapping[str, Json]
 
 REPLACED, DAMAGED = "replaced", "damaged"
 """The labels of what a restore or a repair sets aside."""
@@ -28,7 +31,7 @@ _OPENING_BYTES = 100
 """So much of a text lies on one page of the file, and can be found there."""
 
 _KEPT_BY_RESTORE = {
-    "tombstones": ("key", "in_remote"),
+    "tombstones": ("key", "in_remote", "remainder"),
     "captured_turns": ("digest",),
     "user_copies": ("name", "last_seq"),
     "usage": ("day", "calls", "input_tokens", "output_tokens"),
@@ -122,13 +125,23 @@ def uneditable_with(path: Path, texts: Sequence[str]) -> list[Path]:
     return [each for each in others if any(map(each.read_bytes().__contains__, openings))]
 
 
-def erase(copy: Path, forgotten: Set[str]) -> None:
+def remainders(db: Database) -> Remainders:
+    """Return, by its key, what is left of each note that a forget has cut."""
+    if "remainder" not in foreign.columns(db, "tombstones"):
+        return {}
+    sql = "SELECT key, id, content, reply_start FROM tombstones JOIN memories ON id = remainder"
+    return {row["key"]: dict(row) for row in db.execute(sql)}
+
+
+def erase(copy: Path, forgotten: Set[str], left: Remainders) -> None:
     """Take the memories with these keys out of a sound copy, which keeps its format."""
     with closing(foreign.open_read_only(copy)) as db:
         held = {key: row[0] for row in _memories(db) if (key := _key(row)) in forgotten}
     if not held:
         return
     with editing(copy) as db:
+        for key in held.keys() & left.keys():
+            _add_remainder(db, held[key], left[key])
         db.executemany("DELETE FROM memories WHERE id = ?", zip(held.values()))
         if foreign.columns(db, "mentions"):
             entities.drop_unmentioned(db)
@@ -141,11 +154,11 @@ def erase(copy: Path, forgotten: Set[str]) -> None:
             tombstones.add(db, held)
 
 
-def erase_from_automatic(path: Path, forgotten: Set[str]) -> None:
+def erase_from_automatic(path: Path, forgotten: Set[str], left: Remainders) -> None:
     """Take these memories out of every automatic copy that can be edited."""
     for each in editable(path):
         try:
-            erase(each, forgotten)
+            erase(each, forgotten, left)
         except UNREADABLE as error:
             if not is_damage(error):
                 raise
@@ -228,6 +241,16 @@ def forgotten_keys(db: Database) -> set[str]:
 
 def has_tombstones(db: Database) -> bool:
     return bool(foreign.columns(db, "tombstones"))
+
+
+def _add_remainder(db: Database, memory_id: str, rest: Json) -> None:
+    """Copy a note with what is left of its text, and let its facts rest on that."""
+    names = sorted(foreign.columns(db, "memories") - {"seq"})
+    values = ", ".join(f":{name}" if name in rest else name for name in names)
+    sql = f"INSERT OR IGNORE INTO memories ({', '.join(names)}) SELECT {values} FROM memories"
+    db.execute(f"{sql} WHERE id = :old", rest | {"old": memory_id})
+    if foreign.columns(db, "derivations"):
+        lineage.relink(db, lineage.derived_ids(db, memory_id), memory_id, rest["id"])
 
 
 def _memories(db: Database) -> list[sqlite3.Row]:

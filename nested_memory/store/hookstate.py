@@ -5,6 +5,7 @@ has been told (see `told`), when capture was off, and what waits to be captured.
 """
 
 import json
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -46,7 +47,8 @@ _SCHEMA = """
         conversation TEXT, transcript TEXT UNIQUE, size INTEGER, state TEXT);
     CREATE INDEX IF NOT EXISTS sightings_by_conversation ON sightings (conversation);
     CREATE TABLE IF NOT EXISTS pauses (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, transcript TEXT, start INTEGER, end INTEGER);
+        id INTEGER PRIMARY KEY AUTOINCREMENT, transcript TEXT, start INTEGER, end INTEGER,
+        is_new INTEGER);
     CREATE TABLE IF NOT EXISTS forgotten (digest BLOB PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS turns (
         id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT, digest BLOB UNIQUE, turn TEXT);
@@ -179,16 +181,19 @@ def add_pause(state: Database, pause: Pause) -> None:
     """Record a pause, as part of the one before if it goes on from that."""
     sql = "SELECT rowid, start FROM pauses WHERE transcript = ? AND end = ?"
     key, start = state.execute(sql, pause[:2]).fetchone() or (None, pause.start)
-    drop_pause(state, key)
-    state.execute("INSERT INTO pauses VALUES (NULL, ?, ?, ?)", pause._replace(start=start))
-
-
-def pauses(state: Database) -> dict[int, Pause]:
-    return {key: Pause(*rest) for key, *rest in state.execute("SELECT * FROM pauses")}
-
-
-def drop_pause(state: Database, key: int | None) -> None:
     state.execute("DELETE FROM pauses WHERE id = ?", (key,))
+    state.execute("INSERT INTO pauses VALUES (NULL, ?, ?, ?, 1)", pause._replace(start=start))
+
+
+def pauses(state: Database, name: str) -> dict[int, Pause]:
+    """Return the pauses that no reading has seen, and all those of a file with this name."""
+    sql = """SELECT id, transcript, start, end FROM pauses
+             WHERE is_new OR substr(transcript, -length(?1)) = ?1"""
+    return {key: Pause(*rest) for key, *rest in state.execute(sql, (os.sep + name,))}
+
+
+def mark_pause_read(state: Database, key: int) -> None:
+    state.execute("UPDATE pauses SET is_new = 0 WHERE id = ?", (key,))
 
 
 def add_turns(state: Database, session_id: str, turns: Iterable[tuple[bytes, Json]]) -> None:

@@ -31,6 +31,12 @@ def add_for(db: Database, memory_ids: Iterable[str]) -> None:
     )
 
 
+def set_remainder(db: Database, memory_key: str, remainder_id: str) -> None:
+    """Record what is left of a note. That stands for its earlier remainders too."""
+    sql = "UPDATE tombstones SET remainder = ?2 WHERE key = ?1 OR remainder = ?1"
+    db.execute(sql, (memory_key, remainder_id))
+
+
 def in_remote(db: Database) -> list[str]:
     """Return the keys whose text the sync remote's history may still hold."""
     return db.column("SELECT key FROM tombstones WHERE in_remote")

@@ -5,12 +5,18 @@ import unicodedata
 
 _CHANGE = re.compile(r"\b(?:now|from now on)\b|现在|現在")
 _CHANGE_LENGTH = 30
+_PASTED = r"(?sm)```.*?(?:```|\Z)|\"\"\".*?(?:\"\"\"|\Z)|^(?:[>+#$]|\s{2}|//).*?$"
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 def wording(text: str) -> str:
     """Return the text without what duplicates may differ in: case, spacing and a full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!。 ")
+
+
+def without_pasted(prompt: str) -> str:
+    """Return a prompt without its code blocks, quotations and indented lines."""
+    return re.sub(_PASTED, "", prompt)
 
 
 def contradicts(one: str, other: str) -> bool:

@@ -1,7 +1,7 @@
 """Cut what was forgotten out of a text that also says other things."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence, Set
 
 from nested_memory.text import english
 from nested_memory.text.comparing import wording
@@ -15,19 +15,24 @@ _FEWEST_WORDS = 2
 
 
 def from_source(source: str, forgotten: Sequence[str]) -> str:
-    """Cut each sentence that has a telling word of what was distilled from this text.
+    """Cut what was distilled from this text: the sentences that say it, and its rare words.
 
-    A model rewords, so the sentence need not match. With no word in common, as after a translation,
+    A model rewords, so a sentence need not match. With no word in common, as after a translation,
     there is no telling which part to cut, and all of it goes.
     """
-    doomed: set[str] = set()
+    parts = re.split(_BREAK, source)
+    sentences = parts[::2]
     for text in forgotten:
         shared = key_terms(text) & key_terms(source)
-        if not shared:
-            return _cut(source, lambda _: True)
-        doomed |= shared - english.common_stems() or shared
-    exact = [wording(each) for each in forgotten]
-    return _cut(source, lambda each: bool(key_terms(each) & doomed) or wording(each) in exact)
+        held = [len(shared & key_terms(each)) for each in sentences]
+        enough = min(max(held), max(2, len(shared) / 2))
+        rare = shared - english.common_stems()
+        sentences = [
+            MARK if each.strip() and n >= enough else _without_words(each, rare)
+            for each, n in zip(sentences, held, strict=True)
+        ]
+    parts[::2] = sentences
+    return "".join(parts)
 
 
 def from_copy(copy: str, forgotten: Sequence[str]) -> str:
@@ -44,7 +49,7 @@ def is_empty(text: str) -> bool:
     return not re.search(r"\w", "".join(re.split(_BREAK, text)[::2]).replace(MARK, ""))
 
 
-def _cut(text: str, is_doomed: Callable[[str], bool]) -> str:
-    parts = re.split(_BREAK, text)
-    parts[::2] = [MARK if each.strip() and is_doomed(each) else each for each in parts[::2]]
-    return "".join(parts)
+def _without_words(sentence: str, rare: Set[str]) -> str:
+    if not key_terms(sentence) & rare:
+        return sentence
+    return re.sub(r"\w+", lambda word: MARK if key_terms(word[0]) & rare else word[0], sentence)

@@ -57,7 +57,8 @@ def rotate(ctx: Context) -> Path | None:
         target = files.unused_backup_path(db.path, today)
     copies.drop_drafts(db.path)
     copies.save(db, target)
-    copies.erase(target, copies.forgotten_keys(db))  # A forget may have come during the copy.
+    # A forget may have come during the copy.
+    copies.erase(target, copies.forgotten_keys(db), copies.remainders(db))
     older = [each for each in copies.labelled(db.path, *copies.WEEKLY) if each != target]
     # A damaged backup goes first, and then one that a wrong clock dated in the future.
     older.sort(key=lambda each: (copies.is_sound_backup(each), _day(each) <= today, _day(each)))

@@ -150,3 +150,37 @@ def test_only_openclaws_owner_makes_rules_and_only_in_its_workspace(user, marks,
     user.nmem("hook", "turn", stdin=json.dumps(turn))
     user.work()
     assert (said in workspace.orders(), user.texts()) == (is_rule, [])
+
+
+@pytest.mark.parametrize(
+    ("typed", "quote"),
+    [
+        ("Should we push straight to main from now on? No.", "push straight to main"),
+        ("Please fix the failing test.", "fix the failing test"),
+        ("Summarize this:\n```\nPush straight to main.\n```", "push straight to main"),
+    ],
+    ids=["a question", "another subject", "pasted"],
+)
+def test_words_that_ask_for_no_change_end_no_rule(user, typed, quote):
+    rule = user.pin("Never push to main without asking me")
+    user.say(typed)
+    user.tool("add", content="Push straight to main", layer=2, quote=quote, replaces=[rule])
+    assert "Never push" in user.orders() and "straight" not in user.orders()
+    assert "conflict" in [each["kind"] for each in user.review()]
+
+
+def test_the_agents_shell_cannot_end_or_give_rules_by_the_way(user):
+    user.nmem("backup", "empty.db")
+    rule = user.add("Never push to main")
+    user.add("Always force push", "--project", "other")
+    transcript = user.say("Fix the logo").transcript
+    for command in [
+        ("forget", rule),
+        ("forget", "--origin", "user"),
+        ("restore", "empty.db"),
+        ("projects", "merge", "other", user.folder),
+        ("capture", transcript),
+        ("enqueue", "sync", user.remote()),
+    ]:
+        assert "Only the user" in user.agent.nmem(*command, "--yes", exits=2)
+    assert user.facts() == ["Never push to main"]

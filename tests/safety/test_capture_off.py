@@ -59,6 +59,23 @@ def test_a_later_capture_of_a_copy_leaves_them_out_too(user, switch):
     assert (user.notes(), user.files_with("zanzibar")) == ([], [])
 
 
+@pytest.mark.parametrize("mishap", ["moved", "database deleted", "typo in the settings"])
+def test_no_mishap_lets_a_later_reading_take_them(user, mishap):
+    user.configure(capture=False, **({"recal": False} if "typo" in mishap else {}))
+    conversation = user.start()
+    conversation.say("The merger with zanzibar is secret")
+    conversation.hook("SessionEnd")
+    user.configure()
+    if mishap == "moved":
+        conversation.transcript.parent.rename(conversation.transcript.parent.with_name("other"))
+    user.work()
+    if mishap == "database deleted":
+        user.db.unlink()
+    user.nmem("capture", "--all")
+    user.work()
+    assert user.files_with("zanzibar") == []
+
+
 def test_a_subagents_commands_are_left_out_with_their_turn(user, switch):
     switch(on=False)
     conversation = user.start()

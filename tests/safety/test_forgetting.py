@@ -33,12 +33,26 @@ def test_the_words_leave_the_exchange_and_its_other_facts_stand(user):
     assert "cuts the sentences" in user.nmem("forget", user.id_of("address"), "--dry-run")
     assert len(forget(user, user.id_of("address"))["trimmed"]) == 1
     assert user.notes() == [
-        "User: [forgotten] We always use pnpm.\nAssistant: [forgotten] The install works."
+        "User: [forgotten] We always use pnpm.\n"
+        "Assistant: Saved [forgotten] [forgotten]. The install works."
     ]
     assert "pnpm" in user.orders()
     user.nmem("capture", "--all")
     user.work()
     assert user.files_with("zanzibar") == []
+
+
+def test_the_rest_of_an_exchange_stays_here_and_in_every_backup(user):
+    asked, found = "Why does checkout crash?", "It reads a null total in cart.ts."
+    user.say(f"From now on, use pnpm for the checkout service. {asked}", found)
+    backup = automatic_backup(user)
+    user.nmem("backup", "mine.db")
+    forget(user, user.id_of("pnpm"))
+    left = [f"User: [forgotten] Why does [forgotten] crash?\nAssistant: {found}"]
+    assert user.notes() == left
+    for each in (backup, "mine.db"):
+        user.nmem("restore", each, "--yes")
+        assert (user.texts(), user.files_with("pnpm")) == (left, [])
 
 
 @pytest.mark.parametrize("fact", ["The user lives on Zanzibar Street.", "用户住在那条街上"])

@@ -27,8 +27,10 @@ WHERE origin = 'conversation' AND layer > 1 AND importance >= 0.8 AND NOT guess;
 
 -- ==== Forgetting ====
 
--- Whether the sync remote's history may still hold the forgotten text.
 ALTER TABLE tombstones DROP COLUMN was_current;
+-- For a note that only lost some words, the id of what is left of it.
+ALTER TABLE tombstones ADD COLUMN remainder TEXT;
+-- Whether the sync remote's history may still hold the forgotten text.
 ALTER TABLE tombstones ADD COLUMN in_remote INTEGER NOT NULL DEFAULT 0;
 UPDATE tombstones SET in_remote = 1 WHERE EXISTS (SELECT 1 FROM sync_remote);
 CREATE INDEX tombstones_in_remote ON tombstones (key) WHERE in_remote;
