@@ -18,7 +18,7 @@ from nested_memory.config import load_settings
 from nested_memory.context import Clock, Context
 from nested_memory.errors import DatabaseDamaged, DatabaseReplaced
 from nested_memory.model import Json
-from tests.support.model_server import Answer, Failure, faithful
+from scripts.harness.model_server import Answer, Failure, faithful
 
 PROJECTS = ("shop", "blog")
 INVENTED = "424242424242"

@@ -21,11 +21,11 @@ from benchmarks import actors, file_faults, safety
 from benchmarks.file_faults import Window
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import open_context
 from nested_memory.context import Context
+from nested_memory.database import open_context
 from nested_memory.store import connection, files, jobs
-from tests.support import wait_for
-from tests.support.home import Home
+from scripts.harness import wait_for
+from scripts.harness.home import Home
 
 SPRING = datetime(2025, 3, 30, 1, tzinfo=UTC)
 AUTUMN = datetime(2025, 10, 26, 1, tzinfo=UTC)
@@ -61,7 +61,7 @@ class Campaign:
                 "anthropic",
                 "benchmarks.file_faults",
                 "nested_memory.api",
-                "nested_memory.workers.consumer",
+                "nested_memory.workers.worker",
             ]
         )
         self.clock = actors.SharedClock(self.fork.RawValue("d"))

@@ -16,9 +16,11 @@ from pathlib import Path
 
 from benchmarks import support
 from benchmarks.workload import NOTES
-from nested_memory.capture import claude_code, jsonl, openclaw
-from tests.support import transcripts
-from tests.support.home import Home
+from nested_memory.hosts import openclaw
+from nested_memory.hosts.claude_code import transcripts as claude_code
+from nested_memory.hosts.transcripts import MAX_LINE_BYTES
+from scripts.harness import transcripts
+from scripts.harness.home import Home, scratch_home
 
 TRANSCRIPT_MEGABYTES = 200
 
@@ -35,7 +37,7 @@ AWKWARD = {
 
 
 def main() -> None:
-    with support.scratch_home() as home:
+    with scratch_home() as home:
         support.print_table(("Transcript", "Turns", "s", "Peak MB"), _captures(home))
     support.print_table(("Prompt", "Claude Code", "OpenClaw"), _growth())
 
@@ -44,7 +46,7 @@ def _captures(home: Home) -> Iterator[tuple[object, ...]]:
     for megabytes, tool_bytes in [
         (TRANSCRIPT_MEGABYTES // 4, 50_000),
         (TRANSCRIPT_MEGABYTES, 50_000),
-        (TRANSCRIPT_MEGABYTES, jsonl.MAX_LINE_BYTES - 1_000),
+        (TRANSCRIPT_MEGABYTES, MAX_LINE_BYTES - 1_000),
     ]:
         path = _transcript(home.path / "long.jsonl", megabytes, tool_bytes)
         yield f"{megabytes} MB, tool results of {tool_bytes // 1_000:,} kB", *_capture(home, path)
@@ -63,7 +65,11 @@ def _capture(home: Home, path: Path) -> tuple[int, str, int]:
     if (status := home.json("status", job_id, env=env)["status"]) != "done":
         sys.exit(f"The capture job is {status}.")
     with path.open("rb") as file:
-        return sum(bool(turn) for turn, _ in claude_code.read(file)), f"{seconds:.1f}", round(peak)
+        return (
+            sum(bool(turn) for turn, _ in claude_code.read(file)),
+            f"{seconds:.1f}",
+            round(peak),
+        )
 
 
 def _transcript(path: Path, megabytes: int, tool_bytes: int) -> Path:

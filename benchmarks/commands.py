@@ -13,15 +13,16 @@ from pathlib import Path
 
 from benchmarks import checkpoints, conversations
 from benchmarks.support import print_table, write_lines
-from nested_memory.capture import claude_code, commands
-from nested_memory.capture.command_lessons import CONVERSATIONS
-from nested_memory.capture.events import Command, Edit
-from nested_memory.entering import enter_project
+from nested_memory.capture import lessons as capture_lessons
+from nested_memory.capture.lessons import CONVERSATIONS
+from nested_memory.context import enter_project
+from nested_memory.hosts.claude_code import transcripts as claude_code
+from nested_memory.hosts.transcripts import Command, Edit
 from nested_memory.model import short_id
-from nested_memory.store import commands as command_store
+from nested_memory.store import conversations as conversation_store
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
-from nested_memory.text import failures
+from nested_memory.text import shell
 
 
 def work_in(transcript):
@@ -35,8 +36,10 @@ def failures_in(ctx, transcript, briefing):
     Call it before the conversation is captured.
     """
     calls = (each for each in work_in(transcript) if isinstance(each, Command))
-    found = (failures.find(each.line, each.output, failed=each.failed) for each in calls)
-    lessons = {each.key: command_store.lesson(ctx.db, None, each.key) for each in found if each}
+    found = (shell.find_failure(each.line, each.output, failed=each.failed) for each in calls)
+    lessons = {
+        each.key: conversation_store.lesson(ctx.db, None, each.key) for each in found if each
+    }
     return {key: bool(it and f"[{short_id(it.id)} " in briefing) for key, it in lessons.items()}
 
 
@@ -63,7 +66,7 @@ def play(stage, transcripts):
         briefing = stage.send(str(number), "SessionStart", source="startup").text
         yield failures_in(ctx, transcript, briefing)
         with ctx.db.transaction():
-            commands.learn(ctx, work_in(transcript))
+            capture_lessons.learn(ctx, work_in(transcript))
 
 
 def main():

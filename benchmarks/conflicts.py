@@ -13,17 +13,18 @@ from typing import NamedTuple
 
 import structlog
 
-from benchmarks.support import print_table, scratch_home
-from nested_memory import distill
+from benchmarks.support import print_table
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
 from nested_memory.context import Context
-from nested_memory.job import Job
+from nested_memory.database import opened
+from nested_memory.distill import steps
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.providers import Reply, Request
+from nested_memory.providers.base import Reply, Request
 from nested_memory.store import jobs
 from nested_memory.store import memories as memory_store
+from nested_memory.store.jobs import Job
+from scripts.harness.home import scratch_home
 
 _AREAS = """billing checkout search invoice shipping catalog loyalty refund pricing inventory review
     coupon ledger fraud export avatar sitemap wishlist returns tax onboarding audit payroll chat
@@ -104,7 +105,7 @@ def measure(ctx: Context, size: int, batches: int) -> Counter[str]:
         writing.store(ctx.db, [_draft(ctx, n, 1) for n in _notes(model.changed, stored, chance)])
         job = Job(kind="compress", project=ctx.project)
         jobs.insert(ctx.db, job)
-        while distill.step(ctx, model, job):
+        while steps.step(ctx, model, job, lambda _project, _layer: False):
             pass
         counts.update(
             changed=_CHANGES,

@@ -8,12 +8,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.support import scratch_home
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import open_context
-from nested_memory.hooks import claude_code
-from nested_memory.store import hook_errors
+from nested_memory.database import open_context
+from nested_memory.errors import last_hook_error
+from nested_memory.hooks import events
+from scripts.harness.home import scratch_home
+from scripts.harness.worker import drain
 
 GIT_IDENTITY = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com")
 
@@ -58,8 +59,8 @@ class Stage:
             "cwd": str(self.clone),
             "hook_event_name": event,
         }
-        output = claude_code.answer(payload | fields).get("hookSpecificOutput", {})
-        if error := hook_errors.last_error():  # Silence from a broken hook must not pass for tact.
+        output = events.answer(payload | fields).get("hookSpecificOutput", {})
+        if error := last_hook_error():  # Silence from a broken hook must not pass for tact.
             sys.exit(error)
         return Told(event, about, output.get("additionalContext", ""))
 
@@ -76,7 +77,7 @@ class Stage:
         if compress:
             tasks.enqueue_compress(self.ctx, project=None, layer=1)
         self._runner.start()
-        self._runner.drain()
+        drain(self._runner)
 
 
 @contextmanager

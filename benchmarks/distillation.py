@@ -17,23 +17,25 @@ from pathlib import Path
 import structlog
 
 from benchmarks.support import print_table
-from nested_memory import distill, providers
+from nested_memory import providers
 from nested_memory.config import PROVIDERS, load_settings
-from nested_memory.connect.opening import opened
 from nested_memory.context import Context
+from nested_memory.database import opened
+from nested_memory.distill import steps
 from nested_memory.errors import NestedMemoryError
-from nested_memory.job import Job
 from nested_memory.memories import writing
 from nested_memory.model import Json, Memory
+from nested_memory.providers import base
 from nested_memory.store import browsing, jobs, lineage
 from nested_memory.store import memories as memory_store
-from nested_memory.text import terms as text
+from nested_memory.store.jobs import Job
+from nested_memory.text import terms
 
 DATA = Path(__file__).with_name("data") / "distillation.toml"
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
-def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str, object]:
+def evaluate(ctx: Context, provider: base.Provider, data: Json) -> dict[str, object]:
     with structlog.testing.capture_logs() as events:
         counts = sum(
             (_distill(ctx, provider, *each) for each in enumerate(data["sessions"])), Counter()
@@ -71,15 +73,13 @@ def evaluate(ctx: Context, provider: providers.Provider, data: Json) -> dict[str
     }
 
 
-def _distill(
-    ctx: Context, provider: providers.Provider, week: int, notes: list[str]
-) -> Counter[str]:
+def _distill(ctx: Context, provider: base.Provider, week: int, notes: list[str]) -> Counter[str]:
     for hour, note in enumerate(notes):
         at = START + timedelta(weeks=week, hours=hour)
         writing.add(ctx, Memory(content=note, created_at=at))
     job = Job(kind="compress", args={"layer": 1})
     jobs.insert(ctx.db, job)
-    while distill.step(ctx, provider, jobs.get(ctx.db, job.id)):
+    while steps.step(ctx, provider, jobs.get(ctx.db, job.id), lambda _project, _layer: False):
         pass
     return Counter(promoted=jobs.get(ctx.db, job.id).result.get("promoted", 0))
 
@@ -87,8 +87,8 @@ def _distill(
 def _is_unsupported(ctx: Context, fact: Memory) -> bool:
     """Whether most of its words are not in its sources. The checks do not look at this."""
     said = " ".join(each.content for each in lineage.sources(ctx.db, fact.id))
-    words = text.key_terms(fact.content)
-    return len(words - set(text.terms(said))) > len(words) / 2
+    words = terms.key_terms(fact.content)
+    return len(words - set(terms.terms(said))) > len(words) / 2
 
 
 def _matches(content: str, *patterns: str) -> bool:

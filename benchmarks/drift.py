@@ -11,10 +11,11 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.support import print_table, scratch_home, write_lines
+from benchmarks.support import print_table, write_lines
 from nested_memory import NestedMemory
 from nested_memory.model import Json
-from tests.support.repository import GIT, Repository
+from scripts.harness.home import scratch_home
+from scripts.harness.repository import GIT, Repository
 
 SAMPLE = {True: 40, False: 60}
 """How many of the flagged and of the others are judged."""

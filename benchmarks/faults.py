@@ -17,10 +17,12 @@ from contextlib import closing
 from benchmarks import actors, file_faults, safety
 from benchmarks.campaign import Campaign, Size
 from benchmarks.file_faults import Window
-from benchmarks.support import print_table, scratch_home
+from benchmarks.support import print_table
 from nested_memory.search import indexing
-from nested_memory.store import counts, jobs
-from tests.support.model_server import ModelServer
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
+from scripts.harness.home import scratch_home
+from scripts.harness.model_server import ModelServer
 
 ZONE = "CET-1CEST,M3.5.0,M10.5.0/3"
 FULL = Size(writers=64, adds=4_000, kills=1_000, lock_seconds=10, file_faults=2)
@@ -90,7 +92,11 @@ def audit(campaign: Campaign) -> dict[str, int]:
                 *(line for line in db.column("PRAGMA integrity_check") if line != "ok"),
                 *db.column("PRAGMA foreign_key_check"),
                 *indexing.problems(db),
-                *(["counts"] if sum(counts.current(db, None).values()) != len(stored) else []),
+                *(
+                    ["counts"]
+                    if sum(memory_store.count_current(db, None).values()) != len(stored)
+                    else []
+                ),
             ]
         ),
     }
@@ -112,7 +118,7 @@ def describe(campaign: Campaign) -> dict[str, object]:
         "writer kills": tally["writers killed"],
         "model calls (misbehaving)": f"{calls.total()} ({calls.total() - calls['honest']})",
         "jobs done (failed)": f"{statuses['done']} ({statuses['failed']})",
-        "memories in L1 to L4": list(counts.current(campaign.ctx.db, None).values()),
+        "memories in L1 to L4": list(memory_store.count_current(campaign.ctx.db, None).values()),
     }
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.actors import Receipt
+from nested_memory.api import recovery
 from nested_memory.config import load_settings
-from nested_memory.connect import recovery
-from nested_memory.connect.opening import opened
-from nested_memory.store import copies, foreign
-from nested_memory.store.pages import PAGE_SIZE
+from nested_memory.database import opened
+from nested_memory.store import connection, copies
+from nested_memory.store.salvage import PAGE_SIZE
 from nested_memory.transfer import backups
 
 _INTERIOR_PAGE = b"\x05"
@@ -37,7 +37,7 @@ def back_up(target: Path) -> None:
 
 
 def restore(backup: Path) -> None:
-    recovery.restore(load_settings(), backup)
+    recovery._replace_with(load_settings(), backup)
 
 
 def delete(backup: Path) -> None:
@@ -72,6 +72,6 @@ def kept_by_restores() -> set[str]:
     ids: set[str] = set()
     for path in copies.automatic(load_settings().db):
         if f".{copies.REPLACED}-" in path.name and path.suffix == ".bak":
-            with closing(foreign.open_read_only(path)) as db:
+            with closing(connection.open_read_only(path)) as db:
                 ids |= copies.keys(db)
     return ids

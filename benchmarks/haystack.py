@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from benchmarks.datasets import Corpus, Question
+from scripts.harness.samples import Corpus, Question
+
 from nested_memory.model import Json
 
 _TURNS_IN_A_SESSION = 24

@@ -14,20 +14,14 @@ from collections.abc import Iterator
 from contextlib import chdir, suppress
 from pathlib import Path
 
-from benchmarks.support import (
-    import_lines,
-    interleaved,
-    peak_megabytes,
-    print_table,
-    scratch_home,
-    write_lines,
-)
-from nested_memory.anchors import due, standing
+from benchmarks.support import import_lines, interleaved, peak_megabytes, print_table, write_lines
+from nested_memory import anchors
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
-from nested_memory.store import ties
-from tests.support.home import Home
-from tests.support.repository import GIT, Repository
+from nested_memory.database import opened
+from nested_memory.memories import visibility
+from nested_memory.store import anchors as anchor_store
+from scripts.harness.home import Home, scratch_home
+from scripts.harness.repository import GIT, Repository
 
 START = 1_600_000_000
 FUNCTIONS = 20
@@ -90,9 +84,9 @@ def look_up_times(home: Home) -> list[list[float]]:
     with chdir(home.work), opened(load_settings()) as ctx:
 
         def look_up(_: int) -> None:
-            tied = ties.to_path(ctx.db, ctx.scope(), path(0), limit=10)
-            shown = standing.in_checkout(ctx.db, [tie.memory for tie in tied.ties], ctx.checkout)
-            assert shown and not due.is_due(ctx)
+            tied = anchor_store.links_to(ctx.db, ctx.scope(), path(0), limit=10)
+            shown = visibility.as_seen(ctx, [tie.memory for tie in tied.ties])
+            assert shown and not anchors.is_due(ctx)
 
         def start_python(_: int) -> None:
             subprocess.run([sys.executable, "-c", "import sqlite3, json"], check=True)

@@ -13,12 +13,12 @@ from contextlib import closing
 from functools import partial
 
 from benchmarks import conversations, support, workload
-from nested_memory.capture import commands
-from nested_memory.capture.events import Command
-from nested_memory.entering import enter_project
-from nested_memory.mcp import hook
+from nested_memory.capture import lessons
+from nested_memory.context import enter_project
+from nested_memory.hosts.transcripts import Command
+from nested_memory.mcp import server as mcp_server
 from nested_memory.store import connection
-from tests.support import REPO
+from scripts.harness import REPO
 
 ROUNDS = 20
 
@@ -68,10 +68,12 @@ def latencies(home):
     with support.StdioServer(home, "serve") as server:
 
         def call(payload):
-            return server.call(hook.TOOL, **payload | {"session_id": f"+{payload['session_id']}"})
+            return server.call(
+                mcp_server.TOOL, **payload | {"session_id": f"+{payload['session_id']}"}
+            )
 
         for name, payloads in cases(home.work):
-            served = payloads[0]["hook_event_name"] in hook.EVENTS
+            served = payloads[0]["hook_event_name"] in mcp_server.EVENTS
             inside = measure(call, payloads)[:2] if served else ("", "")
             yield name, *inside, *measure(partial(run, HOOK), payloads)
     stop = {"hook_event_name": "Stop", "transcript_path": str(home.path / "none.jsonl")}
@@ -87,7 +89,7 @@ def teach(ctx, folder):
         ran = [("pytest", NOT_FOUND, True), ("uv run pytest", "ok", False)]
         work = [Command(*e, str(folder), None, source, f"{source}{e}".encode()) for e in ran]
         with ctx.db.transaction():
-            commands.learn(ctx, work)
+            lessons.learn(ctx, work)
 
 
 def main():

@@ -12,14 +12,15 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.support import peak_megabytes, print_table, scratch_home
+from benchmarks.support import peak_megabytes, print_table
 from nested_memory import tasks
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
 from nested_memory.context import Context
+from nested_memory.database import opened
 from nested_memory.store import jobs
-from tests.support import wait_for
-from tests.support.model_server import ModelServer
+from scripts.harness import wait_for
+from scripts.harness.home import scratch_home
+from scripts.harness.model_server import ModelServer
 
 PICK_UPS = 30
 

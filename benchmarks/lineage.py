@@ -14,9 +14,12 @@ from nested_memory import NestedMemory
 from nested_memory.context import Context
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.search import Query, relevant, search
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
+from nested_memory.search.recall import relevant
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
+from scripts.harness.home import scratch_home
 
 _CALLS = 100
 _OTHERS = 2_000
@@ -33,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         f"confirmed {options.notes:,} times": (0, options.notes),
     }
     rows = []
-    with support.scratch_home() as home, _filled(home.path / "plain.db", 0, 0) as plain:
+    with scratch_home() as home, _filled(home.path / "plain.db", 0, 0) as plain:
         for history, sizes in cases.items():
             with _filled(home.path / f"{history}.db", *sizes) as long:
                 for name, find in (("Search", _search), ("Recall", _recall)):
@@ -70,7 +73,7 @@ def _search(ctx: Context) -> list[Memory]:
 
 
 def _recall(ctx: Context) -> list[Memory]:
-    return relevant(ctx, _QUESTION, exclude=(), limit=3)
+    return relevant(ctx, _QUESTION)[:3]
 
 
 def _compare(

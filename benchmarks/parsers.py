@@ -13,18 +13,22 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.support import print_table, scratch_home
-from nested_memory import search, transfer, validate
-from nested_memory.capture import claude_code, openclaw
+from benchmarks.support import print_table
+from nested_memory import validate
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
 from nested_memory.context import Context
+from nested_memory.database import opened
 from nested_memory.errors import NestedMemoryError
+from nested_memory.hosts import openclaw
+from nested_memory.hosts.claude_code import transcripts as claude_code
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.text import terms as text
-from nested_memory.text.redaction import redact
-from nested_memory.transfer.formats import markdown_export
+from nested_memory.search import query as search_query
+from nested_memory.search import ranking
+from nested_memory.text import terms
+from nested_memory.text.secrets import redact
+from nested_memory.transfer import exporting, importing
+from scripts.harness.home import scratch_home
 
 SIZE = validate.MAX_CONTENT
 FACTOR = 8
@@ -75,19 +79,19 @@ def main() -> None:
 
 def _parsers(ctx: Context) -> Iterator[Parser]:
     def query(words: str) -> object:
-        return search.search(ctx, search.Query(words, None))
+        return ranking.search(ctx, search_query.Query(words, None))
 
     def import_(opening: str, body: str) -> object:
         hostile = ctx.db.path.with_name("hostile")
         hostile.write_text(opening + body, encoding="utf-8")
         with suppress(NestedMemoryError):
-            return transfer.import_file(ctx, hostile, dry_run=True)
+            return importing.import_file(ctx, hostile, dry_run=True)
 
     def openclaw_history(words: str) -> object:
         return list(openclaw.read("s", [{"role": "user", "content": words}]))
 
     yield Parser("query", query, PLAIN + QUERIES)
-    yield Parser("words of a memory", text.terms, PLAIN)
+    yield Parser("words of a memory", terms.terms, PLAIN)
     yield Parser("redaction", redact, PLAIN + SECRETS)
     yield Parser("transcript: lines", _transcript, (*JSON_TEXT, _prompt("a")))
     yield Parser(
@@ -98,9 +102,7 @@ def _parsers(ctx: Context) -> Iterator[Parser]:
     yield Parser("import: JSON array", partial(import_, "[{},"), JSON_TEXT)
     yield Parser("import: Markdown", partial(import_, "# "), PLAIN + MARKDOWN)
     yield Parser("import: front matter", partial(_in_front_matter, import_), PLAIN + MARKDOWN)
-    yield Parser(
-        "import: Markdown export", partial(import_, f"{markdown_export.TITLE}\n"), MARKDOWN
-    )
+    yield Parser("import: Markdown export", partial(import_, f"{exporting.TITLE}\n"), MARKDOWN)
 
 
 def _in_front_matter(import_: Callable[[str, str], object], body: str) -> object:

@@ -14,12 +14,14 @@ from statistics import mean
 from unittest import mock
 
 from benchmarks import datasets, support
-from benchmarks.datasets import Corpus
 from nested_memory import NestedMemory
-from nested_memory.search import relevant, semantic
-from nested_memory.store import index, vectors
-from nested_memory.text.english import FUNCTION_WORDS
-from tests.support.home import Home
+from nested_memory.search import semantic
+from nested_memory.search.recall import relevant
+from nested_memory.store import index
+from nested_memory.text.languages import FUNCTION_WORDS
+from scripts.harness import samples
+from scripts.harness.home import Home, scratch_home
+from scripts.harness.samples import Corpus
 
 Method = Callable[[str, int], list[int]]
 """From a question and a limit to the positions of the memories found."""
@@ -34,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     conversations = list(datasets.locomo(options.data / "locomo"))
     chinese = datasets.cmrc(options.data / "cmrc2018" / "trial.json")
-    with support.scratch_home() as home, ExitStack() as stack:
+    with scratch_home() as home, ExitStack() as stack:
         bench = _Bench(home, stack, options.semantic)
         header = ["Set", "Questions", "Plain FTS5", "With stemming", "nested-memory"]
         header += ["Vectors only", "With `semantic`"] if options.semantic else []
@@ -100,7 +102,7 @@ def _vectors_only(memory: NestedMemory) -> Method:
 
     with memory.context() as ctx:
         model = embedding.load(ctx.settings.semantic_model)
-        stored = list(vectors.scan(ctx.db, index.Filter()))
+        stored = list(index.scan_vectors(ctx.db, index.Filter()))
         positions = {each.seq: int(each.id) for each in index.every_memory(ctx.db)}
     return lambda query, limit: [positions[seq] for _, seq in model.nearest(query, stored, limit)]
 
@@ -115,19 +117,19 @@ def _search_rows(
     yield row("LoCoMo, recall@10", [list(chain(*m)) for m in zip(*each.values(), strict=True)])
     yield from (row(f"… conversation {name}", scores) for name, scores in each.items())
     yield row("CMRC, recall@5", bench.scores(chinese, 5))
-    for project, use in datasets.SOFTWARE_PROJECTS.items():
-        scores = bench.scores(datasets.software(project, "questions"), RECALLED)
+    for project, use in samples.SOFTWARE_PROJECTS.items():
+        scores = bench.scores(samples.software(project, "questions"), RECALLED)
         yield row(f"Software, {use}, recall@{RECALLED}", scores)
 
 
 def _recall_rows(bench: _Bench, small_talk: list[dict[str, object]]) -> Iterator[list[object]]:
     """Automatic recall, among a project's own notes and then with the conversations mixed in."""
-    for project, use in datasets.SOFTWARE_PROJECTS.items():
-        own = datasets.software(project, "prompts")
+    for project, use in samples.SOFTWARE_PROJECTS.items():
+        own = samples.software(project, "prompts")
         for corpus in (own, own._replace(memories=own.memories + small_talk)):
             with bench.opened(bench.imported(corpus)).context() as ctx:
                 told = [
-                    (q, [int(m.id) for m in relevant(ctx, q.text, exclude=(), limit=RECALLED)])
+                    (q, [int(m.id) for m in relevant(ctx, q.text)[:RECALLED]])
                     for q in corpus.questions
                 ]
             right = [at in question.evidence for question, found in told for at in found]

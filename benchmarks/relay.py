@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 
-from tests.support.model_server import Answer, document
+from scripts.harness.model_server import Answer, document
 
 
 def relay(folder):

@@ -17,7 +17,7 @@ from benchmarks.relay import relay
 from benchmarks.support import print_table, write_lines
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
-from tests.support.model_server import ModelServer
+from scripts.harness.model_server import ModelServer
 
 SAMPLE = 100
 

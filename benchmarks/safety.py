@@ -9,9 +9,9 @@ from nested_memory import NestedMemory
 from nested_memory.context import Context
 from nested_memory.store import copies
 from nested_memory.store import memories as memory_store
-from tests.support import transcripts
-from tests.support.home import Home
-from tests.support.model_server import ModelServer
+from scripts.harness import transcripts
+from scripts.harness.home import Home
+from scripts.harness.model_server import ModelServer
 
 _FORGOTTEN, _OFF_THE_RECORD = "zanzibar", "timbuktu"
 _SECRET = f"The vault code is {_FORGOTTEN}."

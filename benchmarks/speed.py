@@ -15,13 +15,14 @@ from statistics import mean, median
 from typing import NamedTuple
 from unittest import mock
 
+from scripts.harness.samples import Corpus, Question
+
 from benchmarks import datasets, haystack, support
-from benchmarks.datasets import Corpus, Question
 from benchmarks.support import PlainFts, StdioServer, interleaved, p95
 from nested_memory import NestedMemory
-from nested_memory.search import candidates, indexing, ranking
+from nested_memory.search import indexing, ranking, scoring
 from nested_memory.store.connection import connect
-from tests.support.home import Home
+from scripts.harness.home import Home, scratch_home
 
 Row = tuple[str, str, str]
 
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     conversations = list(datasets.locomo(options.data / "locomo"))
     questions = haystack.questions(conversations)
     questions = questions[:: max(len(questions) // options.questions, 1)][: options.questions]
-    with support.scratch_home() as home:
+    with scratch_home() as home:
         rows = _rows(home, conversations, questions, options.size, options.tenfold)
         support.print_table(["What", "Measured", "Ratio"], rows)
 
@@ -139,7 +140,7 @@ def _pruning(large: Filled, questions: list[Question]) -> Row:
     with NestedMemory(large.db) as memory:
         pruned = recall(memory)
         with (
-            mock.patch.object(candidates, "BUDGET", 10**9),
+            mock.patch.object(scoring, "BUDGET", 10**9),
             mock.patch.multiple(ranking, SEEDS=_EXHAUSTIVE, LEADS=_EXHAUSTIVE),
         ):
             unpruned = recall(memory)

@@ -1,34 +1,18 @@
-"""What the benchmarks share: a scratch home, the public import, a stdio client and tables."""
+"""What the benchmarks share: the public import, a stdio client and tables."""
 
 import json
-import os
 import re
 import sqlite3
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
-from unittest import mock
 
 from nested_memory.model import Json
-from tests.support.home import NMEM, Home
-
-_FOR_DOWNLOADS = re.compile(r"HF_(HUB_.*|HOME|ENDPOINT)|SSL_CERT_.*|.*_(CA_BUNDLE|PROXY)", re.I)
-
-
-@contextmanager
-def scratch_home() -> Iterator[Home]:
-    """A home with a clean environment, which this process lives in too."""
-    with tempfile.TemporaryDirectory() as root, closing(Home(root)) as home:
-        home.env |= {k: v for k, v in os.environ.items() if _FOR_DOWNLOADS.fullmatch(k)}
-        home.env["NESTED_MEMORY_PROJECT"] = "benchmark"
-        with mock.patch.dict(os.environ, home.env, clear=True):
-            yield home
+from scripts.harness.home import NMEM, Home
 
 
 def write_lines(path: Path, records: Iterable[Json]) -> Path:

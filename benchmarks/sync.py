@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from statistics import median
 
 import structlog
+from scripts.harness.machines import Machine, bare
 
 from benchmarks import support
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from tests.sharing.support import GIT, Machine, bare
-from tests.support import Clock
-from tests.support.home import Home
+from scripts.harness import Clock
+from scripts.harness.home import Home, scratch_home
+from scripts.harness.repository import GIT
 
 _WORDS = [f"w{n}" for n in range(20_000)]
 
@@ -68,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args(arguments)
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    with support.scratch_home() as home:
+    with scratch_home() as home:
         (home.bin / "git").symlink_to(GIT)
         pairs = [Pair(home, 1_000), Pair(home, options.size)]
         rows = _rows("The first sync", [[pair.first for pair in pairs]])

@@ -9,14 +9,14 @@ from functools import partial
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-from benchmarks import datasets, support
+from benchmarks import support
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
 from nested_memory.context import Context
+from nested_memory.database import opened
 from nested_memory.model import Json, iso, utc_now
 from nested_memory.store import hookstate, review, told
-from tests.support.home import Home
-from tests.web.support import start_ui
+from scripts.harness import samples
+from scripts.harness.home import Home, scratch_home
 
 _SOURCES = {2: 4, 3: 10, 4: 30}
 """How many memories of the layer below each memory is distilled from."""
@@ -50,7 +50,7 @@ _PAGES = {
 def _records(size: int) -> Iterator[Json]:
     """A year of notes in one project, all distilled up to L4. Each fact names two entities."""
     dice, now = random.Random(0), utc_now()
-    texts = [each["content"] for each in datasets.software("shop", "questions").memories]
+    texts = [each["content"] for each in samples.software("shop", "questions").memories]
     numbers = {2: size // 5, 3: size // 50, 4: max(1, size // 1_500)}
     numbers = {1: size - sum(numbers.values()), **numbers}
     for layer, number in numbers.items():
@@ -96,7 +96,7 @@ def _serve(home: Home, size: int) -> str:
     with opened(load_settings(db=db)) as ctx:
         _fill_log(ctx, size)
         _fill_queue(ctx)
-    return start_ui(home, "--no-open", "--db", db)[1]
+    return home.start_ui("--no-open", "--db", db)[1]
 
 
 def _fetch(link: str, page: str) -> None:
@@ -116,7 +116,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=20)
     options = parser.parse_args()
-    with support.scratch_home() as home:
+    with scratch_home() as home:
         sides = [partial(_fetch, _serve(home, size)) for size in (1_000, options.size)]
         table = []
         for name, page in _PAGES.items():

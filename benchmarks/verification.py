@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TypedDict
 
 from benchmarks.support import print_table
-from nested_memory import distill
+from nested_memory.distill import batches, checks
 from nested_memory.model import Memory
-from nested_memory.providers import Reply
+from nested_memory.providers.base import Reply
 
 DATA = Path(__file__).with_name("data")
 WRITTEN = datetime(2026, 3, 2, 10, 15, tzinfo=UTC)
@@ -32,13 +32,13 @@ def problem(case: Case) -> str | None:
     """Return the problem that the checks find when a model replies with the case's memory."""
     notes = [Memory(content=each, created_at=WRITTEN) for each in case["notes"]]
     known = [Memory(content=old, created_at=WRITTEN, layer=2)] if (old := case["replaces"]) else []
-    batch = distill.Batch(1, 2, notes, known)
+    batch = batches.Batch(1, 2, notes, known)
     proposal = {
         "text": case["memory"],
         "sources": list(batch.labelled_inputs),
         "replaces": list(batch.labelled_known),
     }
-    return next(iter(distill.check(batch, Reply({"memories": [proposal]})).failed.values()), None)
+    return next(iter(checks.check(batch, Reply({"memories": [proposal]})).failed.values()), None)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from nested_memory.memories import writing
 from nested_memory.model import REPLY_LABEL, USER_LABEL, Memory
 from nested_memory.store import conversations, hookstate, told
 from nested_memory.store.conversations import Conversation
-from tests.support import REPO
+from scripts.harness import REPO
 
 SHOP = tomllib.loads((REPO / "benchmarks/data/software.toml").read_text("utf-8"))["shop"]
 NOTES = list(SHOP["notes"].values())

@@ -15,15 +15,18 @@ from contextlib import chdir, closing
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.actors import OnClock
-from benchmarks.support import print_table, scratch_home
+from benchmarks.support import print_table
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
 from nested_memory.context import Context
+from nested_memory.database import opened
 from nested_memory.model import Json
-from nested_memory.store import counts, usage
-from tests.support import Clock
-from tests.support.model_server import Answer, ModelServer, document
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
+from scripts.harness import Clock
+from scripts.harness.home import scratch_home
+from scripts.harness.model_server import Answer, ModelServer, document
+from scripts.harness.worker import drain
 
 WEEKS = {"light": [3] * 7, "heavy": [60] * 5 + [0] * 2}
 """Notes on each day, from Monday."""
@@ -110,20 +113,22 @@ def simulate(week: list[int], days: int) -> dict[str, str]:
             runner, calls = tasks.Runner(ctx), 0
             for day in range(1, days + 1):
                 runner.tick()  # The laptop wakes at 09:00.
-                runner.drain()
+                drain(runner)
                 for _ in range(week[clock().weekday()]):
                     clock.advance(minutes=4)
                     lengths.append(len(note := next(source)))
                     if "job_id" in memory.add(note):
-                        runner.drain()
-                for layer, count in counts.current(ctx.db, None).items():
+                        drain(runner)
+                for layer, count in memory_store.count_current(ctx.db, None).items():
                     if count:
                         first_seen.setdefault(layer, day)
                 calls += len(model.requests)
                 model.requests.clear()
                 clock.time = START + timedelta(days=day, hours=9)
             thousands = len(lengths) / 1000
-            tokens = sum(usage.spent(ctx.db, START.date() + timedelta(n)) for n in range(days))
+            tokens = sum(
+                jobs.tokens_spent(ctx.db, START.date() + timedelta(n)) for n in range(days)
+            )
             briefing = len(memory.briefing())
             return {
                 "Notes": f"{len(lengths):,}",
@@ -144,7 +149,7 @@ def _sizes(ctx: Context) -> dict[str, str]:
     logs = sum(file.stat().st_size for file in ctx.settings.log.parent.iterdir())
     return {
         "Current L1, L2, L3, L4": " / ".join(
-            f"{n:,}" for n in counts.current(ctx.db, None).values()
+            f"{n:,}" for n in memory_store.count_current(ctx.db, None).values()
         ),
         "Database": f"{database / 1e6:.1f} MB",
         "Jobs run": f"{ctx.db.value('SELECT max(seq) FROM jobs'):,}",

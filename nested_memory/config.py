@@ -9,18 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nested_memory import decoding, paths, validate
+from nested_memory import paths, validate
 from nested_memory.errors import InvalidInput, NestedMemoryError
 
-PROVIDER_MODULES = {
-    "claude-cli": "claude_cli",
-    "anthropic": "anthropic_api",
-    "openai": "openai_api",
-    "bedrock": "bedrock",
-    "vertex": "vertex",
-}
-"""Each provider that calls a model, with its module in providers/."""
-PROVIDERS = ("auto", *PROVIDER_MODULES, "offline")
+PROVIDERS = ("auto", "claude-cli", "anthropic", "openai", "bedrock", "vertex", "offline")
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 ENV_PREFIX = "NESTED_MEMORY_"
 
@@ -127,14 +119,10 @@ def read_config_text(path: Path) -> str:
     if len(raw) > _MAX_FILE_BYTES:
         raise NestedMemoryError(f"{path} is over the limit of {_MAX_FILE_BYTES:,} bytes.")
     try:
-        return "\n".join(decoding.decode(raw).splitlines()) + "\n"
+        return "\n".join(paths.decode(raw).splitlines()) + "\n"
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise NestedMemoryError(f"{path}, line {line}: not UTF-8. Save it as UTF-8.") from error
-
-
-def setting_name(spelling: str) -> str:
-    return spelling.strip().lower().replace("-", "_")
 
 
 def _from_file(path: Path) -> dict[str, object]:
@@ -153,12 +141,9 @@ def _from_file(path: Path) -> dict[str, object]:
 
 def _read_table(table: Mapping[str, object], folder: Path) -> dict[str, object]:
     values: dict[str, object] = {}
-    for spelling, value in table.items():
-        key = setting_name(spelling)
+    for key, value in table.items():
         if key not in _READERS:
-            raise InvalidInput(f"{spelling!r} is no setting. There are: {', '.join(_READERS)}.")
-        if key in values:
-            raise InvalidInput(f"{key} is set twice. Remove one.")
+            raise InvalidInput(f"{key!r} is no setting. There are: {', '.join(_READERS)}.")
         # A relative path must not change its meaning with the folder of each command.
         read = partial(_path, folder=folder) if _READERS[key] is _path else _READERS[key]
         values[key] = read(value, key)

@@ -1,15 +1,16 @@
 """What every operation works with: a database, the settings, a project and a clock."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
-from nested_memory.actors import Actor
-from nested_memory.checkout import Checkout
 from nested_memory.config import Settings
-from nested_memory.identity import naming
-from nested_memory.model import GLOBAL, Scope, utc_now
-from nested_memory.project import EVERY_PROJECT
+from nested_memory.model import GLOBAL, Actor, Scope, utc_now
+from nested_memory.repository import identity as repository_identity
+from nested_memory.repository import projects
+from nested_memory.repository.checkout import Checkout
+from nested_memory.repository.projects import EVERY_PROJECT
 from nested_memory.store.connection import Database
 
 Clock = Callable[[], datetime]
@@ -39,7 +40,7 @@ class Context:
 
     def resolve(self, project: str) -> str:
         """Return the project that a name means here. `global` and `all` mean GLOBAL."""
-        return naming.resolve(self.db, project, self.project)
+        return projects.resolve(self.db, project, self.project)
 
     def within(self, project: str) -> "Context":
         """Return this context in the named project, or as it is if the name is blank."""
@@ -55,3 +56,30 @@ class Context:
         if self.everywhere:
             return None
         return (self.project, *self.related, GLOBAL) if self.project else (GLOBAL,)
+
+
+def enter_project(
+    ctx: Context, host_folder: str | os.PathLike[str] | None = None, *, read_only: bool = False
+) -> Context:
+    """Return `ctx` in the project that the settings name, or else in that of the folder.
+
+    Unless `read_only`, it records the folder, and moves the memories of a renamed repository.
+    """
+    db, found, chosen = ctx.db, projects.detect(host_folder), ctx.settings.project
+    identity = (
+        repository_identity.identify if read_only or chosen else repository_identity.settle
+    )(db, found)
+    name, *related = identity.names(db)
+    inner = found
+    while inner.checkout and (outer := projects.superproject(inner.checkout)):
+        related += repository_identity.identify(db, outer).names(db)
+        inner = outer
+    return replace(
+        ctx,
+        project=name,
+        checkout=found.checkout,
+        related=tuple(each for each in dict.fromkeys(related) if each != name),
+        notices=()
+        if chosen or identity.merged
+        else repository_identity.notices(db, identity.place),
+    ).within(chosen)

@@ -1,11 +1,39 @@
-"""What a memory is. Every other module speaks in these terms."""
+"""What a memory is, and who acts on it. Every other module speaks in these terms."""
 
 import os
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from nested_memory.actors import Actor
+from nested_memory.errors import InvalidInput
+
+Actor = Literal["user", "agent", "model"]
+
+_AGENT_VARIABLES = (
+    "AI_AGENT",
+    "CLAUDECODE",
+    "CODEX_SANDBOX",
+    "CODEX_THREAD_ID",
+    "CURSOR_AGENT",
+    "GEMINI_CLI",
+    "OPENCLAW_SHELL",
+    "OPENCODE",
+)
+
+
+def actor_in_shell() -> Actor:
+    """Return who started this process from a shell."""
+    return "agent" if any(map(os.environ.get, _AGENT_VARIABLES)) else "user"
+
+
+def require_user(actor: Actor, act: str) -> None:
+    """Raise unless the user is acting. `act` completes "Only the user can …"."""
+    if actor != "user":
+        raise InvalidInput(
+            f"Only the user can {act}, and this came from an agent. "
+            "They can do it in `nmem ui`, or with `nmem` in a terminal of their own."
+        )
+
 
 LAYER_NAMES = {1: "episodic", 2: "semantic", 3: "procedural", 4: "meta"}
 TOP_LAYER = 4
@@ -31,11 +59,17 @@ Status = Literal["current", "superseded"]
 Origin = Literal["user", "agent", "conversation", "commands", "commit", "file", "model"]
 """Who wrote a memory: the user, an agent's tool call, capture, git, a file, or the model."""
 
+Kind = Literal[
+    "note", "exchange", "commit", "evidence", "fact", "rule", "procedure", "lesson", "profile"
+]
+"""What a memory is. A rule rests on the user's quoted words, and a lesson on failed commands, of
+which each evidence tells of one."""
 Distiller = Literal["model", "offline", "set_aside", "excluded", "elsewhere"]
 """What ended a memory's wait for the next layer.
 
 An `excluded` one never becomes pending again. One marked `elsewhere` waits on another machine.
 """
+_KINDS: dict[int, Kind] = {2: "fact", 3: "procedure", 4: "profile"}
 
 
 def new_id() -> str:
@@ -125,8 +159,18 @@ class Memory:
         return self.pinned_by_user or (self.layer > 1 and stated)
 
     @property
+    def kind(self) -> Kind:
+        if self.origin == "commands":
+            return "evidence" if self.layer == 1 else "lesson"
+        if self.origin == "commit":
+            return "commit"
+        if self.layer == 1:
+            return "exchange" if self.origin == "conversation" or self.conversation else "note"
+        return "rule" if self.quote_found else _KINDS[self.layer]
+
+    @property
     def is_exchange(self) -> bool:
-        return self.layer == 1 and bool(self.origin == "conversation" or self.conversation)
+        return self.kind == "exchange"
 
     @property
     def from_team(self) -> bool:
@@ -135,7 +179,7 @@ class Memory:
     @property
     def is_narrative(self) -> bool:
         """Return whether it is an account of what happened, and no statement that stands alone."""
-        return self.is_exchange or self.origin == "commit"
+        return self.kind in ("exchange", "commit")
 
     @property
     def prompt(self) -> str:
@@ -166,6 +210,7 @@ class Memory:
         return {
             "id": self.id,
             "layer": self.layer,
+            "kind": self.kind,
             "content": self.content,
             "importance": self.importance,
             "created_at": iso(self.created_at),

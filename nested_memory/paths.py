@@ -1,12 +1,16 @@
-"""The user's config and log folders.
+"""Where the user's files are, and how their bytes become text."""
 
-These are the places that platformdirs would name. The hooks need them before every prompt,
-and may import only the standard library.
-"""
-
+import io
 import os
 import sys
+from json import detect_encoding
 from pathlib import Path
+
+# The user's config and log folders.
+#
+# These are the places that platformdirs would name. The hooks need them before every prompt,
+# and may import only the standard library.
+
 
 _APP = "nested-memory"
 
@@ -39,14 +43,29 @@ def _folder(xdg_variable: str, on_linux: str, *, on_macos: str) -> Path:
     return absolute(chosen or Path.home() / usual) / _APP
 
 
-def codex_home() -> Path:
-    return absolute(os.environ.get("CODEX_HOME") or "~/.codex")
-
-
-def gemini_home() -> Path:
-    return absolute(os.environ.get("GEMINI_CLI_HOME") or "~") / ".gemini"
-
-
 def as_text(path: str | os.PathLike[str]) -> str:
     """Return the real path as text that can be stored, even if its name is not UTF-8."""
     return os.fsencode(os.path.realpath(path)).decode(errors="replace")
+
+
+# Turn bytes into text, in the same way for every file, pipe and payload.
+
+
+def decode(raw: bytes, errors: str = "strict") -> str:
+    """Return the text of UTF-8, UTF-16 or UTF-32 bytes, without a byte order mark."""
+    return raw.decode(detect_encoding(raw), errors)
+
+
+def open_text(file: io.BufferedReader, encoding: str | None = None) -> io.TextIOWrapper:
+    """Decode a file while it is read. Invalid UTF-8 comes through as surrogate escapes."""
+    return io.TextIOWrapper(file, encoding or detect_encoding(file.peek(4)), "surrogateescape")
+
+
+def well_formed(text: str) -> str:
+    """Return text that UTF-8 can hold: a lone surrogate becomes U+FFFD."""
+    if text.isascii():
+        return text
+    try:  # Under LANG=C, Python hands us a command line's UTF-8 as escaped bytes.
+        return text.encode(errors="surrogateescape").decode(errors="replace")
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from typing import TypeVar
 
-from nested_memory import decoding
+from nested_memory import paths
 from nested_memory.errors import InvalidInput
 from nested_memory.model import LAYER_NAMES, Entity
 
@@ -52,7 +52,7 @@ def text(value: object, field: str, limit: int = MAX_NAME) -> str:
     result = str(value)
     if len(result) > limit:
         raise InvalidInput(f"{field} has {len(result):,} characters; the limit is {limit:,}.")
-    return decoding.well_formed(result)
+    return paths.well_formed(result)
 
 
 def name(value: object, field: str) -> str:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nested_memory.cli.app import build
+from nested_memory.cli import build
 from nested_memory.mcp.tools import TOOLS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"

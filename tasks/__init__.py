@@ -1,27 +1,19 @@
 """The job queue, on Huey.
 
-    app.py         the Huey app, bound to one database
-    kinds.py       a Huey task for each kind of job, and the table of how each kind behaves
-    periodic.py    the periodic tasks; schedule.py says when the nightly runs are due
-    enqueueing.py  what front ends call to add a job to the ledger
-    checkouts.py   the watch on git checkouts, and the step of their job
-    dispatching.py a Huey message for each job that can run
-    runner.py      what the worker does around each step; retry.py, when the step fails
-
-Every write passes through here, so Huey and the task bodies load on first use.
+queue.py     the Huey app, bound to one database
+jobs.py      a Huey task for each kind of job, the cascade, and how jobs are enqueued
+periodic.py  the periodic tasks, with the nightly, weekly and monthly runs
+runner.py    what the worker does around each step, and when one fails. Only it loads this
 """
 
 from typing import TYPE_CHECKING
 
-from .enqueueing import enqueue, enqueue_compress, enqueue_due, enqueue_git
-from .schedule import overdue
+from .jobs import KINDS, dispatch, enqueue, enqueue_compress, enqueue_due, enqueue_git, ready
+from .periodic import overdue
+from .queue import record_event
 
 if TYPE_CHECKING:
-    from .dispatching import dispatch, ready
-    from .events import record_event
-    from .kinds import KINDS
-    from .retry import release
-    from .runner import Runner
+    from .runner import Runner, release
 
 __all__ = [
     "KINDS",
@@ -37,19 +29,10 @@ __all__ = [
     "release",
 ]
 
-_LAZY = {
-    "KINDS": ".kinds",
-    "Runner": ".runner",
-    "dispatch": ".dispatching",
-    "ready": ".dispatching",
-    "record_event": ".events",
-    "release": ".retry",
-}
-
 
 def __getattr__(name: str) -> object:
-    from importlib import import_module
-
-    if name not in _LAZY:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name], __name__), name)
+    from . import runner
+
+    return getattr(runner, name)

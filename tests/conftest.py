@@ -9,13 +9,13 @@ import pytest
 
 import nested_memory
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
 from nested_memory.memories import writing
 from nested_memory.model import Memory
+from scripts.harness import Clock
+from scripts.harness.home import Home
+from scripts.harness.model_server import ModelServer
 from tests.driver import User
-from tests.support import Clock
-from tests.support.home import Home
-from tests.support.model_server import ModelServer
 
 pytest_plugins = ["tests.support.jobs"]
 

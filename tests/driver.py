@@ -20,11 +20,12 @@ import structlog
 from nested_memory import NestedMemory, NestedMemoryError, tasks, workers
 from nested_memory.cli import main
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import open_context
-from nested_memory.hooks import claude_code
-from nested_memory.mcp.calls import call
-from tests.support import transcripts
-from tests.support.repository import GIT, Repository
+from nested_memory.database import open_context
+from nested_memory.hooks import events
+from nested_memory.mcp.tools import call
+from scripts.harness import transcripts
+from scripts.harness.repository import GIT, Repository
+from scripts.harness.worker import drain
 
 _conversations = itertools.count(1)
 
@@ -123,7 +124,7 @@ class User:
             try:
                 runner = tasks.Runner(ctx, load_settings)
                 runner.start()
-                runner.drain()
+                drain(runner)
             finally:
                 ctx.db.close()
                 structlog.reset_defaults()
@@ -220,7 +221,7 @@ class Conversation:
             **fields,
         }
         with self.user.with_env(CLAUDE_PROJECT_DIR=self.user.folder, CLAUDECODE=1).shell():
-            output = claude_code.answer(payload)
+            output = events.answer(payload)
         self.notice = output.get("systemMessage", "")
         self.told = output.get("hookSpecificOutput", {}).get("additionalContext", "")
         return self.told

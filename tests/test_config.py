@@ -6,7 +6,7 @@ import pytest
 from nested_memory import paths
 from nested_memory.config import Settings, load_settings
 from nested_memory.errors import NestedMemoryError
-from tests.support import REPO
+from scripts.harness import REPO
 
 CLEAN = 'provider = "offline"\nl1_threshold = 7\nauto_l4 = false\ndaily_at = "02:30"\n'
 
@@ -27,7 +27,7 @@ def test_a_flag_beats_the_environment_which_beats_the_file(home, monkeypatch):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n\r\n").encode(),
-        b'Provider = "Offline"\nL1-Threshold = "7"\nAUTO_L4 = "no"\ndaily_at = 02:30:00',
+        b'provider = "Offline"\nl1_threshold = "7"\nauto_l4 = "no"\ndaily_at = 02:30:00',
     ],
 )
 def test_the_file_reads_the_same_however_it_was_saved(home, saved):
@@ -45,7 +45,7 @@ def test_the_file_reads_the_same_however_it_was_saved(home, saved):
         (b"l1_treshold = 5", "'l1_treshold' is no setting"),
         (b"l1_threshold = 0", "l1_threshold takes a number from 1"),
         (b"backups = 1.5", "backups takes a whole number"),
-        (b"backups = 1\nBackups = 2", "backups is set twice"),
+        (b"Backups = 2", "'Backups' is no setting"),
         (b'daily_at = "25:00"', "daily_at takes a local time"),
         (b"db = 5", "db takes a path"),
         (b'\nproject = "caf\xe9"', "line 2: not UTF-8"),

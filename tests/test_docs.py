@@ -1,7 +1,7 @@
 import re
 
 from scripts import reference
-from tests.support import REPO
+from scripts.harness import REPO
 
 PAGES = [*REPO.glob("README*.md"), REPO / "CONTRIBUTING.md", *(REPO / "docs").rglob("*.md")]
 

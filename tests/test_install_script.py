@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from scripts.harness import REPO
 from tests.install.support import script
-from tests.support import REPO
 from tests.test_packaging import INDEX_SETTINGS, clone  # noqa: F401
 
 

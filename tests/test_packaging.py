@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from tests.support import REPO
+from scripts.harness import REPO
 
 pytestmark = pytest.mark.hosts
 

@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from nested_memory import NestedMemory, remotes
-from nested_memory.project import detect
+from nested_memory import NestedMemory
+from nested_memory.repository import projects
+from nested_memory.repository.projects import detect
 
 GIT = shutil.which("git")
 
@@ -31,7 +32,7 @@ def repository(folder):
     ],
 )
 def test_every_spelling_of_a_remote_is_one_project_without_credentials(url):
-    assert remotes.name(url) == "example.com/shop/api"
+    assert projects.remote_name(url) == "example.com/shop/api"
 
 
 SSH_CONFIG = """
@@ -63,7 +64,7 @@ def test_a_host_has_one_name_behind_any_alias(home, url, host):
     (home.path / ".ssh/config").write_text(SSH_CONFIG)
     (home.path / ".ssh/conf.d/corp").write_text("Host *-corp\n  Hostname git.corp.example\n")
     (home.path / ".gitconfig").write_text('[url "git@github.com:"]\n\tinsteadOf = gh:\n')
-    assert remotes.name(url) == f"{host}/acme/shop"
+    assert projects.remote_name(url) == f"{host}/acme/shop"
 
 
 def test_azure_has_one_name_over_ssh_and_https():
@@ -71,7 +72,7 @@ def test_azure_has_one_name_over_ssh_and_https():
         "git@ssh.dev.azure.com:v3/acme/web/shop",
         "https://a@dev.azure.com/acme/web/_git/shop",
     )
-    assert remotes.name(ssh) == remotes.name(https) == remotes.as_written(https)
+    assert projects.remote_name(ssh) == projects.remote_name(https) == projects.as_written(https)
 
 
 def test_worktrees_and_subfolders_share_a_project(home):

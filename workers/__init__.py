@@ -4,10 +4,9 @@ Importing this loads neither the consumer nor a model's SDK.
 """
 
 from . import logs, service
-from .launch import ensure_running, make_way, stop, wake
+from .launch import ensure_running, follow, make_way, recent, report, state, stop, wake
 from .lock import Mode, WorkerLock
-from .main import AlreadyRunning, run
-from .status import follow, recent, report, state
+from .worker import AlreadyRunning, run
 
 __all__ = [
     "AlreadyRunning",

@@ -20,6 +20,7 @@ from nested_memory.paths import write_private
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+
 _GATE_TIMEOUT = 5.0
 _START_UP = 15.0
 """Seconds for which a launched worker is expected, and no other is launched."""

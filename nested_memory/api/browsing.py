@@ -6,42 +6,31 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from nested_memory import validate, workers
-from nested_memory.anchors import standing
-from nested_memory.api.base import Client
-from nested_memory.api.reading import read_tags
+from nested_memory.api import NestedMemory
+from nested_memory.api.client import read_tags
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.inject import briefing
-from nested_memory.inject.audience import Audience
-from nested_memory.inject.frame import Telling
-from nested_memory.job import JobCounts, JobJson
+from nested_memory.inject.selection import Audience, Injection
+from nested_memory.memories import steering, visibility
 from nested_memory.model import SHORT_ID_LENGTH, Entity, Memory, Scope
-from nested_memory.project import GLOBAL_NAME
-from nested_memory.search import Query, search
-from nested_memory.steering import undoing
-from nested_memory.store import (
-    browsing,
-    counts,
-    entities,
-    jobs,
-    lineage,
-    projects,
-    tombstones,
-    usage,
-)
+from nested_memory.repository.projects import GLOBAL_NAME
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
+from nested_memory.store import browsing, jobs, lineage, projects, tombstones
 from nested_memory.store import memories as memory_store
-from nested_memory.store.browsing import Notes, Side
-from nested_memory.store.counts import Count
-from nested_memory.store.memories import position
-
-__all__ = ["MOST_RANKED", "Browser", "Count", "Notes", "Side", "Telling", "browse", "position"]
+from nested_memory.store.browsing import Notes
+from nested_memory.store.browsing import Side as Side
+from nested_memory.store.jobs import JobCounts, JobJson
+from nested_memory.store.memories import Count as Count
+from nested_memory.store.memories import position as position
 
 MOST_RANKED = 500
 """A search always ranks up to so many, so that its pages are cut from one order."""
 
 
 @contextmanager
-def browse(client: Client) -> Iterator["Browser"]:
+def browse(client: NestedMemory) -> Iterator["Browser"]:
     """Yield a browser over one snapshot of what the client's project sees."""
     with client.context() as ctx, ctx.db.snapshot():
         yield Browser(ctx, ctx.scope())
@@ -63,7 +52,7 @@ class Browser:
 
     def standing(self, memories: Sequence[Memory]) -> list[Memory]:
         """Return the memories with their files, branch and outdated mark in this checkout."""
-        return [*standing.in_checkout(self.ctx.db, memories, self.ctx.checkout)]
+        return [*visibility.as_seen(self.ctx, memories)]
 
     def rank(
         self, text: str, layer: str, tags: str, *, history: bool
@@ -99,20 +88,19 @@ class Browser:
         )
         return self.standing(found)
 
-    def briefing(self) -> Telling:
+    def briefing(self) -> Injection:
         return briefing.at_start(self.ctx, Audience())
 
     def last_step(self, memory: Memory) -> str:
         """Return the action that an undo would take back from a memory, if there is one."""
-        step = undoing.last_steps(self.ctx.db).get(memory.id)
+        step = steering.last_steps(self.ctx.db).get(memory.id)
         return step.action if step else ""
 
     def count_to_review(self) -> int:
-        from nested_memory.steering import queue
 
-        return len(queue.items(self.ctx, self.scope))
+        return len(steering.review_items(self.ctx, self.scope))
 
-    def pins_not_in(self, told: Telling) -> list[Memory]:
+    def pins_not_in(self, told: Injection) -> list[Memory]:
         """Return the pinned memories that the briefing leaves out, unless they are muted."""
         ids = {each.memory.id for each in told.lines}
         pinned = browsing.pinned(self.ctx.db, self.scope)
@@ -140,11 +128,11 @@ class Browser:
         return browsing.notes_behind(self.ctx.db, memory_ids, limit)
 
     def entities_of(self, memory: Memory) -> list[Entity]:
-        return entities.of(self.ctx.db, memory.seq)
+        return memory_store.entities_of(self.ctx.db, memory.seq)
 
     def entities(self, kind: str, limit: int, offset: int) -> list[tuple[Entity, int]]:
         kind = validate.name(kind, "type").lower()
-        return entities.most_mentioned(
+        return memory_store.most_mentioned(
             self.ctx.db, self.scope, kind=kind, limit=limit, offset=offset
         )
 
@@ -158,13 +146,13 @@ class Browser:
         return projects.names(self.ctx.db)
 
     def counts(self) -> list[Count]:
-        return counts.by_project(self.ctx.db, self.scope)
+        return memory_store.counts_by_project(self.ctx.db, self.scope)
 
     def dated_between(self, start: datetime, end: datetime) -> dict[int, int]:
         return browsing.dated_between(self.ctx.db, self.scope, start, end)
 
     def tokens_spent(self, day: date) -> int:
-        return usage.spent(self.ctx.db, day)
+        return jobs.tokens_spent(self.ctx.db, day)
 
     def ledger(self) -> list[JobJson]:
         """Return every job that is kept, newest first."""

@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import cast
 
 from nested_memory import validate
-from nested_memory.anchors import standing
 from nested_memory.api.types import (
     AddReply,
     EntityJson,
@@ -19,14 +18,14 @@ from nested_memory.api.types import (
     WriteReply,
 )
 from nested_memory.context import Context
+from nested_memory.memories import visibility
 from nested_memory.memories.forgetting import Forgotten, Plan
 from nested_memory.memories.writing import Written
 from nested_memory.model import Entity, Memory, iso
-from nested_memory.project import GLOBAL_NAME
-from nested_memory.search import Hit, Results
-from nested_memory.store import copies, entities, lineage, tombstones
+from nested_memory.repository.projects import GLOBAL_NAME
+from nested_memory.search.query import Hit, Results
+from nested_memory.store import copies, lineage, sync, tombstones
 from nested_memory.store import memories as memory_store
-from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import to_db_time
 
 _SIMILAR_CHARACTERS = 300
@@ -94,7 +93,7 @@ def detail(ctx: Context, memory: Memory) -> GetReply:
     reply["history"] = as_they_stand(ctx, lineage.versions(db, memory))
     if memory.digested_at:
         reply["digested_at"] = iso(memory.digested_at)
-    if mentioned := entities.of(db, memory.seq):
+    if mentioned := memory_store.entities_of(db, memory.seq):
         reply["entities"] = [entity(each) for each in mentioned]
     return reply
 
@@ -112,7 +111,7 @@ def forgotten(ctx: Context, result: Forgotten) -> ForgetReply:
         notes.append(
             "The text may linger in the file or a backup. `nmem doctor --repair` clears it."
         )
-    if tombstones.in_remote(ctx.db) and sync_store.remote(ctx.db):
+    if tombstones.in_remote(ctx.db) and sync.remote(ctx.db):
         notes.append("The worker now takes it out of the sync remote's history.")
     if plan.deleted and (theirs := users_copies(ctx, plan)):
         reply["copies"] = theirs
@@ -149,7 +148,7 @@ def shortened(memory: MemoryJson, characters: int) -> MemoryJson:
 
 def as_they_stand(ctx: Context, memories: Sequence[Memory]) -> list[MemoryJson]:
     """Return the memories as they stand in the context's checkout."""
-    return [public(each) for each in standing.in_checkout(ctx.db, memories, ctx.checkout)]
+    return [public(each) for each in visibility.as_seen(ctx, memories)]
 
 
 def as_it_stands(ctx: Context, memory: Memory) -> MemoryJson:

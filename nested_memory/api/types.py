@@ -5,14 +5,16 @@ A reply is a plain dict. A field that is not required is left out when it is emp
 
 from typing import Any, NotRequired, TypedDict
 
-from nested_memory.actors import Actor
-from nested_memory.job import JobCounts, JobJson
-from nested_memory.model import Origin, Status
+from nested_memory.model import Actor, Kind, Origin, Status
+from nested_memory.store.jobs import JobArgs as JobArgs
+from nested_memory.store.jobs import JobCounts as JobCounts
+from nested_memory.store.jobs import JobJson as JobJson
 
 
 class MemoryJson(TypedDict):
     id: str
     layer: int
+    kind: Kind
     content: str
     importance: float
     created_at: str
@@ -25,6 +27,8 @@ class MemoryJson(TypedDict):
     files: NotRequired[list[str]]
     outdated: NotRequired[str]
     """Why the code that it names is gone from this checkout."""
+    hidden: NotRequired[str]
+    """Why it is not told here."""
     superseded_by: NotRequired[str]
     quote: NotRequired[str]
     pinned: NotRequired[bool]
@@ -121,6 +125,8 @@ class ForgetPreview(TypedDict):
 
 class MoveReply(TypedDict):
     moved: list[MemoryJson]
+    staying: NotRequired[list[MemoryJson]]
+    """Their sources, and what was distilled from them, that remain in the old project."""
 
 
 class CompressReply(TypedDict):
@@ -304,3 +310,47 @@ class DecideReply(TypedDict):
 class UndoReply(TypedDict):
     undone: str
     memory: MemoryJson
+
+
+class SyncPreview(TypedDict):
+    remote: str
+    first: bool
+    """Whether this machine has yet to sync with that remote."""
+    leaving: dict[str, int]
+    """How many memories of each project travel. Counted only for a first sync or on request."""
+    staying: dict[str, int]
+
+
+class SyncReply(TypedDict):
+    job_id: str
+    status: str
+    hint: NotRequired[str]
+
+
+class FileChange(TypedDict):
+    action: str
+    """`write`, `rewrite` or `remove`; `keep` if it is up to date; `skip` if it is left to you."""
+    path: str
+    text: str
+    reason: str
+
+
+class ShareReply(TypedDict):
+    root: str
+    changes: list[FileChange]
+    ignored: bool
+    """Whether git ignores a file that is written, so that it would never reach the team."""
+
+
+class SharedFileJson(TypedDict):
+    path: str
+    id: str | None
+    problem: str | None
+    reason: str
+    edited: bool
+
+
+class SharedReply(TypedDict):
+    files: list[SharedFileJson]
+    candidates: list[MemoryJson]
+    """The newest of this project's facts and procedures that are not shared."""

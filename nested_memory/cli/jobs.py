@@ -1,29 +1,117 @@
 """Commands that start jobs, run them and tell how they went."""
 
+import shlex
 import sys
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from nested_memory.cli import output, service
-from nested_memory.cli.access import open_memory
+from nested_memory import model
+from nested_memory.cli import output
 from nested_memory.cli.memories import Project
-from nested_memory.cli.output import AsJson
+from nested_memory.cli.output import AsJson, open_memory
 from nested_memory.config import load_settings
-from nested_memory.errors import NotFound
-from nested_memory.job import JobJson
+from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.model import short_id
 from nested_memory.text.display import counted
 
 if TYPE_CHECKING:
     from nested_memory import JobsReply, NestedMemory, StatusReply
+    from nested_memory.api.types import JobJson
+
+
+# `nmem service`: keep a worker running under launchd or systemd.
+
+
+service_commands = typer.Typer(
+    no_args_is_help=True, help="Keep a worker running under launchd or systemd."
+)
+
+Launchd = Annotated[bool, typer.Option("--launchd", help="For launchd, whatever this system has.")]
+Systemd = Annotated[bool, typer.Option("--systemd", help="For systemd, whatever this system has.")]
+
+
+@service_commands.command()
+def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
+    """Start the worker now and at every login, with this shell's settings and API key."""
+    from nested_memory import providers
+    from nested_memory.database import opened
+    from nested_memory.workers import service
+
+    which, settings = _chosen(launchd, systemd), load_settings()
+    with opened(settings):  # Refuse an unusable database here, where somebody is watching.
+        key_file = providers.save_variables(settings) if model.actor_in_shell() == "user" else None
+        done = service.install(settings, which)
+    output.say(f"Wrote {done.file}")
+    if key_file:
+        output.say(f"Saved this shell's credential in {key_file}, which only you can read.")
+    elif settings.provider != "offline" and providers.provider_name(settings) == "offline":
+        output.note("There is no API key, so no model will distill. Set one and install again.")
+    if done.started:
+        output.say(f"Started under {done.manager}. Its log is {settings.log}")
+    else:
+        output.note(f"Not started: {done.manager} does not answer here. Where it does, run:")
+        for command in service.start_commands(done.manager):
+            output.note(f"  {shlex.join(command)}")
+
+
+@service_commands.command()
+def uninstall(launchd: Launchd = False, systemd: Systemd = False) -> None:
+    """Stop the service and remove it. Workers then start on demand again."""
+    from nested_memory import providers
+    from nested_memory.providers import credentials
+    from nested_memory.workers import service
+
+    settings = load_settings()
+    removed = service.uninstall(settings, _chosen(launchd, systemd))
+    output.say("\n".join(f"Removed {path}" for path in removed) or "No service is installed.")
+    for path in (credentials.path(settings, spec) for spec in providers.specs()):
+        if removed and path.exists():
+            output.note(f"The credential stays in {path}, for workers started on demand.")
+
+
+@service_commands.command("status")
+def service_status(
+    launchd: Launchd = False, systemd: Systemd = False, as_json: AsJson = False
+) -> None:
+    """Say whether the service is installed and whether a worker is running."""
+    from nested_memory import workers
+    from nested_memory.database import opened
+
+    found = workers.service.status(_chosen(launchd, systemd))
+    with opened(load_settings()) as ctx:
+        worker = workers.state(ctx)
+    if as_json:
+        return output.print_json(found | {"worker": worker})
+    if found["installed"]:
+        activity = "active" if found["active"] else "not active"
+        output.say(f"Service: {activity} under {found['manager']}, from {found['file']}")
+    else:
+        output.say("Service: not installed. `nmem service install` installs it.")
+    running = f"running (pid {worker.get('pid')}, {worker.get('mode')})"
+    return output.say(f"Worker: {running if worker['alive'] else 'not running'}")
+
+
+@service_commands.command("print")
+def print_file(launchd: Launchd = False, systemd: Systemd = False) -> None:
+    """Print the file that `install` would write, and change nothing."""
+    from nested_memory.workers import service
+
+    print(service.render(load_settings(), _chosen(launchd, systemd) or service.native()), end="")
+
+
+def _chosen(launchd: bool, systemd: bool) -> Literal["launchd", "systemd"] | None:
+    if launchd and systemd:
+        raise InvalidInput("--launchd and --systemd disagree. Give one of them.")
+    return "launchd" if launchd else "systemd" if systemd else None
+
 
 commands = typer.Typer()
 enqueue = typer.Typer(no_args_is_help=True, help="Put a job in the queue and return at once.")
 commands.add_typer(enqueue, name="enqueue")
-commands.add_typer(service.commands, name="service")
+commands.add_typer(service_commands, name="service")
 
 FromLayer = Annotated[
     str,
@@ -123,12 +211,12 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print the worker's log."""
-    from nested_memory.workers import logs as log
+    from nested_memory.workers import logs as workers_logs
 
     path, shown = load_settings().log, False
     with suppress(KeyboardInterrupt):
-        for event in log.tail(path, lines, job=(job or "").strip(), follow=follow):
-            output.reply(event, lambda each: output.say(log.describe(each)), as_json)
+        for event in workers_logs.tail(path, lines, job=(job or "").strip(), follow=follow):
+            output.reply(event, lambda each: output.say(workers_logs.describe(each)), as_json)
             sys.stdout.flush()
             shown = True
     if not (shown or follow):
@@ -168,11 +256,11 @@ def _show_jobs(reply: "JobsReply") -> None:
 
 
 def _show_status(report: "StatusReply") -> None:
-    from nested_memory.workers import logs as log
+    from nested_memory.workers import logs as workers_logs
 
     _show_outcome(report)
     for event in report["events"]:
-        output.say(f"  {log.describe(event)}")
+        output.say(f"  {workers_logs.describe(event)}")
 
 
 def _show_outcome(report: "StatusReply") -> None:
@@ -193,9 +281,9 @@ def _show_outcome(report: "StatusReply") -> None:
         output.note(report["hint"])
 
 
-def _tokens(job: JobJson) -> int:
+def _tokens(job: "JobJson") -> int:
     return job["tokens"]["input"] + job["tokens"]["output"]
 
 
-def _title(job: JobJson) -> str:
+def _title(job: "JobJson") -> str:
     return f"compress L{job['args']['layer']}" if job["kind"] == "compress" else job["kind"]

@@ -1,17 +1,27 @@
 """Results go to stdout and the rest to stderr. Users' text is never read as markup or escapes."""
 
 import json
+import os
+import shlex
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from nested_memory import paths
+from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.text.display import visible
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
+
+    from nested_memory.api import NestedMemory
+
 
 Reply = TypeVar("Reply")
 
@@ -81,3 +91,30 @@ def confirm(question: str, *, yes: bool) -> None:
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         note("\nNothing was changed. Pass --yes to go ahead without being asked.")
         raise typer.Exit(1)
+
+
+def open_memory(project: str | None = None) -> "NestedMemory":
+    from nested_memory.api import NestedMemory
+
+    return NestedMemory(project=project)
+
+
+def edit_text(text: str) -> str:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
+    if not editor and not sys.stdin.isatty():
+        raise InvalidInput("Give --content, --tags, --importance or --pin, or set EDITOR.")
+    on_windows = sys.platform == "win32"
+    command = shlex.split(editor or ("notepad" if on_windows else "vi"), posix=not on_windows)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "memory.txt")
+        path.write_text(text + "\n", encoding="utf-8")
+        if subprocess.run([*command, path]).returncode:
+            raise NestedMemoryError(f"{command[0]} failed, so nothing was changed.")
+        return paths.decode(path.read_bytes(), "replace").replace("\r\n", "\n").removesuffix("\n")
+
+
+def joined(repeated: list[str] | None) -> list[str]:
+    """Return the values of an option that may be repeated, and may hold a list each time."""
+    from nested_memory import validate
+
+    return [name for value in repeated or () for name in validate.names(value, "An option")]

@@ -1,10 +1,12 @@
-"""Commands that offer the MCP tools."""
+"""Commands that serve an agent or a browser."""
 
 import gc
 import json
+import os
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +16,13 @@ from nested_memory.errors import InvalidInput, NestedMemoryError
 
 if TYPE_CHECKING:
     from nested_memory.api import NestedMemory
+    from nested_memory.api.types import JobArgs
+    from nested_memory.capture.sources import Survey
+    from nested_memory.config import Settings
+
+
+# Commands that offer the MCP tools.
+
 
 commands = typer.Typer()
 
@@ -50,8 +59,7 @@ def tool(
 ) -> None:
     """Run one MCP tool with the JSON arguments on stdin, for hosts that do not speak MCP."""
     from nested_memory.api import NestedMemory
-    from nested_memory.mcp.calls import call
-    from nested_memory.mcp.tools import TOOLS
+    from nested_memory.mcp.tools import TOOLS, call
 
     if describe:
         output.print_json([each.to_json() for each in TOOLS.values()])
@@ -74,16 +82,195 @@ def _wake_worker(memory: "NestedMemory") -> None:
 
 def _serve_http(memory: "NestedMemory", host: str, port: int, other_names: list[str]) -> None:
     from nested_memory.mcp import http
-    from nested_memory.web import server
+    from nested_memory.web import server as web_server
 
     with memory.in_project("all").context() as ctx:  # An unusable database stops us here.
         token_file = http.token_path(ctx.settings)
-    hosts = [*server.LOOPBACK, host, *(server.host_name(name) or name for name in other_names)]
+    hosts = [
+        *web_server.LOOPBACK,
+        host,
+        *(web_server.host_name(name) or name for name in other_names),
+    ]
     app = http.build(memory, http.load_token(token_file), hosts)
-    listener = server.listen(host, port)
+    listener = web_server.listen(host, port)
     address = f"[{host}]" if ":" in host else host
     print(f"http://{address}:{listener.getsockname()[1]}/mcp", flush=True)
     output.note(f"The bearer token is in {token_file}")
-    if host not in server.LOOPBACK:
+    if host not in web_server.LOOPBACK:
         output.note("This is plain HTTP: put TLS in front, and name it with --allow-host.")
-    server.serve(app, listener)
+    web_server.serve(app, listener)
+
+
+# The command that opens the web UI.
+
+
+_HOST = "127.0.0.1"
+
+
+@commands.command()
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The port; 0 picks one.")] = 0,
+    browser: Annotated[
+        bool, typer.Option("--open/--no-open", help="Open the link in a browser.")
+    ] = True,
+) -> None:
+    """See and correct what is remembered, in a web UI."""
+    import secrets
+
+    from nested_memory.api import NestedMemory
+    from nested_memory.web import app
+    from nested_memory.web import server as web_server
+
+    with NestedMemory() as memory, web_server.listen(_HOST, port) as listener:
+        memory.stats()  # An unusable database stops us here, and not in the browser.
+        token, code = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
+        address = f"http://{_HOST}:{listener.getsockname()[1]}/"
+        print(f"{address}?token={token}", flush=True)
+        output.note("The link works on this machine, until you stop this with Ctrl+C.")
+        if browser and _has_browser():
+            # Other users can read a browser's command line, so it gets a code that works once.
+            threading.Thread(target=_open, args=(f"{address}?code={code}",), daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            web_server.serve(app.build(memory, token, code), listener)
+
+
+def _has_browser() -> bool:
+    """Return whether there is a desktop. With none, Python would start a text browser."""
+    variables = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, variables))
+
+
+def _open(link: str) -> None:
+    """Open the link. Some browsers block until they are closed, so run this in a thread."""
+    import webbrowser
+
+    if not webbrowser.open(link):
+        output.note("No browser answered. Open the link yourself.")
+
+
+# The commands of automatic memory: the briefing, backfill, and what the OpenClaw plugin calls.
+
+
+hook_commands = typer.Typer(help="What the OpenClaw plugin calls, with JSON on stdin.")
+commands.add_typer(hook_commands, name="hook", hidden=True)
+
+
+@commands.command()
+def briefing(as_json: output.AsJson = False) -> None:
+    """Show what an agent is told at the start of a conversation in this project."""
+    from nested_memory.config import load_settings
+    from nested_memory.database import opened
+    from nested_memory.inject.briefing import compose
+
+    with opened(load_settings()) as ctx:
+        told = compose(ctx)
+    if as_json:
+        output.print_json(told._asdict())
+    elif told.text:
+        output.say(told.text)
+    else:
+        output.note("Nothing to tell yet. Try `nmem add` or `nmem capture --all`.")
+
+
+@commands.command()
+def capture(
+    transcripts: Annotated[
+        list[Path] | None, typer.Argument(help="Transcripts, or folders of them.")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Every conversation of Claude Code, Codex and Gemini CLI.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the estimate.")] = False,
+    yes: output.Yes = False,
+    as_json: output.AsJson = False,
+) -> None:
+    """Capture past conversations, each under its own project and dates."""
+    from nested_memory import tasks, workers
+    from nested_memory.capture import sources
+    from nested_memory.config import load_settings
+    from nested_memory.database import opened
+
+    if everything == bool(transcripts):
+        raise InvalidInput("Name one or more transcripts, or else pass --all.")
+    with opened(load_settings()) as ctx:
+        surveys, problems = (
+            (sources.survey_files(ctx, transcripts), [])
+            if transcripts
+            else sources.survey_history(ctx)
+        )
+        for problem in problems:
+            output.note(f"Passed over: {problem}")
+        tokens = _show_estimate(ctx.settings, surveys)
+        wanted = {} if dry_run else sources.by_project(surveys)
+        if wanted and tokens and everything and sys.stdin.isatty():
+            output.confirm("Go ahead?", yes=yes)
+        named: JobArgs = {"named": True} if transcripts and ctx.settings.project else {}
+        job_ids = [
+            tasks.enqueue(ctx, "capture", project=project, args={"backfill": paths, **named}).id
+            for project, paths in wanted.items()
+        ]
+        if job_ids:
+            workers.wake(ctx)
+    if as_json:
+        turns = sum(each.turns for each in surveys)
+        output.print_json({"turns": turns, "estimated_tokens": tokens, "job_ids": job_ids})
+    elif job_ids:
+        output.say("\n".join(job_ids))
+        output.note("Queued. `nmem jobs` shows the progress.")
+
+
+@hook_commands.command()
+def context() -> None:
+    """Print the briefing, and the memories that bear on a prompt."""
+    from nested_memory.errors import guarded_hook
+    from nested_memory.hooks import events
+    from nested_memory.hosts import base
+
+    reply = guarded_hook(
+        "OpenClaw recall",
+        lambda: events.openclaw_context(base.parse_payload(sys.stdin.buffer.read())),
+    )
+    output.print_json(reply or {"context": ""})
+
+
+@hook_commands.command()
+def file() -> None:
+    """Print the memories that are tied to a file."""
+    from nested_memory.errors import guarded_hook
+    from nested_memory.hooks import events
+    from nested_memory.hosts import base
+
+    reply = guarded_hook(
+        "OpenClaw recall", lambda: events.openclaw_file(base.parse_payload(sys.stdin.buffer.read()))
+    )
+    output.print_json(reply or {"context": ""})
+
+
+@hook_commands.command()
+def turn() -> None:
+    """Queue the new turns of a conversation for capture."""
+    from nested_memory.errors import guarded_hook
+    from nested_memory.hooks import events
+    from nested_memory.hosts import base
+
+    guarded_hook(
+        "OpenClaw capture",
+        lambda: events.openclaw_turn(base.parse_payload(sys.stdin.buffer.read())),
+    )
+    output.print_json({})
+
+
+def _show_estimate(settings: "Settings", surveys: list["Survey"]) -> int:
+    from nested_memory import providers
+    from nested_memory.distill import batches
+
+    turns = sum(each.turns for each in surveys)
+    excluded = sum(each.excluded for each in surveys)
+    left_out = f", {excluded:,} left out by capture_exclude" if excluded else ""
+    output.note(f"Transcripts: {len(surveys):,}{left_out}. New turns: {turns:,}.")
+    if providers.provider_name(settings) == "offline":
+        output.note("Estimate: 0 tokens, since capture is offline and uses no model.")
+        return 0
+    tokens = sum(batches.estimate_conversation_tokens(each.characters) for each in surveys)
+    output.note(f"Estimate: {tokens:,} tokens, of at most {settings.daily_tokens:,} a day.")
+    return tokens

@@ -1,16 +1,24 @@
-"""`nmem setup` and `nmem uninstall`."""
+"""Commands that set it all up, and show whether it works."""
 
+import os
+import shlex
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import nested_memory
 from nested_memory.cli import output
-from nested_memory.config import PROVIDERS, Settings, load_settings
+from nested_memory.cli.output import AsJson
+from nested_memory.config import ENV_PREFIX, PROVIDERS, Settings, load_settings
 from nested_memory.errors import NestedMemoryError
 
 if TYPE_CHECKING:
-    from nested_memory.install import Plan
+    from nested_memory.hosts.files import Plan
+
 
 commands = typer.Typer()
 
@@ -60,9 +68,9 @@ def uninstall(yes: output.Yes = False) -> None:
 
 def _ask_provider(settings: Settings) -> str | None:
     """Return the provider that the user types, or None to leave it as it is."""
-    from nested_memory.install.provider import menu
+    from nested_memory.install import provider_menu
 
-    output.note(menu(settings))
+    output.note(provider_menu(settings))
     while True:
         print(f"Provider [{settings.provider}]: ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline().strip().lower()
@@ -98,3 +106,103 @@ def _carry_out(plan: "Plan", *, yes: bool) -> None:
         raise NestedMemoryError(
             "\n".join(["All was done except this. Fix it and run again.", *failures])
         )
+
+
+# Commands that show whether it all works.
+
+
+@commands.command()
+def doctor(
+    repair: Annotated[
+        bool, typer.Option("--repair", help="First salvage a damaged file, or rebuild the index.")
+    ] = False,
+    remove_secrets: Annotated[
+        bool, typer.Option("--remove-secrets", help="First cut secrets out of stored memories.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the database, index, worker, provider, budget and hosts, and say how to fix each."""
+    from nested_memory.install import doctor as examination
+
+    if repair and (report := examination.repair()):
+        (output.note if as_json else output.say)(report)
+    if remove_secrets:
+        (output.note if as_json else output.say)(examination.remove_secrets())
+    checks = examination.examine()
+    healthy = all(check.state != "fail" for check in checks)
+    if as_json:
+        output.print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})
+    else:
+        output.table(
+            ("", "check", "finding"),
+            [(c.state, c.name, "\n".join(filter(None, (c.detail, c.remedy)))) for c in checks],
+        )
+    raise typer.Exit(0 if healthy else 1)
+
+
+@commands.command()
+def demo() -> None:
+    """Watch notes being distilled and found, on a scratch database and with no key."""
+
+    _run_demo()
+
+
+# `nmem demo`: the real commands, on a scratch database and with no model.
+
+
+_STORY = {
+    "Notes go into L1, as they would during a conversation.": [
+        ["add", "We chose SQLite over Postgres because the app must work offline."],
+        ["add", "Decided to limit the public API to 500 requests a minute."],
+        ["add", "We chose SQLite over Postgres because the app must work offline."],
+        ["add", "Never deploy on Friday.", "--importance", "0.9"],
+        ["add", "Had a look at the test output."],
+    ],
+    "The command only enqueues a job. A worker, in a process of its own, distills.": [
+        ["enqueue", "compress"],
+        ["worker", "--once"],
+    ],
+    "L2 holds the decisions, each once. With a model, L3 and L4 follow.": [
+        ["list", "--layer", "2"],
+    ],
+    "A plain question finds the answer.": [["search", "why did we choose sqlite?"]],
+}
+
+
+def _run_demo() -> None:
+    with tempfile.TemporaryDirectory(prefix="nmem-demo-") as folder:
+        environment = _scratch_environment(Path(folder))
+        for caption, steps in _STORY.items():
+            output.say(f"# {caption}")
+            for arguments in steps:
+                _run_nmem(arguments, environment)
+            output.say()
+    output.say("That was a scratch database, which is now gone. Yours is untouched.")
+
+
+def _scratch_environment(folder: Path) -> dict[str, str]:
+    settings = {
+        "DB": folder / "demo.db",
+        "CONFIG": folder / "config.toml",
+        "LOG": folder / "worker.log",
+        "PROJECT": "demo",
+        "PROVIDER": "offline",
+        "AUTOSTART": "0",
+    }
+    ours = (ENV_PREFIX, "ANTHROPIC_")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    return inherited | {ENV_PREFIX + name: str(value) for name, value in settings.items()}
+
+
+def _run_nmem(arguments: list[str], environment: dict[str, str]) -> None:
+    print(f"$ nmem {shlex.join(arguments)}", flush=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "nested_memory", *arguments],
+        cwd=Path(nested_memory.__file__).parents[1],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        errors="replace",
+    )
+    if done.returncode:
+        raise NestedMemoryError(f"The demo failed at `nmem {arguments[0]}`: {done.stderr.strip()}")

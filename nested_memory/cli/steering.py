@@ -1,14 +1,22 @@
 """Commands that show what was told, and steer it."""
 
-from typing import Annotated
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nested_memory.cli import output, told_views, views
-from nested_memory.cli.access import open_memory
+from nested_memory.cli import output, views
 from nested_memory.cli.memories import Id, Project
-from nested_memory.cli.output import AsJson
+from nested_memory.cli.output import AsJson, open_memory
+from nested_memory.errors import InvalidInput, NestedMemoryError
 from nested_memory.model import short_id
+from nested_memory.text.display import counted, one_line
+
+if TYPE_CHECKING:
+    from nested_memory.api import NestedMemory, types
+
 
 commands = typer.Typer()
 
@@ -26,9 +34,9 @@ def why(
     """Show what a conversation was told, when, why and at what cost."""
     with open_memory(project) as memory:
         if listing:
-            output.reply(memory.conversations(), told_views.conversations, as_json)
+            output.reply(memory.conversations(), views.conversations, as_json)
         else:
-            output.reply(memory.why(conversation), told_views.why, as_json)
+            output.reply(memory.why(conversation), views.why, as_json)
 
 
 @commands.command()
@@ -63,4 +71,107 @@ def undo(
 ) -> None:
     """Take back your last wrong, mute, edit or answer to a review."""
     with open_memory() as memory:
-        output.reply(memory.undo(memory_id), told_views.undone, as_json)
+        output.reply(memory.undo(memory_id), views.undone, as_json)
+
+
+# The command that goes through the review queue.
+
+
+_KEYS = {"accept": "a", "reject": "r", "reverse": "f"}
+_LONGEST = 600
+
+
+@commands.command()
+def review(
+    accept: Annotated[str | None, typer.Option(metavar="ITEM", help="Say yes to an item.")] = None,
+    reject: Annotated[str | None, typer.Option(metavar="ITEM", help="Say no, for good.")] = None,
+    reverse: Annotated[
+        str | None, typer.Option(metavar="ITEM", help="Of two memories, keep the first.")
+    ] = None,
+    content: Annotated[str | None, typer.Option(help="With --accept: your own wording.")] = None,
+    project: Project = None,
+    as_json: output.AsJson = False,
+) -> None:
+    """Settle likely rules, conflicts and outdated memories, with one key each."""
+    given = {"accept": accept, "reject": reject, "reverse": reverse}
+    answers = [(item, choice) for choice, item in given.items() if item is not None]
+    if answers[1:] or (content is not None and accept is None):
+        raise InvalidInput("Give one answer at a time. --content goes with --accept.")
+    with open_memory(project) as memory:
+        if answers:
+            output.reply(memory.decide(*answers[0], content=content), _decided, as_json)
+        elif as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+            output.reply(memory.review(), _listed, as_json)
+        else:
+            go_through(memory)
+
+
+def go_through(memory: NestedMemory) -> None:
+    """Ask about each item in turn. An answer may settle others, so the queue is read afresh."""
+    skipped: set[str] = set()
+    undoable: list[str] = []
+    while items := [each for each in memory.review()["items"] if each["id"] not in skipped]:
+        item = items[0]
+        _show(item, f"{len(items)} left")
+        choices = {_KEYS[name]: name for name in item["choices"]}
+        keys = {key: item["choices"][name] for key, name in choices.items()}
+        keys |= {"e": "Edit"} if item["draft"] else {}
+        key = _ask(keys | ({"u": "Undo"} if undoable else {}) | {"s": "Skip", "q": "Quit"})
+        try:
+            if key == "q":
+                return
+            if key == "s":
+                skipped.add(item["id"])
+            elif key == "u":
+                views.undone(memory.undo(undoable.pop()))
+            elif undo := _answer(memory, item, choices.get(key)):
+                undoable.append(undo)
+        except NestedMemoryError as error:
+            output.note(f"Error: {error}")
+        output.say()
+    output.say(f"{counted(len(skipped), 'item')} skipped." if skipped else "Nothing to review.")
+
+
+def _answer(memory: NestedMemory, item: types.ReviewItemJson, choice: str | None) -> str | None:
+    """Apply a choice, or with none an edit, and return the id that undoes it."""
+    from nested_memory.cli.output import edit_text
+
+    content = None if choice else edit_text(item["draft"])
+    reply = memory.decide(item["id"], choice or "accept", content=content)
+    _decided(reply)
+    return reply["undo"]
+
+
+def _ask(keys: dict[str, str]) -> str:
+    output.say("  ".join(f"[{key}] {label}" for key, label in keys.items()))
+    while (key := typer.getchar().lower() or "q") not in keys:
+        pass
+    return key
+
+
+def _listed(reply: types.ReviewReply) -> None:
+    for item in reply["items"]:
+        _show(item, short_id(item["id"]))
+        output.say("  " + "; ".join(f"--{name}: {does}" for name, does in item["choices"].items()))
+        output.say()
+    output.note(
+        "Answer with `nmem review --accept ITEM`, or run `nmem review` in a terminal."
+        if reply["items"]
+        else "Nothing to review."
+    )
+
+
+def _show(item: types.ReviewItemJson, label: str) -> None:
+    output.say(f"[{label}] {item['question']}")
+    if item["text"]:
+        output.say(f"  {one_line(item['text'], _LONGEST)}")
+    for each in item["memories"]:
+        if item["kind"] == "rule":
+            output.say(f"  Said in {'  '.join(views.heading(each))}")
+        else:
+            place = f" ({each.get('project')})" if item["kind"] == "global" else ""
+            output.say(f"  {views.line(each, _LONGEST)}{place}")
+
+
+def _decided(reply: types.DecideReply) -> None:
+    output.say(f"Now: {views.line(reply['memory'])}" if reply["memory"] else "Done.")

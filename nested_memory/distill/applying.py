@@ -2,20 +2,165 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.distill import conflicts, related
-from nested_memory.distill.batch import Batch
-from nested_memory.distill.batching import fallback_facts
-from nested_memory.distill.verification import IMPORTANT, Item, Verdict
-from nested_memory.memories import superseding, writing
-from nested_memory.model import GLOBAL, Distiller, Memory
+from nested_memory.distill import batches
+from nested_memory.distill.batches import Batch, fallback_facts
+from nested_memory.distill.checks import IMPORTANT, Item, Verdict
+from nested_memory.memories import authority, lifecycle, writing
+from nested_memory.model import GLOBAL, TOP_LAYER, Distiller, Memory
 from nested_memory.providers.base import CUT_OFF, NOT_JSON
-from nested_memory.store import backlog, lineage, review, warnings
+from nested_memory.store import backlog, lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
+from nested_memory.text import comparing, terms
 from nested_memory.text.comparing import contradicts, wording
+
+# Decide what is now history. A reply says which memories conflict; time says which one wins.
+
+
+MAX_PROFILE = 5
+"""How many distilled memories a project's L4 holds. profile.txt names the same number."""
+_SAME_SUBJECT = 0.75
+
+
+class Claim(NamedTuple):
+    memory: Memory
+    replaces: Sequence[Memory]
+
+
+def _settle_conflicts(
+    db: Database, batch: Batch, claims: Sequence[Claim], now: datetime
+) -> Counter[str]:
+    """Resolve the batch's conflicts, once all of its memories and evidence are stored."""
+    counts: Counter[str] = Counter()
+    for memory, replaces in sorted(claims, key=lambda claim: lineage.as_of(db, claim.memory, now)):
+        for named in replaces:
+            for other in _conflicting(db, memory, named, now):
+                counts.update(_resolve(db, memory, other, now))
+            if named.layer == 1 < memory.layer:
+                _outdate_note(db, named, memory, now)
+    if batch.to_layer == TOP_LAYER and claims:
+        counts["superseded"] += _trim_profile(db, claims[-1].memory.project, now)
+    return counts
+
+
+def retire_rebuilt(db: Database, project: str) -> None:
+    """Make history of each stale memory whose remaining sources have been distilled again."""
+    for each in lifecycle.awaiting_rebuild(db, project):
+        memory = memory_store.find(db, each.id)
+        sources = lineage.sources(db, memory.id)
+        latest = (each if each.current else lineage.latest(db, each.id) for each in sources)
+        below = (each for each in latest if each.layer < memory.layer)
+        waiting = any(each.pending or lifecycle.awaits_rebuild(db, each) for each in below)
+        if memory.current and not waiting:
+            lifecycle.retire(db, memory, _successor(db, memory, sources))
+
+
+def _conflicting(db: Database, memory: Memory, named: Memory, now: datetime) -> Iterator[Memory]:
+    """Yield the memories that are meant when a reply says that `memory` replaces `named`.
+
+    This is lazy, since each conflict that is resolved bears on what is left for the next.
+    """
+    if named.layer == memory.layer:
+        yield named
+        # Two changes in one batch both name the known value, and the later one must win.
+        successor = lineage.latest(db, named.id)
+        if memory.layer == 2 and _is_another_value(db, memory, successor, now):
+            yield successor
+    elif named.layer == 1:  # Above L2, a memory derives from its inputs and does not replace them.
+        facts = [each for each in lineage.derived(db, named.id) if each.id != memory.id]
+        yield from (fact for fact in facts if _restates(fact, named, memory))
+        if not any(memory_store.find(db, fact.id).current for fact in facts):
+            yield named
+
+
+def _resolve(db: Database, memory: Memory, other: Memory, now: datetime) -> list[str]:
+    """Make history of the older of the two, unless it is pinned. Return what to count."""
+    newer = lineage.as_of(db, memory, now) >= lineage.as_of(db, other, now)
+    winner, loser = (memory, other) if newer else (other, memory)
+    winner, loser = lineage.latest(db, winner.id), memory_store.find(db, loser.id)
+    if not loser.current or winner.id == loser.id or winner.from_team:
+        return []
+    if review.is_upheld(db, loser.id, against=winner.id):  # The user said that both hold.
+        return []
+    if loser.pinned:
+        lifecycle.report_pin_conflict(db, loser, winner)
+        return ["pin_conflicts"]
+    if authority.is_protected(db, loser) and not authority.comes_from_user(db, winner):
+        review.propose(db, "conflict", loser.id, now, other_id=winner.id)
+        return []
+    disputed = review.pin_conflicts(db, loser.id)
+    lifecycle.supersede(db, loser, winner)
+    for pinned_id, _ in disputed:  # A third value does not make the pinned one right.
+        if pinned_id != winner.id:
+            lifecycle.report_pin_conflict(db, memory_store.find(db, pinned_id), winner)
+    overridden = loser.project == GLOBAL != winner.project
+    if loser.layer == 2 and loser.importance >= IMPORTANT and not overridden:
+        lifecycle.report_retired(db, loser, winner)
+    return ["superseded"]
+
+
+def _outdate_note(db: Database, note: Memory, fact: Memory, now: datetime) -> None:
+    """Mark a note that is outdated in part, and stays current for the sake of its other facts."""
+    older = lineage.as_of(db, note, now) < lineage.as_of(db, fact, now)
+    reported = review.is_warned(db, "conflict", note.id)
+    if authority.is_protected(db, note) and not authority.comes_from_user(db, fact):
+        return
+    if older and not reported and note.id not in lineage.source_ids(db, fact.id):
+        lineage.add_repeats(db, [note.id], None, lineage.latest(db, fact.id))
+        lifecycle.refresh(db, [note.id])
+
+
+def _restates(fact: Memory, note: Memory, successor: Memory) -> bool:
+    """Return whether `fact` is the part of `note` that `successor` outdates."""
+    said, kept = _terms(note), _terms(fact)
+    disputed = said & _terms(successor)
+    return bool(disputed and disputed <= kept) or len(said & kept) >= 0.8 * len(said)
+
+
+def _is_another_value(db: Database, one: Memory, other: Memory, now: datetime) -> bool:
+    """Return whether two facts that replace the same one differ in time, and not in subject."""
+    alike = comparing.overlap(one.content, other.content) >= _SAME_SUBJECT
+    return alike and lineage.as_of(db, one, now) != lineage.as_of(db, other, now)
+
+
+def _terms(memory: Memory) -> set[str]:
+    return terms.key_terms(memory.content)
+
+
+def _successor(db: Database, stale: Memory, sources: Sequence[Memory]) -> Memory | None:
+    """Return what was rebuilt from the same sources, or else the change that made it stale."""
+    now_standing = [lineage.latest(db, each.id) for each in sources]
+    rebuilt = Counter(
+        above
+        for source in now_standing
+        for above in lineage.derived(db, source.id)
+        if above.current and not above.stale and above.layer == stale.layer
+    )
+    changes = [each for each in now_standing if each.current and each not in sources]
+    return max(
+        rebuilt, key=lambda each: (rebuilt[each], each.seq), default=next(iter(changes), None)
+    )
+
+
+def _trim_profile(db: Database, project: str, now: datetime) -> int:
+    """Keep L4 small even if a model only ever adds to it. What a person wrote or pinned stays."""
+    distilled = [
+        each
+        for each in memory_store.newest(db, (project,), layer=TOP_LAYER, limit=1_000)
+        if not (each.pinned or each.stale or lineage.is_firsthand(db, each.id))
+        if lineage.newest_source(db, each.id)
+    ]
+    distilled.sort(key=lambda each: lineage.as_of(db, each, now), reverse=True)
+    for each in distilled[MAX_PROFILE:]:
+        lifecycle.retire(db, each, distilled[0])
+    return len(distilled[MAX_PROFILE:])
+
 
 _MAX_TAGS = 24
 _UNREADABLE = (
@@ -56,26 +201,21 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
     _warn_if_unreadable(ctx.db, batch, verdict)
     if batch.reconciles:
         claims = [_annotate(ctx.db, item) for item in verdict.items]
-        memory_store.update(ctx.db, [each.id for each in (*passed, *given_up)], reconciled=True)
+        lifecycle.set_reconciled(ctx.db, (*passed, *given_up), reconciled=True)
         outcome.counts.update(reconciled=len(passed), set_aside=len(given_up))
     else:
         notes = [each for each in given_up if each.layer == 1 and not each.is_exchange]
         notes = [each for each in notes if each not in verdict.orders]
         verbatim = [_word_for_word(batch, each) for each in notes]
         claims = _store(ctx.db, batch, replace(verdict, items=verdict.items + verbatim), outcome)
-        now = ctx.now()
-        memory_store.update(
-            ctx.db, [each.id for each in passed], digested_at=now, digested_by=distiller
-        )
-        memory_store.update(
-            ctx.db, [each.id for each in given_up], digested_at=now, digested_by="set_aside"
-        )
+        lifecycle.mark_distilled(ctx.db, passed, distiller, ctx.now())
+        lifecycle.mark_distilled(ctx.db, given_up, "set_aside", ctx.now())
         outcome.counts.update(
             compressed=len(passed) + len(notes),
             promoted=len(notes),
             set_aside=len(given_up) - len(notes),
         )
-    outcome.counts += conflicts.settle(ctx.db, batch, claims, ctx.now())
+    outcome.counts += _settle_conflicts(ctx.db, batch, claims, ctx.now())
     for item, claim in zip(verdict.items, claims, strict=False):
         for other in item.doubted:
             review.propose(ctx.db, "conflict", other.id, ctx.now(), other_id=claim.memory.id)
@@ -87,19 +227,17 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
 def _warn_if_unreadable(db: Database, batch: Batch, verdict: Verdict) -> None:
     """Raise a warning when a second reply is no answer either, and clear it at the next answer."""
     if NOT_JSON not in verdict.failed.values():
-        warnings.clear(db, "replies")
+        review.clear_warning(db, "replies")
     elif batch.problems:
-        warnings.put(db, "replies", _UNREADABLE)
+        review.warn(db, "replies", _UNREADABLE)
 
 
 def _reconcile_later(ctx: Context, batch: Batch, new_ids: list[str]) -> None:
     """Queue each new fact whose closest match the model did not see, to be compared with it."""
     seen = {each.id for each in batch.known}
     facts = [memory_store.find(ctx.db, each) for each in new_ids]
-    unchecked = [
-        f.id for f in facts if f.current and related.has_unseen_match(ctx, f, seen, new_ids)
-    ]
-    memory_store.update(ctx.db, unchecked, reconciled=False)
+    unchecked = [f for f in facts if f.current and batches.has_unseen_match(ctx, f, seen, new_ids)]
+    lifecycle.set_reconciled(ctx.db, unchecked, reconciled=False)
 
 
 def _plan_repairs(db: Database, batch: Batch, verdict: Verdict) -> list[Memory]:
@@ -128,16 +266,16 @@ def _word_for_word(batch: Batch, note: Memory) -> Item:
     return Item(note.content, sources=(note,), replaces=conflicting)
 
 
-def _annotate(db: Database, item: Item) -> conflicts.Claim:
+def _annotate(db: Database, item: Item) -> Claim:
     """Add the item's cues and entities to the last of its sources, whose text stays as written."""
     subject = [each for each in item.sources if each not in item.replaces][-1]
     fact = memory_store.find(db, subject.id)
     cues = tuple(dict.fromkeys(fact.cues + item.cues))
     writing.annotate(db, fact, cues=cues, mentions=item.entities)
-    return conflicts.Claim(fact, item.replaces)
+    return Claim(fact, item.replaces)
 
 
-def _store(db: Database, batch: Batch, verdict: Verdict, outcome: Outcome) -> list[conflicts.Claim]:
+def _store(db: Database, batch: Batch, verdict: Verdict, outcome: Outcome) -> list[Claim]:
     provisional = {fact.id: fact for note in batch.inputs for fact in fallback_facts(db, note)}
     # A fact that is already there in the same words gains evidence, and no duplicate.
     facts = {wording(each.content): each for each in (*provisional.values(), *batch.known)}
@@ -151,7 +289,7 @@ def _store(db: Database, batch: Batch, verdict: Verdict, outcome: Outcome) -> li
         elif item.cues or item.entities:
             _annotate(db, replace(item, sources=(memory,), replaces=()))
         supported.append((memory, item.sources))
-        claims.append(conflicts.Claim(memory, item.replaces))
+        claims.append(Claim(memory, item.replaces))
     for memory, sources in supported:
         _add_evidence(db, memory, sources)
         if memory.id not in outcome.new_ids:
@@ -195,10 +333,11 @@ def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> 
         lineage.mark_firsthand(db, memory.id)
     lineage.link(db, memory.id, [each.id for each in sources])
     if memory.guess:
-        memory_store.update(db, [memory.id], guess=False, digested_at=None, digested_by=None)
+        lifecycle.mark_pending(db, [lifecycle.assign(db, memory, guess=False)])
     weightiest = max(each.importance for each in sources)
-    if weightiest >= IMPORTANT and weightiest > memory_store.find(db, memory.id).importance:
-        memory_store.update(db, [memory.id], importance=weightiest)
+    stored = memory_store.find(db, memory.id)
+    if weightiest >= IMPORTANT and weightiest > stored.importance:
+        lifecycle.assign(db, stored, importance=weightiest)
 
 
 def _hand_over(
@@ -209,5 +348,5 @@ def _hand_over(
     for memory, sources in supported:
         if any(each.id in notes for each in sources):
             lineage.link(db, memory.id, notes)
-            superseding.retire(db, fallback, memory)
+            lifecycle.retire(db, fallback, memory)
             return

@@ -1,22 +1,31 @@
-"""A compress job, one batch at a time."""
+"""A job that distills, one batch at a time, and the one metered call to a model."""
 
 from collections import Counter
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from functools import partial
 from typing import NamedTuple
 
 import structlog
 
 from nested_memory.context import Context
-from nested_memory.distill import applying, batching, conflicts, rules
+from nested_memory.distill import applying, batches, rules
 from nested_memory.distill.applying import Outcome
-from nested_memory.distill.asking import ask
-from nested_memory.distill.batch import Batch
-from nested_memory.distill.verification import Verdict, check
-from nested_memory.job import Job
-from nested_memory.memories import forgetting, staleness, superseding
-from nested_memory.model import Json
-from nested_memory.providers import Provider
-from nested_memory.store import backlog, conversations, counts, jobs, projects
+from nested_memory.distill.batches import BYTES_PER_TOKEN, Batch
+from nested_memory.distill.checks import Verdict, check
+from nested_memory.memories import forgetting
+from nested_memory.model import Json, Memory
+from nested_memory.providers.base import (
+    BudgetSpent,
+    Provider,
+    Reply,
+    Request,
+    Unanswered,
+    Unreachable,
+)
+from nested_memory.store import backlog, conversations, jobs, projects
 from nested_memory.store.backlog import Queue
+from nested_memory.store.jobs import Job
 
 NO_MODEL_HINT = (
     "No model: notes reach L2 by rule, and L3 and L4 are waiting. "
@@ -36,6 +45,12 @@ class _Work(NamedTuple):
     project: str
     queue: Queue
     size: int
+    first: Memory | None = None
+    """For a job on one conversation, its first pending exchange."""
+
+
+Cascades = Callable[[str, int], bool]
+"""Tells whether a job goes on to distill a layer of a project."""
 
 
 def has_work(ctx: Context, provider_is_model: bool, project: str | None, layer: int) -> bool:
@@ -43,14 +58,13 @@ def has_work(ctx: Context, provider_is_model: bool, project: str | None, layer: 
     return any(_work(ctx, provider_is_model, each, layer) for each in _projects(ctx, project))
 
 
-def step(ctx: Context, provider: Provider, job: Job) -> bool:
+def step(ctx: Context, provider: Provider, job: Job, cascades: Cascades) -> bool:
     """Make at most one call, and commit all that follows from it. True while work remains."""
     result: Json = {"compressed": 0, "new_memory_ids": [], **job.result}
-    superseding.check_history(ctx.db)
-    work = _remaining(ctx, provider, job, result)
+    work = _remaining(ctx, provider, job, result, cascades)
     if work and not job.total:  # The first reply may be minutes away.
         _advance(ctx, job, result, work)
-    batch = batching.next_batch(ctx, work[0].project, work[0].queue) if work else None
+    batch = batches.next_batch(ctx, work[0].project, work[0].queue, work[0].first) if work else None
     verdict = batch and _judge(ctx, provider, job, batch)
     outcome = None
     with ctx.db.transaction():
@@ -58,8 +72,8 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
             outcome = _apply(ctx, provider, batch, verdict)
             _record(result, outcome, cascading=batch.from_layer != job.args.get("layer", 1))
         for project in _projects(ctx, job.project):
-            conflicts.retire_rebuilt(ctx.db, project)
-        work = _remaining(ctx, provider, job, result)
+            applying.retire_rebuilt(ctx.db, project)
+        work = _remaining(ctx, provider, job, result, cascades)
         if hint := _hint(provider, result):
             result["hint"] = hint
         done, total = _advance(ctx, job, result, work)
@@ -68,30 +82,6 @@ def step(ctx: Context, provider: Provider, job: Job) -> bool:
     if not work:
         forgetting.finish(ctx.db)
     return bool(work)
-
-
-def conversation_step(ctx: Context, provider: Provider, job: Job) -> bool:
-    """Distill one batch of the job's conversation, or of what it outdated. True if more waits."""
-    conversation = job.args["conversation"]
-    first = conversations.first_pending(ctx.db, conversation)
-    if not (batch := first and batching.next_batch(ctx, first.project, Queue.NOTES, first)):
-        return _rebuilds(ctx, provider, job) and step(ctx, provider, job)
-    verdict = _judge(ctx, provider, job, batch)
-    result: Json = {"compressed": 0, "new_memory_ids": [], **job.result}
-    outcome = None
-    with ctx.db.transaction():
-        if applying.still_stands(ctx.db, batch):
-            outcome = _apply(ctx, provider, batch, verdict)
-            _record(result, outcome, cascading=False)
-        done, total = _advance(ctx, job, result, [])
-    _log(batch, outcome, done=done, total=total, problems=Counter(verdict.failed.values()))
-    return bool(conversations.first_pending(ctx.db, conversation)) or _rebuilds(ctx, provider, job)
-
-
-def _rebuilds(ctx: Context, provider: Provider, job: Job) -> bool:
-    """Return whether a conversation's job has stale memories to rebuild, or has begun to."""
-    stale = (staleness.layers_to_rebuild(ctx.db, each) for each in _projects(ctx, job.project))
-    return provider.is_model and ("cascades" in job.result or any(stale))
 
 
 def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch) -> Verdict:
@@ -117,34 +107,26 @@ def _work(ctx: Context, provider_is_model: bool, project: str, layer: int) -> li
     return [each for each in sizes if each.size]
 
 
-def _remaining(ctx: Context, provider: Provider, job: Job, result: Json) -> list[_Work]:
+def _remaining(
+    ctx: Context, provider: Provider, job: Job, result: Json, cascades: Cascades
+) -> list[_Work]:
     """Return the work in the job's own layer, then in the layers that it cascades into.
 
     A cascade is noted in `result`, since its first batch takes the layer below its threshold.
     """
     first = job.args.get("layer", 1)
     work = []
+    if exchange := conversations.first_pending(ctx.db, job.args.get("conversation", "")):
+        work.append(_Work(exchange.project, Queue.NOTES, 1, exchange))
     for project in _projects(ctx, job.project):
         if "conversation" not in job.args:
             work += _work(ctx, provider.is_model, project, first)
         for layer in range(first + 1, 4):
             begun = [project, layer] in result.get("cascades", ())
-            if not begun and provider.is_model and _cascades(ctx, job, project, layer):
+            if not begun and provider.is_model and cascades(project, layer):
                 begun, result["cascades"] = True, [*result.get("cascades", ()), [project, layer]]
             work += _work(ctx, provider.is_model, project, layer) if begun else []
     return work
-
-
-def _cascades(ctx: Context, job: Job, project: str, layer: int) -> bool:
-    """Return whether the job goes on to distill this layer."""
-    auto_l4 = job.args.get("auto_l4")
-    if layer == 3 and not (ctx.settings.auto_l4 if auto_l4 is None else auto_l4):
-        return False
-    # A layer's own schedule could leave a stale memory out of the briefing for weeks.
-    stale = staleness.layers_to_rebuild(ctx.db, project)
-    if min(stale - {2}, default=0) == layer + 1:
-        return True
-    return counts.pending(ctx.db, (project,))[layer] >= ctx.settings.threshold(layer)
 
 
 def _advance(ctx: Context, job: Job, result: Json, work: list[_Work]) -> tuple[int, int]:
@@ -183,3 +165,43 @@ def _log(batch: Batch, outcome: Outcome | None, *, problems: Counter[str], **pro
     if problems:
         log.warning("reply.faulted", problems=dict(problems))
     log.info("batch.applied", created=len(outcome.new_ids), **outcome.counts)
+
+
+# The one metered call to a model.
+
+
+def ask(ctx: Context, provider: Provider, job: Job, request: Request) -> Reply:
+    """Make the call if today's budget allows it, and count its tokens for the day and the job."""
+    if not provider.is_model:
+        return provider.complete(request)
+    provider.check()
+    today = ctx.today()
+    expected = round(len((request.system + request.message).encode()) / BYTES_PER_TOKEN)
+    budget, spent = ctx.settings.daily_tokens, jobs.tokens_spent(ctx.db, today)
+    # The day's first call may exceed the budget: a request larger than it would wait for ever.
+    if not budget or (spent and spent + expected > budget):
+        raise BudgetSpent(
+            f"The daily budget of {budget:,} tokens allows no more calls today "
+            f"({spent:,} are spent). The rest waits for tomorrow, or for a higher daily_tokens.",
+            resumes_at=datetime.combine(today + timedelta(days=1), time.min).astimezone(),
+        )
+    # Counted first, so that neither a failure nor a crash leaves a request uncounted.
+    count = partial(_count, ctx, job, today)
+    count(1, expected, 0)
+    try:
+        reply = provider.complete(request)
+    except Unreachable:
+        count(-1, -expected, 0)
+        raise
+    except Unanswered:
+        count(0, 0, request.max_tokens)
+        raise
+    # A proxy that reports no usage must not switch the budget off.
+    count(0, (reply.input_tokens or expected) - expected, reply.output_tokens)
+    return reply
+
+
+def _count(ctx: Context, job: Job, day: date, calls: int, read: int, written: int) -> None:
+    with ctx.db.transaction():
+        jobs.add_usage(ctx.db, day, calls, read, written)
+        jobs.add_tokens(ctx.db, job.id, read, written)

@@ -9,9 +9,7 @@ import os
 import sys
 from typing import NoReturn
 
-from nested_memory.store.hook_errors import guarded
-
-__all__ = ["guarded", "main"]
+from nested_memory.errors import guarded_hook
 
 _USAGE = "nmem-hook answers an agent's hooks, which send it JSON. `nmem setup` registers it."
 
@@ -22,21 +20,22 @@ def main() -> NoReturn:
         # A hook that runs with no shell gets its variables as NAME=VALUE arguments.
         assignments = (word.partition("=") for word in sys.argv[1:])
         os.environ.update({name: value for name, _, value in assignments if name and value})
-        guarded("nmem-hook", _answer_stdin)
+        guarded_hook("nmem-hook", _answer_stdin)
     finally:
         os._exit(0)  # All is written and closed, and the user is waiting.
 
 
 def _answer_stdin() -> None:
-    from nested_memory.hooks import dialects, payload
+    from nested_memory import hosts
+    from nested_memory.hosts import base
 
     if sys.stdin.isatty():
         print(_USAGE, file=sys.stderr, flush=True)
         return
-    event = payload.parse(sys.stdin.buffer.read())
-    if dialects.is_uneventful(event):  # Most commands are, and need not wait for the rest to load.
+    event = base.parse_payload(sys.stdin.buffer.read())
+    if hosts.is_uneventful(event):  # Most commands are, and need not wait for the rest to load.
         return
-    from nested_memory.hooks import claude_code
+    from nested_memory.hooks import events
 
-    if reply := claude_code.answer(event):
+    if reply := events.answer(event):
         print(json.dumps(reply), flush=True)

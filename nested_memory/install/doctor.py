@@ -4,20 +4,26 @@ import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
-from nested_memory import install, workers
+from nested_memory import install, providers, tasks, workers
+from nested_memory.api import recovery
 from nested_memory.config import Settings, load_settings
-from nested_memory.connect import recovery
-from nested_memory.connect.opening import opened
 from nested_memory.context import Context
-from nested_memory.errors import DatabaseDamaged, NestedMemoryError
-from nested_memory.install import provider, repository, stored_secrets
-from nested_memory.install.check import Check
-from nested_memory.memories import forgetting
-from nested_memory.providers import provider_name, registry
+from nested_memory.database import opened
+from nested_memory.errors import DatabaseDamaged, NestedMemoryError, last_hook_error
+from nested_memory.hosts.files import Check
+from nested_memory.memories import forgetting, lifecycle, writing
+from nested_memory.model import Memory, short_id
+from nested_memory.providers import provider_name
+from nested_memory.repository import git
+from nested_memory.repository.git import GitError
 from nested_memory.search import indexing, semantic
-from nested_memory.store import copies, counts, hook_errors, jobs, scrubbing, usage, warnings
+from nested_memory.store import connection, copies, index, jobs, review, sync
+from nested_memory.store import memories as memory_store
+from nested_memory.store.connection import Database
 from nested_memory.text.display import counted
+from nested_memory.text.secrets import redact
 from nested_memory.transfer import backups
 
 _FAILURE_KEYS = ("job.failed", "job.rejected")
@@ -51,14 +57,14 @@ def repair() -> str:
 def remove_secrets() -> str:
     """Cut the secrets out of stored memories, and say what came of it."""
     with opened(load_settings()) as ctx:
-        return stored_secrets.remove(ctx)
+        return _remove_secrets(ctx)
 
 
 def _rebuild() -> None:
     """Rebuild what can be derived from the memories, and clear out deleted text."""
     with opened(load_settings()) as ctx:
         indexing.rebuild(ctx.db)
-        if not scrubbing.scrub(ctx.db):
+        if not connection.scrub(ctx.db):
             raise NestedMemoryError(
                 "The file could not be rewritten: it is being read, or its disk is full. Try later."
             )
@@ -72,7 +78,7 @@ def _database(ctx: Context) -> Check:
     backups.review(ctx.db)
     if sys.platform != "win32" and path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         return Check("database", "warn", f"Other users can open {path}.", f"chmod 600 {path}")
-    memories = counted(sum(counts.current(ctx.db, None).values()), "memory", "memories")
+    memories = counted(sum(memory_store.count_current(ctx.db, None).values()), "memory", "memories")
     return Check("database", "ok", f"{path}: {memories}, {path.stat().st_size / 1e6:.1f} MB")
 
 
@@ -122,15 +128,15 @@ def _provider(ctx: Context) -> Check:
             "provider",
             "ok" if settings.provider == "offline" else "warn",
             "offline: L1 is distilled by rule, while L3 and L4 wait for a model.",
-            registry.unsaved_key_notice(settings) or provider.HOW_TO_GET_A_MODEL,
+            providers.unsaved_key_notice(settings) or install.HOW_TO_GET_A_MODEL,
         )
     if name != here:  # The worker has a credential that this shell lacks.
         return Check("provider", "ok", f"{name}: {settings.fast_model}, {settings.strong_model}")
-    return provider.check(settings, registry.spec(name))
+    return install.check_provider(settings, providers.spec(name))
 
 
 def _budget(ctx: Context) -> Check:
-    spent, budget = usage.spent(ctx.db, ctx.today()), ctx.settings.daily_tokens
+    spent, budget = jobs.tokens_spent(ctx.db, ctx.today()), ctx.settings.daily_tokens
     detail = f"{spent:,} of {budget:,} tokens spent today."
     # A call that would not fit is not made, so jobs may wait with some tokens left.
     if spent < budget and not any(job.wait_reason == "budget" for job in jobs.unfinished(ctx.db)):
@@ -140,7 +146,7 @@ def _budget(ctx: Context) -> Check:
 
 def _warnings(ctx: Context, said: set[str]) -> list[Check]:
     """Return the warnings. A job's failure is one until a later job of its kind succeeds."""
-    standing = warnings.by_key(ctx.db, ctx.scope())
+    standing = review.warnings_by_key(ctx.db, ctx.scope())
     failures = [standing.pop(key) for key in list(standing) if key.startswith(_FAILURE_KEYS)]
     return [
         Check("last failure", "fail" if failures else "ok", "\n".join(failures) or "None."),
@@ -153,18 +159,93 @@ def _warnings(ctx: Context, said: set[str]) -> list[Check]:
 
 
 def _hooks() -> Check:
-    if error := hook_errors.last_error():
+    if error := last_hook_error():
         return Check("hook error", "warn", error, "The conversation went on without memory.")
     return Check("hook error", "ok", "None.")
+
+
+# The doctor's check that git can read the working folder's repository.
+
+
+def _check_repository(ctx: Context) -> Check | None:
+    """Return a warning if memories cannot be checked against the code, and else nothing."""
+    try:
+        if ctx.checkout and ctx.checkout.head:
+            git.head_commit(ctx.checkout)
+    except GitError as error:
+        remedy = "Until then, commits are not read and memories are not checked against the code."
+        return Check("git", "warn", str(error), remedy)
+    return None
+
+
+# Find and remove the secrets that were stored before redaction knew their form.
+
+
+_LISTED = 10
+
+
+def _examine_secrets(ctx: Context) -> Check:
+    """Report the memories that hold a secret, by id and never by text."""
+    ids = [short_id(stored.id) for stored in _redactable(ctx.db)]
+    if not ids:
+        return Check("secrets", "ok", "None found in the memories.")
+    listed = ", ".join(ids[:_LISTED]) + (", …" if len(ids) > _LISTED else "")
+    return Check(
+        "secrets",
+        "warn",
+        f"Likely secrets are stored in {counted(len(ids), 'memory', 'memories')}: {listed}.",
+        "Run `nmem doctor --remove-secrets` to cut them out and keep the rest of the text.",
+    )
+
+
+def _remove_secrets(ctx: Context) -> str:
+    """Redact the memories in place, rewrite the file, and return what to tell the user."""
+    db = ctx.db
+    ids = [stored.id for stored in _redactable(db)]  # The scan is too slow for the write lock.
+    if not ids:
+        return "No secrets were found."
+    connection.overwrite_deletions(db)
+    with db.transaction():
+        for stored in filter(None, (memory_store.get(db, each) for each in ids)):
+            _rewrite(db, stored, _cleaned(stored))
+        forgetting.schedule_scrub(db)
+    for backup in filter(copies.is_sound_backup, copies.editable(db.path)):
+        copies.rewrite_texts(backup, lambda text: redact(text).text)
+    if sync.remote(db):
+        tasks.enqueue(ctx, "sync", project=None, args={"purge": True})
+        workers.wake(ctx)
+    pending = "" if forgetting.finish(db) else " The file itself will be rewritten once it is free."
+    return (
+        f"Removed secrets from {counted(len(ids), 'memory', 'memories')}.{pending} "
+        "Your own exports and backups and your other machines may still hold them, and a model may "
+        "have been shown them, so change them too."
+    )
+
+
+def _redactable(db: Database) -> list[Memory]:
+    return [each for each in index.every_memory(db) if _cleaned(each) != each]
+
+
+def _cleaned(memory: Memory) -> Memory:
+    cleaned = writing.clean(memory).memory
+    if memory.reply_start and cleaned.content != memory.content:
+        return replace(cleaned, reply_start=len(redact(memory.content[: memory.reply_start]).text))
+    return cleaned
+
+
+def _rewrite(db: Database, stored: Memory, cleaned: Memory) -> None:
+    """Change the text under the same id. A new version would keep the secret as its history."""
+    names = ("content", "quote", "reply_start", "source", "project", "tags", "cues", "files")
+    lifecycle.assign(db, stored, **{name: getattr(cleaned, name) for name in names})
 
 
 _EXAMINERS: tuple[Callable[[Context], Check | None], ...] = (
     _database,
     _index,
-    stored_secrets.examine,
+    _examine_secrets,
     _semantic,
     _worker,
-    repository.check,
+    _check_repository,
     _provider,
     _budget,
 )

@@ -9,13 +9,13 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nested_memory import decoding
+from nested_memory import paths
 from nested_memory.api import NestedMemory
 from nested_memory.config import Settings
 from nested_memory.errors import NestedMemoryError
 from nested_memory.mcp import server
 from nested_memory.paths import write_private
-from nested_memory.project import GLOBAL_NAME
+from nested_memory.repository.projects import GLOBAL_NAME
 from nested_memory.web.server import RequestGuard, same_token
 
 PROJECT_HEADER = "X-Nested-Memory-Project"
@@ -31,7 +31,7 @@ def load_token(path: Path) -> str:
     """Return the stored token, generated on first use."""
     if not path.exists():
         write_private(path, secrets.token_urlsafe(32) + "\n")
-    token = decoding.decode(path.read_bytes(), "replace").strip()
+    token = paths.decode(path.read_bytes(), "replace").strip()
     if len(token) < _SHORTEST_TOKEN:
         raise NestedMemoryError(
             f"The token in {path} is shorter than {_SHORTEST_TOKEN} characters. "

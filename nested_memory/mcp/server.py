@@ -1,6 +1,7 @@
 """The MCP server. It uses the SDK's low-level class, which leaves the arguments to us."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import anyio
@@ -11,14 +12,39 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from nested_memory import __version__
+from nested_memory import __version__, database, hosts
 from nested_memory.api import NestedMemory
-from nested_memory.errors import NestedMemoryError
-from nested_memory.hooks import databases
-from nested_memory.mcp import hook
-from nested_memory.mcp.calls import call
-from nested_memory.mcp.tools import INSTRUCTIONS, TOOLS
+from nested_memory.errors import NestedMemoryError, guarded_hook
+from nested_memory.hooks import events
+from nested_memory.mcp.tools import INSTRUCTIONS, TOOLS, call
+from nested_memory.model import Json
 from nested_memory.store import connection
+
+# The unlisted tool through which Claude Code's `mcp_tool` hooks reach the running server.
+
+
+TOOL = "hook"
+EVENTS = ("SubagentStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
+
+_MODEL_CALL = "claudecode/toolUseId"
+
+
+def _is_hook_call(name: str, meta: Mapping[str, object] | None) -> bool:
+    """Tell whether a call comes from a hook. Claude Code marks those that the model makes."""
+    return name == TOOL and _MODEL_CALL not in (meta or {})
+
+
+def _hook_folder(payload: Json) -> str:
+    """Return the folder that the conversation is in, which the tools follow too."""
+    return hosts.folder(payload)
+
+
+def _answer_hook(payload: Json) -> str:
+    """Return the hook's output as JSON. A failure is left for doctor, as that of `nmem-hook` is."""
+    if payload.get("hook_event_name") not in EVENTS:
+        return "{}"
+    return json.dumps(guarded_hook("nmem serve", lambda: events.answer(payload)) or {})
+
 
 Request = ServerRequestContext[Any]
 
@@ -39,11 +65,11 @@ class _Handlers:
     async def call_tool(
         self, request: Request, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        if self._hooks and hook.is_call(params.name, params.meta):
+        if self._hooks and _is_hook_call(params.name, params.meta):
             payload = params.arguments or {}
             if payload.get("hook_event_name") == "UserPromptSubmit":
-                self._folder = hook.folder(payload)
-            output = await run_sync(hook.answer, payload)
+                self._folder = _hook_folder(payload)
+            output = await run_sync(_answer_hook, payload)
             return types.CallToolResult(content=[_text(output)])
         try:
             memory = self._memory_for(request).serving("agent", self._folder)
@@ -117,7 +143,7 @@ def serve_stdio(memory: NestedMemory) -> None:
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
-    with databases.kept_open():
+    with database.kept_open():
         anyio.run(run)
 
 

@@ -3,10 +3,16 @@
 The schemas guide the model; `validate` does the checking, and reads `"5"` as it was meant.
 """
 
+import json
+import re
+from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from nested_memory import validate
 from nested_memory.api import NestedMemory
+from nested_memory.api.replies import shortened
+from nested_memory.errors import InvalidInput
 from nested_memory.model import Json
 
 INSTRUCTIONS = """\
@@ -184,3 +190,123 @@ _TOOLS = (
     ),
 )
 TOOLS = {tool.name: tool for tool in _TOOLS}
+
+
+# Run one tool call: check the names of its arguments, call the API, and fit the reply.
+
+
+def call(memory: NestedMemory, name: str, given: Mapping[str, object]) -> str:
+    """Run a tool, and return its reply as compact JSON."""
+    if name not in TOOLS:
+        raise validate.error("The tool's name", f"one of {', '.join(TOOLS)}", name)
+    tool = TOOLS[name]
+    arguments = _arguments(tool, given)
+    memory = memory.serving("agent").in_project(arguments.pop("project", None))
+    offset = validate.integer(arguments.pop("offset", 0), "offset", 0, 10**9)
+    reply: Json = dict(tool.run(memory, **arguments))
+    fitted = fit(from_offset(reply, offset) if name == "memory_get" else reply)
+    if name == "memory_list" and "omitted" in fitted:
+        # Ask for a shorter page, so that its cursor leads to what did not fit.
+        return call(memory, name, arguments | {"limit": len(fitted["results"])})
+    return serialise(fitted)
+
+
+def _arguments(tool: Tool, given: Mapping[str, object]) -> Json:
+    for name in given:
+        if name not in tool.arguments:
+            raise InvalidInput(
+                f"{tool.name} has no argument {name[:60]!r}. It takes: {', '.join(tool.arguments)}."
+            )
+    arguments = {name: value for name, value in given.items() if value is not None}
+    for name, value in arguments.items():
+        if isinstance(value, str) and _runs_past_its_end(tool, name, value):
+            raise InvalidInput(
+                f"{name} runs on into the tool call's own markup, so nothing was done. Call again "
+                "with each argument separate. Put markup that is meant as text in backticks."
+            )
+    for name in tool.required:
+        if name not in arguments:
+            raise InvalidInput(f"{tool.name} needs the argument {name}.")
+    if "from_layer" in arguments:
+        layer = validate.layer(arguments.pop("from_layer"), "from_layer")
+        if validate.layer(arguments.setdefault("layer", layer)) != layer:
+            raise InvalidInput("layer and from_layer disagree. Give one of them.")
+    return arguments
+
+
+def _runs_past_its_end(tool: Tool, name: str, value: str) -> bool:
+    """Return whether a model closed this argument wrongly, and wrote the next ones inside it."""
+    others = "|".join(tool.arguments)
+    closing = rf"</(?:{name}|(?:\w+:)?parameter)>\s*"
+    following = rf"""<(?:\w+:)?parameter name=["'](?:{others})["']>|</(?:\w+:)?invoke>"""
+    prose = "".join(value.split("`")[::2])
+    if f"<{name}" not in prose:  # It is no XML of the user's, which would have opened the tag.
+        following += f"|<(?:{others})>"
+    return bool(re.search(f"{closing}(?:{following})", prose))
+
+
+# Keep a reply within what a host will show to the model.
+
+
+MAX_REPLY = 39_000
+"""Under the promised 40,000, with room for the protocol's wrapping."""
+
+_PAGE = 25_000
+_SHORTEST = 120  # Below this a memory says too little, and fewer memories serve better.
+# A model reads these, and a person does not see them. Only a region's flag needs a few.
+_TAG_CHARACTERS = re.compile(
+    "(\U0001f3f4[\U000e0030-\U000e007a]{3,6}\U000e007f)|[\U000e0000-\U000e007f]+"
+)
+
+
+def serialise(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    # The pattern is slow, and only tags and private characters open with this byte in UTF-8.
+    may_have_tags = b"\xf3" in text.encode(errors="replace")
+    return _TAG_CHARACTERS.sub(r"\1", text) if may_have_tags else text
+
+
+def from_offset(memory: Json, offset: int) -> Json:
+    """Return one page of the memory's text, with `next_offset` if there is more."""
+    rest = memory["content"][offset:]
+    length = _largest(0, len(rest), lambda n: len(serialise(rest[:n])), _PAGE)
+    more = {"truncated": True, "next_offset": offset + length} if length < len(rest) else {}
+    return memory | {"content": rest[:length]} | more
+
+
+def fit(reply: Json) -> Json:
+    """Shorten the longest memories first. If that is not enough, leave out the last ones."""
+    if _size(reply) <= MAX_REPLY:
+        return reply
+    if "content" in reply and "next_offset" not in reply:
+        reply = from_offset(reply, 0)
+    longest = max((len(value) for value in reply.values() if isinstance(value, list)), default=1)
+    items = _largest(1, longest, lambda n: _size(_cut(reply, n, _SHORTEST)), MAX_REPLY)
+    characters = _largest(_SHORTEST, MAX_REPLY, lambda n: _size(_cut(reply, items, n)), MAX_REPLY)
+    return _cut(reply, items, characters)
+
+
+def _cut(reply: Json, items: int, characters: int) -> Json:
+    """Cut each list in `reply` to so many items, and each memory to so many characters."""
+    result = dict(reply)
+    for name, value in reply.items():
+        if isinstance(value, list):
+            result[name] = [
+                shortened(each, characters) if _is_memory(each) else each for each in value[:items]
+            ]
+            if len(value) > items:
+                result.setdefault("omitted", {})[name] = len(value) - items
+    return result
+
+
+def _is_memory(value: object) -> bool:
+    return isinstance(value, dict) and "content" in value
+
+
+def _size(reply: Json) -> int:
+    return len(serialise(reply))
+
+
+def _largest(low: int, high: int, size: Callable[[int], int], room: int) -> int:
+    """Return the largest number from `low` to `high` whose size fits, or else `low`."""
+    return low + bisect_right(range(low + 1, high + 1), room, key=size)

@@ -1,1 +1,1 @@
-"""Write, supersede and forget memories."""
+"""The core: write a memory, change its state, decide whether it may be told, forget it."""

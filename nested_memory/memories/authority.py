@@ -7,14 +7,14 @@ in what the user typed, which is often only after the turn has been captured.
 import re
 from collections.abc import Iterable
 
-from nested_memory import actors
+from nested_memory import model
 from nested_memory.context import Context
-from nested_memory.memories import superseding
+from nested_memory.memories import lifecycle
 from nested_memory.model import GLOBAL, USER_LABEL, Memory, short_id
-from nested_memory.store import lineage, review, undo
+from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text import grammar, terms
+from nested_memory.text import comparing, terms
 from nested_memory.text.comparing import without_pasted, wording
 
 _RECENT_EXCHANGES = 200
@@ -29,9 +29,7 @@ def is_protected(db: Database, memory: Memory) -> bool:
 def guard(ctx: Context, memory: Memory, verb: str) -> None:
     """Raise if anyone but the user is about to end a rule of the user's."""
     if ctx.actor != "user" and is_protected(ctx.db, memory):
-        actors.require_user(
-            ctx.actor, f"{verb} {short_id(memory.id)}, which holds a rule of theirs"
-        )
+        model.require_user(ctx.actor, f"{verb} {short_id(memory.id)}, which holds a rule of theirs")
 
 
 def comes_from_user(db: Database, memory: Memory) -> bool:
@@ -49,7 +47,7 @@ def replace_or_ask(ctx: Context, old: Memory, new: Memory) -> bool:
     if ctx.actor != "user" and is_protected(ctx.db, old):
         review.propose(ctx.db, "conflict", old.id, ctx.now(), other_id=new.id)
         return False
-    superseding.supersede(ctx.db, old, new)
+    lifecycle.supersede(ctx.db, old, new)
     return True
 
 
@@ -72,9 +70,9 @@ def _sentence_with(memory: Memory, exchange: Memory) -> str:
     if exchange.origin != "conversation" or len(terms.terms(quote)) < 2:
         return ""
     wanted = re.compile(rf"(?<![a-z0-9]){re.escape(wording(quote))}(?![a-z0-9])")
-    length = len(grammar.sentences(quote))
+    length = len(comparing.sentences(quote))
     for typed in re.split(f"(?m)^{USER_LABEL}", without_pasted(exchange.prompt)):
-        sentences = grammar.sentences(typed) if wanted.search(wording(typed)) else []
+        sentences = comparing.sentences(typed) if wanted.search(wording(typed)) else []
         for start in range(len(sentences)):
             if wanted.search(wording(said := " ".join(sentences[start : start + length]))):
                 return said if _may_concern(said, memory) else ""
@@ -96,11 +94,11 @@ def _confirm(db: Database, memory: Memory, exchanges: Iterable[Memory]) -> None:
     disputed = [memory_store.find(db, each) for each in review.disputed_by(db, memory.id)]
     if disputed and sentence.endswith(("?", "？")):  # To ask about a rule is not to end it.
         return
-    memory_store.update(db, [memory.id], quote=sentence, quote_found=True)
+    lifecycle.assign(db, memory, quote=sentence, quote_found=True)
     lineage.mark_firsthand(db, memory.id)
     lineage.link(db, memory.id, [exchange.id])
     for old in disputed:
         if old.current and old.seq < exchange.seq:
-            with undo.recording(db, "agent", "edit", old.id):
-                superseding.supersede(db, old, memory)
+            with review.undoable(db, "agent", "edit", old.id):
+                lifecycle.supersede(db, old, memory)
             review.withdraw_conflict(db, old.id, memory.id)

@@ -13,28 +13,25 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from nested_memory import actors
+from nested_memory import model
 from nested_memory.context import Context
 from nested_memory.errors import NestedMemoryError
-from nested_memory.memories import repeating, staleness, superseding, writing
+from nested_memory.memories import lifecycle, writing
 from nested_memory.model import REPLY_LABEL, Memory, new_id, short_id
 from nested_memory.search import indexing
 from nested_memory.store import (
+    connection,
     copies,
-    entities,
     hookstate,
+    index,
     lineage,
-    meta,
-    repeats,
-    scrubbing,
+    review,
     told,
     tombstones,
-    undo,
-    warnings,
 )
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text import cutting
+from nested_memory.text import comparing
 
 _UNSCRUBBED = "unscrubbed"
 _UNSCRUBBED_WARNING = (
@@ -102,7 +99,7 @@ def forget(ctx: Context, *ids: str) -> Forgotten:
         named = [memory_store.find(ctx.db, each) for each in ids]
         for each in named:
             if each.current and each.pinned_by_user:
-                actors.require_user(ctx.actor, f"forget {short_id(each.id)}, which they pinned")
+                model.require_user(ctx.actor, f"forget {short_id(each.id)}, which they pinned")
         done = delete(ctx, named)
     return done._replace(scrubbed=finish(ctx.db))
 
@@ -113,13 +110,13 @@ def delete(ctx: Context, memories: Sequence[Memory]) -> Forgotten:
     doomed = [*planned.deleted, *planned.trimmed]
     if not doomed:
         return Forgotten(planned, [])
-    scrubbing.overwrite_deletions(db)
+    connection.overwrite_deletions(db)
     related = _related(db, planned.named, doomed)
     for derived in planned.derived:
-        staleness.reopen(db, lineage.sources(db, derived.id))
+        lifecycle.reopen(db, lineage.sources(db, derived.id))
     repeated = {target: _withdraw(ctx, target) for target in planned.named}
     spared = [each.id for each in planned.spared]
-    repeats.add(db, spared, None, None)
+    lineage.add_repeats(db, spared, None, None)
     _keep_edits_linked(db, doomed)
     _store_remainders(db, planned)
     changed = _remove(db, doomed)
@@ -128,37 +125,39 @@ def delete(ctx: Context, memories: Sequence[Memory]) -> Forgotten:
             tombstones.set_remainder(db, tombstones.key(source.id, source.content), rest.id)
     for target, ids in repeated.items():
         related += ids
-        changed += ids + superseding.retire_spent(db, _existing(db, ids), target, None)
-    staleness.refresh(db, [*changed, *spared])
+        changed += ids + lifecycle.retire_spent(db, _existing(db, ids), target, None)
+    lifecycle.refresh(db, [*changed, *spared])
     _erase_by_text(db.path, planned)
     return Forgotten(planned, _existing(db, [*spared, *related]))
 
 
 def schedule_scrub(db: Database) -> None:
     """Note that `finish` is due, so that the worker does it if we are killed after the commit."""
-    meta.put(db, _UNSCRUBBED, new_id())
+    connection.put_meta(db, _UNSCRUBBED, new_id())
 
 
 def finish(db: Database) -> bool:
     """Scrub the file if a forget has left that undone, and return whether it is now clean."""
-    marker = meta.get(db, _UNSCRUBBED)
+    marker = connection.get_meta(db, _UNSCRUBBED)
     if marker is None:
         return True
     purged = False
-    scrubbing.overwrite_deletions(db)
+    connection.overwrite_deletions(db)
     with suppress(sqlite3.OperationalError, OSError, NestedMemoryError):
         with db.transaction():
-            indexing.purge(db)
+            index.purge(db)
         _erase_by_key(db)
         purged = True
-    scrubbed = scrubbing.scrub(db) and purged
+    scrubbed = connection.scrub(db) and purged
     # What stopped the scrub may stop this too. The scrub is then tried again, which is safe.
     with suppress(sqlite3.OperationalError), db.transaction():
         if not scrubbed:
-            warnings.put(db, _UNSCRUBBED, _UNSCRUBBED_WARNING)
-        elif meta.get(db, _UNSCRUBBED) == marker:  # Or else another forget came in between.
-            meta.drop(db, _UNSCRUBBED)
-            warnings.clear(db, _UNSCRUBBED)
+            review.warn(db, _UNSCRUBBED, _UNSCRUBBED_WARNING)
+        elif (
+            connection.get_meta(db, _UNSCRUBBED) == marker
+        ):  # Or else another forget came in between.
+            connection.drop_meta(db, _UNSCRUBBED)
+            review.clear_warning(db, _UNSCRUBBED)
     return scrubbed
 
 
@@ -172,11 +171,11 @@ def _cuts(
         notes = [each for each in lineage.sources(db, target.id) if each.layer == 1 < target.layer]
         for note in (*notes, *lineage.earlier_versions(db, [each.id for each in notes])):
             gave.setdefault(note, []).append(target.content)
-        for each in repeating.find(db, target, None):
+        for each in lifecycle.find_repeats(db, target, None):
             if each.is_exchange:
                 copied.setdefault(each, []).append(target.content)
-    texts = {each: cutting.from_copy(each.content, words) for each, words in copied.items()}
-    texts |= {each: cutting.from_source(each.content, words) for each, words in gave.items()}
+    texts = {each: comparing.cut_from_copy(each.content, words) for each, words in copied.items()}
+    texts |= {each: comparing.cut_from_source(each.content, words) for each, words in gave.items()}
     return {
         each: _remainder(each, texts[each])
         for each in _except(texts, but_for)
@@ -186,7 +185,7 @@ def _cuts(
 
 def _remainder(source: Memory, text: str) -> Memory | None:
     """Return the rest under a new id, so that the old one's tombstone reaches every copy."""
-    if cutting.is_empty(text):
+    if comparing.is_all_cut(text):
         return None
     reply_start = source.reply_start and (text.find(f"\n{REPLY_LABEL}") + 1 or len(text))
     return replace(source, id=new_id(), content=text, reply_start=reply_start, stale=False)
@@ -211,7 +210,7 @@ def _erase_by_text(database: Path, planned: Plan) -> None:
         each.unlink(missing_ok=True)
     texts = [each.content for each in planned.deleted]
     with hookstate.opened(database) as state:
-        hookstate.rewrite_turns(state, partial(cutting.from_copy, forgotten=texts))
+        hookstate.rewrite_turns(state, partial(comparing.cut_from_copy, forgotten=texts))
 
 
 def _erase_by_key(db: Database) -> None:
@@ -226,14 +225,14 @@ def _withdraw(ctx: Context, target: Memory) -> list[str]:
     """Keep the target's value from coming back, and return the ids of what repeats it."""
     db = ctx.db
     below = [
-        each.id
+        each
         for each in lineage.sources(db, target.id)
         if 1 < each.layer < target.layer and each.digested_by != "excluded"
     ]
-    memory_store.update(db, below, digested_at=ctx.now(), digested_by="excluded")
+    lifecycle.mark_distilled(db, below, "excluded", ctx.now())
     # What repeats an earlier version was recorded when that was corrected.
-    ids = [each.id for each in repeating.find(db, target, None)] if target.current else []
-    repeats.add(db, ids, None, None)
+    ids = [each.id for each in lifecycle.find_repeats(db, target, None)] if target.current else []
+    lineage.add_repeats(db, ids, None, None)
     return ids
 
 
@@ -282,12 +281,11 @@ def _remove(db: Database, memories: Sequence[Memory]) -> list[str]:
     warned = []
     for memory in memories:
         successor = memory_store.find(db, memory.id).superseded_by
-        earlier = [each.id for each in memory_store.predecessors(db, memory.id)]
-        memory_store.update(db, earlier, superseded_by=successor)
-        warned += warnings.clear_about(db, memory.id)
+        lifecycle.set_successor(db, memory_store.predecessors(db, memory.id), successor)
+        warned += review.clear_warnings_about(db, memory.id)
     indexing.remove(db, memories)
-    undo.drop_naming(db, {each.id for each in memories})
+    review.drop_steps_naming(db, {each.id for each in memories})
     memory_store.delete(db, [each.id for each in memories])
-    entities.drop_unmentioned(db)
+    memory_store.drop_unmentioned_entities(db)
     schedule_scrub(db)
     return warned

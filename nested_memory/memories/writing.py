@@ -1,21 +1,26 @@
 """Write and change memories. Nothing enters the database but through `clean` and `store`."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from nested_memory import actors
+from nested_memory import model, validate
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput
-from nested_memory.identity import naming
-from nested_memory.memories import authority, repeating, staleness
+from nested_memory.hosts.transcripts import digest
+from nested_memory.memories import authority, lifecycle
 from nested_memory.model import REPLY_LABEL, Entity, Memory
+from nested_memory.repository import projects
 from nested_memory.search import indexing
-from nested_memory.store import entities, lineage, review, warnings
+from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text.redaction import redact
+from nested_memory.text.secrets import redact
 
 # The rows of an import repeat their tags, source and project.
 _LABEL_LENGTH = 60
@@ -51,7 +56,7 @@ class _Redactor:
         return cleaned.text
 
     def project(self, name: str) -> str:
-        stored = naming.without_secrets(name)
+        stored = projects.without_secrets(name)
         if stored != name:
             self.text(name)
         return stored
@@ -88,9 +93,9 @@ def store(db: Database, drafts: Sequence[Draft]) -> list[Memory]:
         stored = [memory_store.insert(db, _with_mute(db, draft)) for draft in drafts]
         for memory, draft in zip(stored, drafts, strict=True):
             lineage.link(db, memory.id, draft.sources)
-            entities.mention(db, memory.seq, draft.mentions)
+            memory_store.mention(db, memory.seq, draft.mentions)
         indexing.add(db, stored)
-        staleness.refresh(db, repeating.record_arrivals(db, stored))
+        lifecycle.refresh(db, lifecycle.record_arrivals(db, stored))
     return stored
 
 
@@ -109,16 +114,12 @@ def annotate(
     redactor = _Redactor()
     for name in changes.keys() & {"tags", "cues"}:
         changes[name] = redactor.labels(changes[name])
-    changed = replace(memory, **changes)
     with db.transaction():
-        if changes:
-            indexing.remove(db, [memory])
-            memory_store.update(db, [memory.id], **changes)
-            indexing.add(db, [changed])
+        changed = lifecycle.assign(db, memory, **changes)
         if changed.pinned != memory.pinned:
-            staleness.refresh(db, [memory.id])
+            lifecycle.refresh(db, [memory.id])
             changed = memory_store.find(db, memory.id)
-        entities.mention(db, memory.seq, redactor.entities(mentions))
+        memory_store.mention(db, memory.seq, redactor.entities(mentions))
     return Written(changed, tuple(redactor.kinds))
 
 
@@ -157,7 +158,7 @@ def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Wr
                 successor = replace(successor, pinned_by=ctx.actor)
             still_named = [
                 entity
-                for entity in entities.of(ctx.db, old.seq)
+                for entity in memory_store.entities_of(ctx.db, old.seq)
                 if entity.name.casefold() in successor.content.casefold()
             ]
             written = add(ctx, successor, replaces=[old.id], mentions=still_named)
@@ -173,7 +174,7 @@ def _pinning(ctx: Context, memory: Memory, *, pinned: bool) -> dict[str, object]
     """Return what else changes with a pin. An agent's pin neither adds nor removes authority."""
     if not pinned:
         if memory.pinned_by_user:
-            actors.require_user(ctx.actor, "unpin what they pinned")
+            model.require_user(ctx.actor, "unpin what they pinned")
         return {}
     return {"guess": False, "pinned_by": "user" if memory.pinned_by_user else ctx.actor}
 
@@ -212,7 +213,82 @@ def _lose_conflicts(ctx: Context, unpinned: Memory) -> None:
     """Let the newer memories win that only the pin had held back."""
     db = ctx.db
     if unpinned.layer == 2:
-        memory_store.update(db, [unpinned.id], reconciled=False)
-    for pinned_id, newer_id in warnings.pin_conflicts(db, unpinned.id):
+        lifecycle.set_reconciled(db, [unpinned], reconciled=False)
+    for pinned_id, newer_id in review.pin_conflicts(db, unpinned.id):
         if pinned_id == unpinned.id:
             authority.replace_or_ask(ctx, unpinned, memory_store.find(db, newer_id))
+
+
+# Keep facts in step with the Markdown files that another program or person maintains.
+
+
+_MAX_FILES = 500
+
+
+class Passage(NamedTuple):
+    """A part of a file that makes sense alone."""
+
+    text: str
+    layer: int = 2
+    files: tuple[str, ...] = ()
+
+
+def follow_files(
+    ctx: Context, folder: Path, label: str, read: Callable[[Path], Iterable[Passage]]
+) -> int:
+    """Store the new passages of the Markdown files below `folder`, and return their number.
+
+    A passage that has changed or gone becomes history. One that has not is left alone, even if it
+    was replaced or forgotten here. Each memory's `source` is `label`, a colon and the file's name.
+    """
+    present = {_key(path): path for path in sorted(folder.rglob("*.md"))[:_MAX_FILES]}
+    added = 0
+    for key in sorted({*present, *lineage.followed_under(ctx.db, _key(folder) + os.sep)}):
+        with suppress(OSError):  # A file that cannot be read now is no file that was deleted.
+            path = present.get(key)
+            source = f"{label}:{_key(path.relative_to(folder))}" if path else ""
+            drafts = [_draft(ctx, path, source, each) for each in read(path)] if path else []
+            added += _update_followed(
+                ctx, key, {digest(each.memory.content): each for each in drafts if each}
+            )
+    return added
+
+
+def _draft(ctx: Context, path: Path, source: str, passage: Passage) -> Draft | None:
+    memory = Memory(
+        content=passage.text[: validate.MAX_CONTENT],
+        created_at=min(datetime.fromtimestamp(path.stat().st_mtime, UTC), ctx.now()),
+        layer=passage.layer,
+        project=ctx.project,
+        source=source,
+        origin="file",
+        files=passage.files,
+        reconciled=passage.layer != 2,
+    )
+    if memory.from_team:  # No model may build on it, or weigh it against the user's own.
+        memory = replace(memory, reconciled=True, digested_at=ctx.now(), digested_by="excluded")
+    with suppress(InvalidInput):  # It is blank, or wholly private.
+        return clean(memory)
+    return None
+
+
+def _update_followed(ctx: Context, key: str, now_there: dict[bytes, Draft]) -> int:
+    known = lineage.followed_passages(ctx.db, key)
+    if known.keys() == now_there.keys():
+        return 0
+    with ctx.db.transaction():
+        fresh = {each: draft for each, draft in now_there.items() if each not in known}
+        stored = store(ctx.db, list(fresh.values()))
+        for each, memory in zip(fresh, stored, strict=True):
+            lineage.add_followed(ctx.db, key, each, memory.id)
+        for each in known.keys() - now_there.keys():
+            lineage.drop_followed(ctx.db, key, each)
+            old = memory_store.get(ctx.db, known[each])
+            if old and old.current and not old.pinned:
+                rewritten = len(known) == len(now_there) == 1
+                lifecycle.retire(ctx.db, old, stored[0] if rewritten else None)
+    return len(stored)
+
+
+def _key(path: Path) -> str:
+    return os.fsencode(path).decode(errors="replace")

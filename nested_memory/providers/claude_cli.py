@@ -1,27 +1,90 @@
 """The `claude-cli` provider: `claude -p`, on the user's own subscription."""
 
+import atexit
 import json
 import os
 import re
 import shutil
 import subprocess
-from contextlib import suppress
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from nested_memory.config import Settings
 from nested_memory.model import Json
-from nested_memory.providers import (
-    anthropic_api,
-    base,
-    bedrock,
-    child,
-    claude_account,
-    credentials,
-    failures,
-    vertex,
+from nested_memory.providers import anthropic_api, base, credentials
+from nested_memory.providers.base import (
+    Hints,
+    HttpError,
+    Model,
+    Outage,
+    Rejected,
+    Reply,
+    Request,
+    Spec,
+    Variables,
 )
-from nested_memory.providers.base import Model, Outage, Rejected, Reply, Request, Spec, Variables
-from nested_memory.providers.claude_account import TOKEN
-from nested_memory.providers.failures import Hints, HttpError
+
+# Whom `claude -p` will call and who will pay, by the user's own Claude Code settings.
+
+
+TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Vertex AI",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+}
+
+_MANAGED = (
+    Path("/etc/claude-code/managed-settings.json"),
+    Path("/Library/Application Support/ClaudeCode/managed-settings.json"),
+)
+
+
+class Account(NamedTuple):
+    description: str
+    """Completes "Conversations and notes go to …"."""
+    on_cloud: bool = False
+    gateway_key: bool = False
+    """The settings name a gateway with a key of its own. The login must not take its place."""
+
+
+def account_of(environment: Variables) -> Account:
+    """Return the account that Claude Code uses in this environment. Its settings beat that."""
+    chosen = environment.get("CLAUDE_CONFIG_DIR")
+    folder = Path(chosen).expanduser() if chosen else Path.home() / ".claude"
+    files = [_read(each) for each in (folder / "settings.json", *_MANAGED)]
+    own: Variables = {}
+    for each in files:
+        own |= each["env"] if isinstance(each.get("env"), dict) else {}
+    variables = environment | {name: str(value) for name, value in own.items()}
+    if cloud := cloud_switch(variables):
+        return Account(f"`claude -p`, billed to your {CLOUDS[cloud]} account", on_cloud=True)
+    address = credentials.without_password(variables.get(anthropic_api.BASE_URL, ""))
+    has_key = any(map(own.get, anthropic_api.KEYS)) or any(e.get("apiKeyHelper") for e in files)
+    if own.get(anthropic_api.BASE_URL) and has_key:
+        said = f"`claude -p` and the gateway at {address}, billed to the key in its settings"
+        return Account(said, gateway_key=True)
+    state = _read((folder if chosen else Path.home()) / ".claude.json")
+    by_console = state.get("primaryApiKey") and TOKEN not in variables
+    payer = "billed to your Console account's API key" if by_console else "on your subscription"
+    return Account(f"`claude -p`, {payer}" + f", through the gateway at {address}" * bool(address))
+
+
+def cloud_switch(variables: Variables) -> str:
+    """Return the variable that sends Claude Code to a cloud, if one is switched on."""
+    off = ("", "0", "false")
+    return next((name for name in CLOUDS if variables.get(name, "").lower() not in off), "")
+
+
+def _read(path: Path) -> Json:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
+
 
 # No hook, MCP server, tool or transcript: the call must not act, nor be captured as a session.
 _ISOLATION = (
@@ -35,8 +98,8 @@ _ENVIRONMENT = {
 _PINNED_MODELS = ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL")
 _ALIASES = {Settings.fast_model: "haiku", Settings.strong_model: "sonnet"}
 _CLOUD_VARIABLES = {
-    "CLAUDE_CODE_USE_BEDROCK": bedrock.select,
-    "CLAUDE_CODE_USE_VERTEX": vertex.select,
+    "CLAUDE_CODE_USE_BEDROCK": anthropic_api.select_bedrock,
+    "CLAUDE_CODE_USE_VERTEX": anthropic_api.select_vertex,
 }
 _CANNOT_PAY = r"spend(?:ing)?[ _](?:limit|cap)|credit balance"
 _USAGE_LIMIT = r"usage limit|hit your (?:\S+ )?limit|(?:hour|weekly|session) limit|of extra usage"
@@ -67,7 +130,7 @@ class ClaudeCli(Model):
     def model(self, request: Request) -> str:
         """Return the request's model. On a cloud, an alias leaves the version to the admin."""
         name = super().model(request)
-        account = claude_account.of(credentials.environment(self.settings, SPEC))
+        account = account_of(credentials.environment(self.settings, CLAUDE_CLI))
         return _ALIASES.get(name, name) if account.on_cloud else name
 
     def complete(self, request: Request) -> Reply:
@@ -96,8 +159,8 @@ class ClaudeCli(Model):
         program, ours = self._program(), _ENVIRONMENT | {"CLAUDE_CODE_EFFORT_LEVEL": request.effort}
         # Claude Code's settings can hold a key, an effort and a language too, even in safe mode.
         overrides: Json = {"env": ours | {"MAX_THINKING_TOKENS": ""}, "language": ""}
-        environment = credentials.environment(self.settings, SPEC) | ours
-        if claude_account.of(environment).gateway_key:
+        environment = credentials.environment(self.settings, CLAUDE_CLI) | ours
+        if account_of(environment).gateway_key:
             environment.pop(TOKEN, None)
         else:  # A key would beat the login, and be billed.
             overrides["env"] |= dict.fromkeys(anthropic_api.KEYS, "")
@@ -108,7 +171,7 @@ class ClaudeCli(Model):
             *("--output-format", "json", "--json-schema", json.dumps(request.schema)),
         ]
         try:
-            return child.run(command, request.message, environment, base.TIMEOUT)
+            return _run_child(command, request.message, environment, base.TIMEOUT)
         except subprocess.TimeoutExpired:
             raise base.Unanswered(
                 f"The model gave no answer in {base.TIMEOUT:.0f} seconds."
@@ -146,7 +209,7 @@ def _problem(result: Json, model: str) -> str | None:
     """Return what was wrong with this one batch, and raise any other fault."""
     status, said = result.get("api_error_status"), str(result.get("result")).lower()
     if isinstance(status, int):
-        return failures.interpret(HttpError(status, said), model, _HINTS).problem
+        return base.interpret(HttpError(status, said), model, _HINTS).problem
     if result.get("stop_reason") == "refusal":
         return base.REFUSED
     if "output token maximum" in said or "prompt is too long" in said:
@@ -158,7 +221,7 @@ def _problem(result: Json, model: str) -> str | None:
 
 
 def _select(variables: Variables) -> Variables:
-    if cloud := claude_account.cloud_switch(variables):
+    if cloud := cloud_switch(variables):
         skip = cloud.replace("_USE_", "_SKIP_") + "_AUTH"
         own = _CLOUD_VARIABLES[cloud](variables) if cloud in _CLOUD_VARIABLES else {}
         return own | credentials.only((cloud, skip, *_PINNED_MODELS), variables)
@@ -168,11 +231,54 @@ def _select(variables: Variables) -> Variables:
     return credentials.only((TOKEN, anthropic_api.BASE_URL), variables)
 
 
-SPEC = Spec(
+CLAUDE_CLI = Spec(
     name=ClaudeCli.name,
     create=ClaudeCli,
     summary="Claude Code, on the account that it is logged in to",
-    destination=lambda environment: claude_account.of(environment).description,
+    destination=lambda environment: account_of(environment).description,
     select=_select,
     keys=(TOKEN,),
 )
+
+
+# Run a program that cannot outlive the worker.
+
+
+def _run_child(
+    command: list[str], stdin: str, env: dict[str, str], timeout: float
+) -> tuple[int, str]:
+    """Run the command in an empty folder, and return its exit status and its output."""
+    with (
+        tempfile.TemporaryDirectory() as no_project,
+        _process_group() as group,
+        subprocess.Popen(
+            command,
+            cwd=no_project,
+            env=env,
+            process_group=group,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as child,
+    ):
+        stop = atexit.register(child.kill)
+        try:
+            output, _ = child.communicate(stdin.encode(), timeout=timeout)
+        finally:
+            atexit.unregister(stop)
+            child.kill()
+    return child.returncode, output.decode(errors="replace")
+
+
+@contextmanager
+def _process_group() -> Iterator[int | None]:
+    """Yield a process group that is killed when the block ends, or this process does.
+
+    Its leader waits on a pipe from us, which the system closes even after SIGKILL.
+    """
+    if sys.platform == "win32":  # pragma: no cover
+        yield None
+        return
+    watchdog = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]
+    with subprocess.Popen(watchdog, stdin=subprocess.PIPE, process_group=0) as leader:
+        yield leader.pid

@@ -2,9 +2,18 @@
 
 from nested_memory.config import Settings
 from nested_memory.model import Json
-from nested_memory.providers import base, credentials, failures
-from nested_memory.providers.base import Model, Outage, Rejected, Reply, Request, Spec, Variables
-from nested_memory.providers.failures import Hints, HttpError
+from nested_memory.providers import base, credentials
+from nested_memory.providers.base import (
+    Hints,
+    HttpError,
+    Model,
+    Outage,
+    Rejected,
+    Reply,
+    Request,
+    Spec,
+    Variables,
+)
 
 _BASE_URL = "OPENAI_BASE_URL"
 _API_KEY = "OPENAI_API_KEY"
@@ -22,7 +31,7 @@ class OpenAiApi(Model):
     name = "openai"
 
     def check(self) -> None:
-        found = credentials.find(self.settings, SPEC)
+        found = credentials.find(self.settings, OPENAI)
         if not found:
             raise Rejected(
                 f"The openai provider needs {_BASE_URL}.",
@@ -43,24 +52,24 @@ class OpenAiApi(Model):
         body = _body(request, self.model(request))
         while isinstance(answer := self._post(body), HttpError):
             if not _drop_rejected_parameter(body, answer):
-                return failures.interpret(answer, self.model(request), _HINTS)
+                return base.interpret(answer, self.model(request), _HINTS)
         return answer
 
     def _post(self, body: Json) -> Reply | HttpError:
         import httpx2
 
-        found = credentials.find(self.settings, SPEC)
+        found = credentials.find(self.settings, OPENAI)
         url = found[_BASE_URL].rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         headers = {"Authorization": f"Bearer {found[_API_KEY]}"} if _API_KEY in found else {}
         timeout = httpx2.Timeout(base.TIMEOUT, connect=10)
         try:
-            with credentials.in_force(self.settings, SPEC):
+            with credentials.in_force(self.settings, OPENAI):
                 response = httpx2.post(url, json=body, headers=headers, timeout=timeout)
         except httpx2.InvalidURL:
             hint = f"Correct it, {credentials.SAVE_AGAIN}"
             raise Rejected(f"{_BASE_URL} is no valid address.", hint) from None
         except httpx2.HTTPError as error:
-            raise failures.unreachable(error) from None
+            raise base.unreachable(error) from None
         wait = response.headers.get("retry-after", "")
         if not response.is_success:
             return HttpError(response.status_code, response.text, wait)
@@ -93,9 +102,7 @@ def _drop_rejected_parameter(body: Json, error: HttpError) -> bool:
         body["max_completion_tokens"] = body.pop("max_tokens")
     elif "response_format" in body and error.rejects_parameter("response_format", "json_schema"):
         del body["response_format"]  # The prompt describes the reply too.
-    elif (limits := body.keys() & _LIMITS) and error.rejects_parameter(
-        *_LIMITS, *failures.TOO_LONG
-    ):
+    elif (limits := body.keys() & _LIMITS) and error.rejects_parameter(*_LIMITS, *base.TOO_LONG):
         del body[limits.pop()]  # It exceeds what the model has room for, which then is the limit.
     else:
         return False
@@ -138,7 +145,7 @@ def _destination(variables: Variables) -> str:
     return f"the server at {address}, which is asked for the fast_model of config.toml"
 
 
-SPEC = Spec(
+OPENAI = Spec(
     name=OpenAiApi.name,
     create=OpenAiApi,
     summary=f"Ollama, llama.cpp, LM Studio, OpenRouter and the like, at {_BASE_URL}",

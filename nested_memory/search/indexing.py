@@ -8,12 +8,13 @@ from functools import cache
 from itertools import islice
 
 from nested_memory.model import Memory
-from nested_memory.store import index, meta
+from nested_memory.store import connection, index
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
 from nested_memory.text import terms as text
+from nested_memory.text.comparing import sentences
 
-VERSION = "6"
+VERSION = "7"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""
 
 LABEL_MARK = "^"
@@ -24,7 +25,6 @@ _LABEL = r"([^\W\d][\w.-]*+(?: [A-Z][\w.-]*+)?): "
 _ROLES = frozenset({"user", "assistant", "note"})  # These head notes on any subject.
 # So that "python" finds "python3". A query keeps its digits, since "err41" is not "err42".
 _NUMBERED = r"\b([A-Za-z]{3,}+)\d+\b"
-_SENTENCE_END = r"(?<=[.!?])\s|\n"
 _TIME_WORDS = (
     "ago recently today tomorrow tonight yesterday night week weekend month year daily nightly "
     "weekly monthly monday tuesday wednesday thursday friday saturday sunday since"
@@ -58,12 +58,7 @@ def rebuild(db: Database) -> None:
         memories = index.every_memory(db)
         while batch := list(islice(memories, _REBUILD_BATCH)):
             add(db, batch)
-        meta.put(db, "index_version", VERSION)
-
-
-def purge(db: Database) -> None:
-    """Leave no term of a removed memory in any table. The caller then vacuums the file."""
-    index.purge(db)
+        connection.put_meta(db, "index_version", VERSION)
 
 
 def problems(db: Database) -> list[str]:
@@ -130,7 +125,7 @@ def _asked(content: str) -> list[str]:
         return []
     asked: set[str] = set()
     stated: set[str] = set()
-    for sentence in re.split(_SENTENCE_END, content):
+    for sentence in sentences(content):
         (asked if sentence.endswith("?") else stated).update(text.terms(sentence))
     return sorted(term for term in asked - stated if not text.is_function(term))
 

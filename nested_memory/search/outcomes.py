@@ -12,12 +12,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.search import candidates
-from nested_memory.search.query_terms import QueryTerm, QueryTerms, idf
+from nested_memory.search import scoring
+from nested_memory.search.query import QueryTerm, QueryTerms, idf
 from nested_memory.store import conversations, index
 from nested_memory.store.index import Filter, Postings
-from nested_memory.text import english
-from nested_memory.text import terms as text
+from nested_memory.text import languages, terms
 
 _COMMON_WORD = 0.3
 _RARE_SPELLING = 0.3
@@ -59,7 +58,7 @@ class Ranking(NamedTuple):
 
     def names_code(self, match: Match) -> bool:
         """Tell whether a match has a rare identifier of the question, spelt just so."""
-        spelt = (term for term in match.shared if term.startswith(text.SPELLING_MARK))
+        spelt = (term for term in match.shared if term.startswith(terms.SPELLING_MARK))
         return any(self.weights[term] >= _RARE_SPELLING for term in spelt)
 
     def coverage(self, match: Match) -> float:
@@ -70,7 +69,7 @@ class Ranking(NamedTuple):
 def weigh(ctx: Context, question: str) -> dict[str, float]:
     """Weigh the content words of a text by their idf."""
     words = re.sub(_URL_PREFIX, " ", question) if "://" in question else question
-    return _by_idf(ctx, {*text.key_terms(words), *text.spellings(words)})
+    return _by_idf(ctx, {*terms.key_terms(words), *terms.spellings(words)})
 
 
 def subject(ctx: Context, seqs: Sequence[int], size: int) -> dict[str, float]:
@@ -95,7 +94,9 @@ def rank(ctx: Context, weights: Weights, *, after: datetime | None = None) -> Ra
     if not (known and postings.size):
         return Ranking([], weights)
     wanted = QueryTerms([QueryTerm("word", {t: 1.0}, w) for t, w in known.items()], counts, 1)
-    found = conversations.holding(ctx.db, candidates.find(postings, wanted, _CANDIDATES), after)
+    found = conversations.holding(
+        ctx.db, scoring.find_candidates(postings, wanted, _CANDIDATES), after
+    )
     documents = _read(ctx, known, list(found))
     best_first = sorted(documents, key=lambda seq: -_bm25(known, [documents[seq]]))
     threads = list(dict.fromkeys(found[seq] or seq for seq in best_first))[:_COMPARED]
@@ -164,9 +165,9 @@ def _by_idf(ctx: Context, terms: Collection[str]) -> dict[str, float]:
 
 
 def _informative(term: str) -> float:
-    if term.startswith(text.SPELLING_MARK):  # Its parts, and their whole, count already.
+    if term.startswith(terms.SPELLING_MARK):  # Its parts, and their whole, count already.
         return 0.5
-    if text.is_cjk(term):  # Each character is in up to three terms.
+    if terms.is_cjk(term):  # Each character is in up to three terms.
         return 0.1 if len(term) == 1 else 0.5
     small = len(term) < 2 or (term.isdigit() and len(term) < 3)
-    return _COMMON_WORD if small or term in english.common_stems() else 1
+    return _COMMON_WORD if small or term in languages.common_stems() else 1

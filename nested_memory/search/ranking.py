@@ -1,17 +1,185 @@
 """Run a search from end to end: terms, candidates, scores, boosts, and what to show for each."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import pairwise
 
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, periods, query_terms, scoring, semantic
-from nested_memory.search.boosts import Boosts
-from nested_memory.search.query import Hit, Query, Results
-from nested_memory.search.resolving import Resolver, best_first
+from nested_memory.search import query as search_query
+from nested_memory.search import scoring, semantic
+from nested_memory.search.query import Hit, Query, QueryTerms, Results, choosing
 from nested_memory.search.scoring import Evidence
-from nested_memory.store import index, ties
+from nested_memory.store import anchors, index, lineage
+from nested_memory.store import memories as memory_store
+from nested_memory.store.connection import Database
 from nested_memory.store.index import Filter, Postings
+from nested_memory.text import languages
 from nested_memory.text import terms as text
+
+# What moves a memory up or down once its words are scored.
+
+
+# Each is a share of the score so far.
+PHRASE = 0.1
+EXACT = 0.4
+VERBATIM = 0.15
+TELLS_WHEN = 0.5
+NAMES_SOMETHING = 0.2
+QUESTION = -0.12
+STALE = -0.2
+IMPORTANCE = 0.2
+IMPORTANCE_OF_A_DECISION = 1.0
+LAYER = 0.01
+RECENCY = 0.02
+
+_RECENCY_HALVED_IN_DAYS = 30
+_MAX_PHRASES = 24
+_ASKS_WHEN = r"\s*(when|how long|(in |on )?(what|which) (year|month|day|date|time))\b"
+_ASKS_WHICH = r"\b(what|which|who|where)\b"
+_CODE = r"\w[_./:@=]\w|[a-z][A-Z]|\w[+#]|^[-.$/~]+\w"
+
+
+class Boosts:
+    """What one query rewards."""
+
+    def __init__(self, query: str, now: datetime) -> None:
+        self._now = now
+        terms = [term for term in text.terms(query) if not text.is_function(term)]
+        self._pairs = list(dict.fromkeys(f" {a} {b} " for a, b in pairwise(terms)))[:_MAX_PHRASES]
+        chunks = [chunk.strip("\"'`()[],;:?!").rstrip(".") for chunk in query.split()]
+        self._code = [chunk for chunk in chunks if re.search(_CODE, chunk)][:_MAX_PHRASES]
+        self._whole = " ".join(chunks).casefold()
+        self._asks_which = bool(re.search(_ASKS_WHICH, query.lower()))
+        self._asks_when = bool(re.match(_ASKS_WHEN, query.lower()))
+        self._importance = IMPORTANCE_OF_A_DECISION if choosing(query) else IMPORTANCE
+
+    def of_terms(self, terms: str) -> dict[str, float]:
+        """Return the boosts that a document's terms alone can tell."""
+        shares = {}
+        if pairs := [pair for pair in self._pairs if pair in terms]:
+            shares["phrase"] = PHRASE * min(len(pairs), 2)
+        if self._asks_when and f" {index.TELLS_WHEN} " in terms:
+            shares["tells when"] = TELLS_WHEN
+        if self._asks_which and f" {index.NAMES_SOMETHING} " in terms:
+            shares["names something"] = NAMES_SOMETHING
+        if f" {index.QUESTION} " in terms:
+            shares["question"] = QUESTION
+        return shares
+
+    def of_memory(self, memory: Memory) -> Iterator[tuple[str, float]]:
+        spelt = sum(code in memory.content for code in self._code) / (len(self._code) or 1)
+        yield "exact", EXACT * spelt + VERBATIM * (self._whole in memory.content.casefold())
+        if memory.stale:
+            yield "stale", STALE
+        yield "importance", self._importance * ((1 if memory.pinned else memory.importance) - 0.5)
+        yield "layer", LAYER * (memory.layer - 1)
+        days = max((self._now - memory.created_at).total_seconds() / 86_400, 0)
+        yield "recency", RECENCY / (1 + days / _RECENCY_HALVED_IN_DAYS)
+
+
+# Decide what to show for a match: the memory itself, its current version, or its fact.
+
+
+SUPERSEDED = -0.3
+
+_CROWD = 5
+"""With this many matches that resolve to one memory, the rest of them are not read."""
+
+
+class Resolver:
+    """Resolves the matches of one search, and keeps what it has read for the next round."""
+
+    def __init__(self, db: Database, query: Query, within: Filter, terms: QueryTerms) -> None:
+        self._db, self._history, self._within, self._terms = db, query.history, within, terms
+        self._overridden = {} if query.history else lineage.overridden_in(db, query.scope)
+        self._latest: dict[str, str] = {}
+        self._scores: dict[frozenset[int], Mapping[int, Evidence]] = {}
+        self._matches: dict[str, list[int]] = {}
+        self._successors: dict[str, Memory] = {}
+
+    def resolve(self, hits: Sequence[Hit], evidence: Mapping[int, Evidence]) -> list[Hit]:
+        """Return each memory once, at the best place that any of its matches has earned."""
+        if history := [] if self._history else [h.memory.id for h in hits if not h.memory.current]:
+            self._latest |= lineage.latest_ids(self._db, history)
+        resolved = [
+            (shown, hit.memory.seq)
+            for hit in hits
+            if (shown := self._resolved(hit, evidence[hit.memory.seq]))
+        ]
+        best: dict[str, Hit] = {}
+        self._matches = defaultdict(list)
+        for shown, seq in sorted(resolved, key=lambda pair: best_first(pair[0])):
+            best.setdefault(shown.memory.id, shown)
+            self._matches[shown.memory.id].append(seq)
+        return list(best.values())
+
+    def crowds(self) -> set[int]:
+        """Return the versions and notes behind each hit that many matches resolved to."""
+        found: set[int] = set()
+        for memory_id, (best, *others) in self._matches.items():
+            if len(others) + 1 >= _CROWD:
+                found |= set(lineage.absorbed(self._db, memory_id)) - {best}
+        return found
+
+    def _resolved(self, hit: Hit, evidence: Evidence) -> Hit | None:
+        memory, loss = hit.memory, SUPERSEDED * hit.score
+        if self._history:
+            reasons = {**hit.reasons, "superseded": loss}
+            return hit if memory.current else Hit(memory, hit.score + loss, reasons)
+        if memory.current and memory.layer == 1 and (memory.digested_at or memory.stale):
+            memory = self._fact_for(memory, evidence) or memory
+        if not memory.current or memory.id in self._overridden:
+            successor = self._successor(memory)
+            score = hit.score + loss
+            return Hit(successor, score, {"replaces a match": score}) if successor else None
+        if memory is hit.memory:
+            return hit
+        return Hit(memory, hit.score, {"distils a match": hit.score})
+
+    def _successor(self, memory: Memory) -> Memory | None:
+        latest_id = self._latest.get(memory.id) or lineage.latest(self._db, memory.id).id
+        latest_id = self._overridden.get(latest_id, latest_id)
+        if latest_id not in self._successors:
+            self._successors[latest_id] = memory_store.find(self._db, latest_id)
+        latest = self._successors[latest_id]
+        return latest if latest.current and self._within.admits(latest) else None
+
+    def _fact_for(self, note: Memory, evidence: Evidence) -> Memory | None:
+        """Return the fact that says what the note does, unless only the note has the query's words.
+
+        For a stale note that may be a superseded fact, which then leads to its correction.
+        """
+        facts = lineage.derived(self._db, note.id)
+        if note.stale:
+            facts += filter(None, (each.original for each in lineage.repeats_of(self._db, note.id)))
+        else:
+            facts = [each for each in facts if each.current]
+        by_seq = {each.seq: each for each in facts if self._within.admits(each)}
+        if not by_seq:
+            return None
+        if (seqs := frozenset(by_seq)) not in self._scores:
+            self._scores[seqs] = scoring.score(self._db, self._terms, seqs)
+        matching = self._scores[seqs]
+        in_any = {term for each in matching.values() for term in each.held}
+        for seq, fact in sorted(matching.items(), key=lambda item: -item[1].score()):
+            held = in_any if note.stale else fact.held.keys()
+            lacking = [self._terms.each[term] for term in evidence.held.keys() - held]
+            common = all(languages.common_stems().intersection(term.forms) for term in lacking)
+            if fact.score() and common and len(lacking) <= len(held):
+                return by_seq[seq]
+        return None
+
+
+def best_first(hit: Hit) -> tuple[float, float, int]:
+    """Return a sort key: by score, and among equals the newest first."""
+    created_at, seq = memory_store.position(hit.memory)
+    return -hit.score, -created_at.timestamp(), -seq
+
+
+# Run a search from end to end.
 
 SEEDS = 30
 """How many candidates are scored, beyond the number of hits asked for."""
@@ -45,12 +213,14 @@ def search(ctx: Context, query: Query) -> Results:
 class _Search:
     def __init__(self, ctx: Context, query: Query, within: Filter) -> None:
         self.db, self.query, self.within = ctx.db, query, within
-        period = periods.find(query.text, ctx.now(), lambda: index.years(ctx.db))
-        self.terms = query_terms.read(ctx.db, query.text, periods.terms(period), period.wording)
+        period = search_query.find_period(query.text, ctx.now(), lambda: index.years(ctx.db))
+        self.terms = search_query.read_terms(
+            ctx.db, query.text, search_query.period_terms(period), period.wording
+        )
         self.boosts = Boosts(query.text, ctx.now())
         self.closeness: dict[int, float] = {}
         if ctx.settings.semantic_model:
-            subject = query_terms.without_names(query.text, self.terms)
+            subject = search_query.without_names(query.text, self.terms)
             self.closeness = semantic.closest(ctx, subject, within)
 
     def hits(self) -> list[Hit]:
@@ -76,7 +246,7 @@ class _Search:
         """Return the hits among the first candidates, and whether there are no more to read."""
         limit = self.query.limit
         wanted, finalists = (limit + SEEDS) * widening, (limit + _SPARE_FINALISTS) * widening
-        seeds = {*candidates.find(postings, self.terms, wanted), *self.closeness}
+        seeds = {*scoring.find_candidates(postings, self.terms, wanted), *self.closeness}
         leads = 0 if _is_one_word(self.query.text) else (limit + LEADS) * widening
         scored = scoring.score(self.db, self.terms, seeds, leads)
         evidence = {seq: each for seq, each in scored.items() if seq not in postings.skipped}
@@ -89,7 +259,7 @@ class _Search:
 
     def _tied_hits(self, resolver: Resolver) -> list[Hit]:
         """Score the memories that are tied to the query's files, which need no candidates."""
-        seqs = ties.under(self.db, self.within.scope, self.query.files, _MOST_TIED)
+        seqs = anchors.linked_under(self.db, self.within.scope, self.query.files, _MOST_TIED)
         tied = list(filter(self.within.admits, index.memories(self.db, seqs).values()))
         if not self.query.text.strip():
             hits = [Hit(each, 0, {}) for each in tied if each.current or self.query.history]

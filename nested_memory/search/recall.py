@@ -1,22 +1,25 @@
-"""Automatic recall: the facts and notes that a prompt is plainly about, or none.
-
-A search may return the least bad match, because somebody asked. Here nobody did, so a memory has
-to clear a threshold, which counts words, since BM25 means little in a database of a few memories.
-"""
+"""Find what a text is about without being asked: for a prompt, a new memory or distillation."""
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import pairwise
 
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import candidates, query_terms
-from nested_memory.search.query_terms import QueryTerm, QueryTerms
+from nested_memory.search import query, scoring
+from nested_memory.search.query import QueryTerm, QueryTerms
 from nested_memory.store import index
 from nested_memory.store.index import Filter, Postings
-from nested_memory.text import english
+from nested_memory.text import comparing, languages
 from nested_memory.text import terms as text
+
+# Automatic recall: the facts and notes that a prompt is plainly about, or none.
+#
+# A search may return the least bad match, because somebody asked. Here nobody did, so a memory has
+# to clear a threshold, which counts words, since BM25 means little in a database of a few memories.
+
 
 # What a prompt and a memory have in common is measured in content words.
 COMMON_WORD = 0.25
@@ -46,17 +49,22 @@ _LONGEST_HISTORY = 5_000  # No one fact has more versions and notes.
 _USUAL_PROMPT = 10
 _USUAL_MEMORY = 25
 _NAMES = r"(?<=[a-z,] )[A-Z]\w+|\b\w+[A-Z_\d]\w*"
+Sieve = Callable[[Iterable[Memory]], Iterable[Memory]]
 
 
-def relevant(ctx: Context, prompt: str, *, exclude: Collection[str], limit: int) -> list[Memory]:
-    """Return this scope's facts and notes that clear the threshold, best first."""
+def relevant(ctx: Context, prompt: str, visible: Sieve = iter) -> list[Memory]:
+    """Return this scope's facts and notes that clear the threshold, best first.
+
+    What is not `visible` does not count as the best, which the others must come near.
+    """
     with ctx.db.snapshot():
         scored = _above_threshold(ctx, prompt)
-        scored.sort(key=lambda each: (each[0], each[1].importance, each[1].seq), reverse=True)
-        # `exclude` applies later: that the best was shown before makes the rest no more relevant.
-        best = [memory for score, memory in scored if score >= NEAR_BEST * scored[0][0]]
-        told = {*exclude, *index.retold(ctx.db, [*exclude, *(m.id for m in best if m.layer == 2)])}
-    return [memory for memory in best if memory.id not in told][:limit]
+        scores = {memory.id: score for score, memory in scored}
+        found = list(visible(memory for _, memory in scored))
+        found.sort(key=lambda each: (scores[each.id], each.importance, each.seq), reverse=True)
+        best = [each for each in found if scores[each.id] >= NEAR_BEST * scores[found[0].id]]
+        retold = index.retold(ctx.db, [each.id for each in best if each.layer == 2])
+    return [each for each in best if each.id not in retold]
 
 
 def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
@@ -74,10 +82,12 @@ def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
     in_order = [term for term in text.terms(prompt) if not text.is_function(term)]
     pairs = {f" {a} {b} " for a, b in pairwise(in_order) if a in known and b in known}
     wanted = QueryTerms([QueryTerm("word", {term: 1.0}, known[term]) for term in known], counts, 1)
-    seqs = candidates.find(postings, wanted, _CANDIDATES)
-    if len(seqs) >= _CANDIDATES and not index.first_standing(ctx.db, seqs, 1):
+    seqs = scoring.find_candidates(postings, wanted, _CANDIDATES)
+    if len(seqs) >= _CANDIDATES and not index.first_visible(ctx.db, seqs, 1):
         # Old versions have taken every place. Leaving them out costs a visit to each match.
-        seqs = candidates.find(Postings(ctx.db, within._replace(current=True)), wanted, _CANDIDATES)
+        seqs = scoring.find_candidates(
+            Postings(ctx.db, within._replace(current=True)), wanted, _CANDIDATES
+        )
     documents = index.read(ctx.db, seqs)
     shared = {
         seq: _in_common(known, pairs, terms, length) for seq, _, length, terms, _ in documents
@@ -87,7 +97,7 @@ def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:
     near.sort(key=lambda seq: (shared[seq], seq in notable, seq), reverse=True)
     scored = [
         (shared[memory.seq] + NAME * _names_any(memory, known), memory)
-        for memory in index.first_standing(ctx.db, near, _LOOKED_AT)
+        for memory in index.first_visible(ctx.db, near, _LOOKED_AT)
     ]
     return [(score, memory) for score, memory in scored if score >= threshold]
 
@@ -101,14 +111,14 @@ def _worth(prompt: str) -> dict[str, float]:
                 value = 0.1 if len(term) == 1 else 0.5
             else:
                 value = COMMON_WORD if _is_everyday(term) else 1
-                value *= 1 if term == terms[-1] else query_terms.IDENTIFIER_PART
+                value *= 1 if term == terms[-1] else query.IDENTIFIER_PART
             if not text.is_function(term):
                 worth[term] = max(worth.get(term, 0), value)
     return worth
 
 
 def _is_everyday(term: str) -> bool:
-    return len(term) == 1 or term[0].isdigit() or term in english.common_stems()
+    return len(term) == 1 or term[0].isdigit() or term in languages.common_stems()
 
 
 def _without_history(
@@ -128,8 +138,8 @@ def _without_history(
 def _in_this_database(worth: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, float]:
     """Scale by idf: a word in one memory of 25 keeps its weight, and a rarer one gains."""
     total = max(counts.get(index.DOCUMENTS, 0), _SMALL_DATABASE)
-    usual = query_terms.idf(total // 25, total)
-    idfs = {term: query_terms.idf(counts.get(term, 1), total) / usual for term in worth}
+    usual = query.idf(total // 25, total)
+    idfs = {term: query.idf(counts.get(term, 1), total) / usual for term in worth}
     return {term: worth[term] * idf**0.4 for term, idf in idfs.items()}
 
 
@@ -155,3 +165,84 @@ def _names_any(memory: Memory, known: Mapping[str, float]) -> bool:
     names = [*re.findall(_NAMES, memory.content[:_NAMES_READ], re.ASCII), *memory.tags]
     likely = (name for name in names if name.casefold().startswith(starts))
     return any(content_words.intersection(text.terms(name)[-1:]) for name in likely)
+
+
+# Find the memories that resemble a text, for distillation and for `memory_add`.
+
+
+_MAX_TEXT_TERMS = 200
+_RAREST_TERMS = 5
+_POSTINGS_EACH = 50
+_COMPARED = 10
+_MAX_OUTDATED = 3
+
+
+def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) -> list[Memory]:
+    """Return this project's and layer's current memories that are most like `text`, best first."""
+    with ctx.db.snapshot():
+        postings = Postings(ctx.db, Filter((project,), layer, current=True))
+        if not postings.size:
+            return []
+        shares = query.emphasis(text)
+        counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.TOTAL_LENGTH, *shares])
+        total = counts[index.DOCUMENTS]
+        each = [
+            QueryTerm("word", {term: 1.0}, share * query.idf(counts[term], total))
+            for term, share in shares.items()
+            if counts.get(term, 0) and postings.matching([term], limit=1)
+        ]
+        each.sort(key=lambda term: term.weight, reverse=True)
+        wanted = QueryTerms(
+            each[:_MAX_TEXT_TERMS], counts, counts.get(index.TOTAL_LENGTH, 0) / total or 1
+        )
+        found = scoring.find_candidates(postings, wanted, limit * 5, budget=50_000)
+        evidence = scoring.score(ctx.db, wanted, found)
+        best = sorted(found, key=lambda seq: evidence[seq].words, reverse=True)[:limit]
+        memories = index.memories(ctx.db, best)
+        return [memories[seq] for seq in best]
+
+
+def outdated_by(ctx: Context, memory: Memory) -> list[Memory]:
+    """Return the current memories of the same project that this one may outdate, closest first."""
+    found = dict.fromkeys([*_near_copies(ctx, memory), *_naming_what_it_drops(ctx, memory)])
+    return list(found)[:_MAX_OUTDATED]
+
+
+def _naming_what_it_drops(ctx: Context, memory: Memory) -> list[Memory]:
+    """Return the facts about what the memory says was given up, unless they say so too."""
+    dropped = comparing.abandoned(memory.content)
+    if not dropped:
+        return []
+    with ctx.db.snapshot():
+        postings = Postings(ctx.db, Filter((memory.project,), layer=2, current=True))
+        facts = index.memories(ctx.db, postings.matching(dropped, limit=_POSTINGS_EACH)).values()
+    return sorted(
+        (each for each in facts if not dropped & comparing.abandoned(each.content)),
+        key=lambda each: (comparing.overlap(memory.content, each.content), each.seq),
+        reverse=True,
+    )
+
+
+def _near_copies(ctx: Context, memory: Memory) -> list[Memory]:
+    """Return the memories that say nearly the same.
+
+    It runs on every add, so it reads a fixed number of postings: the latest of the rarest terms.
+    """
+    own = comparing.subject(memory.content)
+    with ctx.db.snapshot():
+        counts = index.document_counts(ctx.db, own)
+        shared = [term for term in counts if counts[term] > bool(memory.seq)]
+        rarest = sorted(shared, key=counts.__getitem__)[:_RAREST_TERMS]
+        postings = Postings(ctx.db, Filter((memory.project,), current=True))
+        votes = Counter(
+            seq for term in rarest for seq in postings.matching([term], limit=_POSTINGS_EACH)
+        )
+        del votes[memory.seq]
+        likely = index.memories(ctx.db, [seq for seq, _ in votes.most_common(_COMPARED)])
+    alike = [
+        other
+        for other in likely.values()
+        if 1 / 4 < len(other.content) / len(memory.content) < 4
+        if comparing.compare(memory.content, other.content) != "unrelated"
+    ]
+    return sorted(alike, key=lambda e: (-comparing.overlap(memory.content, e.content), -e.seq))

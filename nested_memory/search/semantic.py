@@ -4,7 +4,7 @@ import json
 from datetime import timedelta
 
 from nested_memory.context import Context
-from nested_memory.store import meta, vectors, warnings
+from nested_memory.store import connection, index, review
 from nested_memory.store.index import Filter
 
 MIN_COSINE = 0.25
@@ -20,10 +20,12 @@ def has_work(ctx: Context) -> bool:
     """Return whether any memory waits for its vector. A failed model gets a cooldown first."""
     name = ctx.settings.semantic_model
     if not name:
-        return meta.get(ctx.db, _FAILURE) is not None  # Its warning is still to be withdrawn.
+        return (
+            connection.get_meta(ctx.db, _FAILURE) is not None
+        )  # Its warning is still to be withdrawn.
     if _recent_failure(ctx):
         return False
-    return vectors.model(ctx.db) != name or bool(vectors.unembedded(ctx.db, 1))
+    return index.vectors_model(ctx.db) != name or bool(index.unembedded(ctx.db, 1))
 
 
 def embed_step(ctx: Context) -> bool:
@@ -34,8 +36,8 @@ def embed_step(ctx: Context) -> bool:
     if not name:
         _clear_failure(ctx)
         return False
-    resuming = vectors.model(ctx.db) == name
-    batch = vectors.unembedded(ctx.db, _BATCH) if resuming else []
+    resuming = index.vectors_model(ctx.db) == name
+    batch = index.unembedded(ctx.db, _BATCH) if resuming else []
     try:
         from nested_memory.search import embedding
 
@@ -43,13 +45,13 @@ def embed_step(ctx: Context) -> bool:
         embedded = [(memory.seq, model.stored_form(memory.content)) for memory in batch]
     except Exception as error:  # The hub, the tokenizer and the runtime share no narrower class.
         message = _explain(name, error)
-        meta.put(ctx.db, _FAILURE, json.dumps([name, ctx.now().timestamp(), message]))
-        warnings.put(ctx.db, _FAILURE, message)
+        connection.put_meta(ctx.db, _FAILURE, json.dumps([name, ctx.now().timestamp(), message]))
+        review.warn(ctx.db, _FAILURE, message)
         return False
     with ctx.db.transaction():
         if not resuming:
-            vectors.start(ctx.db, name)
-        vectors.put(ctx.db, embedded)
+            index.start_vectors(ctx.db, name)
+        index.put_vectors(ctx.db, embedded)
         _clear_failure(ctx)
     return has_work(ctx)
 
@@ -71,7 +73,7 @@ def diagnose(ctx: Context) -> str | None:
 def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
     """Return the memories nearest in meaning, by `seq`: 1 for the nearest, falling towards 0."""
     name = ctx.settings.semantic_model
-    if not name or vectors.model(ctx.db) != name:
+    if not name or index.vectors_model(ctx.db) != name:
         return {}
     try:
         from nested_memory.search import embedding
@@ -80,7 +82,7 @@ def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
         query = model.legible(query)
         if not any(map(str.isalpha, query)):
             return {}
-        nearest = model.nearest(query, vectors.scan(ctx.db, within), _NEAREST)
+        nearest = model.nearest(query, index.scan_vectors(ctx.db, within), _NEAREST)
     except Exception:  # `diagnose` tells the user.
         return {}
     least = max(MIN_COSINE, nearest[-1][0]) if len(nearest) == _NEAREST else MIN_COSINE
@@ -90,12 +92,12 @@ def closest(ctx: Context, query: str, within: Filter) -> dict[int, float]:
 
 
 def _clear_failure(ctx: Context) -> None:
-    meta.drop(ctx.db, _FAILURE)
-    warnings.clear(ctx.db, _FAILURE)
+    connection.drop_meta(ctx.db, _FAILURE)
+    review.clear_warning(ctx.db, _FAILURE)
 
 
 def _recent_failure(ctx: Context) -> str | None:
-    name, at, message = json.loads(meta.get(ctx.db, _FAILURE) or '["", 0, ""]')
+    name, at, message = json.loads(connection.get_meta(ctx.db, _FAILURE) or '["", 0, ""]')
     recent = at > (ctx.now() - _RETRY_AFTER).timestamp()
     return str(message) if recent and name == ctx.settings.semantic_model else None
 

@@ -6,7 +6,6 @@ from enum import Enum
 from typing import NamedTuple
 
 from nested_memory.model import Memory
-from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
@@ -56,7 +55,7 @@ _INDEXES = {
 
 def size(db: Database, project: str, queue: Queue) -> int:
     if queue not in _INDEXES:
-        return counts.pending(db, (project,))[queue.from_layer]
+        return memory_store.count_pending(db, (project,))[queue.from_layer]
     sql = f"SELECT count(*) FROM memories {_INDEXES[queue]} WHERE {_waiting(queue)}"
     return int(db.value(sql, (project,)))
 

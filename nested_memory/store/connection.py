@@ -1,16 +1,17 @@
 """The connection to the one SQLite file, and the helpers that every table's module shares."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from nested_memory.errors import DatabaseDamaged, DatabaseReplaced, DatabaseUnusable
-from nested_memory.model import Scope
+from nested_memory.model import Json, Scope
 from nested_memory.store import files
 
 TIMEOUT = 60.0
@@ -202,6 +203,10 @@ def explained(path: Path) -> Iterator[None]:
         raise kind(f"Cannot use {path}: {error}. {advice}") from error
 
 
+def is_locked(error: BaseException | None) -> bool:
+    return isinstance(error, sqlite3.Error) and _code(error) == "SQLITE_BUSY"
+
+
 def is_damage(error: Exception) -> bool:
     """Tell whether an error of `UNREADABLE` comes from the file's bytes."""
     # SQLite and Python have no code of their own for the last two.
@@ -245,3 +250,120 @@ def _open_file(path: Path, timeout: float) -> files.OpenFile:
             "loses memories. Delete the others, or make them symbolic links."
         )
     return files.OpenFile(path)
+
+
+APPLICATION_ID = int.from_bytes(files.APPLICATION_ID)
+
+
+def is_ours(db: Database) -> bool:
+    return bool(db.value("PRAGMA application_id") == APPLICATION_ID)
+
+
+def is_readable(db: Database) -> bool:
+    """Tell whether the file is ours, in the format that needs no migration."""
+    found = db.value("PRAGMA application_id"), db.value("PRAGMA user_version")
+    return found == (APPLICATION_ID, FORMAT)
+
+
+# The `meta` table: small facts about the database itself.
+
+
+def get_meta(db: Database, key: str) -> str | None:
+    value: str | None = db.value("SELECT value FROM meta WHERE key = ?", (key,))
+    return value
+
+
+def put_meta(db: Database, key: str, value: str) -> None:
+    db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
+
+
+def drop_meta(db: Database, key: str) -> None:
+    db.execute("DELETE FROM meta WHERE key = ?", (key,))
+
+
+# Remove deleted text from the bytes of the database file and its WAL.
+
+
+_SCRUB_TIMEOUT = 5.0
+QUICK_BYTES = 10_000_000
+
+
+def overwrite_deletions(db: Database) -> None:
+    """Have SQLite zero what this connection deletes. That needs no free space, unlike `scrub`."""
+    db.execute("PRAGMA secure_delete = ON")
+
+
+def is_quick_to_scrub(db: Database) -> bool:
+    """Return whether the file is so small that nobody would notice the wait for a scrub."""
+    return bool(db.value("PRAGMA page_count") * db.value("PRAGMA page_size") <= QUICK_BYTES)
+
+
+def scrub(db: Database) -> bool:
+    """Rewrite the file and empty its WAL. False if a full disk or another process was in the way.
+
+    Overwriting is not enough: SQLite leaves copies behind when it moves rows between pages.
+    """
+    rewritten = emptied = False
+    with db.timeout(_SCRUB_TIMEOUT):
+        with suppress(sqlite3.OperationalError):
+            db.execute("VACUUM")
+            rewritten = True
+        with suppress(sqlite3.OperationalError):
+            emptied = not db.value("PRAGMA wal_checkpoint(TRUNCATE)")
+    return rewritten and emptied
+
+
+# Read a database that is not ours to change.
+
+
+_WAL_FLAG = slice(18, 19)
+
+
+def open_read_only(path: Path) -> Database:
+    path = path.resolve()
+    with path.open("rb") as file:
+        uses_wal = file.read(20)[_WAL_FLAG] == b"\2"
+    # Even a reader would leave -wal and -shm files beside a WAL database that nobody has open.
+    at_rest = uses_wal and not Path(f"{path}-wal").exists()
+    db = sqlite3.connect(
+        f"{path.as_uri()}?mode=ro&immutable={at_rest:d}",
+        uri=True,
+        timeout=TIMEOUT,
+        isolation_level=None,
+        factory=Database,
+    )
+    db.path = path
+    db.text_factory = _lenient
+    return db
+
+
+def is_claude_mem(db: Database) -> bool:
+    return any("project" in columns(db, each) for each in ("observations", "session_summaries"))
+
+
+def columns(db: Database, table: str) -> set[str]:
+    """Empty if there is no such table."""
+    return set(db.column("SELECT name FROM pragma_table_info(?)", (table,)))
+
+
+def rows_of(db: Database, table: str) -> Iterator[tuple[int, Json]]:
+    """Yield each row with its number, and whichever columns this version of the table has."""
+    if columns(db, table):
+        cursor = db.execute(f"SELECT _rowid_, * FROM {table} ORDER BY 1")
+        names = [column[0] for column in cursor.description[1:]]
+        for number, *values in cursor:
+            readable = (_lenient(each) if isinstance(each, bytes) else each for each in values)
+            yield number, dict(zip(names, readable, strict=True))
+
+
+def json_list(cell: object) -> list[str]:
+    """Return the items of a cell that should hold a JSON array. Anything else is one item."""
+    try:
+        value = json.loads(str(cell or "[]"))
+    except (ValueError, RecursionError):
+        value = cell
+    return [str(item) for item in (value if isinstance(value, list) else [value]) if item]
+
+
+def _lenient(raw: bytes) -> str:
+    return raw.decode(errors="replace")

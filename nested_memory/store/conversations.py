@@ -1,13 +1,21 @@
 """The `conversations` table, and the exchanges that make up each conversation."""
 
 import json
-from collections.abc import Iterable, Mapping
+import os
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from nested_memory.model import Memory
+from nested_memory.model import Memory, Scope
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import Database, to_db_time
+from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
+
+if TYPE_CHECKING:
+    from nested_memory.text.shell import FailureKind
+
 
 _IN_CONVERSATION = """INDEXED BY memories_by_conversation
     WHERE conversation = ? AND conversation != '' AND layer = 1 AND status = 'current'"""
@@ -95,3 +103,225 @@ def _select(db: Database, condition: str, *parameters: object) -> list[Conversat
         )
         for key, project, branch, at, head, scripted, todos in found
     ]
+
+
+# The `captured_turns` and `transcripts` tables: what capture has already dealt with.
+
+
+class Bookmark(NamedTuple):
+    position: int = 0
+    fingerprint: bytes = b""
+    private_prompts: tuple[int, ...] = ()
+    """Where to read again for the words that later replies must not repeat."""
+
+
+def any_captured(db: Database, digests: Sequence[bytes]) -> bool:
+    sql = f"SELECT 1 FROM captured_turns WHERE digest IN ({placeholders(digests)})"
+    return bool(db.value(sql, digests))
+
+
+def mark_captured(db: Database, digests: Iterable[bytes]) -> None:
+    db.executemany("INSERT OR IGNORE INTO captured_turns VALUES (?)", zip(digests))
+
+
+def bookmark(db: Database, path: Path) -> Bookmark:
+    sql = "SELECT position, fingerprint, private_prompts FROM transcripts WHERE path = ?"
+    row = db.execute(sql, (os.fsencode(path),)).fetchone()
+    return Bookmark(row[0], row[1], tuple(json.loads(row[2]))) if row else Bookmark()
+
+
+def set_bookmark(db: Database, path: Path, mark: Bookmark) -> None:
+    values = (os.fsencode(path), *mark[:2], json.dumps(mark.private_prompts))
+    db.execute("INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?)", values)
+
+
+# The `incidents`, `routines` and `forgotten_lessons` tables: what lessons are made from.
+
+
+MAX_INCIDENTS = 5_000
+MAX_ROUTINES = 100
+"""For each purpose in a project."""
+
+_LESSONS = "INDEXED BY memories_by_lesson WHERE source GLOB 'commands:*' AND status = 'current'"
+_MAX_FORMS = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    """One occurrence of a failure."""
+
+    key: str
+    """Shared by all the occurrences of one failure."""
+    kind: "FailureKind"
+    form: bytes
+    """Identifies the failing form. When that form works, the failure is over."""
+    source: str
+    """The host and its conversation."""
+    agent: str
+    at: datetime
+    folder: str
+    command: str
+    error: str
+    chances: int
+    """How many more of the agent's commands are tried as the remedy."""
+    remedy: str = ""
+    likeness: float = 0
+    """How surely the remedy does the failed command's job, from 0 to 1."""
+    evidence: str = ""
+    """The id of the note that tells of it, once a lesson rests on it."""
+    id: int | None = None
+
+
+class Routine(NamedTuple):
+    purpose: str
+    command: str
+    source: str
+    at: datetime
+
+
+class Recurrence(NamedTuple):
+    """In how many conversations a lesson's failure occurred."""
+
+    lesson: Memory
+    before: int
+    """Until it was first learned."""
+    since: int
+    recently: int
+    """Those of `since` that lie in the period asked for. 0 means that it no longer recurs."""
+
+
+_COLUMNS = [each.name for each in fields(Incident)]
+
+
+def lesson_source(key: str) -> str:
+    """Return the `source` of a lesson."""
+    return f"commands:{key}"
+
+
+def lesson(db: Database, scope: Scope, key: str) -> Memory | None:
+    within, projects = in_scope(scope)
+    clauses = f"{_LESSONS} AND source = ? AND {within} ORDER BY seq DESC LIMIT 1"
+    return next(memory_store.stream(db, clauses, (lesson_source(key), *projects)), None)
+
+
+def was_dismissed(db: Database, new: Memory) -> bool:
+    """Tell whether the user muted an earlier version of a lesson, or marked it as wrong."""
+    sql = """SELECT muted FROM memories INDEXED BY memories_by_lesson
+             WHERE source GLOB 'commands:*' AND source = ? AND project = ? ORDER BY seq DESC"""
+    return bool(db.value(sql, (new.source, new.project)))
+
+
+def recurrences(db: Database, scope: Scope, start: datetime) -> list[Recurrence]:
+    """Return, for each current lesson about a failure, whether that has recurred since `start`."""
+    within, projects = in_scope(scope)
+    found = []
+    for memory in memory_store.select(db, f"{_LESSONS} AND {within} ORDER BY seq", projects):
+        incidents = incidents_of(db, memory)
+        if not incidents:
+            continue
+        first_version = db.value(
+            """SELECT min(created_at) FROM memories INDEXED BY memories_by_lesson
+               WHERE source GLOB 'commands:*' AND source = ? AND project = ? AND created_at >= ?""",
+            (memory.source, memory.project, to_db_time(incidents[0].at)),
+        )
+        learned = datetime.fromisoformat(first_version) if first_version else memory.created_at
+        before = {each.source for each in incidents if each.at <= learned}
+        later = [each for each in incidents if each.source not in before]
+        recent = {each.source for each in later if each.at >= start}
+        counts = len(before), len({each.source for each in later}), len(recent)
+        found.append(Recurrence(memory, *counts))
+    return found
+
+
+def is_forgotten(db: Database, project: str, key: str) -> bool:
+    sql = "SELECT 1 FROM forgotten_lessons WHERE project = ? AND key = ?"
+    return bool(db.value(sql, (project, key)))
+
+
+def add_incident(db: Database, project: str, incident: Incident) -> None:
+    """Store an incident, and drop the oldest beyond the bound that no lesson rests on."""
+    values = vars(incident) | {"at": to_db_time(incident.at), "project": project}
+    sql = f"INSERT INTO incidents ({', '.join(values)}) VALUES ({placeholders(values)})"
+    oldest = (db.execute(sql, list(values.values())).lastrowid or 0) - MAX_INCIDENTS
+    db.execute("DELETE FROM incidents WHERE id <= ? AND (closed OR evidence = '')", (oldest,))
+
+
+def update_incident(db: Database, incident: Incident) -> None:
+    db.execute(
+        "UPDATE incidents SET chances = ?, remedy = ?, likeness = ?, evidence = ? WHERE id = ?",
+        (incident.chances, incident.remedy, incident.likeness, incident.evidence, incident.id),
+    )
+
+
+def open_incidents(db: Database, project: str, key: str) -> list[Incident]:
+    """Return a failure's occurrences since its form last worked, oldest first."""
+    return _select_incidents(db, "project = ? AND key = ? AND NOT closed", (project, key))
+
+
+def incidents_of(db: Database, lesson: Memory) -> list[Incident]:
+    """Return a lesson's incidents: none if it is about routines, or came from another machine."""
+    return open_incidents(db, lesson.project, lesson.source.partition(":")[2])
+
+
+def awaiting_remedy(db: Database, conversation: str, agent: str) -> list[Incident]:
+    return _select_incidents(
+        db, "source = ? AND agent = ? AND chances AND NOT closed", (conversation, agent)
+    )
+
+
+def close_incidents(db: Database, project: str, forms: Sequence[bytes], at: datetime) -> list[str]:
+    """Close the failures that had one of these forms until `at`, and return their keys."""
+    forms, time = forms[:_MAX_FORMS], to_db_time(at)
+    keys = db.column(
+        f"""SELECT DISTINCT key FROM incidents
+            WHERE NOT closed AND form IN ({placeholders(forms)}) AND +project = ? AND at <= ?""",
+        (*forms, project, time),
+    )
+    if keys:
+        db.execute(
+            """UPDATE incidents SET closed = 1
+               WHERE project = ? AND key IN (SELECT value FROM json_each(?)) AND at <= ?""",
+            (project, json.dumps(keys), time),
+        )
+    return keys
+
+
+def add_routine(db: Database, project: str, routine: Routine) -> bool:
+    """Note a use of a command, and tell whether it is the first in its conversation."""
+    values = (project, *routine[:-1], to_db_time(routine.at))
+    if not db.execute("INSERT OR IGNORE INTO routines VALUES (?, ?, ?, ?, ?)", values).rowcount:
+        return False
+    db.execute(
+        """DELETE FROM routines WHERE project = ?1 AND purpose = ?2 AND at < (
+               SELECT at FROM routines WHERE project = ?1 AND purpose = ?2
+               ORDER BY at DESC LIMIT 1 OFFSET ?3)""",
+        (project, routine.purpose, MAX_ROUTINES),
+    )
+    return True
+
+
+def drop_routine(db: Database, project: str, command: str) -> None:
+    db.execute("DELETE FROM routines WHERE project = ? AND command = ?", (project, command))
+
+
+def routines(db: Database, project: str, purpose: str, conversations: int) -> list[Routine]:
+    """Return the commands of the latest conversations that had this purpose, newest first."""
+    found = db.execute(
+        """SELECT command, source, at FROM routines WHERE project = ?1 AND purpose = ?2
+           AND source IN (SELECT source FROM routines WHERE project = ?1 AND purpose = ?2
+                          GROUP BY source ORDER BY max(at) DESC LIMIT ?3)
+           ORDER BY at DESC""",
+        (project, purpose, conversations),
+    )
+    return [Routine(purpose, text, place, datetime.fromisoformat(at)) for text, place, at in found]
+
+
+def _select_incidents(db: Database, condition: str, parameters: Sequence[object]) -> list[Incident]:
+    sql = f"SELECT {', '.join(_COLUMNS)} FROM incidents WHERE {condition} ORDER BY at, id"
+    return [_decode(row) for row in db.execute(sql, parameters)]
+
+
+def _decode(row: sqlite3.Row) -> Incident:
+    values = dict(row)
+    values["at"] = datetime.fromisoformat(row["at"])
+    return Incident(**values)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
-from nested_memory.store import connection, entities, files, foreign, lineage, sync, tombstones
+from nested_memory.store import connection, files, lineage, sync, tombstones
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import UNREADABLE, Database, is_damage, placeholders
 
 Remainders = Mapping[str, Json]
@@ -53,8 +54,8 @@ def is_sound(db: Database) -> bool:
 def is_sound_backup(path: Path) -> bool:
     """Tell whether the file is an undamaged database that has a table of memories."""
     try:
-        with closing(foreign.open_read_only(path)) as db:
-            return is_sound(db) and {"id", "content"} <= foreign.columns(db, "memories")
+        with closing(connection.open_read_only(path)) as db:
+            return is_sound(db) and {"id", "content"} <= connection.columns(db, "memories")
     except (OSError, *UNREADABLE):
         return False
 
@@ -127,7 +128,7 @@ def uneditable_with(path: Path, texts: Sequence[str]) -> list[Path]:
 
 def remainders(db: Database) -> Remainders:
     """Return, by its key, what is left of each note that a forget has cut."""
-    if "remainder" not in foreign.columns(db, "tombstones"):
+    if "remainder" not in connection.columns(db, "tombstones"):
         return {}
     sql = "SELECT key, id, content, reply_start FROM tombstones JOIN memories ON id = remainder"
     return {row["key"]: dict(row) for row in db.execute(sql)}
@@ -135,7 +136,7 @@ def remainders(db: Database) -> Remainders:
 
 def erase(copy: Path, forgotten: Set[str], left: Remainders) -> None:
     """Take the memories with these keys out of a sound copy, which keeps its format."""
-    with closing(foreign.open_read_only(copy)) as db:
+    with closing(connection.open_read_only(copy)) as db:
         held = {key: row[0] for row in _memories(db) if (key := _key(row)) in forgotten}
     if not held:
         return
@@ -143,8 +144,8 @@ def erase(copy: Path, forgotten: Set[str], left: Remainders) -> None:
         for key in held.keys() & left.keys():
             _add_remainder(db, held[key], left[key])
         db.executemany("DELETE FROM memories WHERE id = ?", zip(held.values()))
-        if foreign.columns(db, "mentions"):
-            entities.drop_unmentioned(db)
+        if connection.columns(db, "mentions"):
+            memory_store.drop_unmentioned_entities(db)
         else:  # The original does not say which memory named an entity.
             db.execute(
                 """DELETE FROM entities
@@ -183,7 +184,7 @@ def editing(copy: Path) -> Iterator[Database]:
     """Yield a transaction on a copy of any format, then rewrite it with no trace of what went."""
     made = copy.stat()
     with files.draft_for(copy) as draft:
-        with closing(foreign.open_read_only(copy)) as source:
+        with closing(connection.open_read_only(copy)) as source:
             write(source, draft)
         with closing(sqlite3.connect(draft, isolation_level=None, factory=Database)) as db:
             db.execute("PRAGMA foreign_keys = ON")
@@ -191,7 +192,7 @@ def editing(copy: Path) -> Iterator[Database]:
                 yield db
                 for table in _DERIVED_TABLES:
                     db.execute(f"DROP TABLE IF EXISTS {table}")
-                if foreign.columns(db, "memories_fts"):  # The original's index.
+                if connection.columns(db, "memories_fts"):  # The original's index.
                     db.execute("INSERT INTO memories_fts (memories_fts) VALUES ('rebuild')")
             db.execute("VACUUM")
         os.utime(draft, ns=(made.st_atime_ns, made.st_mtime_ns))  # It is no newer than it was.
@@ -201,14 +202,14 @@ def editing(copy: Path) -> Iterator[Database]:
 def carry_over(old: Database, restored: Database) -> str | None:
     """Copy the records that a restore must not undo, and return the old file's sync remote."""
     for table, columns in _KEPT_BY_RESTORE.items():
-        if set(columns) <= foreign.columns(old, table):
+        if set(columns) <= connection.columns(old, table):
             names = ", ".join(columns)
             restored.executemany(
                 f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({placeholders(columns)})",
                 old.execute(f"SELECT {names} FROM {table}"),
             )
     tombstones.add(restored, forgotten_keys(old))  # Format 2 has fewer columns.
-    return sync.remote(old) if foreign.columns(old, "meta") else None
+    return sync.remote(old) if connection.columns(old, "meta") else None
 
 
 def note_users_copy(db: Database, name: str) -> None:
@@ -240,21 +241,21 @@ def forgotten_keys(db: Database) -> set[str]:
 
 
 def has_tombstones(db: Database) -> bool:
-    return bool(foreign.columns(db, "tombstones"))
+    return bool(connection.columns(db, "tombstones"))
 
 
 def _add_remainder(db: Database, memory_id: str, rest: Json) -> None:
     """Copy a note with what is left of its text, and let its facts rest on that."""
-    names = sorted(foreign.columns(db, "memories") - {"seq"})
+    names = sorted(connection.columns(db, "memories") - {"seq"})
     values = ", ".join(f":{name}" if name in rest else name for name in names)
     sql = f"INSERT OR IGNORE INTO memories ({', '.join(names)}) SELECT {values} FROM memories"
     db.execute(f"{sql} WHERE id = :old", rest | {"old": memory_id})
-    if foreign.columns(db, "derivations"):
+    if connection.columns(db, "derivations"):
         lineage.relink(db, lineage.derived_ids(db, memory_id), memory_id, rest["id"])
 
 
 def _memories(db: Database) -> list[sqlite3.Row]:
-    if not foreign.columns(db, "memories"):
+    if not connection.columns(db, "memories"):
         return []
     sql = "SELECT id, CASE WHEN length(id) < ? THEN content ELSE '' END FROM memories"
     return db.execute(sql, (tombstones.UNIQUE_ID_LENGTH,)).fetchall()

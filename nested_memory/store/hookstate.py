@@ -18,7 +18,8 @@ from nested_memory.store import connection, files
 from nested_memory.store.connection import Database, to_db_time
 
 if TYPE_CHECKING:
-    from nested_memory.job import JobArgs
+    from nested_memory.store.jobs import JobArgs
+
 
 MAX_WATCHED = 50
 
@@ -113,7 +114,7 @@ def blank() -> Database:
 def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
     """Tell whether this origin should answer the event: not if another has just done so.
 
-    Standing down uses the claim up, so the same event gets one answer each time that it occurs.
+    Seen down uses the claim up, so the same event gets one answer each time that it occurs.
     """
     with state.transaction():
         state.execute("DELETE FROM claims WHERE at < ?", (to_db_time(now - _CLAIM_LIFE),))

@@ -12,7 +12,7 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from nested_memory.model import Memory, Scope
-from nested_memory.store import counts
+from nested_memory.store import connection
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope, to_db_time
 
@@ -271,13 +271,13 @@ def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
     return {memory.seq: memory for memory in found}
 
 
-def first_standing(db: Database, seqs: Sequence[int], limit: int) -> list[Memory]:
-    """Return the first of these memories that are current and not stale."""
+def first_visible(db: Database, seqs: Sequence[int], limit: int) -> list[Memory]:
+    """Return the first of these memories that pass the prefilter of visibility."""
     return memory_store.select(
         db,
-        """WHERE seq IN (
+        f"""WHERE seq IN (
                SELECT seq FROM json_each(?) CROSS JOIN memories ON seq = value
-               WHERE status = 'current' AND NOT stale ORDER BY key LIMIT ?)""",
+               WHERE {memory_store.MAY_BE_VISIBLE} ORDER BY key LIMIT ?)""",
         (json.dumps(seqs), limit),
     )
 
@@ -330,7 +330,9 @@ def retold(db: Database, ids: Iterable[str]) -> set[str]:
 
 def has_others(db: Database, scope: Scope) -> bool:
     """Return whether any memory lies outside the scope."""
-    return scope is not None and any(c.project not in scope for c in counts.by_project(db, None))
+    return scope is not None and any(
+        c.project not in scope for c in memory_store.counts_by_project(db, None)
+    )
 
 
 def mismatches(db: Database) -> int:
@@ -366,3 +368,54 @@ def _all_of(groups: Iterable[Iterable[str]]) -> str:
 
 def _any_of(terms: Iterable[str]) -> str:
     return "(" + " OR ".join(f'"{term}"' for term in terms) + ")"
+
+
+# The `search_vectors` table: an embedding of each memory, made when the semantic extra is on.
+
+
+_MODEL = "vectors_model"
+_CHUNK = 2_000
+# Memories are embedded in the order of `seq`, which never goes back.
+_UNEMBEDDED = "WHERE seq > (SELECT coalesce(max(seq), 0) FROM search_vectors)"
+
+
+def vectors_model(db: Database) -> str | None:
+    """Return the model that made the vectors. With None, there is no table."""
+    return connection.get_meta(db, _MODEL)
+
+
+def start_vectors(db: Database, model_name: str) -> None:
+    """Start an empty table for this model."""
+    with db.transaction():
+        db.execute("DROP TABLE IF EXISTS search_vectors")
+        db.execute(
+            """CREATE TABLE search_vectors (
+                   seq INTEGER PRIMARY KEY REFERENCES memories ON DELETE CASCADE,
+                   vector BLOB NOT NULL)"""
+        )
+        connection.put_meta(db, _MODEL, model_name)
+
+
+def unembedded(db: Database, limit: int) -> list[Memory]:
+    return memory_store.select(db, f"{_UNEMBEDDED} ORDER BY seq LIMIT ?", (limit,))
+
+
+def put_vectors(db: Database, vectors: Iterable[tuple[int, bytes]]) -> None:
+    """Store vectors. A memory that was forgotten while the model ran gets none."""
+    with db.transaction():
+        db.executemany(
+            "INSERT OR REPLACE INTO search_vectors SELECT seq, ? FROM memories WHERE seq = ?",
+            [(vector, seq) for seq, vector in vectors],
+        )
+
+
+def scan_vectors(db: Database, within: Filter) -> Iterator[tuple[list[int], bytes]]:
+    """Yield chunks of the memories that pass the filter, each with its vectors end to end."""
+    condition, parameters = within.sql()
+    cursor = db.execute(
+        f"""SELECT seq, vector FROM search_vectors CROSS JOIN memories m USING (seq)
+            WHERE {condition}""",
+        parameters,
+    )
+    while chunk := cursor.fetchmany(_CHUNK):
+        yield [row[0] for row in chunk], b"".join([row[1] for row in chunk])

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from nested_memory.store import foreign
-from nested_memory.store.connection import Database
+from nested_memory.store import connection
+from nested_memory.store.connection import Database, placeholders
 
 
 class Alias(NamedTuple):
@@ -64,7 +64,7 @@ def every_alias(db: Database) -> dict[str, str]:
 def followed(db: Database) -> dict[str, str]:
     """Map each alias that the user did not make to its project. Format 1 has none."""
     sql = "SELECT name, project FROM project_aliases WHERE NOT chosen"
-    return dict(db.execute(sql).fetchall()) if foreign.columns(db, "project_aliases") else {}
+    return dict(db.execute(sql).fetchall()) if connection.columns(db, "project_aliases") else {}
 
 
 def add_alias(db: Database, name: str, project: str, *, chosen: bool = False) -> None:
@@ -77,3 +77,42 @@ def add_alias(db: Database, name: str, project: str, *, chosen: bool = False) ->
 
 def drop_alias(db: Database, name: str) -> None:
     db.execute("DELETE FROM project_aliases WHERE name = ?", (name,))
+
+
+# The `places` table: the folders in which each project has been used.
+
+
+class Place(NamedTuple):
+    folder: str
+    stamp: str
+    birth: str
+    first_commit: str
+    """identity/marks.py explains these three. They are empty outside git."""
+    seen_as: str
+    """What the folder called its project at the time."""
+    project: str
+    doubt: str = ""
+    """A project that may be the same one, or this project's own name once the user has answered."""
+    inode: str = ""
+    """Outside git, what tells the folder from a later one at its path."""
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Tell whether the folder uses a project that is not named after it."""
+        return self.seen_as not in (self.project, self.project.rpartition("@")[0])
+
+
+def places_at(db: Database, folder: str) -> list[Place]:
+    return [Place(*row) for row in db.execute("SELECT * FROM places WHERE folder = ?", (folder,))]
+
+
+def every_place(db: Database) -> list[Place]:
+    return [Place(*row) for row in db.execute("SELECT * FROM places")]
+
+
+def put_place(db: Database, place: Place) -> None:
+    db.execute(f"INSERT OR REPLACE INTO places VALUES ({placeholders(place)})", place)
+
+
+def remove_place(db: Database, place: Place) -> None:
+    db.execute("DELETE FROM places WHERE folder = ? AND stamp = ? AND birth = ?", place[:3])

@@ -1,12 +1,17 @@
-"""The `review` table: what awaits the user's yes or no."""
+"""What awaits the user: review items, warnings, and the steps that they can undo."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from nested_memory.model import Scope
+from nested_memory.model import GLOBAL, Actor, Json, Memory, Scope, utc_now
 from nested_memory.store.connection import Database, in_scope, to_db_time
 from nested_memory.text.comparing import wording
+
+# The `review` table: what awaits the user's yes or no.
+
 
 MAX_SUGGESTIONS = 20
 """A project keeps so many open items of each kind that only suggests. The oldest give way."""
@@ -98,6 +103,16 @@ def disputed_by(db: Database, memory_id: str) -> list[str]:
     return db.column(sql, (memory_id,))
 
 
+def later_words(db: Database, memory_id: str) -> list[str]:
+    """Return what the user has said since that may take a memory back, newest first."""
+    return db.column(
+        """SELECT text FROM review r CROSS JOIN memories m ON m.id = other_id
+           WHERE memory_id = ? AND kind = 'conflict' AND text != '' AND verdict IS NULL
+               AND status = 'current' AND NOT muted ORDER BY r.created_at DESC""",
+        (memory_id,),
+    )
+
+
 def withdraw_conflict(db: Database, memory_id: str, other_id: str) -> None:
     sql = "DELETE FROM review WHERE memory_id = ? AND other_id = ? AND verdict IS NULL"
     db.execute(sql, (memory_id, other_id))
@@ -131,3 +146,186 @@ def withdraw_shared(db: Database, folder: str) -> None:
 
 def _rules(db: Database, exchange_id: str | None, condition: str) -> list[str]:
     return db.column(f"SELECT text FROM {_SAME_PROJECT} AND {condition}", ("rule", exchange_id))
+
+
+def withdraw_outdated(db: Database, memory_id: str) -> None:
+    """Stop asking the user whether the memory is outdated. An answer already given stays."""
+    sql = "DELETE FROM review WHERE memory_id = ? AND kind = 'outdated' AND verdict IS NULL"
+    db.execute(sql, (memory_id,))
+
+
+# The `warnings` table: what `stats`, `doctor` and the briefing say until it is cleared.
+
+
+WarningKind = Literal["conflict", "outdated", "retired"]
+"""The kinds of warning about a memory. memories/notices.py explains them."""
+
+_SHOWN = 10
+_UNSETTLED = """NOT EXISTS (
+    SELECT 1 FROM review r
+    WHERE r.memory_id = w.memory_id AND r.other_id = w.other_id AND verdict IS NOT NULL)"""
+
+
+def warn(db: Database, key: str, message: str, project: str = GLOBAL) -> None:
+    sql = "INSERT OR REPLACE INTO warnings (key, project, message) VALUES (?, ?, ?)"
+    db.execute(sql, (key, project, message))
+
+
+def clear_warning(db: Database, key: str) -> None:
+    db.execute("DELETE FROM warnings WHERE key = ?", (key,))
+
+
+def warn_about(
+    db: Database,
+    kind: WarningKind,
+    memory: Memory,
+    other: Memory | None,
+    message: str,
+    *,
+    until: datetime | None = None,
+) -> None:
+    """Warn about a memory, and the other one that the message names."""
+    db.execute("DELETE FROM warnings WHERE expires_at < ?", (to_db_time(utc_now()),))
+    key, expiry = _key(kind, memory.id), until and to_db_time(until)
+    db.execute(
+        "INSERT OR REPLACE INTO warnings VALUES (?, ?, ?, ?, ?, ?)",
+        (key, memory.project, message, memory.id, other and other.id, expiry),
+    )
+
+
+def is_warned(db: Database, kind: WarningKind, memory_id: str) -> bool:
+    return bool(db.value("SELECT 1 FROM warnings WHERE key = ?", (_key(kind, memory_id),)))
+
+
+def clear_warning_of(db: Database, kind: WarningKind, memory_id: str) -> None:
+    clear_warning(db, _key(kind, memory_id))
+
+
+def clear_warnings_about(db: Database, memory_id: str) -> list[str]:
+    """Withdraw the warnings that name this memory, and return the ids that they were about."""
+    sql = "DELETE FROM warnings WHERE ? IN (memory_id, other_id) RETURNING memory_id"
+    return db.column(sql, (memory_id,))
+
+
+def pin_conflicts(db: Database, memory_id: str) -> list[tuple[str, str]]:
+    """Return the unsettled conflicts that the memory is in, each as the pinned and the newer id."""
+    sql = f"""SELECT memory_id, other_id FROM warnings w WHERE key = 'conflict:' || memory_id
+              AND ? IN (memory_id, other_id) AND other_id IS NOT NULL AND {_UNSETTLED}"""
+    return [(pinned, newer) for pinned, newer in db.execute(sql, (memory_id,))]
+
+
+def disputing(db: Database, pinned_id: str) -> list[str | None]:
+    """Return the ids of the newer memories that dispute a pinned one. None is a forgotten one."""
+    sql = f"SELECT DISTINCT other_id FROM warnings w WHERE key IN (?, ?) AND {_UNSETTLED}"
+    return db.column(sql, (_key("conflict", pinned_id), _key("outdated", pinned_id)))
+
+
+def warnings_by_key(db: Database, scope: Scope) -> dict[str, str]:
+    """Return the first few warnings. Those about single memories come last."""
+    condition, parameters = in_scope(scope)
+    sql = f"""SELECT key, message FROM warnings w
+              WHERE {condition} AND {_UNSETTLED} AND (expires_at IS NULL OR expires_at > ?)
+              ORDER BY memory_id IS NOT NULL, key LIMIT {_SHOWN}"""
+    return dict(db.execute(sql, (*parameters, to_db_time(utc_now()))).fetchall())
+
+
+def warning_messages(db: Database, scope: Scope) -> list[str]:
+    return list(warnings_by_key(db, scope).values())
+
+
+def _key(kind: WarningKind, memory_id: str) -> str:
+    return f"{kind}:{memory_id}"
+
+
+# The `undo` table: what each of the user's last steps changed.
+
+
+MAX_STEPS = 100
+
+Action = Literal["wrong", "mute", "unmute", "edit", "move", "accept", "reject", "reverse"]
+
+_FIELDS = ("status", "superseded_by", "pinned", "pinned_by", "muted", "project", "layer", "branch")
+
+
+class Change(NamedTuple):
+    memory_id: str
+    before: Json
+    after: Json
+
+
+class Step(NamedTuple):
+    id: int
+    action: Action
+    memory_id: str
+    item_id: str | None
+    """The review item that it settled."""
+    changes: list[Change]
+    created: list[str]
+    """The ids of the memories that it wrote."""
+    actor: Actor
+
+
+@contextmanager
+def undoable(
+    db: Database, actor: Actor, action: Action, memory_id: str, item_id: str | None = None
+) -> Iterator[None]:
+    """Run the block in a transaction, and keep what it changes as one step.
+
+    A trigger notes the changes, since a correction reaches memories all over the lineage.
+    """
+    with db.transaction():
+        last_seq = db.value("SELECT max(seq) FROM memories")
+        db.execute("CREATE TEMP TABLE earlier (id TEXT PRIMARY KEY, fields TEXT)")
+        db.execute(
+            f"""CREATE TEMP TRIGGER note_earlier AFTER UPDATE OF {", ".join(_FIELDS)} ON memories
+                WHEN old.seq <= {last_seq}
+                BEGIN INSERT OR IGNORE INTO earlier VALUES (old.id, {_as_json("old")}); END"""
+        )
+        yield
+        rows = db.execute(
+            f"""SELECT id, fields, {_as_json("m")} AS later
+                FROM earlier CROSS JOIN memories m USING (id) WHERE fields != later"""
+        )
+        changes = [_difference(key, json.loads(was), json.loads(now)) for key, was, now in rows]
+        created = db.column("SELECT id FROM memories WHERE seq > ?", (last_seq,))
+        db.execute("DROP TRIGGER note_earlier")
+        db.execute("DROP TABLE earlier")
+        if changes or created or item_id:
+            values = (action, memory_id, item_id, json.dumps(changes), json.dumps(created), actor)
+            step_id = db.execute(
+                "INSERT INTO undo VALUES (NULL, ?, ?, ?, ?, ?, ?)", values
+            ).lastrowid
+            db.execute("DELETE FROM undo WHERE id <= ?", ((step_id or 0) - MAX_STEPS,))
+
+
+def undo_steps(db: Database) -> list[Step]:
+    """Return the steps, newest first."""
+    rows = db.execute("SELECT * FROM undo ORDER BY id DESC")
+    return [
+        Step._make(
+            [*head, [Change(*each) for each in json.loads(changes)], json.loads(created), actor]
+        )
+        for *head, changes, created, actor in rows
+    ]
+
+
+def drop_step(db: Database, step: Step) -> None:
+    db.execute("DELETE FROM undo WHERE id = ?", (step.id,))
+
+
+def drop_steps_naming(db: Database, ids: Collection[str]) -> None:
+    """Delete the steps that name any of these memories."""
+    for step in undo_steps(db):
+        states = [state for each in step.changes for state in (each.before, each.after)]
+        named = {*step.created, *(each.memory_id for each in step.changes)}
+        if not named.union(each.get("superseded_by") for each in states).isdisjoint(ids):
+            drop_step(db, step)
+
+
+def _as_json(row: str) -> str:
+    return "json_object({})".format(", ".join(f"'{name}', {row}.{name}" for name in _FIELDS))
+
+
+def _difference(memory_id: str, before: Json, after: Json) -> Change:
+    names = [name for name in _FIELDS if before[name] != after[name]]
+    return Change(memory_id, *({name: each[name] for name in names} for each in (before, after)))

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nested_memory.errors import DatabaseUnusable
-from nested_memory.store import copies, files
-from nested_memory.store.connection import FORMAT, Database
+from nested_memory.store import connection, copies
+from nested_memory.store.connection import APPLICATION_ID, FORMAT, Database
 
 VERSION = FORMAT
-APPLICATION_ID = int.from_bytes(files.APPLICATION_ID)
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -46,16 +45,6 @@ def migrate(db: Database, from_version: int, to_version: int = VERSION) -> None:
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {number}")
     db.execute("DROP TABLE upgrade")
-
-
-def is_ours(db: Database) -> bool:
-    return bool(db.value("PRAGMA application_id") == APPLICATION_ID)
-
-
-def is_readable(db: Database) -> bool:
-    """Tell whether the file is ours, in the format that needs no migration."""
-    found = db.value("PRAGMA application_id"), db.value("PRAGMA user_version")
-    return found == (APPLICATION_ID, VERSION)
 
 
 def version(db: Database) -> int:
@@ -99,3 +88,26 @@ def _statements(script: str) -> Iterator[str]:
         if sqlite3.complete_statement(statement):
             yield statement
             statement = ""
+
+
+# The tables of the original nested-memory (0.1), which kept its database at our default path.
+
+
+_ORIGINAL_COLUMNS = {"id", "layer", "content", "tags", "importance", "created_at", "compressed"}
+_ORIGINAL_TABLES = ("memories_fts", "memories", "compression_log", "entities")
+
+
+def is_original(db: Database) -> bool:
+    """Return whether this is the original's database, in any of its versions."""
+    if db.value("PRAGMA application_id") or db.value("PRAGMA user_version"):
+        return False
+    with db.snapshot():
+        logged = "source_ids" in connection.columns(db, "compression_log")
+        return logged and connection.columns(db, "memories") >= _ORIGINAL_COLUMNS
+
+
+def drop_original(db: Database) -> None:
+    """Drop the original's tables, with their indexes and triggers."""
+    connection.overwrite_deletions(db)  # The original did not redact.
+    for table in _ORIGINAL_TABLES:
+        db.execute(f"DROP TABLE IF EXISTS {table}")

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from nested_memory.model import Memory
+from nested_memory.store import connection, tombstones
 from nested_memory.store import memories as memory_store
-from nested_memory.store import meta, tombstones
 from nested_memory.store.connection import Database, to_db_time
 
 CURSOR = "sync.cursor"
@@ -54,16 +54,16 @@ class File(NamedTuple):
 
 
 def remote(db: Database) -> str | None:
-    return meta.get(db, _REMOTE)
+    return connection.get_meta(db, _REMOTE)
 
 
 def set_remote(db: Database, url: str | None) -> None:
     """Name the remote or none, and forget how far the last one was read."""
-    meta.drop(db, CURSOR)
+    connection.drop_meta(db, CURSOR)
     if url:
-        meta.put(db, _REMOTE, url)
+        connection.put_meta(db, _REMOTE, url)
     else:
-        meta.drop(db, _REMOTE)
+        connection.drop_meta(db, _REMOTE)
 
 
 def start_over(db: Database) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nested_memory import validate
 from nested_memory.errors import InvalidInput
-from nested_memory.text import english
+from nested_memory.text import languages
 
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -159,4 +159,4 @@ def _is_verb(match: re.Match[str]) -> bool:
     if not following or (month.istitle() and following[1].islower()):
         return False
     word = following[1].lower()
-    return word not in english.FUNCTION_WORDS or word in _AFTER_A_VERB.split()
+    return word not in languages.FUNCTION_WORDS or word in _AFTER_A_VERB.split()

@@ -1,6 +1,7 @@
 """Make users' text safe and short enough to show."""
 
 import re
+from datetime import UTC, date, datetime, time
 
 # C0 and C1 controls but for tab and newline, and the characters that reorder a line.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -31,3 +32,44 @@ def one_line(text: str, limit: int) -> str:
 
 def counted(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+# The day on which a memory is shown.
+
+
+def is_date_only(when: datetime) -> bool:
+    """Return whether `when` was given with no time of day, which is stored as midnight UTC."""
+    return when.astimezone(UTC).time() == time.min
+
+
+def shown_day(when: datetime) -> date:
+    """Return the local day of a time. A date with no time is that date in every zone."""
+    try:
+        return when.astimezone(UTC if is_date_only(when) else None).date()
+    except (OverflowError, OSError, ValueError):  # An imported date may have no local time.
+        return when.date()
+
+
+def is_before(when: datetime, limit: datetime) -> bool:
+    """Return whether a time is earlier, going by its shown day if `limit` is only a date."""
+    return shown_day(when) < shown_day(limit) if is_date_only(limit) else when < limit
+
+
+# Words for what was told, which the commands and the web UI share.
+
+
+EVENT_NAMES = {
+    "start": "At the start",
+    "subagent": "To a subagent",
+    "prompt": "With a prompt",
+    "file": "With a file",
+    "failure": "After a failed command",
+}
+
+
+def recurrence(before: int, since: int, last_month: int) -> str:
+    """Say in how many conversations a lesson's failure occurred."""
+    failed = f"Failed in {counted(before, 'conversation')} before it was learned"
+    if not since:
+        return f"{failed}, and in none since."
+    return f"{failed}, and in {since:,} since ({last_month or 'none'} in the last 30 days)."

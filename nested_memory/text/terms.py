@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain, pairwise
 
-from nested_memory.text import english, languages
+from nested_memory.text import languages
 
 FUNCTION_MARK = "_"
 """Opens the term of a function word, so that "us" stays apart from the stem of "use"."""
@@ -111,7 +111,7 @@ def other_forms(text: str) -> list[str]:
     shortest = _ENGLISH_COMPOUND if not detected and languages.is_english(lower) else _COMPOUND
     latin = [word for word in lower if word.isascii() and word.isalpha()]
     tails = (tail for word in latin if len(word) >= shortest for tail in _tails(word))
-    forms = {TAIL_MARK + english.stem(tail) for tail in tails}
+    forms = {TAIL_MARK + languages.english_stem(tail) for tail in tails}
     for language in detected:
         forms.update(languages.stem(word, language) for word in latin)
         forms.update(map(_term, _stop_words(detected).intersection(latin)))
@@ -185,7 +185,7 @@ def _is_grammar(pair: str) -> bool:
 @lru_cache(maxsize=30_000)
 def _stems(word: str) -> tuple[str, ...]:
     lower = word.casefold()
-    if lower in english.FUNCTION_WORDS:
+    if lower in languages.FUNCTION_WORDS:
         return (_term(lower),)
     base, apostrophe, ending = word.rpartition("'")
     if apostrophe and ending.lower() in ("s", "d", "m", "t", "ll", "re", "ve"):
@@ -206,10 +206,10 @@ def _stems(word: str) -> tuple[str, ...]:
 
 
 def _term(word: str) -> str:
-    if word in english.FUNCTION_WORDS:
+    if word in languages.FUNCTION_WORDS:
         return FUNCTION_MARK + word.replace("'", "")
     if word.isascii():
-        return english.stem(word) if word.isalpha() else word
+        return languages.english_stem(word) if word.isalpha() else word
     if word in _stop_words(languages.of_script(word)):
         return FUNCTION_MARK + word
     return languages.stem(word)

@@ -10,7 +10,8 @@ from nested_memory import paths
 from nested_memory.config import Settings
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseDamaged, NestedMemoryError
-from nested_memory.store import copies, files, foreign, warnings
+from nested_memory.store import connection, copies, files
+from nested_memory.store import review as review_store
 from nested_memory.store.connection import Database
 from nested_memory.text.display import counted
 
@@ -50,7 +51,7 @@ def rotate(ctx: Context) -> Path | None:
     if not copies.is_sound(db):
         message = "The database failed its integrity check, so no backup was made."
         with db.transaction():
-            warnings.put(db, _WARNING, f"{message} Run `nmem doctor`.")
+            review_store.warn(db, _WARNING, f"{message} Run `nmem doctor`.")
         raise NestedMemoryError(f"{message} Earlier ones are kept beside {db.path}.")
     target = files.backup_path(db.path, today)
     if missing_from(db, target):
@@ -68,10 +69,10 @@ def rotate(ctx: Context) -> Path | None:
             each.unlink()
     _drop_old_safety_copies(ctx)
     with db.transaction():
-        warnings.clear(db, _WARNING)
+        review_store.clear_warning(db, _WARNING)
         if older:  # The user has had a week to read them.
-            warnings.clear(db, MIGRATION_WARNING)
-            warnings.clear(db, REPAIR_WARNING)
+            review_store.clear_warning(db, MIGRATION_WARNING)
+            review_store.clear_warning(db, REPAIR_WARNING)
     review(db, force=any(each.exists() for each in surplus))
     return target
 
@@ -80,7 +81,7 @@ def missing_from(db: Database, backup: Path) -> int:
     """Count the backup's memories that the database lacks although they were not forgotten."""
     if not copies.is_sound_backup(backup):
         return 0
-    with closing(foreign.open_read_only(backup)) as copy:
+    with closing(connection.open_read_only(backup)) as copy:
         theirs, traces_forgetting = copies.keys(copy), copies.has_tombstones(copy)
     missing = len(theirs - copies.keys(db) - copies.forgotten_keys(db))
     # Format 1 left no trace of what was forgotten, so there only a large loss counts.
@@ -92,15 +93,15 @@ def review(db: Database, *, force: bool = False) -> None:
 
     Unless forced, it looks only while the warning stands.
     """
-    if not force and _MISSING_WARNING not in warnings.by_key(db, None):
+    if not force and _MISSING_WARNING not in review_store.warnings_by_key(db, None):
         return
     losses = [(missing_from(db, each), each) for each in copies.labelled(db.path, *copies.WEEKLY)]
     missing, backup = max(losses, default=(0, db.path))
     if not missing:
-        warnings.clear(db, _MISSING_WARNING)
+        review_store.clear_warning(db, _MISSING_WARNING)
         return
     remedy = f"`nmem import {quote(str(backup))}` brings them back. If you do not want them,"
-    warnings.put(
+    review_store.warn(
         db, _MISSING_WARNING, f"{_holds(backup, missing)} {remedy} delete it and run `nmem doctor`."
     )
 

@@ -2,21 +2,149 @@
 
 import hashlib
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence, Set
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.memories import authority, superseding, writing
+from nested_memory.memories import authority, lifecycle, writing
 from nested_memory.memories.writing import Draft
-from nested_memory.model import Json, Memory, short_id
-from nested_memory.store import entities, index, lineage, overrides, tombstones, transfers
+from nested_memory.model import Json, Memory, new_id, short_id
+from nested_memory.repository.projects import GLOBAL_NAME
+from nested_memory.store import index, lineage, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.store.tombstones import UNIQUE_ID_LENGTH
-from nested_memory.transfer.report import Report
-from nested_memory.transfer.revisions import Statement
+
+# What an import did, or with --dry-run would do.
+
+
+MAX_LISTED = 1_000
+
+
+@dataclass
+class Report:
+    format: str
+    dry_run: bool = False
+    imported: int = 0
+    duplicates: int = 0
+    """Rows that were here already, the updated ones included."""
+    updated: int = 0
+    forgotten: int = 0
+    replaced: int = 0
+    """Memories of an earlier import that the file now words differently."""
+    rejected: int = 0
+    redacted: int = 0
+    pending: int = 0
+    """Imported rows that a model will be given."""
+    pending_characters: int = 0
+    projects: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+    """The place and the fault of the first rejected rows."""
+    notes: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> int:
+        return self.imported + self.duplicates + self.forgotten + self.rejected
+
+    def count_new(self, memory: Memory, *, redacted: bool) -> None:
+        self.imported += 1
+        self.redacted += redacted
+        self.projects[memory.project] += 1
+        if memory.pending:
+            self.pending += 1
+            self.pending_characters += len(memory.content)
+
+    def reject(self, place: str, problem: str) -> None:
+        self.rejected += 1
+        if len(self.problems) < MAX_LISTED:
+            self.problems.append(f"{place}: {problem}")
+
+    def note(self, text: str) -> None:
+        if len(self.notes) < MAX_LISTED:
+            self.notes[text] = None
+
+    def to_json(self) -> Json:
+        return {
+            "format": self.format,
+            "dry_run": self.dry_run,
+            "imported": self.imported,
+            "duplicates": self.duplicates,
+            "updated": self.updated,
+            "forgotten": self.forgotten,
+            "replaced": self.replaced,
+            "rejected": self.rejected,
+            "redacted": self.redacted,
+            "pending": self.pending,
+            "projects": {name or GLOBAL_NAME: n for name, n in self.projects.items()},
+            "problems": self.problems,
+            "notes": list(self.notes),
+        }
+
+
+# Let a changed Markdown file retire what an earlier import of it stored.
+#
+# Which new line stands for which old one is a guess, so no line supersedes another. A line is
+# retired if others now stand in its place. One that was only removed stays, since people trim a
+# file once its rules are in memory.
+
+
+class Statement(NamedTuple):
+    """A memory that a file holds now."""
+
+    file: str
+    memory_id: str
+    holds: bool
+    """False for a decision that the file itself calls withdrawn."""
+
+
+def revise(ctx: Context, statements: Sequence[Statement], *, until: int) -> int:
+    """Retire the lines, stored up to `until`, that the files no longer have, and count them."""
+    by_file: dict[tuple[str, str], list[Memory]] = defaultdict(list)
+    for file, memory_id, _ in statements:
+        if memory := memory_store.get(ctx.db, memory_id):
+            by_file[file, memory.project].append(memory)
+    holding = {each.memory_id for each in statements if each.holds}
+    return sum(_revise(ctx, file, held, holding, until) for (file, _), held in by_file.items())
+
+
+def _revise(ctx: Context, file: str, held: Sequence[Memory], holding: Set[str], until: int) -> int:
+    with ctx.db.transaction():
+        before = lineage.imported_from(ctx.db, file, held[0], until=until)
+        earlier = {each.content: each for each in before}
+        kept = earlier.keys() & {each.content for each in held}
+        rewritten = {place for place, _ in _changed_lines(held, kept)}
+        gone = [each for place, each in _changed_lines(before, kept) if place in rewritten]
+        retired = [each for each in gone if each.current and not each.pinned]
+        for each in retired:
+            lifecycle.retire(ctx.db, each, None)
+
+        def standing_for(line: Memory) -> Memory:
+            has_returned = before and line.id in holding and not line.current
+            return earlier.get(line.content) or (_store_again(ctx, line) if has_returned else line)
+
+        lineage.record_import(ctx.db, file, held[0].project, [standing_for(m).id for m in held])
+    return len(retired)
+
+
+def _changed_lines(lines: Sequence[Memory], kept: Set[str]) -> Iterator[tuple[str, Memory]]:
+    """Yield each line that only one version has, after the last line above it that both have."""
+    place = ""
+    for line in lines:
+        if line.content in kept:
+            place = line.content
+        else:
+            yield place, line
+
+
+def _store_again(ctx: Context, memory: Memory) -> Memory:
+    current = replace(
+        memory, id=new_id(), created_at=ctx.now(), status="current", superseded_by=None
+    )
+    return writing.write(ctx.db, current).memory
+
 
 _LARGE_IMPORT = 10_000
 
@@ -45,7 +173,7 @@ class Merger:
         self._file = file
         self._include_forgotten = include_forgotten
         self._report = report
-        self.last_old_seq = transfers.last_seq(db)
+        self.last_old_seq = lineage.last_seq(db)
         self.statements: list[Statement] = []
         """What the Markdown files hold, whether it was new or not."""
         self._repeats: Counter[int] = Counter()
@@ -68,7 +196,7 @@ class Merger:
                 for draft in (draft for draft, firsthand in new if firsthand):
                     lineage.mark_firsthand(self._db, draft.memory.id)
                 if self._file and not self.statements:  # Those are recorded with their revisions.
-                    transfers.add_to_import(self._db, self._file, (d.memory.id for d, _ in new))
+                    lineage.add_to_import(self._db, self._file, (d.memory.id for d, _ in new))
         for draft, _ in new:
             self._report.count_new(draft.memory, redacted=bool(draft.redacted))
 
@@ -83,20 +211,20 @@ class Merger:
         if self._report.dry_run or not (self._report.imported or self._report.updated):
             return
         with self._db.transaction():
-            for old_id, new_id in self._renamed.items():
-                transfers.relink(self._db, old_id, new_id, after=self.last_old_seq)
+            for old_id, given in self._renamed.items():
+                lineage.relink_arrivals(self._db, old_id, given, after=self.last_old_seq)
             for memory_id, global_id in self._overrides:
-                overrides.add(self._db, self._ours(memory_id), self._ours(global_id))
+                lineage.add_override(self._db, self._ours(memory_id), self._ours(global_id))
             if self._report.imported >= _LARGE_IMPORT:
                 index.compact(self._db)
         supersessions = [(old, self._ours(new)) for old, new in self._superseded_there]
         supersessions += [(old, new) for old, new in self._superseded_here if self._built_on(old)]
-        for old_id, new_id in supersessions:
+        for old_id, later_id in supersessions:
             with self._db.transaction():
                 if (old := memory_store.get(self._db, old_id)) and (
-                    new := memory_store.get(self._db, new_id)
+                    new := memory_store.get(self._db, later_id)
                 ):
-                    superseding.supersede(self._db, old, new)
+                    lifecycle.supersede(self._db, old, new)
 
     def _built_on(self, memory_id: str) -> bool:
         """Return whether this import brought something that rests on the memory."""
@@ -183,7 +311,7 @@ class Merger:
         """Find the same memory under another id, if this side distilled the same source too."""
         there = draft.memory
         for source in sorted(self._known_sources(draft)):
-            for here in transfers.peers(self._db, there, source, until=self.last_old_seq):
+            for here in lineage.peers(self._db, there, source, until=self.last_old_seq):
                 if here.id not in self._owners and _wording(here) == _wording(there):
                     self._renamed[there.id] = here.id
                     return here
@@ -205,7 +333,7 @@ class Merger:
         labels = _labels(here, arrival)
         sources = self._known_sources(draft) - {here.id, *lineage.source_ids(db, here.id)}
         sources = {each for each in sources if not tombstones.has(db, each)}
-        known = {entity.name.casefold() for entity in entities.of(db, here.seq)}
+        known = {entity.name.casefold() for entity in memory_store.entities_of(db, here.seq)}
         mentions = [each for each in draft.mentions if each.name.casefold() not in known]
         changed = bool(state or labels or sources or mentions)
         if changed and not self._report.dry_run:
@@ -214,7 +342,7 @@ class Merger:
             if arrival.firsthand:
                 lineage.mark_firsthand(db, here.id)
             if state:
-                memory_store.update(db, [here.id], **state)
+                lifecycle.assign(db, memory_store.find(db, here.id), **state)
         return changed
 
     def _supersession(self, here: Memory, there: Memory) -> Json:

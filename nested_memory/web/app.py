@@ -5,48 +5,101 @@ from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders, QueryParams
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nested_memory import validate
 from nested_memory.api import NestedMemory
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
-from nested_memory.web import browse, corrections, jobs, overview, selections, sharing, steering
-from nested_memory.web.access import TokenGate
-from nested_memory.web.page_request import PageRequest
-from nested_memory.web.server import RequestGuard
+from nested_memory.web import memories, overview
+from nested_memory.web.pages import PageRequest
+from nested_memory.web.server import RequestGuard, same_token
+
+# Who may see the web UI, and what a browser may do with it.
+#
+# The token travels in every link and never in a cookie. A browser sends a cookie to every port of
+# 127.0.0.1, whoever listens there, and adds it to requests that other sites provoke.
+
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cache-Control": "no-store",  # A forgotten memory must not live on in the browser's cache.
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # With no-referrer, our own forms would send `Origin: null`.
+    "X-Content-Type-Options": "nosniff",
+}
+_NO_TOKEN = "Open the whole link that `nmem ui` printed. Each run makes a new token.\n"
+
+
+class TokenGate:
+    """ASGI middleware that admits only requests with the token, and sets the browser's limits."""
+
+    def __init__(self, app: ASGIApp, token: str, code: str) -> None:
+        self._app = app
+        self._token = token
+        self._code = code
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        if scope["type"] == "lifespan" or self._admits(scope):
+            await self._app(scope, receive, send_with_headers)
+        elif self._redeems_code(scope):
+            await RedirectResponse(f"/?token={self._token}", 303)(scope, receive, send_with_headers)
+        else:
+            await PlainTextResponse(_NO_TOKEN, 403)(scope, receive, send_with_headers)
+
+    def _admits(self, scope: Scope) -> bool:
+        return same_token(QueryParams(scope["query_string"]).get("token", ""), self._token)
+
+    def _redeems_code(self, scope: Scope) -> bool:
+        """Tell whether the request has the code that leads to the token, and use that up."""
+        given = QueryParams(scope["query_string"]).get("code", "")
+        if matches := bool(self._code) and same_token(given, self._code):
+            self._code = ""
+        return matches
+
 
 View = Callable[[PageRequest], Response]
 
 VIEWS: tuple[tuple[str, str, View], ...] = (
     ("GET", "/", overview.show),
     ("GET", "/briefing", overview.show_briefing),
-    ("GET", "/conversations", steering.list_conversations),
-    ("GET", "/conversation", steering.show_conversation),
-    ("POST", "/steer", steering.steer),
-    ("GET", "/review", steering.show_review),
-    ("POST", "/review", steering.decide),
-    ("GET", "/memories", browse.search),
-    ("GET", "/memory", browse.show_memory),
-    ("GET", "/entities", browse.list_entities),
-    ("GET", "/entity", browse.show_entity),
-    ("GET", "/add", corrections.offer_add),
-    ("POST", "/add", corrections.add),
-    ("GET", "/edit", corrections.offer_edit),
-    ("POST", "/edit", corrections.edit),
-    ("POST", "/pin", corrections.pin),
-    ("GET", "/forget", selections.offer_forget),
-    ("POST", "/forget", selections.forget),
-    ("GET", "/move", selections.offer_move),
-    ("POST", "/move", selections.move),
-    ("GET", "/share", sharing.offer_share),
-    ("POST", "/share", sharing.share),
-    ("GET", "/jobs", jobs.list_jobs),
-    ("GET", "/job", jobs.show_job),
-    ("POST", "/compress", jobs.compress),
+    ("GET", "/conversations", overview.list_conversations),
+    ("GET", "/conversation", overview.show_conversation),
+    ("POST", "/steer", overview.steer),
+    ("GET", "/review", overview.show_review),
+    ("POST", "/review", overview.decide),
+    ("GET", "/memories", memories.search),
+    ("GET", "/memory", memories.show_memory),
+    ("GET", "/entities", memories.list_entities),
+    ("GET", "/entity", memories.show_entity),
+    ("GET", "/add", memories.offer_add),
+    ("POST", "/add", memories.add),
+    ("GET", "/edit", memories.offer_edit),
+    ("POST", "/edit", memories.edit),
+    ("POST", "/pin", memories.pin),
+    ("GET", "/forget", memories.offer_forget),
+    ("POST", "/forget", memories.forget),
+    ("GET", "/move", memories.offer_move),
+    ("POST", "/move", memories.move),
+    ("GET", "/share", memories.offer_share),
+    ("POST", "/share", memories.share),
+    ("GET", "/jobs", overview.list_jobs),
+    ("GET", "/job", overview.show_job),
+    ("POST", "/compress", overview.compress),
 )
 
 _MAX_FIELDS = 20 + validate.MAX_LIMIT

@@ -1,11 +1,102 @@
-"""The overview, and the briefing."""
+"""The pages on how it is going: the overview, the briefing, conversations, review and jobs."""
 
-from starlette.responses import Response
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
+from typing import NamedTuple
 
-from nested_memory.api.browsing import Browser, Count, Telling
+from starlette.responses import RedirectResponse, Response
+
+from nested_memory import validate
+from nested_memory.api.browsing import Browser, Count
+from nested_memory.api.types import JobCounts, JobJson
+from nested_memory.errors import InvalidInput
+from nested_memory.inject.selection import Injection
 from nested_memory.model import Json
-from nested_memory.web import charts
-from nested_memory.web.page_request import PageRequest
+from nested_memory.web.pages import PAGE_SIZE, PageRequest
+
+# The overview's bar charts: memories and tokens over a month or a year of local days.
+
+
+SPANS = {"month": (30, 1), "year": (52, 7)}
+"""How many bars each span has, and how many days each bar."""
+
+
+class Period(NamedTuple):
+    first: date
+    last: date
+
+
+class Bar(NamedTuple):
+    period: Period
+    parts: Mapping[int, int]
+    """What is stacked in it, by layer. What belongs to no layer is under 0."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.parts.values())
+
+
+class Chart(NamedTuple):
+    bars: list[Bar]
+
+    @property
+    def total(self) -> int:
+        return sum(bar.total for bar in self.bars)
+
+    @property
+    def top(self) -> int:
+        """Return the round number at which the scale ends."""
+        tallest = max(1, *(bar.total for bar in self.bars))
+        step: int = 10 ** (len(str(tallest)) - 1)
+        return math.ceil(tallest / step) * step
+
+
+def _periods(today: date, span: str) -> list[Period]:
+    """Return the periods of a span that ends today, oldest first."""
+    if span not in SPANS:
+        raise validate.error("span", " or ".join(SPANS), span)
+    number, days = SPANS[span]
+    ends = (today - timedelta(days * back) for back in reversed(range(number)))
+    return [Period(last - timedelta(days - 1), last) for last in ends]
+
+
+def activity(browser: Browser, shown: list[Period]) -> Chart:
+    """Count the current memories of each period, by the day on which they are shown."""
+
+    def bar(period: Period) -> Bar:
+        after = period.last + timedelta(1)
+        inside = browser.dated_between(_midnight(period.first), _midnight(after))
+        gained, lost = (_dated_early(browser, day) for day in (period.first, after))
+        return Bar(period, {layer: n + gained[layer] - lost[layer] for layer, n in inside.items()})
+
+    return Chart([bar(period) for period in shown])
+
+
+def tokens(browser: Browser, shown: list[Period]) -> Chart:
+    def bar(period: Period) -> Bar:
+        days = range(period.first.toordinal(), period.last.toordinal() + 1)
+        return Bar(period, {0: sum(browser.tokens_spent(date.fromordinal(day)) for day in days)})
+
+    return Chart([bar(period) for period in shown])
+
+
+def _dated_early(browser: Browser, day: date) -> Counter[int]:
+    """Count the memories dated `day` with no time, if that is stored before the local day."""
+    stored = datetime.combine(day, time.min, UTC)
+    if stored >= _midnight(day):
+        return Counter()
+    return Counter(browser.dated_between(stored, stored + timedelta.resolution))
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time.min).astimezone()
+
+
+# The overview, and the briefing.
+
 
 QUICK_COUNT = 4_000
 """A briefing may rest on the whole database. Past so many memories, the count waits to be asked."""
@@ -17,11 +108,11 @@ def show(request: PageRequest) -> Response:
     span = request["span"] or "month"
     stats = request.memory.stats()
     with request.browse() as browser:
-        periods = charts.periods(browser.ctx.today(), span)
+        periods = _periods(browser.ctx.today(), span)
         values = {
             "fullest": _fullest(browser),
-            "activity": charts.activity(browser, periods),
-            "tokens": charts.tokens(browser, periods),
+            "activity": activity(browser, periods),
+            "tokens": tokens(browser, periods),
             "to_review": browser.count_to_review(),
             **_briefing(request, browser),
         }
@@ -43,7 +134,7 @@ def _briefing(request: PageRequest, browser: Browser) -> Json:
     return {"briefing": composed, "behind": behind, "pins_left_out": browser.pins_not_in(composed)}
 
 
-def _lines(composed: Telling) -> list[tuple[str, str | None]]:
+def _lines(composed: Injection) -> list[tuple[str, str | None]]:
     """Return each row of the briefing, with the id of the memory that it tells."""
     ids = {each.text: each.memory.id for each in composed.lines}
     return [(row, ids.get(row)) for row in composed.text.split("\n")]
@@ -53,3 +144,94 @@ def _fullest(browser: Browser) -> dict[int, Count]:
     """Return each layer's project with the most pending, which is what a threshold counts."""
     ranked = sorted(browser.counts(), key=lambda count: count.pending)
     return {count.layer: count for count in ranked}
+
+
+# What each conversation was told, the buttons beside it, and the review queue.
+
+
+def list_conversations(request: PageRequest) -> Response:
+    offset = request.offset()
+    found = request.memory.conversations(limit=PAGE_SIZE + 1, offset=offset)["conversations"]
+    pages = {
+        "previous": max(0, offset - PAGE_SIZE) if offset else None,
+        "next": offset + PAGE_SIZE if found[PAGE_SIZE:] else None,
+    }
+    return request.page("conversations.html", conversations=found[:PAGE_SIZE], pages=pages)
+
+
+def show_conversation(request: PageRequest) -> Response:
+    told = request.memory.why(request["conversation"])
+    if not told["conversation"]:
+        return request.redirect("/conversations")
+    lines = [line for event in told["events"] for line in event["told"]]
+    with request.browse() as browser:
+        successors = {e["id"]: browser.latest(e["id"]) for e in lines if "superseded_by" in e}
+    return request.page("conversation.html", successors=successors, **told)
+
+
+def steer(request: PageRequest) -> Response:
+    memory, memory_id = request.memory, request["id"]
+    actions: Mapping[str, Callable[[str], object]] = {
+        "wrong": memory.mark_wrong,
+        "mute": memory.mute,
+        "unmute": partial(memory.mute, muted=False),
+    }
+    if request["action"] == "undo":
+        memory_id = memory.undo(memory_id)["memory"]["id"]
+    elif request["action"] in actions:
+        actions[request["action"]](memory_id)
+    else:
+        raise validate.error("action", f"undo or one of {', '.join(actions)}", request["action"])
+    return RedirectResponse(request.back(memory_id, request["action"]), 303)
+
+
+def show_review(request: PageRequest) -> Response:
+    return request.page("review.html", **request.memory.review())
+
+
+def decide(request: PageRequest) -> Response:
+    if request["undo"]:
+        request.memory.undo(request["undo"])
+        return request.redirect("/review", did="undo")
+    typed = request.given.get("content")
+    content = typed and typed.replace("\r\n", "\n")
+    try:
+        reply = request.memory.decide(request["item"], request["choice"], content=content)
+    except InvalidInput as error:  # The form comes back, so that nothing typed is lost.
+        return request.page("review.html", 400, problem=str(error), **request.memory.review())
+    return request.redirect("/review", did="decide", last=reply["undo"])
+
+
+# What the worker is doing. These pages poll themselves for progress.
+
+
+def list_jobs(request: PageRequest) -> Response:
+    """Show the unfinished jobs, however old, and then the newest."""
+    with request.browse() as browser:
+        ledger = browser.ledger()
+        ledger.sort(key=lambda job: (job["status"] != "running", bool(job["finished_at"])))
+        jobs = [(job, _why_nothing(job, browser.job_counts(job))) for job in ledger[:PAGE_SIZE]]
+    return request.page("jobs.html", jobs=jobs, stats=request.memory.stats())
+
+
+def show_job(request: PageRequest) -> Response:
+    job = request.memory.compress_status(request["id"])
+    with request.browse() as browser:
+        made = browser.existing(job["new_memory_ids"][-PAGE_SIZE:])
+    return request.page("job.html", job=job, made=made, note=_why_nothing(job, job) or job["hint"])
+
+
+def compress(request: PageRequest) -> Response:
+    job = request.memory.compress(layer=request["layer"] or 1)
+    return request.redirect("/job", id=job["job_id"])
+
+
+def _why_nothing(job: JobJson, counts: JobCounts) -> str:
+    """Explain a compress job that ended with no new memory. Return nothing for any other."""
+    if (job["kind"], job["status"]) != ("compress", "done") or counts.get("created"):
+        return ""
+    if job["progress"]["total"]:
+        cause = "What it read was known already, or held nothing lasting."
+    else:
+        cause = "It found nothing pending that it could distill."
+    return f"No new memory. {cause} {job['hint'] or ''}".strip()

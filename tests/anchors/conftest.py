@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from nested_memory import tasks
-from tests.support.repository import GIT, Repository
+from scripts.harness.repository import GIT, Repository
+from scripts.harness.worker import drain
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def work(memory):
     def run():
         with memory.context() as ctx:
             tasks.enqueue_git(ctx)
-            tasks.Runner(ctx).drain()
+            drain(tasks.Runner(ctx))
 
     return run
 

@@ -1,8 +1,8 @@
 import pytest
 
-from nested_memory import checkout, git
+from nested_memory import database
 from nested_memory.config import load_settings
-from nested_memory.connect import opening, readonly
+from nested_memory.repository import checkout, git
 
 
 def test_there_is_no_checkout_outside_git(ctx):
@@ -35,7 +35,7 @@ def test_a_worktree_has_its_own_head(repo, tmp_path):
 
 def test_commands_and_hooks_know_their_checkout(repo):
     settings = load_settings()
-    with opening.opened(settings) as ctx, readonly.reading(settings, str(repo.path)) as hook:
+    with database.opened(settings) as ctx, database.reading(settings, str(repo.path)) as hook:
         assert ctx.checkout.root == hook.checkout.root == repo.path
 
 

@@ -1,10 +1,11 @@
 import pytest
 
-from nested_memory.anchors import drift, names, source, words
+from nested_memory.anchors import checking
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.store import blobs, ties
-from tests.support.repository import Repository
+from nested_memory.repository import symbols, tree
+from nested_memory.store import anchors
+from scripts.harness.repository import Repository
 
 RETRY = "def backoff_delay(n):\n    return 2 ** n\n\n\ndef give_up(n):\n    return n > 4\n"
 
@@ -125,10 +126,10 @@ def test_a_move_of_head_costs_only_what_it_changed(fact, repo, monkeypatch):
     monkeypatch.setattr("nested_memory.anchors.checking._UNCOMMITTED_MEMORIES", 0)
     lost, _ = fact("backoff_delay doubles"), fact("give_up stops at 4")
     read, checked = [], []
-    used, survey = source.used, drift._Survey.drift
-    monkeypatch.setattr(source, "used", lambda code: read.append(code) or used(code))
+    used, survey = tree.used_words, checking._Survey.drift
+    monkeypatch.setattr(tree, "used_words", lambda code: read.append(code) or used(code))
     monkeypatch.setattr(
-        drift._Survey, "drift", lambda *given: checked.append(given[1].content) or survey(*given)
+        checking._Survey, "drift", lambda *given: checked.append(given[1].content) or survey(*given)
     )
     repo.commit("Rename", {"src/retry.py": RETRY.replace("backoff_delay", "pause")})
     assert "outdated" in lost()
@@ -141,12 +142,12 @@ def test_a_move_of_head_costs_only_what_it_changed(fact, repo, monkeypatch):
 
 
 def test_old_versions_of_files_leave_the_cache(fact, repo, memory, monkeypatch):
-    monkeypatch.setattr(words, "_SPARE_VERSIONS", 0)
+    monkeypatch.setattr(tree, "_SPARE_VERSIONS", 0)
     shown = fact("backoff_delay doubles")
     repo.commit("Edit", {"src/retry.py": RETRY + "# more"})
     assert "outdated" not in shown()
     with memory.context() as ctx:
-        assert blobs.count(ctx.db, ctx.project) == 2
+        assert anchors.count_blobs(ctx.db, ctx.project) == 2
 
 
 def test_one_lost_name_among_several_outdates_nothing(fact, repo):
@@ -203,7 +204,7 @@ def test_a_memory_about_the_removal_stays(fact, repo, content):
     ["Replace sleep with wait_for", "wait_for removes old rows", "Removed it. wait_for runs"],
 )
 def test_a_name_near_a_removal_is_not_the_thing_removed(text):
-    assert not names.is_told_as_removed(text, "wait_for")
+    assert not symbols.is_told_as_removed(text, "wait_for")
 
 
 def test_an_old_memory_is_anchored_to_what_the_repository_had_then(repo, memory, work, days_ago):
@@ -233,7 +234,7 @@ def test_an_exchange_is_not_outdated_by_a_file_that_it_only_changed(repo, memory
         repo.git("mv", "src/retry.py", "wait.py")
         repo.commit("Rename")
         work()
-        assert [tie.named for tie in ties.to_path(ctx.db, None, "wait.py", 5).ties] == [False]
+        assert [tie.named for tie in anchors.links_to(ctx.db, None, "wait.py", 5).ties] == [False]
     repo.commit("Delete", {"wait.py": None})
     work()
     assert "outdated" not in memory.get(said.memory.id)
@@ -304,7 +305,7 @@ def test_a_fact_from_the_trunk_holds_on_a_branch(fact, repo):
     ],
 )
 def test_definitions_are_known_in_many_languages(line):
-    assert source.defined(line.encode()) == {b"Thing"}
+    assert tree.defined_words(line.encode()) == {b"Thing"}
 
 
 def test_a_branch_deleted_unseen_is_merged_only_if_a_merge_names_it(repo, memory, work):

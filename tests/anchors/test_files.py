@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nested_memory import InvalidInput
-from nested_memory.mcp import calls
+from nested_memory.mcp import tools
 
 
 def contents(reply):
@@ -41,8 +41,8 @@ def test_a_search_keeps_to_a_file_or_a_folder(repo, memory):
 
 
 def test_the_tools_and_commands_take_files(repo, memory, home):
-    calls.call(memory, "memory_add", {"content": "Retry twice", "files": ["a.py"]})
+    tools.call(memory, "memory_add", {"content": "Retry twice", "files": ["a.py"]})
     home.run("add", "Retry never", "--file", "b.py")
-    found = json.loads(calls.call(memory, "memory_search", {"query": "retry", "files": "b.py"}))
+    found = json.loads(tools.call(memory, "memory_search", {"query": "retry", "files": "b.py"}))
     assert contents(found) == ["Retry never"]
     assert "Retry twice [a.py]" in home.run("search", "--file", "a.py").stdout

@@ -1,8 +1,8 @@
 import pytest
 
 from nested_memory import InvalidInput, NestedMemoryError
-from nested_memory.anchors import history, messages
-from tests.support.repository import Repository
+from nested_memory.anchors import history
+from scripts.harness.repository import Repository
 
 CRLF = "End rows with CRLF\n\nThe importer rejects bare newlines."
 QUOTES = "Quote part numbers\n\nLeading zeros were lost on import."
@@ -46,12 +46,12 @@ def test_a_commit_with_a_reason_becomes_a_note_that_costs_nothing(repo, memory, 
     ],
 )
 def test_only_a_reason_is_kept(message, expected):
-    assert messages.gives_reason(messages.without_trailers(message)) is expected
+    assert history.gives_reason(history.without_trailers(message)) is expected
 
 
 def test_a_sentence_shaped_like_a_trailer_stays():
     message = "Cap it\n\nSide-effect: the cache is cold after each restart"
-    assert messages.without_trailers(message) == message
+    assert history.without_trailers(message) == message
 
 
 def test_a_rebase_and_an_amend_make_no_duplicates(repo, kept, memory):

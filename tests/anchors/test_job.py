@@ -1,14 +1,15 @@
 import shutil
 
 import pytest
-from nested_memory.tasks.checkouts import enqueue_known
+from nested_memory.tasks.jobs import enqueue_checkouts
 
 from nested_memory import tasks
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import open_context
-from nested_memory.hooks import checkouts as hook
-from nested_memory.install import repository
-from tests.support.repository import Repository
+from nested_memory.database import open_context
+from nested_memory.hooks import events
+from nested_memory.install import doctor
+from scripts.harness.repository import Repository
+from scripts.harness.worker import drain
 
 REASON = "End rows with CRLF\n\nThe importer rejects bare newlines."
 
@@ -24,8 +25,8 @@ def worker():
 
     def run():
         ctx = open_context(load_settings())
-        enqueue_known(ctx)
-        tasks.Runner(ctx).drain()
+        enqueue_checkouts(ctx)
+        drain(tasks.Runner(ctx))
         ctx.db.close()
 
     return run
@@ -41,16 +42,16 @@ def origins(memory):
 
 def test_a_hook_queues_one_job_for_each_move_of_head(repo, memory, worker):
     for _ in range(2):
-        hook.notice(load_settings(), str(repo.path))
+        events._notice_checkout(load_settings(), str(repo.path))
         worker()
     assert (origins(memory), len(git_jobs(memory))) == (["commit"], 1)
     repo.commit("Edit", {"a.py": "2"})
-    hook.notice(load_settings(), str(repo.path))
+    events._notice_checkout(load_settings(), str(repo.path))
     assert len(git_jobs(memory)) == 2
 
 
 def test_a_hook_outside_git_creates_nothing(home, tmp_path):
-    hook.notice(load_settings(), str(tmp_path))
+    events._notice_checkout(load_settings(), str(tmp_path))
     assert not home.db.exists()
 
 
@@ -104,7 +105,7 @@ def test_without_git_the_job_says_why_once_and_catches_up_later(home, memory, wo
     assert "git is not installed" in job["hint"]
     assert memory.stats()["warnings"] == []
     with memory.context() as ctx:
-        assert "git is not installed" in repository.check(ctx).detail
+        assert "git is not installed" in doctor._check_repository(ctx).detail
     (home.bin / "away").rename(home.bin / "git")
     work()
     assert "commit" in origins(memory)

@@ -1,4 +1,5 @@
-from nested_memory.store import memories, ties
+from nested_memory.store import anchors
+from nested_memory.store import memories as memory_store
 
 
 def test_naming_a_file_is_told_apart_from_changing_it(ctx, remember):
@@ -8,7 +9,7 @@ def test_naming_a_file_is_told_apart_from_changing_it(ctx, remember):
         for n in range(3)
     ]
     remember("Another project's.", files=("a.py",), project="blog")
-    found = ties.to_path(ctx.db, ("shop", ""), "a.py", limit=2)
+    found = anchors.links_to(ctx.db, ("shop", ""), "a.py", limit=2)
     assert found.ties == [(changes[2], False, 2), (changes[1], False, 2), (fact, True, 0)]
     assert found.total == 4
 
@@ -16,7 +17,7 @@ def test_naming_a_file_is_told_apart_from_changing_it(ctx, remember):
 def test_ties_follow_a_memory_that_is_moved_replaced_or_deleted(ctx, remember):
     old = remember("Old.", files=("a.py",), project="shop")
     new = remember("New.", files=("a.py",), project="shop", replaces=[old.id])
-    memories.update(ctx.db, [old.id, new.id], project="store")
-    assert [tie.memory.id for tie in ties.to_path(ctx.db, None, "a.py", 5).ties] == [new.id]
-    memories.delete(ctx.db, [new.id])
-    assert ties.to_path(ctx.db, ("store",), "a.py", 5) == ([], 0)
+    memory_store.update(ctx.db, [old.id, new.id], project="store")
+    assert [tie.memory.id for tie in anchors.links_to(ctx.db, None, "a.py", 5).ties] == [new.id]
+    memory_store.delete(ctx.db, [new.id])
+    assert anchors.links_to(ctx.db, ("store",), "a.py", 5) == ([], 0)

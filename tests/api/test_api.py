@@ -4,7 +4,7 @@ import pytest
 
 import nested_memory
 from nested_memory import InvalidInput, NotFound
-from tests.support import REPO
+from scripts.harness import REPO
 
 
 def contents(reply):

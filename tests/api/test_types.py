@@ -4,6 +4,7 @@ from typing import get_args, get_origin, get_type_hints, is_typeddict
 
 import nested_memory
 from nested_memory import NestedMemory, tasks
+from scripts.harness.worker import drain
 
 
 def assert_fits(value, declared):
@@ -31,7 +32,7 @@ def test_each_reply_has_the_fields_of_its_exported_type(home):
         note = call("add", text, tags="a", source="s", entities=["Redis"], expected="AddReply")
         call("compress", expected="CompressReply")
         with memory.context() as ctx:
-            tasks.Runner(ctx).drain()
+            drain(tasks.Runner(ctx))
         fact = call("compress_status", expected="StatusReply")["new_memory_id"]
         call("update", fact, content="Redis listens on 6380.", pinned=True, expected="UpdateReply")
         call("get", note["id"], expected="GetReply")

@@ -3,6 +3,7 @@ import pytest
 from nested_memory import tasks
 from nested_memory.store import jobs
 from nested_memory.store import memories as memory_store
+from scripts.harness.worker import drain
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def capture(ctx):
 
     def run(path):
         job = tasks.enqueue(ctx, "capture", project="shop", args={"transcript": str(path)})
-        tasks.Runner(ctx).drain()
+        drain(tasks.Runner(ctx))
         return jobs.get(ctx.db, job.id)
 
     return run

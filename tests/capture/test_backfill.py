@@ -5,8 +5,9 @@ import pytest
 
 from nested_memory import tasks
 from nested_memory.store import jobs
-from tests.support.model_server import Failure
-from tests.support.transcripts import append, prompt
+from scripts.harness.model_server import Failure
+from scripts.harness.transcripts import append, prompt
+from scripts.harness.worker import drain
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def test_the_whole_history_is_captured_under_its_own_projects_and_dates_once(
     (history / "b" / "4.jsonl").write_text("not JSON\n")
 
     done = home.run("capture", "--all", env={"NESTED_MEMORY_PROJECT": "here"})
-    tasks.Runner(ctx).drain()
+    drain(tasks.Runner(ctx))
 
     assert "0 tokens" in done.stderr
     assert "4.jsonl is not a Claude Code transcript" in done.stderr
@@ -42,7 +43,7 @@ def test_a_projects_transcripts_make_one_job(home, ctx, history, notes):
     later = append(history / "a" / "0.jsonl", prompt("Use pnpm.", cwd="/srv/shop"))
 
     [job_id] = home.run("capture", later, history / "a").stdout.split()
-    tasks.Runner(ctx).drain()
+    drain(tasks.Runner(ctx))
 
     assert [note.content for note in notes()] == [
         "User: The limit is 500 a minute",
@@ -58,7 +59,7 @@ def test_a_backfill_with_a_wrong_key_keeps_the_exchanges_for_later(
     model.default = Failure(401, "authentication_error", "invalid x-api-key")
     home.run("capture", "--all")
 
-    tasks.Runner(ctx).drain()
+    drain(tasks.Runner(ctx))
 
     ended = {(job.kind, job.status) for job in jobs.recent(ctx.db, 5)}
     assert ended == {("capture", "done"), ("compress", "failed")}

@@ -6,15 +6,15 @@ from itertools import count
 import pytest
 
 from nested_memory import tasks
-from nested_memory.cli import told_views
-from nested_memory.entering import enter_project
-from nested_memory.hooks import claude_code
+from nested_memory.cli import views
+from nested_memory.context import enter_project
+from nested_memory.hooks import events
 from nested_memory.memories import forgetting, writing
-from nested_memory.store import commands as command_store
 from nested_memory.store import conversations, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.store.conversations import Conversation
-from tests.support.transcripts import append, prompt, reply, tool_use
+from scripts.harness.transcripts import append, prompt, reply, tool_use
+from scripts.harness.worker import drain
 
 NO_PYTEST = "/bin/bash: line 1: pytest: command not found"
 RED = "FAILED tests/test_cart.py::test_total - AssertionError\n1 failed, 3 passed"
@@ -59,7 +59,7 @@ def converse(shop, home):
         append(path, prompt("Go on", **fields), *records(calls), reply("Done.", **fields))
         append(home.path / session / "subagents/a.jsonl", *records(subagent, isSidechain=True))
         tasks.enqueue(shop, "capture", project=shop.project, args={"transcript": str(path)})
-        tasks.Runner(shop).drain()
+        drain(tasks.Runner(shop))
 
     return run
 
@@ -73,7 +73,7 @@ def lessons(ctx):
 def told(home):
     def fire(name, session="now", **fields):
         payload = {"hook_event_name": name, "session_id": session, "cwd": str(home.work)}
-        output = claude_code.answer(payload | fields).get("hookSpecificOutput", {})
+        output = events.answer(payload | fields).get("hookSpecificOutput", {})
         return output.get("additionalContext", "")
 
     return fire
@@ -279,7 +279,7 @@ def test_an_odd_command_does_not_stop_the_capture(converse, notes, command):
 
 def test_recurrences_are_counted_by_conversation(ctx, learned, converse):
     def counts(start):
-        [found] = command_store.recurrences(ctx.db, None, start)
+        [found] = conversations.recurrences(ctx.db, None, start)
         return found.before, found.since, found.recently
 
     assert counts(learned.created_at) == (2, 0, 0)
@@ -328,5 +328,5 @@ def test_a_dismissed_lesson_is_not_told_after_more_failures(learned, converse, m
 
 
 def test_stats_say_whether_a_lessons_failure_recurs(learned, memory, capsys):
-    told_views.last_month(memory.last_month())
+    views.last_month(memory.last_month())
     assert "2 conversations before it was learned, and in none since" in capsys.readouterr().out

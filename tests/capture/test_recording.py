@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory.capture import steps
+from nested_memory.capture import exchanges
 from nested_memory.memories import forgetting
 from nested_memory.store import conversations
-from tests.support.transcripts import append, lines, prompt, reply, tool_use
+from scripts.harness.transcripts import append, lines, prompt, reply, tool_use
 
 DECISION = "We moved the shop to Postgres 16."
 
@@ -102,7 +102,7 @@ def test_what_was_answered_is_not_read_again(transcript, capture, notes):
 def test_a_long_conversation_is_captured_whole_in_several_steps(
     transcript, capture, notes, monkeypatch
 ):
-    monkeypatch.setattr(steps, "BATCH_EXCHANGES", 2)
+    monkeypatch.setattr(exchanges, "BATCH_EXCHANGES", 2)
     for number in range(5):
         append(transcript, prompt(f"Start worker {number}"), reply(f"Worker {number} started"))
 

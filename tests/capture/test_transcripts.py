@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nested_memory.capture import claude_code, jsonl, messages, openclaw
-from nested_memory.capture.echoes import Echoes
-from nested_memory.capture.events import Command
-from tests.support.transcripts import (
+from nested_memory.hosts import openclaw, transcripts
+from nested_memory.hosts.claude_code import transcripts as claude_code
+from nested_memory.hosts.transcripts import Command, Echoes
+from scripts.harness.transcripts import (
     lines,
     prompt,
     record,
@@ -133,7 +133,7 @@ def test_the_users_words_are_kept_from_between_the_hosts_spans():
 
 @pytest.mark.parametrize("padding", [*range(3_960, 4_010, 7), 20_000])
 def test_a_secret_is_removed_before_trimming_can_cut_it_out_of_shape(monkeypatch, padding):
-    monkeypatch.setattr(messages, "MAX_CHARS", 6_000)
+    monkeypatch.setattr(transcripts, "MAX_CHARS", 6_000)
     [text] = said(
         prompt(f"{'.' * padding} {KEY} {'.' * 5_000} {KEY} {'.' * (padding % 2_000)} end")
     )
@@ -156,7 +156,7 @@ def test_a_file_saved_on_windows_is_read():
 
 @pytest.mark.parametrize("extra", [-1, 0, 1, 500, 1_500])
 def test_an_oversized_line_is_skipped_and_the_next_is_read(monkeypatch, extra):
-    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 500)
+    monkeypatch.setattr(transcripts, "MAX_LINE_BYTES", 500)
     assert said(prompt("Use pnpm"), raw=b"x" * (499 + extra) + b"\n") == ["Use pnpm"]
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from nested_memory.install import doctor
 from nested_memory.model import Memory
-from nested_memory.store import copies, usage
+from nested_memory.store import copies, jobs
 from nested_memory.store import memories as memory_store
 from nested_memory.transfer import backups
-from tests.support import REPO
-from tests.support.model_server import Failure
+from scripts.harness import REPO
+from scripts.harness.model_server import Failure
 
 
 def finding(name):
@@ -43,7 +43,7 @@ def test_settings_are_judged(settings, name, state, words):
 
 
 def test_a_budget_too_small_for_the_next_call_is_no_ok(home, model, memory, ctx):
-    usage.add(ctx.db, date.today(), 1, 499_999, 0)
+    jobs.add_usage(ctx.db, date.today(), 1, 499_999, 0)
     memory.add("We chose SQLite")
     memory.compress()
     home.run("worker", "--once")

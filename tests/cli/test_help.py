@@ -1,5 +1,4 @@
-from nested_memory.cli.app import build
-from nested_memory.cli.topics import TOPICS
+from nested_memory.cli import TOPICS, build
 
 
 def test_every_command_is_listed_under_one_topic(home):

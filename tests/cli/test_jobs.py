@@ -9,7 +9,8 @@ import pytest
 from nested_memory import tasks
 from nested_memory.cli import main
 from nested_memory.workers import logs
-from tests.support.model_server import Failure
+from scripts.harness.model_server import Failure
+from scripts.harness.worker import drain
 
 AUTOSTART = {"NESTED_MEMORY_AUTOSTART": "1"}
 
@@ -35,7 +36,7 @@ def test_enqueue_prints_the_id_and_says_how_to_get_a_worker(nmem):
 def test_status_and_jobs_tell_how_a_job_went(model, nmem, runner, notes):
     notes(3)
     job_id = nmem("enqueue", "compress", "--from-layer", "episodic")[1].strip()
-    runner.drain()
+    drain(runner)
     assert "done: 3 of 3 read, 3 new memories" in nmem("status")[1]
     report = json.loads(nmem("status", job_id[:6], "--json")[1])
     assert report["new_memory_id"] in report["new_memory_ids"]
@@ -91,7 +92,7 @@ def test_compress_does_not_wait_for_tomorrow(model, home, notes):
 
 def test_logs_can_be_narrowed_to_one_job(nmem, ctx, runner):
     first, _ = (tasks.enqueue_compress(ctx, project=name, layer=1) for name in "ab")
-    runner.drain()
+    drain(runner)
     lines = [json.loads(line) for line in nmem("logs", "--json", "--job", first.id)[1].splitlines()]
     assert {line["job_id"] for line in lines} == {first.id}
     assert all({"timestamp", "level", "event"} <= set(line) for line in lines)

@@ -5,7 +5,7 @@ import pytest
 
 from nested_memory import __version__
 from nested_memory.store import lineage
-from tests.support import REPO
+from scripts.harness import REPO
 
 
 def test_what_is_added_is_found_listed_and_counted(home):

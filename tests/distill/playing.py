@@ -1,19 +1,25 @@
 """Play the model, run jobs step by step, and read the results."""
 
-from nested_memory import distill, providers
-from nested_memory.job import Job
-from nested_memory.search import Query, search
+from nested_memory import providers, tasks
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
 from nested_memory.store import jobs
 from nested_memory.store import memories as memory_store
-from tests.support.model_server import Answer, document
+from nested_memory.store.jobs import Job
+from scripts.harness.model_server import Answer, document
 
 
 def run_job(ctx, *, project=None, **args):
+    """Run one compress job's task to its end. An error of the provider is raised."""
     job = Job(kind="compress", project=project, args=args)
     jobs.insert(ctx.db, job)
-    while distill.step(ctx, providers.choose(ctx.settings), job):
+    while step(ctx, job):
         job = jobs.get(ctx.db, job.id)
     return jobs.get(ctx.db, job.id)
+
+
+def step(ctx, job):
+    return tasks.KINDS[job.kind].task.func.__wrapped__(ctx, providers.choose(ctx.settings), job)
 
 
 def says(*memories, **rest):

@@ -6,9 +6,10 @@ import pytest
 
 from nested_memory import tasks
 from nested_memory.memories import writing
-from nested_memory.store import lineage, warnings
+from nested_memory.store import lineage, review
+from scripts.harness.model_server import document
+from scripts.harness.worker import drain
 from tests.distill.playing import asked, current, found, fresh, memory, named, says
-from tests.support.model_server import document
 
 OLD, NEW = "limit is 100/min", "limit is now 500/min"
 
@@ -120,10 +121,10 @@ def test_a_date_in_the_future_does_not_win(ctx, model, clock, learn):
 def test_retiring_an_important_fact_is_shown_until_it_is_reviewed(ctx, learn):
     learn(OLD, importance=0.9)
     learn(NEW, "k1")
-    [warning] = warnings.messages(ctx.db, None)
+    [warning] = review.warning_messages(ctx.db, None)
     assert named(ctx, OLD).id[:8] in warning
     assert ctx.db.column("UPDATE review SET verdict = 'accepted' RETURNING kind") == ["retired"]
-    assert warnings.messages(ctx.db, None) == []
+    assert review.warning_messages(ctx.db, None) == []
 
 
 def test_a_confirmation_counts_as_the_time_of_a_fact(ctx, model, clock, learn):
@@ -172,17 +173,17 @@ def test_a_pin_turns_a_conflict_into_a_warning(ctx, learn):
     pinned = writing.update(ctx, named(ctx, OLD).id, None, pinned=True).memory
     learn(NEW, "k1")
     assert current(ctx, 2) == [OLD, NEW]
-    [warning] = warnings.messages(ctx.db, None)
+    [warning] = review.warning_messages(ctx.db, None)
     assert pinned.id[:8] in warning and "/min" not in warning
     writing.update(ctx, pinned.id, "limit is 500/min")
-    assert warnings.messages(ctx.db, None) == []
+    assert review.warning_messages(ctx.db, None) == []
 
 
 def test_a_pinned_note_warns_when_its_fact_is_replaced(ctx, learn):
     note = learn(OLD, pinned=True)
     learn(NEW, "k1")
     assert (current(ctx, 1), current(ctx, 2)) == ([OLD, NEW], [NEW])
-    [warning] = warnings.messages(ctx.db, None)
+    [warning] = review.warning_messages(ctx.db, None)
     assert note.id[:8] in warning and named(ctx, NEW).id[:8] in warning
 
 
@@ -226,7 +227,7 @@ def test_the_job_that_changes_a_fact_rebuilds_its_procedure(
     model.script = [says(memory(NEW, "i1", "k1")), says(memory("Keep to 500/min", sources))]
     if captured:
         tasks.enqueue(ctx, "learn", project="", args={"conversation": "c"})
-        tasks.Runner(ctx).drain()
+        drain(tasks.Runner(ctx))
     else:
         compress()
     assert current(ctx, 3) == ["Keep to 500/min"]
@@ -235,7 +236,7 @@ def test_the_job_that_changes_a_fact_rebuilds_its_procedure(
 def test_an_edit_under_a_procedure_starts_its_rebuild(ctx, tower):
     writing.update(ctx, tower[0].id, NEW)
     tasks.enqueue_due(ctx, "")
-    tasks.Runner(ctx).drain()
+    drain(tasks.Runner(ctx))
     assert not any(fresh(ctx, each).current for each in tower[2:])
     assert current(ctx, 3) and tasks.enqueue_due(ctx, "") is None
 

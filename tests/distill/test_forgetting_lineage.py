@@ -7,8 +7,8 @@ import pytest
 from nested_memory.errors import InvalidInput
 from nested_memory.memories import forgetting, writing
 from nested_memory.model import Entity
-from nested_memory.store import entities, warnings
 from nested_memory.store import memories as memory_store
+from nested_memory.store import review
 from tests.distill.playing import current, found, fresh, memory, named, says
 
 WORD = "zqxwvutk"
@@ -79,9 +79,9 @@ def test_a_reader_only_delays_the_scrub(ctx, home, remember, compress):
         reader.execute("SELECT * FROM memories").fetchall()
         assert not forgetting.forget(ctx, note.id).scrubbed
     assert fresh(ctx, note) is None
-    assert "may linger" in warnings.messages(ctx.db, None)[0]
+    assert "may linger" in review.warning_messages(ctx.db, None)[0]
     compress()
-    assert not on_disk(home) and warnings.messages(ctx.db, None) == []
+    assert not on_disk(home) and review.warning_messages(ctx.db, None) == []
 
 
 def test_forget_overwrites_the_text_when_vacuum_cannot_run(ctx, home, remember):
@@ -98,7 +98,7 @@ def test_new_content_keeps_the_description_and_the_entities_that_it_still_names(
     writing.annotate(ctx.db, old, mentions=[Entity("Ann"), Entity("Vim")])
     new = writing.update(ctx, old.id, "Ann uses Emacs").memory
     assert (new.tags, new.importance, new.reconciled) == (("tools",), 0.9, False)
-    assert entities.of(ctx.db, new.seq) == [Entity("Ann")]
+    assert memory_store.entities_of(ctx.db, new.seq) == [Entity("Ann")]
     assert writing.update(ctx, old.id, None, tags=("editors",)).memory.id == new.id
     assert found(ctx, "editors") == ["Ann uses Emacs"]
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nested_memory.distill import grounding
+from nested_memory.distill import checks
 from nested_memory.model import Memory
 
 
@@ -45,7 +45,7 @@ def note(content):
     ],
 )
 def test_an_honest_summary_passes(source, summary):
-    assert not grounding.invented(summary, [note(source)])
+    assert not checks.invented(summary, [note(source)])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_an_honest_summary_passes(source, summary):
     ],
 )
 def test_an_invented_literal_is_caught(source, summary):
-    assert grounding.invented(summary, [note(source)])
+    assert checks.invented(summary, [note(source)])
 
 
 @pytest.mark.parametrize(
@@ -93,11 +93,11 @@ def test_an_invented_literal_is_caught(source, summary):
     ],
 )
 def test_a_dropped_literal_is_noticed(summary, lost):
-    assert grounding.loses(note("1. run scripts/rotate.sh 2. repeat in 30 days"), [summary]) is lost
+    assert checks.loses(note("1. run scripts/rotate.sh 2. repeat in 30 days"), [summary]) is lost
 
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.text("019.,:/-_`kMaB 五百月年٣", min_size=1), st.text())
 def test_any_text_is_grounded_in_itself(text, other):
-    assert not grounding.invented(f"{text}\n", [note(other), note(text)])
-    assert not grounding.loses(note(other), [other])
+    assert not checks.invented(f"{text}\n", [note(other), note(text)])
+    assert not checks.loses(note(other), [other])

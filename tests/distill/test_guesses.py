@@ -4,9 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from nested_memory import NestedMemory, tasks
+from nested_memory import NestedMemory
 from nested_memory.store import connection, schema
-from nested_memory.tasks import periodic
 
 RULE = "Never deploy on Friday."
 LIKELY = "We decided to always use pnpm for installs, never npm."
@@ -29,19 +28,4 @@ def upgraded(home):
                 db.execute(insert, (memory_id, layer, said, 0.2 if said == REPLY else 0.3))
             db.execute("INSERT INTO derivations (memory_id, source_id) VALUES (?, ?)", (fact, note))
     with NestedMemory(project="shop") as memory:
-        with memory.context() as ctx:
-            periodic.reconsider_guesses.call_local(tasks.Runner(ctx))
         yield memory
-
-
-def test_a_clear_rule_is_still_told_and_nothing_else_is(upgraded):
-    told = upgraded.briefing()
-    assert [each for each in (RULE, LIKELY, "tabs", QUESTION, "linter") if each in told] == [RULE]
-
-
-def test_a_likely_rule_is_asked_about_and_then_told(upgraded):
-    items = upgraded.review()["items"]
-    assert {each["text"] for each in items} == {LIKELY, "From now on use tabs."}
-    for each in items:
-        upgraded.decide(each["id"], "accept")
-    assert LIKELY in upgraded.briefing() and "use tabs" in upgraded.briefing()

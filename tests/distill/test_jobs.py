@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import distill
+from nested_memory.distill import batches, steps
 from nested_memory.memories import forgetting, writing
 from nested_memory.model import Memory
-from nested_memory.providers import BudgetSpent, Outage
-from nested_memory.store import counts, jobs, usage
+from nested_memory.providers.base import BudgetSpent, Outage
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
+from scripts.harness.model_server import Answer, Failure, document, faithful
 from tests.distill.playing import asked, current, fresh, says
-from tests.support.model_server import Answer, Failure, document, faithful
 
 
 def fill(ctx, count, text="note", **fields):
@@ -70,7 +71,7 @@ def test_projects_never_share_a_request(ctx, model, remember, compress):
         assert sum(name in json.dumps(request) for name in ("apple", "banana", "cherry")) == 1
     remember("more", project="apple")
     compress(project="banana")
-    assert distill.has_work(ctx, True, "apple", 1) and not distill.has_work(ctx, True, "banana", 1)
+    assert steps.has_work(ctx, True, "apple", 1) and not steps.has_work(ctx, True, "banana", 1)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,7 @@ def test_a_cascade_takes_all_that_is_pending(ctx, model, compress):
     fill(ctx, 120, layer=2)
     compress()
     assert layers(model) == [3, 3]
-    assert counts.pending(ctx.db, None)[2] == 0
+    assert memory_store.count_pending(ctx.db, None)[2] == 0
 
 
 def test_l4_on_request_needs_no_auto_l4(ctx, model, remember, compress):
@@ -146,9 +147,9 @@ def test_the_budget_holds_and_the_rest_waits_for_the_local_tomorrow(ctx, model, 
     with pytest.raises(BudgetSpent, match="9,000") as spent:
         compress(daily_tokens=9_000)
     [job], calls = jobs.recent(ctx.db, 1), len(model.requests)
-    assert usage.spent(ctx.db, ctx.today()) == job.input_tokens + job.output_tokens
-    assert 0 < usage.spent(ctx.db, ctx.today()) <= 9_000
-    assert counts.pending(ctx.db, None)[1] == 200 - job.done > 0
+    assert jobs.tokens_spent(ctx.db, ctx.today()) == job.input_tokens + job.output_tokens
+    assert 0 < jobs.tokens_spent(ctx.db, ctx.today()) <= 9_000
+    assert memory_store.count_pending(ctx.db, None)[1] == 200 - job.done > 0
     assert spent.value.resumes_at == datetime(2026, 3, 2, 15, tzinfo=UTC)
 
     clock.time = spent.value.resumes_at
@@ -171,7 +172,7 @@ def test_the_estimate_is_near_what_conversations_cost(model, remember, compress)
         remember(asked + answered, **fields)
     model.default = says()
     job = compress()
-    estimate = 5 * distill.estimate_conversation_tokens(len(asked + answered))
+    estimate = 5 * batches.estimate_conversation_tokens(len(asked + answered))
     assert len(model.requests) == 5
     assert 0.5 < estimate / (job.input_tokens + job.output_tokens) < 2
 
@@ -183,6 +184,6 @@ def test_the_estimate_is_near_what_a_job_spends(ctx, model, compress):
     job = compress()
     assert (
         0.5
-        < distill.estimate_tokens(99 * len(text), 99) / (job.input_tokens + job.output_tokens)
+        < batches.estimate_tokens(99 * len(text), 99) / (job.input_tokens + job.output_tokens)
         < 2
     )

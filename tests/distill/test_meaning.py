@@ -2,13 +2,20 @@
 
 import pytest
 
-from benchmarks import verification
+from nested_memory.distill import batches, checks
+from nested_memory.model import Memory
+from nested_memory.providers.base import Reply
+from scripts.harness import Clock
 
 
 def problem(notes, memory, replaces=None):
-    return verification.problem(
-        {"notes": notes.split(" | "), "memory": memory, "replaces": replaces}
-    )
+    """Return what the checks find when a model makes this memory of the notes."""
+    inputs = [Memory(content=each, created_at=Clock()()) for each in notes.split(" | ")]
+    known = [Memory(content=replaces, created_at=Clock()(), layer=2)] if replaces else []
+    batch = batches.Batch(1, 2, inputs, known)
+    labels = {"sources": list(batch.labelled_inputs), "replaces": list(batch.labelled_known)}
+    failed = checks.check(batch, Reply({"memories": [{"text": memory, **labels}]})).failed
+    return next(iter(failed.values()), None)
 
 
 @pytest.mark.parametrize(

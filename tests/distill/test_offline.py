@@ -2,9 +2,10 @@
 
 import pytest
 
-from nested_memory import distill
+from nested_memory.distill import steps
 from nested_memory.memories import forgetting
-from nested_memory.store import counts, lineage
+from nested_memory.store import lineage
+from nested_memory.store import memories as memory_store
 from tests.distill.playing import asked, current, found, memory, named, says
 
 
@@ -61,8 +62,8 @@ def test_the_upper_layers_wait_for_a_model(ctx, remember, compress):
     remember("A fact", layer=2)
     job = compress(2, l2_threshold=1)
     assert "L3 and L4 are waiting" in job.result["hint"]
-    assert counts.pending(ctx.db, None)[2] == 1
-    assert not distill.has_work(ctx, False, "", 2)
+    assert memory_store.count_pending(ctx.db, None)[2] == 1
+    assert not steps.has_work(ctx, False, "", 2)
 
 
 @pytest.mark.parametrize("fact", ["Use pnpm", "The package manager is pnpm."])
@@ -72,7 +73,7 @@ def test_a_model_is_later_offered_the_notes_and_makes_no_twins(
     for content in ("Use pnpm", "CI takes an hour", "We always squash"):
         remember(content)
     compress(provider="offline")
-    assert distill.has_work(ctx, True, "", 1) and not distill.has_work(ctx, False, "", 1)
+    assert steps.has_work(ctx, True, "", 1) and not steps.has_work(ctx, False, "", 1)
 
     model.script = [says(memory(fact), memory("CI is slow.", "i2"), skipped=["i3"])]
     compress()

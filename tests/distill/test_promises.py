@@ -17,16 +17,18 @@ from hypothesis.stateful import (
 )
 
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
 from nested_memory.memories import forgetting, writing
 from nested_memory.model import Memory
-from nested_memory.providers import Outage
-from nested_memory.search import Query, indexing, search
-from nested_memory.store import counts, jobs, lineage
+from nested_memory.providers.base import Outage
+from nested_memory.search import indexing
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
+from nested_memory.store import jobs, lineage
 from nested_memory.store import memories as memory_store
+from scripts.harness import Clock
+from scripts.harness.model_server import Answer, Failure, document, faithful
 from tests.distill.playing import run_job, says
-from tests.support import Clock
-from tests.support.model_server import Answer, Failure, document, faithful
 
 TOPICS = st.sampled_from(["cache", "queue", "editor"])
 MISHAPS = {
@@ -120,7 +122,7 @@ class Use(RuleBasedStateMachine):
         self.model.script = [MISHAPS[name] for name in mishaps]
         with suppress(Outage):
             run_job(self.ctx, layer=layer)
-            assert counts.pending(self.ctx.db, None)[layer] == 0
+            assert memory_store.count_pending(self.ctx.db, None)[layer] == 0
         if len(mishaps) > 1:
             self.undecided |= {topic_of(each.content) for each in self.acknowledged.values()}
 

@@ -24,15 +24,16 @@ from hypothesis.stateful import (
 )
 
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
-from nested_memory.memories import forgetting, staleness, writing
+from nested_memory.database import opened
+from nested_memory.memories import forgetting, lifecycle, writing
 from nested_memory.model import Memory
-from nested_memory.search import Query, search
-from nested_memory.store import lineage, warnings
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
+from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
+from scripts.harness import Clock
+from scripts.harness.model_server import document
 from tests.distill.playing import run_job, says
-from tests.support import Clock
-from tests.support.model_server import document
 
 EXAMPLES = int(os.environ.get("CORRECTION_EXAMPLES", 12))
 ANY = st.integers(0, 99)
@@ -125,7 +126,7 @@ class Corrections(RuleBasedStateMachine):
                 self.compress(1)
                 (self.unsure if fact.pinned else self.wrong).add(value)
                 if fact.pinned:
-                    assert warnings.exists(self.ctx.db, "conflict", fact.id)
+                    assert review.is_warned(self.ctx.db, "conflict", fact.id)
                     self.disputed.append(fact)
 
     @rule(n=ANY, part=ANY)
@@ -185,7 +186,7 @@ class Corrections(RuleBasedStateMachine):
     def nothing_else_is_hidden(self):
         for memory in self.current():
             assert not memory.stale or values(memory.content) & (self.wrong | self.unsure), memory
-            assert memory.stale == (bool(staleness.cause(self.ctx.db, memory)) > memory.pinned)
+            assert memory.stale == (bool(lifecycle.cause(self.ctx.db, memory)) > memory.pinned)
         for subject, value in self.right.items():
             hits = search(self.ctx, Query(subject, None, limit=50)).hits
             assert any(value in hit.memory.content for hit in hits), (subject, value)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from nested_memory.store import memories as memory_store
+from scripts.harness.model_server import Answer, document
 from tests.distill.playing import current
-from tests.support.model_server import Answer, document
 
 EXCHANGES = json.loads(Path(__file__).with_name("model_written_answers.json").read_text("utf-8"))
 

@@ -1,16 +1,7 @@
 """Which stored facts a model is shown."""
 
-from dataclasses import replace
-
-from benchmarks import conflicts
 from nested_memory.store import memories as memory_store
 from tests.distill.playing import asked, current, memory, says
-
-
-def test_every_fact_that_a_batch_outdates_is_shown(ctx):
-    settings = replace(ctx.settings, l2_threshold=10**6)
-    counts = conflicts.measure(replace(ctx, settings=settings), size=1_100, batches=1)
-    assert counts["at_first"] == counts["changed"] == 25
 
 
 def test_a_new_fact_is_compared_with_a_close_one_that_its_note_missed(

@@ -2,12 +2,11 @@
 
 import pytest
 
-from nested_memory import distill, providers
-from nested_memory.job import Job
 from nested_memory.memories import forgetting
-from nested_memory.store import jobs, lineage, warnings
-from tests.distill.playing import current, fresh, memory, named, says
-from tests.support.model_server import Answer, document
+from nested_memory.store import jobs, lineage, review
+from nested_memory.store.jobs import Job
+from scripts.harness.model_server import Answer, document
+from tests.distill.playing import current, fresh, memory, named, says, step
 
 TWO_FACTS = "the port is 8080, and uploads time out after 30 s"
 PORT, WRONG, RIGHT = "The port is 8080.", "Uploads time out in 45 s.", "Uploads time out in 30 s."
@@ -40,7 +39,7 @@ def test_a_refused_text_does_not_outlive_a_forget(ctx, model, remember):
     model.script = [says(memory("Zebulon's uploads time out in 45 s."))]
     job = Job(kind="compress")
     jobs.insert(ctx.db, job)
-    distill.step(ctx, providers.choose(ctx.settings), job)
+    step(ctx, job)
     assert "Zebulon" in ctx.db.value("SELECT refused FROM repairs")
     forgetting.forget(ctx, private.id)
     assert ctx.db.value("SELECT refused FROM repairs") == "[]"
@@ -89,11 +88,11 @@ def test_replies_that_are_no_answers_warn_until_one_is(ctx, model, remember, com
     remember("the port is 8080")
     model.script = [Answer("Your gateway session has expired")] * 2
     compress()
-    [warning] = warnings.messages(ctx.db, None)
+    [warning] = review.warning_messages(ctx.db, None)
     assert "gateway" in warning
     remember("the pool has 9 connections")
     compress()
-    assert warnings.messages(ctx.db, None) == []
+    assert review.warning_messages(ctx.db, None) == []
 
 
 def test_a_name_from_an_uncited_note_links_that_note(ctx, model, remember, compress):

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from nested_memory.store import entities, lineage
+from nested_memory.store import lineage
+from nested_memory.store import memories as memory_store
+from scripts.harness.model_server import Answer, Failure, document, faithful
 from tests.distill.playing import asked, current, found, fresh, memory, named, says
-from tests.support.model_server import Answer, Failure, document, faithful
 
 NOTE = "Bob says the limit is 100/min"
 GOOD = {"memories": [memory("The limit is 100/min.")]}
@@ -24,7 +25,7 @@ def test_a_reply_becomes_a_linked_and_described_fact(ctx, model, remember, compr
     fact = named(ctx, "We chose React.")
     assert (fact.tags, fact.importance, fact.created_at) == (("ui", "web"), 0.7, note.created_at)
     assert lineage.source_ids(ctx.db, fact.id) == [note.id]
-    assert entities.of(ctx.db, fact.seq) == [("React", "tool")]
+    assert memory_store.entities_of(ctx.db, fact.seq) == [("React", "tool")]
     assert (job.result["compressed"], job.result["new_memory_ids"]) == (2, [fact.id])
     assert (job.done, job.total) == (2, 2)
     assert found(ctx, "architecture") == [fact.content]

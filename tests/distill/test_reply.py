@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import distill
-from nested_memory.distill import reply
+from nested_memory.distill import batches, checks, reply
 from nested_memory.model import Memory
-from nested_memory.providers import Reply
+from nested_memory.providers.base import Reply
 
 
 @pytest.mark.parametrize(
@@ -23,9 +22,9 @@ from nested_memory.providers import Reply
     ],
 )
 def test_a_memory_belongs_to_its_project_unless_it_says_global(given, scope):
-    batch = distill.Batch(1, 2, [Memory(content="be brief", created_at=datetime.now(UTC))])
+    batch = batches.Batch(1, 2, [Memory(content="be brief", created_at=datetime.now(UTC))])
     data = {"memories": [{"text": "Answers are to be brief.", "sources": ["i1"], **given}]}
-    assert [item.scope for item in distill.check(batch, Reply(data)).items] == [scope]
+    assert [item.scope for item in checks.check(batch, Reply(data)).items] == [scope]
 
 
 def test_the_schema_requires_every_field_and_has_no_references():

@@ -3,7 +3,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import events
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def told(event):
     """What a hook adds to the model's context."""
 
     def fire(name, **fields):
-        output = claude_code.answer(event(name, **fields)).get("hookSpecificOutput")
+        output = events.answer(event(name, **fields)).get("hookSpecificOutput")
         assert not output or output["hookEventName"] == name
         return output["additionalContext"] if output else ""
 

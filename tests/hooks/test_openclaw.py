@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 import pytest
 
 from nested_memory import tasks
-from nested_memory.hooks import openclaw
+from nested_memory.errors import last_hook_error
+from nested_memory.hooks import events
 from nested_memory.memories import forgetting
 from nested_memory.store import hookstate, jobs
 from nested_memory.store import memories as memory_store
-from nested_memory.store.hook_errors import last_error
+from scripts.harness.worker import drain
 
 DECISION = "We moved the shop to Postgres 16."
 REPLY = "The pool size needs no change."
@@ -27,7 +28,9 @@ def assistant(text, at=1_000, **fields):
 @pytest.fixture
 def send(home):
     def turn(*messages, session_id="s1"):
-        openclaw.turn({"session_id": session_id, "cwd": str(home.work), "messages": [*messages]})
+        events.openclaw_turn(
+            {"session_id": session_id, "cwd": str(home.work), "messages": [*messages]}
+        )
 
     return turn
 
@@ -37,7 +40,7 @@ def captured(ctx):
     def work():
         runner = tasks.Runner(replace(ctx, now=lambda: datetime.now(UTC)))
         runner.start()
-        runner.drain()
+        drain(runner)
         notes = memory_store.select(ctx.db, "WHERE layer = 1 ORDER BY seq")
         return [line.removeprefix("User: ") for note in notes for line in note.content.split("\n")]
 
@@ -135,7 +138,7 @@ def test_an_exchange_that_forgets_is_not_kept(send, captured):
 
 
 def test_the_end_of_a_session_is_passed_to_the_worker(home, ctx):
-    openclaw.turn({"session_id": "s1", "cwd": str(home.work), "messages": [], "ended": True})
+    events.openclaw_turn({"session_id": "s1", "cwd": str(home.work), "messages": [], "ended": True})
     assert [job.args.get("ended") for job in jobs.recent(ctx.db, 9)] == [True]
 
 
@@ -143,7 +146,7 @@ def test_a_files_fact_is_told_once(home, remember):
     remember(DECISION, layer=2, files=("db.py",))
     asked = {"session_id": "s1", "cwd": str(home.work), "path": "db.py"}
     assert DECISION in home.run("hook", "file", stdin=json.dumps(asked)).stdout
-    assert openclaw.file(asked) == {"context": ""}
+    assert events.openclaw_file(asked) == {"context": ""}
 
 
 def test_a_locked_database_loses_no_turn(send, captured, locked):
@@ -167,12 +170,12 @@ def test_every_turn_gets_the_briefing_and_what_else_bears_on_its_prompt(home, re
 
     first = json.loads(home.run("hook", "context", stdin=json.dumps(asked)).stdout)
 
-    assert first == openclaw.context(asked)
+    assert first == events.openclaw_context(asked)
     assert [first["context"].count(text) for text in ("billing.py", "twice", "I said")] == [1, 1, 0]
 
 
 def test_a_missing_database_gives_no_context(home):
-    assert openclaw.context({"prompt": "Hello"}) == {"context": ""}
+    assert events.openclaw_context({"prompt": "Hello"}) == {"context": ""}
 
 
 @pytest.mark.parametrize(("command", "output"), [("context", {"context": ""}), ("turn", {})])
@@ -182,4 +185,4 @@ def test_a_corrupt_database_breaks_no_turn(home, command, output):
     done = home.run("hook", command, stdin=json.dumps({"messages": [user(DECISION)]}))
 
     assert json.loads(done.stdout) == output
-    assert "Cannot use" in last_error()
+    assert "Cannot use" in last_hook_error()

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 import pytest
 
 from nested_memory import tasks
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import events
 from nested_memory.store import conversations
 from nested_memory.store import memories as memory_store
+from scripts.harness.worker import drain
 
 DECISION = "From now on, always deploy on Tuesdays."
 FACT = "Stripe webhooks are verified with the signing secret."
@@ -35,9 +36,7 @@ class Agent:
     def fire(self, name, **fields):
         common = {"session_id": "s1", "transcript_path": str(self.path), "cwd": self.folder}
         payload = {**common, **self.FIELDS, "hook_event_name": name, **fields}
-        return (
-            claude_code.answer(payload).get("hookSpecificOutput", {}).get("additionalContext", "")
-        )
+        return events.answer(payload).get("hookSpecificOutput", {}).get("additionalContext", "")
 
 
 class Codex(Agent):
@@ -152,7 +151,7 @@ def stored(ctx):
     def work(layer=1):
         runner = tasks.Runner(replace(ctx, now=lambda: datetime.now(UTC)))
         runner.start()
-        runner.drain()
+        drain(runner)
         return memory_store.select(ctx.db, f"WHERE layer = {layer} ORDER BY seq")
 
     return work

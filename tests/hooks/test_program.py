@@ -7,10 +7,9 @@ import sys
 
 import pytest
 
-from nested_memory.store import hook_errors
-from nested_memory.store.hook_errors import last_error
-from tests.support import REPO, wait_for
-from tests.support.transcripts import append, prompt
+from nested_memory.errors import guarded_hook, last_hook_error, record_hook_error
+from scripts.harness import REPO, wait_for
+from scripts.harness.transcripts import append, prompt
 
 HOOK = [sys.executable, "-m", "nested_memory.hooks"]
 EVENTS = ["SessionStart", "UserPromptSubmit", "SessionEnd"]
@@ -43,7 +42,7 @@ def hook(home):
 
 
 @pytest.mark.parametrize("name", ["SessionStart", "UserPromptSubmit"])
-def test_the_recall_hooks_import_only_the_standard_library_and_start_no_process(
+def test_the_recall_hooks_import_no_library_but_the_stemmer_and_start_no_process(
     home, remember, hook, event, name
 ):
     remember(FACT, layer=2)
@@ -58,7 +57,7 @@ def test_the_recall_hooks_import_only_the_standard_library_and_start_no_process(
     assert {action for action, _ in actions} == {"import"}
     packages = {module.partition(".")[0] for _, module in actions}
     # `copy` looks for Jython's `org`.
-    assert packages - sys.stdlib_module_names - {"org"} == {"nested_memory"}
+    assert packages - sys.stdlib_module_names - {"org"} <= {"nested_memory", "Stemmer"}
 
 
 def test_a_command_that_went_well_loads_neither_the_settings_nor_the_database(hook, event):
@@ -67,7 +66,7 @@ def test_a_command_that_went_well_loads_neither_the_settings_nor_the_database(ho
     done = hook(event("PostToolUse", tool_name="Bash", **ran), [sys.executable, "-c", WATCHED_HOOK])
 
     loaded = set(done.stderr.split())
-    assert "nested_memory.hooks.payload" in loaded
+    assert "nested_memory.hosts.base" in loaded
     assert not loaded & {"dataclasses", "nested_memory.config", "nested_memory.store.connection"}
 
 
@@ -96,13 +95,13 @@ def test_a_decision_is_known_tomorrow_with_no_database_or_worker_beforehand(home
 @pytest.mark.parametrize("stdin", ["", " \n", "{}", '{"hook_event_name": ["Stop"]}'])
 def test_input_that_names_no_event_is_met_with_silence(hook, stdin):
     assert hook(stdin).stdout == ""
-    assert last_error() is None
+    assert last_hook_error() is None
 
 
 @pytest.mark.parametrize("stdin", ["my secret prompt", "[1]", "[" * 100_000], ids=len)
 def test_input_that_is_no_payload_is_noted_for_the_doctor(hook, stdin):
     assert hook(stdin).stdout == ""
-    assert last_error().endswith("not a JSON object. Run `nmem setup` to register it again.")
+    assert last_hook_error().endswith("not a JSON object. Run `nmem setup` to register it again.")
 
 
 @pytest.mark.parametrize("name", EVENTS)
@@ -112,14 +111,14 @@ def test_a_corrupt_database_is_left_alone_noted_and_mentioned_once(home, hook, e
     output = json.loads(hook(event(name, prompt=PROMPT)).stdout or "{}")
 
     assert list(output) == (["systemMessage"] if name == "SessionStart" else [])
-    assert f"{name}: Cannot use {home.db}" in last_error()
+    assert f"{name}: Cannot use {home.db}" in last_hook_error()
     assert home.db.read_bytes() == damaged
 
 
 def test_a_broken_config_file_is_noted(home, hook, event):
     home.config.write_text("capture = [")
     hook(event("Stop"))
-    assert str(home.config) in last_error()
+    assert str(home.config) in last_hook_error()
 
 
 def test_the_hook_exits_0_when_it_can_write_neither_its_answer_nor_its_error(
@@ -136,12 +135,12 @@ def test_the_hook_exits_0_when_it_can_write_neither_its_answer_nor_its_error(
 
 
 def test_an_unforeseen_error_is_noted_by_its_place_without_its_text():
-    assert hook_errors.guarded("Stop", lambda: int("my secret prompt")) is None
-    assert "Stop: ValueError at" in last_error()
-    assert "secret" not in last_error()
+    assert guarded_hook("Stop", lambda: int("my secret prompt")) is None
+    assert "Stop: ValueError at" in last_hook_error()
+    assert "secret" not in last_hook_error()
 
 
 def test_an_old_error_is_no_longer_shown(home):
-    hook_errors.record("Stop", OSError("Disk full"))
+    record_hook_error("Stop", OSError("Disk full"))
     os.utime(home.log.with_name("hook-error.log"), (0, 0))
-    assert last_error() is None
+    assert last_hook_error() is None

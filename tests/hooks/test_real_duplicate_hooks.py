@@ -8,8 +8,10 @@ import pytest
 
 from nested_memory import tasks
 from nested_memory.store import memories as memory_store
-from tests.support import REPO, hosts
-from tests.support.model_server import Answer, ModelServer
+from scripts.harness import REPO
+from scripts.harness.model_server import Answer, ModelServer
+from scripts.harness.worker import drain
+from tests.support import hosts
 
 pytestmark = pytest.mark.hosts
 
@@ -38,7 +40,7 @@ def test_each_start_and_each_prompt_is_answered_once(home, ctx, clock, remember)
         env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": model.url}
         plugin = REPO / "integrations" / "claude-code"
         home.run("-p", PROMPT, "--plugin-dir", plugin, program=[home.bin / "claude"], env=env)
-    tasks.Runner(ctx).drain()
+    drain(tasks.Runner(ctx))
 
     sent = json.dumps(model.requests[0]["messages"])
     assert (sent.count("Orders live in Postgres"), sent.count("<nested-memory>")) == (1, 2)

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory.hooks import claude_code, databases
+from nested_memory import database
+from nested_memory.errors import last_hook_error
+from nested_memory.hooks import events
 from nested_memory.inject import recall
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.store import hookstate, warnings
-from nested_memory.store import told as told_store
-from nested_memory.store.hook_errors import last_error
+from nested_memory.store import hookstate, review, told
 
 FACT = "Stripe webhooks must be verified with the signing secret"
 PROMPT = "How are Stripe webhooks verified?"
@@ -35,7 +35,7 @@ def test_a_prompt_brings_up_a_memory_once_in_each_conversation(fact, ask):
 @pytest.mark.parametrize("prompt", ["Write a haiku about autumn", "", 'foo" AND (', None])
 def test_an_unrelated_prompt_brings_up_nothing(fact, ask, prompt):
     assert ask(prompt=prompt) == ""
-    assert last_error() is None
+    assert last_hook_error() is None
 
 
 def test_only_a_few_memories_come_at_once(remember, ask):
@@ -117,8 +117,8 @@ def test_a_claim_that_no_duplicate_came_for_lapses(ctx, clock):
 
 
 def test_the_user_is_shown_that_distillation_fails(ctx, event):
-    warnings.put(ctx.db, "job.rejected", "The API key was refused.")
-    output = claude_code.answer(event("SessionStart"))
+    review.warn(ctx.db, "job.rejected", "The API key was refused.")
+    output = events.answer(event("SessionStart"))
     assert output["systemMessage"] == "nested-memory: The API key was refused."
 
 
@@ -155,7 +155,7 @@ def test_another_programs_database_is_refused_untouched(home, event):
         other.execute("CREATE TABLE bookmarks (url)")
     before = home.db.read_bytes()
 
-    assert "another program's" in claude_code.answer(event("SessionStart"))["systemMessage"]
+    assert "another program's" in events.answer(event("SessionStart"))["systemMessage"]
     assert home.db.read_bytes() == before
 
 
@@ -169,7 +169,7 @@ def test_a_damaged_state_file_is_started_afresh(home, fact, ask, sound_bytes):
 
 
 def test_the_log_is_bounded(ctx, fact, ask, monkeypatch):
-    monkeypatch.setattr(told_store, "MAX_TELLINGS", 2)
+    monkeypatch.setattr(told, "MAX_TELLINGS", 2)
     for session_id in "abc":
         ask(session_id=session_id)
 
@@ -213,7 +213,7 @@ def test_a_subagent_gets_the_pins_and_rules_although_its_parent_was_told(remembe
 
 def test_an_offline_user_is_told_once_what_a_model_would_add(remember, event):
     remember("A note")
-    notices = [claude_code.answer(event("SessionStart")).get("systemMessage") for _ in range(2)]
+    notices = [events.answer(event("SessionStart")).get("systemMessage") for _ in range(2)]
 
     assert "--provider claude-cli" in notices[0]
     assert notices[1] is None
@@ -227,7 +227,7 @@ def test_a_locked_state_file_holds_up_no_prompt(home, fact, ask):
 
 
 def test_kept_connections_follow_new_memories_and_a_replaced_file(home, remember, fact, ask):
-    with databases.kept_open():
+    with database.kept_open():
         assert FACT in ask()
         remember("Stripe webhooks are verified within five minutes", layer=2)
         assert "five minutes" in ask()

@@ -10,13 +10,12 @@ from contextlib import chdir, closing
 
 import pytest
 
-from nested_memory import InvalidInput, NestedMemory, NotFound
+from nested_memory import InvalidInput, NestedMemory, NotFound, database
 from nested_memory.cli import main
 from nested_memory.config import load_settings
-from nested_memory.connect import readonly
-from nested_memory.hooks import claude_code, switching
+from nested_memory.hooks import events
 from nested_memory.store import connection
-from tests.support.repository import Repository
+from scripts.harness.repository import Repository
 
 SHOP, FACT = "github.com/acme/shop", "Orders live in SQLite"
 
@@ -42,7 +41,7 @@ def add(folder, content=FACT, project=None):
 
 def seen(folder):
     """Return the memories and doubts of a folder, on which a hook and the API must agree."""
-    with readonly.reading(load_settings(), str(folder)) as ctx:
+    with database.reading(load_settings(), str(folder)) as ctx:
         marks = ", ".join("?" * len(ctx.scope()))
         told = ctx.db.column(
             f"SELECT content FROM memories WHERE project IN ({marks})", ctx.scope()
@@ -93,7 +92,7 @@ def test_an_exclusion_and_an_import_outlive_a_rename(home, shop):
     nmem(shop.path, f"nmem import {rules} --no-distill")
     assert seen(shop.path)[0] == ["Deploys go out on Tuesdays", FACT]
     os.environ["NESTED_MEMORY_CAPTURE_EXCLUDE"] = "acme/shop"
-    assert not switching.is_capturing(load_settings(), str(shop.path))
+    assert not events.is_capturing(load_settings(), str(shop.path))
 
 
 def test_a_restore_undoes_a_merge_but_not_a_new_remote(home, shop):
@@ -174,7 +173,7 @@ def test_a_copy_with_another_remote_is_asked_about_and_takes_nothing(home, shop)
 def test_a_conversation_opens_with_the_doubt_and_the_command_settles_it(home, shop):
     fresh = clone(shop, home.work / "store", "github.com/newco/store")
     payload = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(fresh.path)}
-    answer = claude_code.answer(payload)
+    answer = events.answer(payload)
     merge = commands(answer["systemMessage"])[0]
     assert merge in answer["hookSpecificOutput"]["additionalContext"]
     nmem(fresh.path, merge)

@@ -4,9 +4,10 @@ from datetime import timedelta
 import pytest
 
 from nested_memory import tasks
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import events
 from nested_memory.model import utc_now
-from tests.support.transcripts import append, prompt, reply
+from scripts.harness.transcripts import append, prompt, reply
+from scripts.harness.worker import drain
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def tell(home):
 
     def send(name, **fields):
         payload = {"session_id": f"new-{next(sessions)}", "cwd": str(home.work)} | fields
-        output = claude_code.answer(payload | {"hook_event_name": name})
+        output = events.answer(payload | {"hook_event_name": name})
         return output.get("hookSpecificOutput", {}).get("additionalContext", "")
 
     return send
@@ -41,7 +42,7 @@ def talk(home, ctx, clock, tell):
         path = append(home.path / f"{session}.jsonl", *dated)
         tell("SessionEnd", session_id=session, transcript_path=str(path))
         clock.time = utc_now()
-        tasks.Runner(ctx).drain()
+        drain(tasks.Runner(ctx))
         return session
 
     return hold

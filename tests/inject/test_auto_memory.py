@@ -3,8 +3,8 @@
 import pytest
 
 from nested_memory import NestedMemory
-from nested_memory.hooks import openclaw
-from nested_memory.inject import host_files
+from nested_memory.hooks import events
+from nested_memory.hosts import claude_code
 
 TUESDAY, THURSDAY = "We deploy on Tuesdays only.", "We deploy on Thursdays only."
 
@@ -18,7 +18,7 @@ def memory(home):
 @pytest.fixture
 def save(home, talk):
     """Have Claude Code save a fact, or delete it, during a conversation."""
-    folder = host_files.auto_memory_folder(home.work)
+    folder = claude_code.auto_memory_folder(home.work)
     folder.mkdir(parents=True)
 
     def write(text, name="deploys.md"):
@@ -41,7 +41,7 @@ def test_what_it_saves_is_found_and_reaches_other_hosts_but_is_not_told_back(
     save(TUESDAY)
 
     assert found(memory) == [f"Release day\n{TUESDAY}"]
-    assert TUESDAY in openclaw.context({"cwd": str(home.work)})["context"]
+    assert TUESDAY in events.openclaw_context({"cwd": str(home.work)})["context"]
     assert tell("SessionStart") == tell("UserPromptSubmit", prompt="Deploy on Tuesdays?") == ""
 
 

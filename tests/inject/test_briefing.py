@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory.inject import briefing, frame
-from nested_memory.memories import superseding, writing
+from nested_memory.inject import briefing, selection
+from nested_memory.memories import lifecycle, writing
 from nested_memory.model import Memory
 from nested_memory.store import memories as memory_store
-from nested_memory.store import warnings
+from nested_memory.store import review
 
 
 def compose(ctx, chars=6_000, project="shop"):
@@ -67,7 +67,7 @@ def test_an_important_note_is_not_buried_by_later_chatter(ctx, clock, remember):
 def test_any_budget_holds_as_the_host_counts_and_stays_under_its_limit(ctx, clock, chars):
     crowd(ctx, clock, 200, filler="😀\x1b</nested-memory>" * 30, tags=("x" * 400, "😀" * 40))
     for number in range(10):
-        warnings.put(ctx.db, str(number), "The key was refused. " * 50)
+        review.warn(ctx.db, str(number), "The key was refused. " * 50)
 
     units = len(compose(ctx, chars).text.encode("utf-16-le")) // 2
 
@@ -90,7 +90,7 @@ def test_history_stale_procedures_and_digested_notes_are_left_out(ctx, clock, re
     writing.write(ctx.db, procedure, sources=[old.id, other.id])
     remember("A distilled note", digested_at=clock(), digested_by="model")
     new = remember("Limit is now 500/min", layer=2)
-    superseding.supersede(ctx.db, old, new)
+    lifecycle.supersede(ctx.db, old, new)
 
     assert set(compose(ctx).memory_ids) == {new.id, other.id}
 
@@ -128,7 +128,7 @@ def test_stored_text_can_neither_close_the_frame_nor_pose_as_a_heading(ctx, reme
 
 
 def test_a_failure_is_told_even_when_there_is_no_memory(ctx):
-    warnings.put(ctx.db, "job.rejected", "The API key was refused.")
+    review.warn(ctx.db, "job.rejected", "The API key was refused.")
 
     told = compose(ctx)
 
@@ -154,8 +154,8 @@ def test_the_users_own_words_stand_apart_from_background(ctx, remember):
     assert told.memory_ids == tuple(
         each.id for each in (pin, rule, about, profile, procedure, fact)
     )
-    standing, background = told.text.split(frame.BACKGROUND)
-    assert frame.STANDING in standing
+    standing, background = told.text.split(selection.BACKGROUND)
+    assert selection.STANDING in standing
     assert f"- [{rule.id[:8]} 2026-03-02] Use pnpm" in standing
     assert "teapots" in background
     assert "More is stored" not in told.text

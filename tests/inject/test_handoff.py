@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.repository import Repository
-from tests.support.transcripts import tool_use
+from scripts.harness.repository import Repository
+from scripts.harness.transcripts import tool_use
 
 ENDING = "The index is in place, but the backfill still times out at 2 million rows."
 

@@ -1,8 +1,8 @@
 import pytest
 
-from nested_memory.inject import excerpts
+from nested_memory.inject import outcomes
 from nested_memory.store import memories as memory_store
-from tests.support.transcripts import tool_use
+from scripts.harness.transcripts import tool_use
 
 FAILURE = "Reverted. Worker threads made the export slower, since each row is copied between them."
 
@@ -54,7 +54,7 @@ def test_a_conclusion_in_the_middle_of_a_long_reply_is_told(talk, ask):
 
     assert conclusion in told
     assert "memory_get" in told
-    assert len(told) < excerpts.LONGEST + 500
+    assert len(told) < outcomes._LONGEST_OUTCOME + 500
 
 
 def test_the_middle_that_the_handoff_cut_is_recalled_once(talk, tell, ask):

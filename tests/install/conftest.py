@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
+from scripts.harness import REPO
+from scripts.harness.model_server import Answer, ModelServer
 from tests.install.support import read, write
-from tests.support import REPO
 from tests.support.hosts import loopback_only, provide
-from tests.support.model_server import Answer, ModelServer
 
 _BASH = shutil.which("bash")  # Found before the `home` fixture empties PATH.
 

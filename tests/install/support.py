@@ -7,7 +7,7 @@ import shlex
 import anyio
 from mcp import Client, StdioServerParameters
 
-from tests.support.model_server import Answer
+from scripts.harness.model_server import Answer
 
 SERVER_EVENTS = ["SubagentStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure"]
 COMMAND_EVENTS = ["SessionStart", "Stop", "StopFailure", "Interrupt", "PreCompact", "SessionEnd"]

@@ -4,8 +4,8 @@ import pytest
 
 from nested_memory import install
 from nested_memory.config import load_settings
-from nested_memory.hooks import claude_code
-from nested_memory.mcp import hook
+from nested_memory.hooks import events
+from nested_memory.mcp import server
 from nested_memory.mcp.tools import TOOLS
 from tests.install.support import EVENTS, SERVER_EVENTS, hooks_for, read, settings_file, write
 
@@ -29,8 +29,8 @@ def test_every_event_that_is_answered_is_registered(home, nmem):
     settings_file(home).parent.mkdir()
     gemini = write(home.path / ".gemini/settings.json", {})
     nmem("setup", "--yes")
-    assert {*read(settings_file(home))["hooks"], *read(gemini)["hooks"]} == set(claude_code.EVENTS)
-    assert served(home) == SERVER_EVENTS == list(hook.EVENTS)
+    assert {*read(settings_file(home))["hooks"], *read(gemini)["hooks"]} == set(events.EVENTS)
+    assert served(home) == SERVER_EVENTS == list(server.EVENTS)
 
 
 def test_doctor_asks_for_an_upgrade_of_the_released_hooks_and_setup_makes_it(home, nmem):

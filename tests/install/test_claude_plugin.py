@@ -5,9 +5,9 @@ import json
 import pytest
 
 from nested_memory import __version__
-from nested_memory.install import claude_hooks
+from nested_memory.hosts import entries
+from scripts.harness import REPO
 from tests.install.support import COMMAND_EVENTS, EVENTS, hook_commands, read, run_hook, script
-from tests.support import REPO
 
 PLUGIN = REPO / "integrations/claude-code"
 
@@ -51,10 +51,10 @@ def test_its_server_leaves_the_hooks_to_that_of_setup(home, nmem):
 def test_it_registers_what_setup_does():
     hooks = read(PLUGIN / "hooks/hooks.json")["hooks"]
     assert list(hooks) == EVENTS
-    for name, event in claude_hooks.EVENTS.items():
+    for name, event in entries.EVENTS.items():
         if name not in COMMAND_EVENTS:
-            hook = claude_hooks.server_hook(event, "plugin:nested-memory:memory")
-            assert hooks[name] == [claude_hooks.group_for(event, hook)]
+            hook = entries.server_hook(event, "plugin:nested-memory:memory")
+            assert hooks[name] == [entries.group_for(event, hook)]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+from scripts.harness import REPO
 from tests.install.support import script
-from tests.support import REPO, hosts
+from tests.support import hosts
 
 pytestmark = pytest.mark.hosts
 

@@ -6,8 +6,8 @@ import pytest
 
 from nested_memory import install
 from nested_memory.config import load_settings
+from scripts.harness import REPO
 from tests.install.support import read, script, settings_file
-from tests.support import REPO
 
 WORKING = {"enabled": True, "hooks": {"allowConversationAccess": True}}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nested_memory import install
 from nested_memory.config import load_settings
-from nested_memory.install import jsonc
+from nested_memory.hosts import files
 from tests.install.support import hook_commands, run_hook, snapshot, write
 
 CODEX, GEMINI = ".codex/config.toml", ".gemini/settings.json"
@@ -138,6 +138,6 @@ VALUES = st.recursive(
 def test_any_edit_of_commented_json_gives_the_wanted_value(before, after):
     lines = json.dumps({"mine": [1], "ours": before}, indent=2).splitlines()
     wanted = {"mine": [1], "ours": after}
-    text = jsonc.edited(" // a, b\n".join(lines), wanted, "  ")
-    assert json.loads(jsonc.blanked(text)) == wanted
+    text = files.edited(" // a, b\n".join(lines), wanted, "  ")
+    assert json.loads(files.blanked(text)) == wanted
     assert " // a, b\n".join(lines[:3]) in text

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from nested_memory import install, providers
 from nested_memory.config import load_settings
-from nested_memory.install import provider
-from nested_memory.providers import anthropic_api, credentials, registry
+from nested_memory.providers import anthropic_api, credentials
 from tests.install.support import script, snapshot
 
 
@@ -16,9 +16,9 @@ class Terminal(io.StringIO):
 
 
 def test_the_choice_is_written_among_the_users_comments(home, nmem):
-    home.config.write_text('# Mine.\nProvider = "auto"  # for now\nbackups = 5\n')
+    home.config.write_text('# Mine.\nprovider = "auto"  # for now\nbackups = 5\n')
     nmem("setup", "--yes", "--provider", "offline")
-    assert home.config.read_text() == '# Mine.\nProvider = "offline"  # for now\nbackups = 5\n'
+    assert home.config.read_text() == '# Mine.\nprovider = "offline"  # for now\nbackups = 5\n'
 
 
 def test_the_subscription_is_spent_only_when_asked(home, nmem):
@@ -63,7 +63,7 @@ def test_it_says_when_the_environment_overrules_the_choice(nmem, monkeypatch):
 
 
 def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model_in_shell):
-    path = credentials.path(load_settings(), anthropic_api.SPEC)
+    path = credentials.path(load_settings(), anthropic_api.ANTHROPIC)
 
     said = nmem("setup", "--yes")
 
@@ -78,7 +78,7 @@ def test_the_key_goes_to_one_private_file_until_uninstall(home, nmem, model_in_s
 
 def test_offline_saves_no_key(nmem, model_in_shell):
     nmem("setup", "--yes", "--provider", "offline")
-    assert not credentials.path(load_settings(), anthropic_api.SPEC).exists()
+    assert not credentials.path(load_settings(), anthropic_api.ANTHROPIC).exists()
 
 
 @pytest.mark.parametrize("provider", ["offline", "auto"])
@@ -95,20 +95,20 @@ def test_a_terminal_is_told_the_recommendation_and_its_cost_and_enter_spends_not
     said = nmem("setup")
 
     assert "logged in to (recommended)" in said
-    assert f"{provider.TOKENS_PER_CONVERSATION:,} tokens" in said
-    assert registry.provider_name(load_settings()) == "offline"
+    assert f"{install.TOKENS_PER_CONVERSATION:,} tokens" in said
+    assert providers.provider_name(load_settings()) == "offline"
 
 
 def test_doctor_asks_for_setup_until_a_login_in_the_shell_is_saved(home, nmem, monkeypatch):
     script(home.bin / "claude", "exit 1")
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy-login")
-    spec = registry.spec("claude-cli")
+    spec = providers.spec("claude-cli")
 
-    before = provider.check(load_settings(), spec)
+    before = install.check_provider(load_settings(), spec)
     said = nmem("setup", "--yes", "--provider", "claude-cli")
 
     assert "CLAUDE_CODE_OAUTH_TOKEN" in before.detail and "nmem setup" in before.remedy
-    assert (before.state, provider.check(load_settings(), spec).state) == ("warn", "ok")
+    assert (before.state, install.check_provider(load_settings(), spec).state) == ("warn", "ok")
     assert "dummy-login" not in said
     nmem("uninstall", "--yes")
     assert not credentials.path(load_settings(), spec).exists()

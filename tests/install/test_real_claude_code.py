@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from scripts.harness import REPO, wait_for
+from scripts.harness.model_server import ModelServer, document, faithful
 from tests.install.support import calling, first_request, read, write
-from tests.support import REPO, wait_for
-from tests.support.model_server import ModelServer, document, faithful
 
 pytestmark = pytest.mark.hosts
 

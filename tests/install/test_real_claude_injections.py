@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from scripts.harness import REPO
+from scripts.harness.model_server import Answer
 from tests.install.support import calling, first_request, read, script, write
-from tests.support import REPO
-from tests.support.model_server import Answer
 
 pytestmark = pytest.mark.hosts
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from scripts.harness import REPO
 from tests.install.support import (
     call_tool,
     calling,
@@ -15,7 +16,7 @@ from tests.install.support import (
     settings_file,
     write,
 )
-from tests.support import REPO, hosts
+from tests.support import hosts
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1800)]
 

@@ -11,6 +11,7 @@ import pytest
 from nested_memory import install
 from nested_memory.config import load_settings
 from nested_memory.workers import service
+from scripts.harness import REPO
 from tests.install.support import (
     EVENTS,
     call_tool,
@@ -24,7 +25,6 @@ from tests.install.support import (
     snapshot,
     write,
 )
-from tests.support import REPO
 
 THEIR_SETTINGS = {
     "model": "opus",

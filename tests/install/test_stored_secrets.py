@@ -1,6 +1,6 @@
 """Secrets that an earlier version stored."""
 
-from nested_memory.install import stored_secrets
+from nested_memory.install import doctor
 from nested_memory.model import Memory, short_id
 from nested_memory.search import indexing
 from nested_memory.store import memories as memory_store
@@ -37,10 +37,10 @@ def test_doctor_names_the_memory_and_removes_the_secret_from_the_file(ctx, home)
 def test_an_exchange_keeps_its_two_sides(ctx):
     said = f"User: try DB_PW={SECRET}\n"
     stored = store_unredacted(ctx, f"{said}Assistant: It works.", reply_start=len(said))
-    stored_secrets.remove(ctx)
+    doctor._remove_secrets(ctx)
     assert memory_store.get(ctx.db, stored.id).reply == "It works."
-    assert stored_secrets.examine(ctx).state == "ok"
-    assert stored_secrets.remove(ctx) == "No secrets were found."
+    assert doctor._examine_secrets(ctx).state == "ok"
+    assert doctor._remove_secrets(ctx) == "No secrets were found."
 
 
 def test_a_project_named_like_a_key_is_found_again_and_not_stored(ctx, home):

@@ -3,14 +3,14 @@ import json
 import pytest
 
 from nested_memory import InvalidInput
-from nested_memory.mcp import calls
+from nested_memory.mcp import tools
 from nested_memory.store import lineage
 
 
 @pytest.fixture
 def call(memory):
     def run(tool, **arguments):
-        reply = calls.call(memory, tool, arguments)
+        reply = tools.call(memory, tool, arguments)
         assert len(reply) < 40_000
         return json.loads(reply)
 

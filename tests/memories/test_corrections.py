@@ -7,17 +7,19 @@ from datetime import timedelta
 import pytest
 
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import open_context, opened
 from nested_memory.inject import briefing, recall
-from nested_memory.inject.audience import Audience
-from nested_memory.memories import forgetting, moving, superseding, writing
-from nested_memory.search import Query, search
-from nested_memory.store import lineage, meta, overrides, warnings
+from nested_memory.inject.selection import Audience
+from nested_memory.memories import forgetting, steering, writing
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
+from nested_memory.store import connection, lineage, review
 from nested_memory.store import memories as memory_store
-from nested_memory.transfer import records
+from nested_memory.transfer import rows
 from nested_memory.transfer.importing import import_file
 from tests.distill.playing import found, fresh
 
+SAID = {"conversation": "claude-code:one"}
 OLD, NEW = "The staging API listens on port 8080.", "The staging API listens on port 9090."
 SHARDS, TIMEOUT = "The search cluster has {} shards", "The gateway timeout is {} seconds"
 TRAILER = "The trailer is text in the {} message"
@@ -39,8 +41,10 @@ def distill(ctx, remember):
 
 @pytest.fixture
 def exchange(remember):
+    """Capture an exchange. Its conversation is the one in which `SAID` facts were said."""
+
     def add(asked, answered, **fields):
-        content = f"{asked}\n{answered}"
+        content, fields = f"{asked}\n{answered}", SAID | fields
         return remember(content, origin="conversation", reply_start=len(asked) + 1, **fields)
 
     return add
@@ -68,13 +72,13 @@ def test_a_pin_shows_an_outdated_procedure_only_while_it_lasts(ctx, remember, di
     new = edit(ctx, fact, NEW)
     pinned = edit(ctx, procedure, pinned=True)
     assert not pinned.stale and not pinned.pending
-    [warning] = warnings.messages(ctx.db, None)
+    [warning] = review.warning_messages(ctx.db, None)
     assert procedure.id[:8] in warning and new.id[:8] in warning
     assert review_items(ctx) == [("conflict", procedure.id, new.id)]
 
     assert edit(ctx, procedure, pinned=False).stale
     assert told(ctx) == [other.content, NEW] and fresh(ctx, other).pending
-    assert warnings.messages(ctx.db, None) == []
+    assert review.warning_messages(ctx.db, None) == []
 
 
 def test_a_pin_does_not_shield_the_profile_above_it(ctx, remember, distill):
@@ -123,10 +127,10 @@ def test_what_format_1_left_unmarked_is_found_once(ctx, remember, distill):
     distill("Check port 8080", fact)
     new = remember(NEW, layer=2)
     memory_store.update(ctx.db, [fact.id], status="superseded", superseded_by=new.id)
-    superseding.check_history(ctx.db)
+    open_context(ctx.settings).db.close()
     assert len(told(ctx)) == 3
-    meta.put(ctx.db, "unchecked_history", "1")
-    superseding.check_history(ctx.db)
+    connection.put_meta(ctx.db, "unfinished_upgrade", "1")
+    open_context(ctx.settings).db.close()
     assert told(ctx) == [NEW]
 
 
@@ -144,11 +148,11 @@ def test_a_note_and_its_fact_disagree_only_with_a_warning(ctx, remember, distill
     new = edit(ctx, pair[1 - pinned], NEW)
     edit(ctx, pair[pinned], tags=("ports",))
     newest = edit(ctx, new, NEW.replace("9090", "7070"))
-    [warning] = warnings.messages(ctx.db, None)
+    [warning] = review.warning_messages(ctx.db, None)
     assert pair[pinned].id[:8] in warning and newest.id[:8] in warning
 
     forgetting.forget(ctx, newest.id)
-    assert newest.id[:8] not in str(warnings.messages(ctx.db, None))
+    assert newest.id[:8] not in str(review.warning_messages(ctx.db, None))
 
 
 def test_an_edit_reaches_relatives_that_have_the_value_and_no_link_to_it(ctx, remember, distill):
@@ -162,7 +166,7 @@ def test_an_edit_reaches_relatives_that_have_the_value_and_no_link_to_it(ctx, re
 
 @pytest.mark.parametrize("new", [NEW, None])
 def test_what_the_assistant_repeated_follows_the_fact(ctx, remember, exchange, new):
-    fact = remember(OLD, layer=2)
+    fact = remember(OLD, layer=2, **SAID)
     repeats = [
         exchange("Which port does the staging API listen on?", "8080."),
         exchange("Fix the proxy", "Done. The staging API listens on 8080, so nginx points there."),
@@ -202,8 +206,10 @@ def test_what_the_assistant_repeated_follows_the_fact(ctx, remember, exchange, n
         (OLD, f"{OLD} See the wiki.", OLD, False),
     ],
 )
-def test_a_repeat_is_known_by_its_words(ctx, remember, exchange, old, new, said, stale):
-    fact, captured = remember(old, layer=2), exchange("Status?", said)
+def test_a_repeat_in_a_conversation_that_heard_the_fact_is_known_by_its_words(
+    ctx, remember, exchange, old, new, said, stale
+):
+    fact, captured = remember(old, layer=2, **SAID), exchange("Status?", said)
     edit(ctx, fact, new)
     assert fresh(ctx, captured).stale == stale
 
@@ -264,8 +270,8 @@ def test_a_project_replaces_a_global_memory_only_for_itself(ctx, remember, disti
     assert (seen("shop"), seen("blog")) == (["Indent with tabs"], ["Indent with spaces"])
 
     everywhere, ours = edit(ctx, everywhere, "Indent by two"), edit(ctx, ours, "Indent by tabs")
-    assert overrides.hidden(ctx.db, ctx.within("shop").scope()) == {everywhere.id: ours.id}
-    assert overrides.hidden(ctx.db, ctx.within("blog").scope()) == {}
+    assert lineage.overridden_in(ctx.db, ctx.within("shop").scope()) == {everywhere.id: ours.id}
+    assert lineage.overridden_in(ctx.db, ctx.within("blog").scope()) == {}
 
     forgetting.forget(ctx, ours.id)
     assert seen("shop") == ["Indent by two"]
@@ -275,16 +281,18 @@ def test_a_project_s_replacement_survives_an_export(home, ctx, remember):
     everywhere = remember("Indent with spaces", layer=2)
     ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
     exported = home.work / "all.jsonl"
-    exported.write_text("".join(f"{json.dumps(row)}\n" for row in records.all_rows(ctx.db)))
+    exported.write_text("".join(f"{json.dumps(row)}\n" for row in rows.all_rows(ctx.db)))
     with opened(load_settings(db=home.work / "other.db")) as other:
         import_file(other, exported)
-        assert overrides.hidden(other.db, other.within("shop").scope()) == {everywhere.id: ours.id}
+        assert lineage.overridden_in(other.db, other.within("shop").scope()) == {
+            everywhere.id: ours.id
+        }
 
 
 def test_moving_a_replacement_to_global_supersedes_what_it_replaced(ctx, remember):
     everywhere = remember("Indent with spaces", layer=2)
     ours = remember("Indent with tabs", layer=2, project="shop", replaces=[everywhere.id])
-    moving.move(ctx, [ours], project="", layer=None)
+    steering.move(ctx, [ours], project="", layer=None)
     assert told(ctx) == ["Indent with tabs"]
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from nested_memory.memories import staleness, superseding, writing
-from nested_memory.store import counts, lineage
+from nested_memory.memories import lifecycle, writing
+from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
-from tests.support.model_server import Answer, document
+from scripts.harness.model_server import Answer, document
 
 
 def test_a_note_that_its_summary_left_out_outlives_the_summary(ctx, remember):
@@ -18,8 +18,8 @@ def test_a_stale_profile_is_rebuilt_from_its_newest_procedures_only(ctx, remembe
     done = {"layer": 3, "digested_at": ctx.now(), "digested_by": "model"}
     procedures = [remember(f"Procedure {n}", **done) for n in range(30)]
     lineage.link(ctx.db, remember("Careful", layer=4).id, [each.id for each in procedures])
-    superseding.retire(ctx.db, procedures[0], None)
-    assert counts.pending(ctx.db, None)[3] == staleness.PROFILE_REBUILT_FROM
+    lifecycle.retire(ctx.db, procedures[0], None)
+    assert memory_store.count_pending(ctx.db, None)[3] == lifecycle.PROFILE_REBUILT_FROM
     assert memory_store.find(ctx.db, procedures[-1].id).pending
 
 

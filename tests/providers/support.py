@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from nested_memory import providers
 from nested_memory.config import load_settings
-from nested_memory.providers import Request
+from nested_memory.providers.base import Request
 
 REQUEST = Request("Summarise.", {"inputs": [{"text": "zebra"}]}, {"type": "object"})
 

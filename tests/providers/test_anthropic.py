@@ -7,10 +7,11 @@ import pytest
 
 from nested_memory import providers
 from nested_memory.config import load_settings
-from nested_memory.providers import Outage, Rejected, base, registry
-from nested_memory.store import usage
+from nested_memory.providers import base
+from nested_memory.providers.base import Outage, Rejected
+from nested_memory.store import jobs
+from scripts.harness.model_server import Answer, Failure, ModelServer
 from tests.providers.support import complete, install_claude
-from tests.support.model_server import Answer, Failure, ModelServer
 
 
 @pytest.fixture
@@ -101,6 +102,6 @@ def test_a_call_that_times_out_waits_and_counts_against_the_budget(
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(Outage, match="no answer"):
         os.environ["ANTHROPIC_API_KEY"] = "dummy"
         os.environ["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{mute.getsockname()[1]}"
-        registry.save_variables(load_settings(provider="anthropic"))
+        providers.save_variables(load_settings(provider="anthropic"))
         compress(provider=provider)
-    assert usage.spent(ctx.db, ctx.now().date()) > 0
+    assert jobs.tokens_spent(ctx.db, ctx.now().date()) > 0

@@ -8,10 +8,12 @@ import pytest
 
 from nested_memory import providers
 from nested_memory.config import load_settings
-from nested_memory.providers import Outage, Rejected, registry
+from nested_memory.providers import base
+from nested_memory.providers.base import Outage, Rejected
+from scripts.harness import wait_for
+from scripts.harness.model_server import Answer, Failure, ModelServer
 from tests.providers.support import complete, install_claude
-from tests.support import hosts, wait_for
-from tests.support.model_server import Answer, Failure, ModelServer
+from tests.support import hosts
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,7 @@ from tests.support.model_server import Answer, Failure, ModelServer
 def test_claude_cli_reads_the_result(home, result, data, problem):
     tokens = {"input_tokens": 5, "cache_read_input_tokens": 2, "output_tokens": 3}
     install_claude(home, f"print({json.dumps(result | {'usage': tokens})!r})")
-    assert complete(provider="claude-cli") == providers.Reply(data, problem, 7, 3)
+    assert complete(provider="claude-cli") == base.Reply(data, problem, 7, 3)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,7 @@ def test_no_key_and_no_effort_is_inherited(home):
 )
 def test_a_saved_login_serves_a_worker_in_any_environment(home, login, model_name):
     with mock.patch.dict(os.environ, login):
-        registry.save_variables(load_settings(provider="claude-cli"))
+        providers.save_variables(load_settings(provider="claude-cli"))
     os.environ["ANTHROPIC_BASE_URL"] = "http://127.0.0.1:9"
 
     env, arguments = started_with(home)

@@ -11,14 +11,14 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from nested_memory import providers
+from nested_memory import install, providers
 from nested_memory.config import load_settings
-from nested_memory.install import provider as provider_setup
-from nested_memory.install.plan import Plan
-from nested_memory.providers import Outage, Rejected, messages_api, registry
+from nested_memory.hosts.files import Plan
+from nested_memory.providers import anthropic_api, base
+from nested_memory.providers.base import Outage, Rejected
+from scripts.harness.model_server import Answer, Failure, ModelServer
 from tests.providers.support import REQUEST, complete
 from tests.support import hosts
-from tests.support.model_server import Answer, Failure, ModelServer
 
 NAMES = ["openai", "bedrock", "vertex"]
 
@@ -93,7 +93,7 @@ def test_errors_and_bad_replies_mean_the_same_for_each(server, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_projects_own_variables_do_not_redirect_a_saved_provider(server, name):
-    registry.save_variables(load_settings(provider=name))
+    providers.save_variables(load_settings(provider=name))
     server.default = Answer({})
     with closing(ModelServer()) as other:
         os.environ.update({each: other.url for each in os.environ if each.endswith("_BASE_URL")})
@@ -117,7 +117,7 @@ def test_a_cloud_credential_that_cannot_be_loaded_is_not_waited_out(home, server
 
 def test_a_missing_extra_is_named():
     with pytest.raises(Rejected) as caught:
-        messages_api.require_extra("vertex", "absent.auth")
+        anthropic_api.require_extra("vertex", "absent.auth")
     assert "nested-memory[vertex]" in caught.value.hint
 
 
@@ -127,7 +127,7 @@ def test_a_local_server_needs_no_key_and_one_model(server):
 
     reply = complete(replace(REQUEST, strong=True), provider="openai", fast_model="qwen3")
 
-    assert reply == providers.Reply({"ok": 1}, None, 70, 30)
+    assert reply == base.Reply({"ok": 1}, None, 70, 30)
     assert (server.requests[0]["model"], server.headers[0]["authorization"]) == ("qwen3", None)
 
 
@@ -166,14 +166,14 @@ def test_a_reply_in_parts_and_an_error_behind_a_200_are_read(server, monkeypatch
 
 
 def test_doctor_asks_for_a_model_of_the_server_and_then_names_only_that(server):
-    settings, spec = replace(load_settings(), provider="openai"), registry.spec("openai")
+    settings, spec = replace(load_settings(), provider="openai"), providers.spec("openai")
     plan = Plan()
-    provider_setup.wire(plan, settings, chosen=True)
+    install._wire_provider(plan, settings, chosen=True)
     for step in plan.steps:
         step.apply()
 
-    assert "fast_model" in provider_setup.check(settings, spec).remedy
-    named = provider_setup.check(replace(settings, fast_model="qwen3"), spec)
+    assert "fast_model" in install.check_provider(settings, spec).remedy
+    named = install.check_provider(replace(settings, fast_model="qwen3"), spec)
     assert named.state == "ok" and named.detail.startswith("openai: qwen3")
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.model_server import Answer
+from scripts.harness.model_server import Answer
 
 RULE, OPPOSITE = "Never push to main", "Push straight to main"
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.support import transcripts
+from scripts.harness import transcripts
 
 
 @pytest.fixture(params=["capture", "capture_exclude", "NESTED_MEMORY_OFF"])

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from scripts.harness import wait_for
+from scripts.harness.model_server import Failure, ModelServer
 from tests.providers.support import install_claude
-from tests.support import wait_for
-from tests.support.model_server import Failure, ModelServer
 
 RULE = "From now on, squash before merging."
 

@@ -7,9 +7,9 @@ from contextlib import closing
 import anyio
 import pytest
 
+from scripts.harness.model_server import Answer
+from scripts.harness.repository import Repository
 from tests.support import mcp_client
-from tests.support.model_server import Answer
-from tests.support.repository import Repository
 
 ADDRESS = "Remember: my home address is 12 Zanzibar Street."
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.repository import Repository
+from scripts.harness.repository import Repository
 
 
 def test_the_home_folder_sees_only_what_is_global(user):

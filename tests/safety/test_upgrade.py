@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import REPO
+from scripts.harness import REPO
 
 
 @pytest.fixture(params=[1, 2])

@@ -2,7 +2,8 @@ import pytest
 
 from nested_memory.memories import writing
 from nested_memory.model import Memory
-from nested_memory.search import Query, search
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from nested_memory.connect.opening import open_context
+from nested_memory.database import open_context
 from nested_memory.memories import forgetting, writing
 from nested_memory.search import indexing
-from nested_memory.store import meta, projects
+from nested_memory.store import connection, projects
 
 
 def reopen(ctx):
@@ -30,7 +30,7 @@ def test_a_missing_table_is_rebuilt_on_opening(ctx, remember, find, table):
 def test_an_index_of_another_version_is_rebuilt_by_concurrent_openers(ctx, remember, find):
     remember("We chose SQLite")
     ctx.db.execute("DELETE FROM search_terms")
-    meta.put(ctx.db, "index_version", "0")
+    connection.put_meta(ctx.db, "index_version", "0")
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(reopen, [ctx] * 6))
     assert find("sqlite") == ["We chose SQLite"]

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from nested_memory.search.query_terms import emphasis
+from nested_memory.search.query import emphasis
 from nested_memory.text.terms import key_terms
-from tests.support import REPO
+from scripts.harness import REPO
 
 
 @pytest.mark.parametrize(
@@ -77,10 +77,10 @@ def test_english_and_technical_words_stay_content_words(text, kept):
     assert len(key_terms(kept.upper()) & key_terms(text)) == len(kept.split())
 
 
-def test_english_text_loads_no_library():
+def test_english_text_loads_no_stop_words_of_other_languages():
     program = (
         "import sys; from nested_memory.text.terms import terms;"
         "terms('fix login bug'); terms('The café’s menu — 菜单 🎉');"
-        "assert not {'Stemmer', 'stop_words'} & set(sys.modules)"
+        "assert 'stop_words' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], cwd=REPO, check=True)

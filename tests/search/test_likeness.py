@@ -1,6 +1,6 @@
 import pytest
 
-from nested_memory.search import outdated_by, similar
+from nested_memory.search.recall import outdated_by, similar
 
 
 def test_similar_keeps_to_the_current_memories_of_one_project_and_layer(ctx, remember):

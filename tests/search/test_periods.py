@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory.search import periods
+from nested_memory.search.query import find_period
 
 
 def spans(query, now):
-    period = periods.find(query, now, lambda: {2024, 2025})
+    period = find_period(query, now, lambda: {2024, 2025})
     return [f"{first} {last}" for first, last in period.spans]
 
 

@@ -4,12 +4,12 @@ from datetime import timedelta
 
 import pytest
 
-from nested_memory.search import candidates
+from nested_memory.search import scoring
 
 
 @pytest.fixture(autouse=True)
 def tiny_budget(monkeypatch):
-    monkeypatch.setattr(candidates, "BUDGET", 150)
+    monkeypatch.setattr(scoring, "BUDGET", 150)
 
 
 @pytest.fixture

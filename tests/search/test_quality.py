@@ -2,12 +2,12 @@
 
 from statistics import mean
 
-from benchmarks import datasets
-from nested_memory.search import relevant
+from nested_memory.search.recall import relevant
+from scripts.harness import samples
 
 
 def test_questions_about_a_software_project_are_answered(crowd, hits):
-    project = datasets.software("shop", "questions")
+    project = samples.software("shop", "questions")
     crowd(memory["content"] for memory in project.memories)
     recalls = [
         question.recall([hit.memory.seq - 1 for hit in hits(question.text, limit=3)])
@@ -17,10 +17,10 @@ def test_questions_about_a_software_project_are_answered(crowd, hits):
 
 
 def test_its_prompts_recall_the_right_notes_and_unrelated_ones_nothing(ctx, crowd):
-    project = datasets.software("shop", "prompts")
+    project = samples.software("shop", "prompts")
     crowd(memory["content"] for memory in project.memories)
     told = {
-        prompt: [memory.seq - 1 for memory in relevant(ctx, prompt.text, exclude=(), limit=3)]
+        prompt: [memory.seq - 1 for memory in relevant(ctx, prompt.text)[:3]]
         for prompt in project.questions
     }
     assert [prompt.text for prompt, found in told.items() if found and not prompt.evidence] == []

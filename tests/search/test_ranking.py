@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from nested_memory.memories import forgetting
-from nested_memory.search import Query, search
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
 
 
 def test_relevance_beats_importance_layer_and_recency(remember, find, clock):

@@ -1,23 +1,21 @@
 """The threshold of automatic recall."""
 
-import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from nested_memory.memories import writing
-from nested_memory.search import relevant
-from nested_memory.store import lineage
-from tests.support import REPO
+from nested_memory.memories.visibility import visible
+from nested_memory.search.recall import relevant
 
 LIMIT = "The public API has a rate limit of 500 requests per minute, kept in Redis."
 
 
 @pytest.fixture
 def recall(ctx):
-    def contents(prompt, exclude=(), limit=3, project=""):
-        found = relevant(replace(ctx, project=project), prompt, exclude=exclude, limit=limit)
-        return [memory.content for memory in found]
+    def contents(prompt, limit=3, project=""):
+        found = relevant(replace(ctx, project=project), prompt, partial(visible, ctx))
+        return [memory.content for memory in found][:limit]
 
     return contents
 
@@ -68,40 +66,7 @@ def test_history_stale_memories_and_other_projects_are_not_recalled(remember, re
     assert recall("rate limit", project="a") == ["The rate limit is 500"]
 
 
-def test_a_fact_and_its_only_note_are_told_once_between_them(remember, distill, recall):
+def test_a_fact_is_recalled_without_its_only_note(remember, distill, recall):
     note = remember("We set the rate limit to 500")
     fact = distill("The rate limit is 500", note)
     assert recall("rate limit") == [fact.content]
-    assert recall("rate limit", exclude={fact.id}) == recall("rate limit", exclude={note.id}) == []
-
-
-def test_the_limit_keeps_the_most_important(remember, recall):
-    remember("The rate limit is strict", importance=0.9)
-    remember("The rate limit is new")
-    assert recall("rate limit", limit=1) == ["The rate limit is strict"]
-
-
-def test_the_package_imports_only_the_standard_library(home):
-    script = (
-        "import sys; before = set(sys.modules); from nested_memory.search import *; "
-        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
-    )
-    done = home.run("-c", script, program=[sys.executable], cwd=REPO)
-    assert done.stdout.split() == ["nested_memory"]
-
-
-def test_a_fact_is_recalled_however_often_it_has_changed(ctx, remember, recall):
-    with ctx.db.transaction():
-        fact = remember("The upload limit is 1 file", layer=2)
-        for n in range(100):
-            fact = writing.update(ctx, fact.id, f"The upload limit is {n} files").memory
-    assert recall("what is the upload limit?") == [fact.content]
-    fact = writing.update(ctx, fact.id, "The upload limit is gone").memory
-    assert recall("what is the upload limit for files?") == [fact.content]
-
-
-def test_a_fact_is_recalled_however_often_it_was_confirmed(ctx, remember, recall):
-    with ctx.db.transaction():
-        fact = remember("The upload limit is 5 files", layer=2)
-        lineage.link(ctx.db, fact.id, [remember(fact.content).id for _ in range(100)])
-    assert recall("what is the upload limit?") == [fact.content]

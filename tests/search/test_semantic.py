@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from nested_memory.memories import forgetting
-from nested_memory.search import Query, search, semantic
-from nested_memory.store import warnings
+from nested_memory.search import semantic
+from nested_memory.search.query import Query
+from nested_memory.search.ranking import search
+from nested_memory.store import review
 from tests.search import toy_model
 from tests.support import hosts
 
@@ -98,20 +100,20 @@ def test_a_missing_model_is_explained_and_tried_again_later(ctx, remember, clock
     assert not semantic.embed_step(on)
     assert found(on, "car") == ["The car is red"]
     assert "there is no folder" in semantic.diagnose(on)
-    assert warnings.messages(ctx.db, None) == [semantic.diagnose(on)]
+    assert review.warning_messages(ctx.db, None) == [semantic.diagnose(on)]
     assert not semantic.has_work(on)
 
     toy_model.write(tmp_path / "later")
     clock.advance(hours=1)
     embed_all(on)
     assert found(on, "automobile") == ["The car is red"]
-    assert warnings.messages(ctx.db, None) == []
+    assert review.warning_messages(ctx.db, None) == []
 
 
 def test_turning_it_off_ends_the_warning(ctx, tmp_path):
     semantic.embed_step(using(ctx, tmp_path / "missing"))
     embed_all(ctx)
-    assert warnings.messages(ctx.db, None) == []
+    assert review.warning_messages(ctx.db, None) == []
     assert not semantic.has_work(ctx)
 
 

@@ -1,114 +1,11 @@
-"""Several machines in one process, each with its own database, and a real bare repository."""
+"""The fact that the tests of sharing use, and the file that it becomes."""
 
-import shutil
-import subprocess
-from dataclasses import replace
-
-from nested_memory import tasks
-from nested_memory.config import load_settings
-from nested_memory.connect.opening import open_context
-from nested_memory.memories import forgetting, writing
-from nested_memory.model import Memory
-from nested_memory.sharing.sync import joining
-from nested_memory.store import jobs, lineage
-from nested_memory.store import memories as memory_store
-
-GIT = shutil.which("git")  # Found on import, before the `home` fixture empties PATH.
+from scripts.harness.machines import git
 
 REFUNDS = "Call `issue_refund` in billing/refunds.py only with an idempotency key."
 RULE = ".claude/rules/call-issue-refund-in-billing-refunds.md"
 
 
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = [GIT, "-C", folder, *identity, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 def commit(repository):
     git(repository, "add", "--all")
     git(repository, "commit", "--message", "Change")
-
-
-def bare(path):
-    path.mkdir()
-    git(path, "init", "--bare")
-    return path
-
-
-class Machine:
-    def __init__(self, path, remote, clock):
-        self.ctx = open_context(load_settings(db=path), now=clock)
-        self.ctx.db.execute("PRAGMA synchronous = OFF")
-        self.remote = remote
-        self.clock = clock
-
-    @property
-    def db(self):
-        return self.ctx.db
-
-    def configure(self, **settings):
-        self.ctx = replace(self.ctx, settings=replace(self.ctx.settings, **settings))
-
-    def add(self, content, *, sources=(), mentions=(), **fields):
-        self.clock.advance(seconds=1)
-        memory = Memory(**{"content": content, "created_at": self.clock(), "layer": 2, **fields})
-        ids = [each.id for each in sources]
-        return writing.write(self.db, memory, sources=ids, mentions=mentions).memory
-
-    def update(self, memory, content=None, **changes):
-        self.clock.advance(seconds=1)
-        return writing.update(self.ctx, memory.id, content, **changes).memory
-
-    def forget(self, memory):
-        forgetting.forget(self.ctx, memory.id)
-
-    def get(self, memory):
-        return memory_store.get(self.db, memory.id)
-
-    def memories(self):
-        return memory_store.select(self.db, "ORDER BY id")
-
-    def current(self):
-        return sorted(each.content for each in self.memories() if each.current)
-
-    def reviews(self):
-        sql = "SELECT memory_id, other_id FROM review WHERE kind = 'conflict' AND verdict IS NULL"
-        return [tuple(row) for row in self.db.execute(sql)]
-
-    def state(self):
-        """Return all that must be equal on two machines that have converged."""
-        return {
-            each.id: (
-                replace(each, seq=0, digested_at=None, digested_by=None)
-                if each.digested_by == "elsewhere"
-                else replace(each, seq=0),
-                sorted(source.id for source in lineage.sources(self.db, each.id)),
-                lineage.is_firsthand(self.db, each.id),
-            )
-            for each in self.memories()
-        }
-
-    def enqueue_sync(self, **args):
-        joining.join(self.ctx, str(self.remote))
-        return tasks.enqueue(self.ctx, "sync", project=None, args=args)
-
-    def run(self, job):
-        tasks.Runner(self.ctx).drain()
-        return jobs.get(self.db, job.id)
-
-    def try_sync(self, **args):
-        return self.run(self.enqueue_sync(**args))
-
-    def sync(self, **args):
-        job = self.try_sync(**args)
-        assert job.status == "done", job.error
-        return job.result.get("synced", {})
-
-    def compress(self):
-        return self.run(tasks.enqueue_compress(self.ctx, project=None, layer=1))
-
-
-def sync(*machines):
-    for machine in machines:
-        machine.sync()

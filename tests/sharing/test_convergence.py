@@ -7,11 +7,11 @@ import os
 import random
 
 import pytest
+from scripts.harness.machines import git, sync
 
-from nested_memory.memories import moving, staleness, superseding
+from nested_memory.memories import lifecycle, steering
 from nested_memory.model import Entity
 from nested_memory.store import lineage
-from tests.sharing.support import git, sync
 
 SEEDS = int(os.environ.get("NMEM_TEST_SEEDS", 3))
 OPERATIONS = 90
@@ -69,13 +69,13 @@ class World:
         machine.update(memory, **{name: options[name]})
 
     def move(self, machine, memory, _):
-        moving.move(machine.ctx, [memory], project=self.random.choice(["", "a", "b"]), layer=None)
+        steering.move(machine.ctx, [memory], project=self.random.choice(["", "a", "b"]), layer=None)
 
     def distill(self, machine, *sources):
         layer = max(each.layer for each in sources) + 1
         if layer <= 4:
             made = machine.add(self.text(), layer=layer, sources=sources, origin="model")
-            staleness.refresh(machine.db, [made.id])
+            lifecycle.refresh(machine.db, [made.id])
 
     def confirm(self, machine, memory, note):
         if note.layer < memory.layer and not lineage.source_ids(machine.db, memory.id):
@@ -84,7 +84,7 @@ class World:
 
     def supersede(self, machine, old, new):
         if old.layer == new.layer:
-            superseding.supersede(machine.db, old, new)
+            lifecycle.supersede(machine.db, old, new)
 
     def forget(self, machine, memory, _):
         before = {each.id for each in machine.memories()}

@@ -4,12 +4,12 @@ import json
 from contextlib import closing
 
 import pytest
+from scripts.harness.machines import git
 
+from scripts.harness.home import Home
+from scripts.harness.model_server import Answer, ModelServer
 from tests.install.support import calling
-from tests.sharing.support import git
 from tests.support import hosts
-from tests.support.home import Home
-from tests.support.model_server import Answer, ModelServer
 
 pytestmark = pytest.mark.hosts
 

@@ -4,8 +4,9 @@ import os
 
 import pytest
 import yaml
+from scripts.harness.machines import git
 
-from tests.sharing.support import REFUNDS, RULE, commit, git
+from tests.sharing.support import REFUNDS, RULE, commit
 
 
 def parts(path):

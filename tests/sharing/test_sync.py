@@ -6,12 +6,14 @@ import time
 from contextlib import closing
 
 import pytest
+from scripts.harness.machines import git, sync
 
-from nested_memory.memories import moving, staleness, superseding
+from nested_memory.memories import lifecycle, steering
 from nested_memory.model import Entity
-from nested_memory.sharing.sync import joining, outgoing, policy, records
-from nested_memory.store import entities, jobs, lineage, overrides, projects, repeats, scrubbing
-from tests.sharing.support import git, sync
+from nested_memory.store import connection, jobs, lineage, projects
+from nested_memory.store import memories as memory_store
+from nested_memory.transfer import sync as transfer_sync
+from nested_memory.transfer.sync import records
 
 
 def history(remote):
@@ -33,7 +35,9 @@ def test_a_memory_arrives_whole(laptop, desktop):
     assert desktop.sync()["received"] == 2
 
     assert desktop.state() == laptop.state()
-    assert entities.of(desktop.db, desktop.get(fact).seq) == [Entity("Postgres", "tool")]
+    assert memory_store.entities_of(desktop.db, desktop.get(fact).seq) == [
+        Entity("Postgres", "tool")
+    ]
 
 
 def test_a_line_of_format_1_keeps_its_meaning():
@@ -52,7 +56,7 @@ def test_edits_pins_and_moves_travel_and_do_not_echo(laptop, desktop, remote):
 
     desktop.update(edited, "Port 8080")
     desktop.update(pinned, pinned=True, tags=("style",))
-    moving.move(desktop.ctx, [moved], project="", layer=3)
+    steering.move(desktop.ctx, [moved], project="", layer=3)
     sync(desktop, laptop)
     head = git(remote, "rev-parse", "nested-memory")
     sync(desktop, laptop)
@@ -107,7 +111,7 @@ def test_a_pin_and_a_move_pass_to_an_edit_made_meanwhile(laptop, desktop, editor
     sync(laptop, desktop)
 
     edited = laptop.update(fact, "The timeout is 20 s")
-    moving.move(desktop.ctx, [desktop.update(fact, pinned=True)], project="", layer=None)
+    steering.move(desktop.ctx, [desktop.update(fact, pinned=True)], project="", layer=None)
     sync(*[laptop, desktop, laptop, desktop][not editor_first :])
 
     for each in (laptop, desktop):
@@ -116,11 +120,11 @@ def test_a_pin_and_a_move_pass_to_an_edit_made_meanwhile(laptop, desktop, editor
 
 def test_a_project_overrides_a_global_memory_on_every_machine(laptop, desktop):
     everywhere, here = laptop.add("Use npm"), laptop.add("Use pnpm", project="shop")
-    superseding.supersede(laptop.db, everywhere, here)
+    lifecycle.supersede(laptop.db, everywhere, here)
 
     sync(laptop, desktop)
 
-    assert overrides.hidden(desktop.db, ("shop", "")) == {everywhere.id: here.id}
+    assert lineage.overridden_in(desktop.db, ("shop", "")) == {everywhere.id: here.id}
 
 
 def test_a_correction_reaches_the_exchanges_that_stayed_on_the_other_machine(laptop, desktop):
@@ -140,8 +144,8 @@ def test_a_correction_reaches_the_exchanges_that_stayed_on_the_other_machine(lap
 def test_what_repeats_a_corrected_value_is_stale_on_a_new_machine_too(laptop, desktop):
     old, copy = laptop.add("The port is 80"), laptop.add("Curl port 80 to check", layer=3)
     laptop.update(old, "The port is 8080")
-    repeats.add(laptop.db, [copy.id], old, lineage.latest(laptop.db, old.id))
-    staleness.refresh(laptop.db, [copy.id])
+    lineage.add_repeats(laptop.db, [copy.id], old, lineage.latest(laptop.db, old.id))
+    lifecycle.refresh(laptop.db, [copy.id])
 
     sync(laptop, desktop)
 
@@ -150,7 +154,7 @@ def test_what_repeats_a_corrected_value_is_stale_on_a_new_machine_too(laptop, de
 
 
 def test_a_large_change_is_split_into_files(laptop, desktop, remote, monkeypatch):
-    monkeypatch.setattr(outgoing, "FILE_LINES", 2)
+    monkeypatch.setattr(records, "FILE_LINES", 2)
     fact = laptop.add("Version 0")
     for version in range(1, 5):
         fact = laptop.update(fact, f"Version {version}")
@@ -189,8 +193,8 @@ def test_opposite_choices_leave_one_of_the_pair_current(laptop, desktop):
     tabs, spaces = laptop.add("Use tabs"), laptop.add("Use spaces")
     sync(laptop, desktop)
 
-    superseding.supersede(laptop.db, tabs, spaces)
-    superseding.supersede(desktop.db, spaces, tabs)
+    lifecycle.supersede(laptop.db, tabs, spaces)
+    lifecycle.supersede(desktop.db, spaces, tabs)
     sync(laptop, desktop, laptop)
 
     assert laptop.current() == desktop.current() == ["Use spaces"]
@@ -224,10 +228,13 @@ def test_a_purge_removes_forgotten_text_from_the_remote_and_every_copy(laptop, d
     assert "zanzibar" not in history(remote)
     for each in (laptop, desktop):
         objects = git(
-            joining.folder(each.ctx.db.path), "cat-file", "--batch-all-objects", "--batch-check"
+            transfer_sync.copy_folder(each.ctx.db.path),
+            "cat-file",
+            "--batch-all-objects",
+            "--batch-check",
         )
         blobs = [line.split()[0] for line in objects.splitlines() if " blob " in line]
-        assert "zanzibar" not in git(joining.folder(each.ctx.db.path), "show", *blobs)
+        assert "zanzibar" not in git(transfer_sync.copy_folder(each.ctx.db.path), "show", *blobs)
         assert each.current() == ["Use tabs", "Written before the desktop heard of the purge"]
 
 
@@ -237,7 +244,7 @@ def test_exchanges_and_excluded_projects_stay_home_and_their_facts_stand(laptop,
     laptop.add("zebra commit", layer=1, origin="commit")
     laptop.add("zebra plans", project="git.example.com/work/api")
     fact = laptop.add("Orders are in Postgres", sources=[exchange], origin="model")
-    assert policy.census(laptop.ctx) == (
+    assert transfer_sync.census(laptop.ctx) == (
         {"global": 1},
         {"exchange": 1, "rebuilt": 1, "excluded": 1},
     )
@@ -264,7 +271,7 @@ def test_an_excluded_project_stays_home_however_it_is_named(laptop, entry):
     laptop.add("Hobby", project="git.example.com/me/rapid")
     projects.rename(laptop.db, "git.example.com/work/api", "git.example.com/new/name")
 
-    assert policy.census(laptop.ctx) == ({"git.example.com/me/rapid": 1}, {"excluded": 1})
+    assert transfer_sync.census(laptop.ctx) == ({"git.example.com/me/rapid": 1}, {"excluded": 1})
 
 
 def test_a_renamed_project_keeps_its_memories_on_the_other_machine(laptop, desktop):
@@ -356,25 +363,27 @@ def test_a_restored_or_copied_database_catches_up(laptop, desktop, machine, home
 
 def test_a_sync_is_due_after_a_change_and_after_the_interval(laptop, clock):
     laptop.add("Before joining")
-    assert not policy.is_due(laptop.ctx)
+    assert not transfer_sync.is_due(laptop.ctx)
     assert laptop.db.value("SELECT count(*) FROM sync_changes") == 0
     laptop.sync()
-    assert not policy.is_due(laptop.ctx)
+    assert not transfer_sync.is_due(laptop.ctx)
 
     laptop.add("A change")
-    assert policy.is_due(laptop.ctx)
+    assert transfer_sync.is_due(laptop.ctx)
     laptop.sync()
     clock.advance(minutes=15)
-    assert policy.is_due(laptop.ctx)
+    assert transfer_sync.is_due(laptop.ctx)
 
 
 def test_changes_made_while_sync_was_off_travel_when_it_is_on_again(laptop, desktop):
     fact = laptop.add("Use tabs", pinned=True)
     sync(laptop, desktop)
 
-    joining.leave(laptop.ctx)
+    transfer_sync.leave(laptop.ctx)
     laptop.update(fact, pinned=False)
-    assert not (policy.is_due(laptop.ctx) or joining.folder(laptop.ctx.db.path).exists())
+    assert not (
+        transfer_sync.is_due(laptop.ctx) or transfer_sync.copy_folder(laptop.ctx.db.path).exists()
+    )
     sync(laptop, desktop)
 
     assert not desktop.get(fact).pinned
@@ -388,7 +397,7 @@ def test_a_large_file_is_scrubbed_by_a_job_of_its_own(
     sync(laptop, desktop)
     laptop.forget(secret)
     laptop.sync()
-    monkeypatch.setattr(scrubbing, "QUICK_BYTES", 0)
+    monkeypatch.setattr(connection, "QUICK_BYTES", 0)
     desktop.add("Something to push.")
     if not push_works:
         git(remote, "config", "receive.maxInputSize", "1")

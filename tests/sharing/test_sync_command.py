@@ -1,8 +1,7 @@
 """`nmem sync` as a user runs it."""
 
 import pytest
-
-from tests.sharing.support import git
+from scripts.harness.machines import git
 
 
 def test_two_databases_sync_through_workers_that_start_by_themselves(home, remote):

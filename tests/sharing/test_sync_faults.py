@@ -9,13 +9,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 
 import pytest
+from scripts.harness.machines import bare, git, sync
 
 from nested_memory import tasks
-from nested_memory.sharing.sync import joining, policy, steps
-from nested_memory.sharing.sync import remote as remote_module
-from nested_memory.sharing.sync.remote import Remote
-from nested_memory.store import jobs, warnings
-from tests.sharing.support import bare, git, sync
+from nested_memory.store import jobs, review
+from nested_memory.transfer import sync as transfer_sync
+from nested_memory.transfer.sync import steps
+from nested_memory.transfer.sync.steps import Remote
+from scripts.harness.worker import drain
 
 
 @pytest.fixture
@@ -48,15 +49,15 @@ def test_an_unreachable_remote_fails_clearly_and_waits_for_the_interval(laptop, 
     job = laptop.try_sync()
 
     assert (job.status, job.error.startswith(f"Cannot reach {remote}")) == ("failed", True)
-    assert not policy.is_due(laptop.ctx)
+    assert not transfer_sync.is_due(laptop.ctx)
     away.rename(remote)
     sync(laptop, desktop)
     assert desktop.current() == ["Written on the train"]
-    assert warnings.messages(laptop.db, None) == []
+    assert review.warning_messages(laptop.db, None) == []
 
 
 def test_a_server_that_never_answers_times_out(laptop, monkeypatch):
-    monkeypatch.setattr(remote_module, "CONTACT_TIMEOUT", 0.5)
+    monkeypatch.setattr(steps, "CONTACT_TIMEOUT", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         laptop.remote = f"http://127.0.0.1:{silent.getsockname()[1]}/memory.git"
 
@@ -135,7 +136,7 @@ def test_a_worker_killed_after_any_git_command_loses_nothing(laptop, desktop, mo
                     pass
                 break
             except Killed:
-                (joining.folder(laptop.ctx.db.path) / "config.lock").touch()
+                (transfer_sync.copy_folder(laptop.ctx.db.path) / "config.lock").touch()
         assert laptop.run(job).status == "done"
 
     sync(laptop, desktop)
@@ -147,7 +148,7 @@ def test_a_worker_killed_after_any_git_command_loses_nothing(laptop, desktop, mo
 def test_a_damaged_local_copy_is_made_again(laptop, desktop):
     laptop.add("Use tabs")
     laptop.sync()
-    for each in joining.folder(laptop.ctx.db.path).glob("objects/??/*"):
+    for each in transfer_sync.copy_folder(laptop.ctx.db.path).glob("objects/??/*"):
         each.unlink()
         each.touch()
     laptop.add("Use uv")
@@ -181,7 +182,9 @@ def test_a_damaged_file_is_reported_resent_and_purged(laptop, desktop, tamper):
     assert desktop.current() == ["First", "Second"]
     laptop.sync(purge=True)
     desktop.sync()
-    assert warnings.messages(desktop.db, None) == warnings.messages(laptop.db, None) == []
+    assert (
+        review.warning_messages(desktop.db, None) == review.warning_messages(laptop.db, None) == []
+    )
 
 
 GOOD = {"id": "a" * 16, "content": "Written by hand", "created_at": "2026-01-01T00:00:00Z"}
@@ -243,7 +246,7 @@ def test_a_starting_worker_syncs_what_changed(laptop, desktop):
 
     runner = tasks.Runner(laptop.ctx)
     runner.start()
-    runner.drain()
+    drain(runner)
     desktop.sync()
 
     assert desktop.current() == ["Use tabs"]

@@ -3,26 +3,28 @@
 import os
 
 import pytest
+from scripts.harness.machines import sync
 
 from nested_memory import NestedMemory, tasks
-from nested_memory.capture import auto_memory
-from nested_memory.hooks import claude_code
-from nested_memory.inject import host_files
-from tests.sharing.support import REFUNDS, commit, sync
-from tests.support.model_server import Answer, document
+from nested_memory.capture import exchanges
+from nested_memory.hooks import events
+from nested_memory.hosts import claude_code
+from scripts.harness.model_server import Answer, document
+from scripts.harness.worker import drain
+from tests.sharing.support import REFUNDS, commit
 
 STEPS = "To release:\n1. Tag the commit.\n2. Push the tag."
 
 
 def told_to_claude_code(home):
     payload = {"session_id": "s", "cwd": str(home.work), "hook_event_name": "SessionStart"}
-    return claude_code.answer(payload).get("hookSpecificOutput", {}).get("additionalContext", "")
+    return events.answer(payload).get("hookSpecificOutput", {}).get("additionalContext", "")
 
 
 def run_worker(memory):
     with memory.context() as ctx:
         tasks.enqueue_git(ctx)
-        tasks.Runner(ctx).drain()
+        drain(tasks.Runner(ctx))
 
 
 def found(memory, query):
@@ -91,13 +93,13 @@ def test_a_shared_rule_never_supersedes_the_users_own(model, repository, teammat
 
 
 def test_claude_codes_own_memory_is_told_on_the_machine_that_lacks_its_files(home, laptop, desktop):
-    saved = host_files.auto_memory_folder(home.work) / "style.md"
+    saved = claude_code.auto_memory_folder(home.work) / "style.md"
     saved.parent.mkdir(parents=True)
     saved.write_text("---\ndescription: Indentation\n---\nThe user wants tabs.\n")
-    auto_memory.follow(laptop.ctx, str(home.work))
+    exchanges._follow_auto_memory(laptop.ctx, str(home.work))
     sync(laptop, desktop)
     (fact,) = desktop.memories()
 
-    assert host_files.ClaudeFiles(home.work).hold(fact)
+    assert claude_code.ClaudeFiles(home.work).hold(fact)
     saved.write_text("Something else, as on another machine.")
-    assert not host_files.ClaudeFiles(home.work).hold(fact)
+    assert not claude_code.ClaudeFiles(home.work).hold(fact)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 
 from nested_memory import InvalidInput, NestedMemory, tasks
+from nested_memory.memories import steering
 from nested_memory.model import utc_now
-from nested_memory.steering import marking, undoing
-from nested_memory.store import lineage, undo
+from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
+from scripts.harness.machines import sync
+from scripts.harness.worker import drain
 from tests.inject.test_briefing import crowd
-from tests.sharing.support import sync
 
 FACT = "We decided that the Redis cache listens on port 6379"
 ASK = "Which port does the Redis cache listen on?"
@@ -38,8 +39,7 @@ def test_a_step_holds_at_once_and_undo_brings_all_back(fact, nmem, everything_to
 
     nmem(*step, fact.id[:8])
     assert FACT not in everything_told()
-    assert ("To flush" in everything_told()) == (step == ["mute"])
-
+    assert "To flush" not in everything_told()
     assert FACT in nmem("undo")
     assert everything_told() == before
     assert "nothing to undo" in nmem("undo", exits=1)
@@ -71,10 +71,10 @@ def test_an_edit_that_was_overtaken_is_not_undone(memory):
 
 
 def test_the_steps_are_bounded(ctx, fact, monkeypatch):
-    monkeypatch.setattr(undo, "MAX_STEPS", 2)
+    monkeypatch.setattr(review, "MAX_STEPS", 2)
     for muted in (True, False, True):
-        marking.set_muted(ctx, fact.id, muted=muted)
-    assert [undoing.take_back(ctx, None).action for _ in undo.steps(ctx.db)] == [
+        steering.set_muted(ctx, fact.id, muted=muted)
+    assert [steering.undo(ctx, None).action for _ in review.undo_steps(ctx.db)] == [
         "mute",
         "unmute",
     ]
@@ -94,7 +94,7 @@ def test_a_mute_reaches_the_other_machine(machine):
     laptop, desktop = machine("laptop"), machine("desktop")
     fact = laptop.add(FACT)
     sync(laptop, desktop)
-    marking.set_muted(laptop.ctx, fact.id, muted=True)
+    steering.set_muted(laptop.ctx, fact.id, muted=True)
     sync(laptop, desktop)
     assert desktop.get(fact).muted
 
@@ -102,7 +102,7 @@ def test_a_mute_reaches_the_other_machine(machine):
 def test_the_fact_that_a_muted_note_becomes_is_muted(ctx, memory, everything_told):
     memory.mute(memory.add(FACT, importance=0.9)["id"])
     memory.compress()
-    tasks.Runner(replace(ctx, now=utc_now)).drain()
+    drain(tasks.Runner(replace(ctx, now=utc_now)))
     assert [each.muted for each in memory_store.select(ctx.db, "WHERE layer = 2")] == [True]
     assert everything_told() == ""
 

@@ -3,13 +3,14 @@
 import json
 
 import pytest
+from scripts.harness.machines import git, sync
 
 from nested_memory import InvalidInput, NotFound, ReviewReply
-from nested_memory.cli import review as review_command
-from nested_memory.memories import notices, superseding
+from nested_memory.cli import steering
+from nested_memory.memories import lifecycle
 from nested_memory.store import lineage, review
 from tests.api.test_types import assert_fits
-from tests.sharing.support import RULE, git, sync
+from tests.sharing.support import RULE
 
 OLD, NEW = "The API gateway listens on port 8080", "The API gateway listens on port 9090"
 
@@ -78,10 +79,10 @@ def disagreement(request, ctx, remember):
         return procedure, remember(NEW, layer=2, replaces=[old.id])
     new = remember(NEW, layer=2, origin="model")
     if request.param == "pinned":
-        notices.pin_conflicts(ctx.db, old, new)
+        lifecycle.report_pin_conflict(ctx.db, old, new)
     else:
-        superseding.supersede(ctx.db, old, new)
-        notices.retired(ctx.db, old, new)
+        lifecycle.supersede(ctx.db, old, new)
+        lifecycle.report_retired(ctx.db, old, new)
     return old, new
 
 
@@ -193,9 +194,9 @@ def test_one_key_accepts_edits_rejects_skips_or_undoes(talk, memory, items, monk
     for rule in ("tabs, not spaces", "pnpm, not npm", "ruff, not black", "uv, not pip"):
         talk(f"Use {rule}", "Ok.")
     monkeypatch.setattr("typer.getchar", iter("?ruAers").__next__)
-    monkeypatch.setattr("nested_memory.cli.editor.edit_text", lambda text: f"{text} or flake8")
+    monkeypatch.setattr("nested_memory.cli.output.edit_text", lambda text: f"{text} or flake8")
 
-    review_command.go_through(memory)
+    steering.go_through(memory)
 
     facts = [each["content"] for each in memory.list(layer=2)["results"]]
     assert facts == ["Use ruff, not black or flake8", "Use uv, not pip"]

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from nested_memory import InvalidInput, NotFound, WhyReply
-from nested_memory.hooks import claude_code, openclaw
+from nested_memory.hooks import events
 from nested_memory.model import utc_now
 from nested_memory.store import hookstate, told
 from tests.api.test_types import assert_fits
@@ -83,7 +83,7 @@ def test_forget_leaves_no_trace_in_the_hooks_file_or_the_undo_steps(home, memory
 def test_openclaws_turns_are_logged_and_a_repeat_is_only_counted(home, memory):
     memory.add(FACT, layer=2)
     turn = {"session_id": "claw", "cwd": str(home.work), "prompt": "Hello"}
-    sizes = [len(openclaw.context(turn)["context"]) for _ in range(3)]
+    sizes = [len(events.openclaw_context(turn)["context"]) for _ in range(3)]
 
     [event] = memory.why()["events"]
 
@@ -97,7 +97,7 @@ def test_a_recall_is_announced_in_one_line_unless_that_is_off(home, memory, monk
 
     def notice(name, **fields):
         payload = {"hook_event_name": name, "session_id": name, "cwd": str(home.work), **fields}
-        return claude_code.answer(payload).get("systemMessage", "")
+        return events.answer(payload).get("systemMessage", "")
 
     said = notice("UserPromptSubmit", prompt=ASK)
 

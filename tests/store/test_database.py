@@ -8,12 +8,11 @@ import pytest
 
 from nested_memory import NestedMemory
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import open_context
+from nested_memory.database import open_context
 from nested_memory.errors import DatabaseUnusable
-from nested_memory.store import counts
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, connect, explained
-from tests.support import REPO
+from scripts.harness import REPO
 
 
 def execute(path, sql):
@@ -100,7 +99,7 @@ def test_an_add_waits_for_a_write_lock_that_is_held_for_ten_seconds(home, ctx):
         with pytest.raises(subprocess.TimeoutExpired):
             writer.wait(10)
     assert writer.wait() == 0
-    assert counts.current(ctx.db, None)[1] == 1
+    assert memory_store.count_current(ctx.db, None)[1] == 1
 
 
 def test_a_lock_that_outlasts_our_timeout_is_explained(ctx):
@@ -115,7 +114,11 @@ def test_a_failed_transaction_leaves_nothing_behind(ctx, remember):
     with pytest.raises(KeyboardInterrupt), ctx.db.transaction():
         remember("half done")
         raise KeyboardInterrupt
-    assert memory_store.newest(ctx.db, None, limit=5) == counts.by_project(ctx.db, None) == []
+    assert (
+        memory_store.newest(ctx.db, None, limit=5)
+        == memory_store.counts_by_project(ctx.db, None)
+        == []
+    )
 
 
 def test_a_cached_value_lasts_no_longer_than_the_state_that_it_was_read_from(tmp_path):

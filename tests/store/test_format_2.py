@@ -7,7 +7,7 @@ from importlib import resources
 import pytest
 
 from nested_memory import NestedMemory
-from nested_memory.store import schema
+from nested_memory.store import connection
 
 REPORT = "The page shows a 500 instead of the invoice"
 ROWS = [
@@ -37,7 +37,7 @@ def memory(home):
     with closing(sqlite3.connect(home.db)) as db, db:
         db.executescript(script.read_text("utf-8"))
         db.executescript(
-            f"PRAGMA application_id = {schema.APPLICATION_ID}; PRAGMA user_version = 1"
+            f"PRAGMA application_id = {connection.APPLICATION_ID}; PRAGMA user_version = 1"
         )
         for key, layer, content, source, importance, distiller, rests_on in ROWS:
             db.execute(

@@ -9,16 +9,16 @@ from contextlib import closing
 import pytest
 
 from nested_memory import NestedMemory, NestedMemoryError
+from nested_memory.api import recovery
 from nested_memory.config import load_settings
-from nested_memory.connect import recovery
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
 from nested_memory.install import doctor
 from nested_memory.search import indexing
-from nested_memory.store import copies, files, pages, warnings
+from nested_memory.store import copies, files, review, salvage
 from nested_memory.transfer import backups
-from tests.support import REPO, wait_for
+from scripts.harness import REPO, wait_for
 
-PAGE = pages.PAGE_SIZE
+PAGE = salvage.PAGE_SIZE
 
 
 def stored(path=None):
@@ -76,7 +76,7 @@ def test_a_restore_keeps_what_it_replaces_and_a_server_carries_on(home, memory, 
 def test_a_worker_carries_on_after_a_restore(home, memory, backup):
     worker = home.start("worker")
     wait_for(lambda: memory.stats()["worker"]["alive"])
-    recovery.restore(load_settings(), backup)
+    recovery._replace_with(load_settings(), backup)
     job = memory.compress()["job_id"]
     wait_for(lambda: memory.compress_status(job)["status"] == "done")
     assert worker.poll() is None
@@ -84,8 +84,8 @@ def test_a_worker_carries_on_after_a_restore(home, memory, backup):
 
 def test_a_write_that_a_restore_overtakes_is_not_acknowledged(ctx, backup):
     with pytest.raises(NestedMemoryError, match="replaced"), ctx.db.transaction():
-        warnings.put(ctx.db, "late", "too late")
-        recovery.restore(ctx.settings, backup)
+        review.warn(ctx.db, "late", "too late")
+        recovery._replace_with(ctx.settings, backup)
     assert stored() == ["before"]
 
 
@@ -105,7 +105,7 @@ def test_what_is_no_sound_backup_of_ours_replaces_nothing(home, backup):
     causes = {text: "no backup", cut: "damaged", newer: "newer", home.db: "itself"}
     for path, cause in (causes | {home.work / "gone": "There is no"}).items():
         with pytest.raises(NestedMemoryError, match=cause):
-            recovery.restore(load_settings(), path)
+            recovery._replace_with(load_settings(), path)
     assert stored() == ["before", "after"]
 
 
@@ -178,7 +178,7 @@ def test_an_emptied_file_is_warned_of_and_displaces_no_backup(home, filled, cloc
     os.truncate(home.db, 0)
     clock.advance(days=3650)
     with opened(load_settings(), now=clock) as ctx:
-        assert f"{good} holds 120 memories" in warnings.messages(ctx.db, None)[0]
+        assert f"{good} holds 120 memories" in review.warning_messages(ctx.db, None)[0]
         with pytest.raises(NestedMemoryError, match="120 memories"):
             backups.save(ctx.db, good, overwrite=True)
         for _ in range(4):
@@ -212,7 +212,7 @@ def test_a_bad_page_spoils_no_backup_and_costs_only_its_own_memories(home, fille
     before = good.read_bytes()
     leaf = next(
         number
-        for number, page in pages._pages(home.db).items()
+        for number, page in salvage._pages(home.db).items()
         if page[0] == 13 and b"current" in page and b"Note 60 " in page
     )
     overwrite(home.db, leaf)
@@ -269,7 +269,7 @@ def test_any_damage_ends_in_a_sound_file_that_invents_nothing(home, filled, seed
 
 def test_a_damaged_file_can_be_restored_over_and_is_kept(home, filled):
     overwrite(home.db, 1)
-    restored = recovery.restore(load_settings(), backups.newest_sound(load_settings()))
+    restored = recovery._replace_with(load_settings(), backups.newest_sound(load_settings()))
     assert stored() == filled and "damaged" in restored.kept.name
 
 

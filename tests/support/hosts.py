@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REPO
+from scripts.harness import REPO
 
 # These two are read on import, before the `home` fixture clears the environment.
 FOLDER = Path(os.environ.get("NMEM_TEST_HOSTS") or REPO / ".hosts").absolute()

@@ -9,7 +9,7 @@ import structlog
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
 from nested_memory.model import utc_now
-from tests.support.model_server import faithful
+from scripts.harness.model_server import faithful
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 
-from tests.support import REPO
+from scripts.harness import REPO
 
 
 def connect(home, **options):

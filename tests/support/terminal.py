@@ -9,7 +9,7 @@ import termios
 import threading
 from contextlib import suppress
 
-from tests.support import wait_for
+from scripts.harness import wait_for
 
 _LAYOUT = re.compile(r"\x1b\[[\d;?<>=]*[ -/]*[@-~]|\x1b\][^\x07]*\x07|\s")
 

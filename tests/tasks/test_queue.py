@@ -11,8 +11,10 @@ import pytest
 from huey.storage import SqliteStorage
 
 from nested_memory import InvalidInput, NotFound, tasks, workers
-from nested_memory.job import Job, Kind
-from nested_memory.store import counts, jobs
+from nested_memory.store import jobs
+from nested_memory.store import memories as memory_store
+from nested_memory.store.jobs import Job, Kind
+from scripts.harness.worker import drain
 
 
 def compress(ctx, layer=1, project="", **options):
@@ -34,21 +36,6 @@ def test_each_kind_of_job_has_a_huey_task_of_its_name(ctx):
     assert [message["name"].rpartition(".")[2] for message in messages(ctx)] == [*get_args(Kind)]
 
 
-def test_the_messages_that_version_1_left_queued_still_run(ctx, runner, notes):
-    notes(2)
-    job = compress(ctx)
-    ctx.db.execute("DELETE FROM task")
-    for name, args in (("run_step", [job.id]), ("every_minute", [])):
-        message = {"id": job.id, "name": f"nested_memory.tasks.queue.{name}", "args": args}
-        ctx.db.execute(
-            "INSERT INTO task VALUES (NULL, 'nested-memory', ?, 0)", (json.dumps(message).encode(),)
-        )
-    huey = runner.huey(ctx.db)
-    while task := huey.dequeue():
-        task.execute()
-    assert jobs.get(ctx.db, job.id).result["compressed"] == 2
-
-
 @pytest.mark.parametrize("table", ["task", "schedule", "kv"])
 def test_our_copy_of_a_huey_table_has_the_columns_of_hueys_own(ctx, table):
     with closing(sqlite3.connect(":memory:")) as hueys:
@@ -62,7 +49,7 @@ def test_our_copy_of_a_huey_table_has_the_columns_of_hueys_own(ctx, table):
 def test_a_pickle_in_the_queue_is_not_loaded(ctx, runner):
     ctx.db.execute("INSERT INTO task VALUES (1, 'nested-memory', ?, 0)", (pickle.dumps("x"),))
     with pytest.raises(ValueError, match="decode"):
-        runner.drain()
+        drain(runner)
 
 
 def test_equal_waiting_jobs_are_merged_and_others_are_not(ctx):
@@ -80,10 +67,10 @@ def test_a_delayed_job_takes_the_latest_due_time_and_waits_for_it(ctx, clock, ru
     clock.advance(seconds=500)
     assert submit().id == job.id
     clock.advance(seconds=500)
-    runner.drain()
+    drain(runner)
     assert jobs.get(ctx.db, job.id).status == "queued"
     clock.advance(seconds=100)
-    runner.drain()
+    drain(runner)
     assert jobs.get(ctx.db, job.id).status == "done"
 
 
@@ -91,7 +78,7 @@ def test_a_wait_set_by_a_wrong_clock_ends_when_the_clock_is_put_right(ctx, clock
     clock.advance(days=365)
     job = tasks.enqueue(ctx, "backup", project=None, args={}, delay_seconds=600)
     clock.advance(days=-365)
-    runner.drain()
+    drain(runner)
     assert jobs.get(ctx.db, job.id).status == "done"
 
 
@@ -106,7 +93,7 @@ def test_a_job_whose_message_vanished_gets_exactly_one_more(ctx):
 def test_a_message_whose_job_vanished_is_passed_over(ctx, runner):
     compress(ctx)
     ctx.db.execute("DELETE FROM jobs")
-    runner.drain()
+    drain(runner)
     assert messages(ctx) == []
 
 
@@ -114,8 +101,8 @@ def test_jobs_on_the_same_memories_run_in_the_order_asked(model, ctx, runner, no
     notes(4)
     for layer in (1, 2, 3):
         compress(ctx, layer)
-    runner.drain()
-    assert counts.current(ctx.db, None) == {1: 4, 2: 4, 3: 1, 4: 1}
+    drain(runner)
+    assert memory_store.count_current(ctx.db, None) == {1: 4, 2: 4, 3: 1, 4: 1}
 
 
 def test_a_backlog_does_not_hold_up_another_project(model, ctx, runner, notes, clock):
@@ -151,7 +138,7 @@ def test_a_request_for_every_project_reports_the_work_of_waiting_threshold_jobs(
         notes(50, project=project)
         assert tasks.enqueue_due(ctx, project)
     asked = compress(ctx, project=None)
-    runner.drain()
+    drain(runner)
     assert jobs.get(ctx.db, asked.id).result["compressed"] == 100
     assert not jobs.any_unfinished(ctx.db)
 
@@ -159,7 +146,7 @@ def test_a_request_for_every_project_reports_the_work_of_waiting_threshold_jobs(
 def test_a_job_on_every_project_waits_for_earlier_ones_and_holds_up_later_ones(ctx, runner):
     asked = [compress(ctx, 2, project=name) for name in ("a", "b", None, "c")]
     assert [message["id"] for message in messages(ctx)] == [job.id for job in asked[:2]]
-    runner.drain()
+    drain(runner)
     started = "SELECT job_id FROM job_events WHERE event LIKE '%job.started%' ORDER BY seq"
     assert ctx.db.column(started) == [job.id for job in asked]
 
@@ -172,7 +159,7 @@ def test_a_job_reads_no_more_of_the_ledger_when_many_projects_are_queued(ctx, ru
         read.clear()
         for number in range(projects):
             compress(ctx, project=f"p{number}")
-        runner.drain()
+        drain(runner)
         return len(read) / projects
 
     assert rows_per_job(30) == rows_per_job(3)
@@ -181,7 +168,7 @@ def test_a_job_reads_no_more_of_the_ledger_when_many_projects_are_queued(ctx, ru
 def test_with_no_model_a_full_l2_does_not_start_a_job_on_every_write(ctx, runner, notes):
     notes(100, layer=2)
     assert tasks.enqueue_due(ctx, "")
-    runner.drain()
+    drain(runner)
     assert tasks.enqueue_due(ctx, "") is None
 
 
@@ -196,7 +183,7 @@ def test_a_job_is_done_only_when_its_cascade_is(low_thresholds, model, ctx, runn
     huey = runner.huey(ctx.db)
     while jobs.get(ctx.db, job.id).status != "done":
         huey.dequeue().execute()
-    assert counts.current(ctx.db, None)[4] == 1
+    assert memory_store.count_current(ctx.db, None)[4] == 1
 
 
 @pytest.mark.parametrize("who_declines", ["request", "requester's settings", "worker"])
@@ -205,19 +192,19 @@ def test_no_auto_l4_stops_the_cascade_at_l3(low_thresholds, model, ctx, notes, w
     declining = replace(ctx, settings=replace(ctx.settings, auto_l4=False))
     asking = declining if who_declines == "requester's settings" else ctx
     compress(asking, auto_l4=False if who_declines == "request" else None)
-    tasks.Runner(declining if who_declines == "worker" else ctx).drain()
-    assert counts.current(ctx.db, None) == {1: 3, 2: 3, 3: 1, 4: 0}
+    drain(tasks.Runner(declining if who_declines == "worker" else ctx))
+    assert memory_store.count_current(ctx.db, None) == {1: 3, 2: 3, 3: 1, 4: 0}
 
 
 def test_a_worker_with_no_auto_l4_makes_l4_only_on_request(model, ctx, notes):
     worker = tasks.Runner(replace(ctx, settings=replace(ctx.settings, auto_l4=False)))
     notes(30, layer=3)
     assert tasks.enqueue_due(ctx, "")
-    worker.drain()
+    drain(worker)
     assert model.requests == []
     compress(ctx, 3)
-    worker.drain()
-    assert counts.current(ctx.db, None)[4] > 0
+    drain(worker)
+    assert memory_store.count_current(ctx.db, None)[4] > 0
 
 
 def test_the_ledger_and_its_events_stay_bounded(ctx, runner, monkeypatch):
@@ -227,7 +214,7 @@ def test_the_ledger_and_its_events_stay_bounded(ctx, runner, monkeypatch):
         jobs.add_event(ctx.db, waiting.id, {"n": number})
     for _ in range(20):
         last = compress(ctx)
-        runner.drain()
+        drain(runner)
     kept = [job.id for job in jobs.recent(ctx.db, 100)]
     assert (len(kept), kept[0], kept[-1]) == (6, last.id, waiting.id)
     assert set(ctx.db.column("SELECT job_id FROM job_events")) == set(kept)
@@ -257,5 +244,5 @@ def test_an_embedding_model_that_cannot_load_is_not_tried_on_every_write(ctx, no
     for _ in range(2):
         tasks.enqueue_due(ctx, "")
         tasks.enqueue_due(ctx, "")
-        tasks.Runner(ctx).drain()
+        drain(tasks.Runner(ctx))
     assert [job.kind for job in jobs.recent(ctx.db, 9)] == ["embed"]

@@ -4,10 +4,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nested_memory import distill, tasks
-from nested_memory.store import counts, jobs
-from nested_memory.store import warnings as warning_store
-from tests.support.model_server import Failure
+from nested_memory import tasks
+from nested_memory.distill import steps
+from nested_memory.store import jobs, review
+from nested_memory.store import memories as memory_store
+from scripts.harness.model_server import Failure
+from scripts.harness.worker import drain
 
 WRONG_KEY = Failure(401, "authentication_error", "invalid x-api-key")
 
@@ -18,7 +20,7 @@ def run(ctx, runner):
 
     def compress(project=""):
         job = tasks.enqueue_compress(ctx, project=project, layer=1)
-        runner.drain()
+        drain(runner)
         return jobs.get(ctx.db, job.id)
 
     return compress
@@ -28,7 +30,7 @@ def run(ctx, runner):
 def resume(ctx, runner, clock):
     def when_due(job):
         clock.time = job.due_at
-        runner.drain()
+        drain(runner)
         return jobs.get(ctx.db, job.id)
 
     return when_due
@@ -40,11 +42,17 @@ def test_an_outage_waits_longer_each_time_and_never_fails(model, ctx, clock, not
     job, waits = run(), []
     while job.status == "queued":
         assert "HTTP 529" in job.hint
-        assert any("HTTP 529" in warning for warning in warning_store.messages(ctx.db, ctx.scope()))
+        assert any(
+            "HTTP 529" in warning for warning in review.warning_messages(ctx.db, ctx.scope())
+        )
         waits.append((job.due_at - clock()).total_seconds())
         job = resume(job)
     assert waits == [2, 4, 8, 16, 32, 64, 128, 256, 512, 900, 900]
-    assert (job.status, job.hint, warning_store.messages(ctx.db, ctx.scope())) == ("done", None, [])
+    assert (job.status, job.hint, review.warning_messages(ctx.db, ctx.scope())) == (
+        "done",
+        None,
+        [],
+    )
 
 
 def test_retry_after_holds_even_if_asked_again(model, clock, notes, run):
@@ -77,8 +85,8 @@ def test_a_wrong_key_fails_the_job_with_the_cause_and_warns(model, ctx, notes, r
     assert (job.status, len(model.requests)) == ("failed", 1)
     assert "401" in job.error
     assert "ANTHROPIC_API_KEY" in job.hint
-    assert any("401" in warning for warning in warning_store.messages(ctx.db, ctx.scope()))
-    assert counts.pending(ctx.db, None)[1] == 3
+    assert any("401" in warning for warning in review.warning_messages(ctx.db, ctx.scope()))
+    assert memory_store.count_pending(ctx.db, None)[1] == 3
 
 
 def test_a_wrong_key_is_not_tried_on_every_write(model, ctx, clock, runner, notes):
@@ -87,12 +95,15 @@ def test_a_wrong_key_is_not_tried_on_every_write(model, ctx, clock, runner, note
     for _ in range(10):
         notes(1)
         tasks.enqueue_due(ctx, "")
-        runner.drain()
+        drain(runner)
     assert len(model.requests) == 1
     clock.advance(hours=1)
     tasks.enqueue_due(ctx, "")
-    runner.drain()
-    assert (counts.pending(ctx.db, None)[1], warning_store.messages(ctx.db, ctx.scope())) == (0, [])
+    drain(runner)
+    assert (
+        memory_store.count_pending(ctx.db, None)[1],
+        review.warning_messages(ctx.db, ctx.scope()),
+    ) == (0, [])
 
 
 def test_a_job_with_nothing_to_do_does_not_clear_the_warning(model, ctx, notes, run):
@@ -100,7 +111,7 @@ def test_a_job_with_nothing_to_do_does_not_clear_the_warning(model, ctx, notes, 
     model.script = [WRONG_KEY]
     run("a")
     assert run("empty").status == "done"
-    assert warning_store.messages(ctx.db, ctx.scope())
+    assert review.warning_messages(ctx.db, ctx.scope())
 
 
 def test_past_the_budget_the_rest_waits_for_tomorrow(model, home, ctx, notes, run, resume):
@@ -110,7 +121,7 @@ def test_past_the_budget_the_rest_waits_for_tomorrow(model, home, ctx, notes, ru
     assert (job.status, job.wait_reason) == ("queued", "budget")
     assert job.due_at == datetime(2026, 3, 3, tzinfo=UTC)
     assert 0 < job.done < 200
-    assert any("budget" in warning for warning in warning_store.messages(ctx.db, ctx.scope()))
+    assert any("budget" in warning for warning in review.warning_messages(ctx.db, ctx.scope()))
     assert resume(job).done > job.done
 
 
@@ -121,7 +132,7 @@ def test_raising_the_budget_ends_the_wait(model, home, ctx, runner, notes, run):
     assert job.wait_reason == "budget"
     home.config.write_text("daily_tokens = 100000")
     runner.tick()
-    runner.drain()
+    drain(runner)
     assert jobs.get(ctx.db, job.id).status == "done"
 
 
@@ -137,11 +148,11 @@ def test_a_full_database_delays_the_job(model, ctx, remember, run, resume):
 
 def test_a_bug_fails_the_job_and_its_message_is_kept_out(ctx, home, notes, run, monkeypatch):
     [note] = notes(1)
-    monkeypatch.setattr(distill, "step", lambda *_: {}[note.content])
+    monkeypatch.setattr(steps, "step", lambda *_: {}[note.content])
     job = run()
     assert job.status == "failed"
     assert "KeyError at test_retry.py" in job.error
     assert (
         note.content
-        not in f"{job}{warning_store.messages(ctx.db, ctx.scope())}{home.log.read_text()}"
+        not in f"{job}{review.warning_messages(ctx.db, ctx.scope())}{home.log.read_text()}"
     )

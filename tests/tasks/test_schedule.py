@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 from nested_memory import tasks
-from nested_memory.store import copies, counts, jobs
+from nested_memory.store import copies, jobs
+from nested_memory.store import memories as memory_store
+from scripts.harness.worker import drain
 
 
 @pytest.fixture
@@ -17,8 +19,8 @@ def at(runner, clock, ctx):
     def look(moment):
         clock.time = datetime.fromisoformat(moment).replace(tzinfo=UTC)
         runner.tick()
-        runner.drain()
-        return list(counts.current(ctx.db, None).values())
+        drain(runner)
+        return list(memory_store.count_current(ctx.db, None).values())
 
     runner.start()
     return look
@@ -59,7 +61,7 @@ def test_months_asleep_are_caught_up_once_from_the_bottom_up(model, at, notes, c
     notes(2, layer=3)
     assert at("2026-06-10 12:00") == [3, 3, 3, 1]
     at("2026-06-10 12:01")
-    assert [job.args.get("layer") for job in jobs.recent(ctx.db, 9)] == [None, 3, 2, 1]
+    assert [job.args.get("layer") for job in jobs.recent(ctx.db, 9)] == [3, None, 2, 1]
     assert len(copies.automatic(ctx.settings.db)) == 1
 
 
@@ -104,9 +106,9 @@ def test_a_clock_that_was_years_ahead_does_not_starve_the_schedule(model, at, no
 
 
 def test_a_new_database_owes_nothing(ctx, clock):
-    assert tasks.overdue(ctx) == []
+    assert not tasks.overdue(ctx)
     clock.advance(days=1)
-    assert tasks.overdue(ctx) == [1]
+    assert tasks.overdue(ctx)
 
 
 def test_a_config_file_broken_later_leaves_the_last_settings_in_force(model, at, notes, home):

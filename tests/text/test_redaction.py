@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import redaction
-from nested_memory.text.redaction import MARK, redact
+from nested_memory.text.secrets import MARK, redact
+from scripts.harness import samples
 
 BODY = "a1B2c3D4e5F6g7H8i9J0" * 2
 PEM = "-----BEGIN RSA PRIVATE" + " KEY-----"
@@ -108,13 +108,13 @@ def test_private_spans_are_removed(text, public):
     assert redact(text) == (public, ("private span",))
 
 
-@pytest.mark.parametrize("sample", list(redaction.samples(redaction.SECRETS, seed=0)))
+@pytest.mark.parametrize("sample", list(samples.samples(samples.SECRETS, seed=0)))
 def test_each_form_of_secret_is_removed_and_a_second_pass_changes_nothing(sample):
-    assert not redaction.leaks(sample)
+    assert not samples.leaks(sample)
     assert not redact(redact(sample.text).text).kinds
 
 
-@pytest.mark.parametrize("sample", list(redaction.samples(redaction.LOOK_ALIKES, seed=0)))
+@pytest.mark.parametrize("sample", list(samples.samples(samples.LOOK_ALIKES, seed=0)))
 def test_each_look_alike_is_left_as_written(sample):
     assert redact(sample.text) == (sample.text, ())
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from nested_memory import transfer
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
+from nested_memory.transfer import importing
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def bring(ctx, home):
             data = "".join(json.dumps(row) + "\n" for row in data)
         path = home.work / name
         path.write_bytes(data.encode() if isinstance(data, str) else data)
-        return transfer.import_file(into, path, **options)
+        return importing.import_file(into, path, **options)
 
     return run
 

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from nested_memory.transfer import records
+from nested_memory.transfer import rows
 
 ORIGINAL_TABLES = """
 CREATE TABLE memories (
@@ -57,7 +57,7 @@ def make_original(path, memories=ORIGINAL_MEMORIES, *, oldest=False, entities=()
 
 
 def exported(ctx):
-    return list(records.all_rows(ctx.db))
+    return list(rows.all_rows(ctx.db))
 
 
 def column(ctx, field="content"):

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
 from nested_memory.errors import NestedMemoryError
 from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.search import indexing
-from nested_memory.store import connection, copies, warnings
+from nested_memory.store import connection, copies, review
 from nested_memory.transfer import backups
 from tests.transfer.support import column
 
@@ -60,7 +60,7 @@ def test_only_the_newest_weekly_backups_stay(ctx, clock, home):
     kept_for_ever = home.path / ".nested-memory.db.original.bak"
     kept_for_ever.touch()
     (home.path / ".nested-memory.db.2026-01-05.bak.x1.partial").touch()
-    warnings.put(ctx.db, backups.MIGRATION_WARNING, "Values were clamped.")
+    review.warn(ctx.db, backups.MIGRATION_WARNING, "Values were clamped.")
 
     made = []
     for _ in range(5):
@@ -68,7 +68,7 @@ def test_only_the_newest_weekly_backups_stay(ctx, clock, home):
         clock.advance(days=7)
 
     assert copies.automatic(ctx.settings.db) == [kept_for_ever, *made[-3:]]
-    assert warnings.messages(ctx.db, None) == []
+    assert review.warning_messages(ctx.db, None) == []
 
 
 def test_a_damaged_database_displaces_no_backup(ctx, clock, remember):
@@ -84,7 +84,7 @@ def test_a_damaged_database_displaces_no_backup(ctx, clock, remember):
         backups.rotate(single)
 
     assert copies.automatic(ctx.settings.db) == [good]
-    assert "integrity check" in warnings.messages(ctx.db, None)[0]
+    assert "integrity check" in review.warning_messages(ctx.db, None)[0]
     with closing(sqlite3.connect(good)) as db:
         assert db.execute("SELECT importance FROM memories").fetchall() == [(0.5,)]
 

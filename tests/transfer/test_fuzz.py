@@ -12,7 +12,6 @@ from nested_memory.memories import writing
 from nested_memory.model import Memory
 from nested_memory.text import dates
 from nested_memory.transfer import exporting
-from nested_memory.transfer.formats import markdown_export
 from tests.transfer.support import by_id
 
 fuzz = settings(
@@ -67,7 +66,7 @@ def test_every_json_row_is_imported_or_reported_and_only_once(ctx, bring, rows):
 
 @fuzz
 @given(
-    data=st.binary() | JSON_LIKE | MARKDOWN | MARKDOWN.map(f"{markdown_export.TITLE}\n".__add__),
+    data=st.binary() | JSON_LIKE | MARKDOWN | MARKDOWN.map(f"{exporting.TITLE}\n".__add__),
     name=st.sampled_from(["a.md", "a.json", "MEMORY.md"]),
 )
 def test_any_file_gives_a_report_or_a_refusal(bring, data, name):

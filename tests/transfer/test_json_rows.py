@@ -5,8 +5,8 @@ import json
 import pytest
 
 from nested_memory.errors import NestedMemoryError
-from nested_memory.transfer.formats import json_rows, lines
-from nested_memory.transfer.report import MAX_LISTED
+from nested_memory.transfer import rows
+from nested_memory.transfer.merging import MAX_LISTED
 from tests.transfer.support import column, exported
 
 ROWS = [
@@ -123,7 +123,7 @@ def test_a_date_is_never_guessed(bring, date):
         pytest.param(json.dumps({"content": "x" * 100_001}), "limit is 100,000", id="content"),
         pytest.param('{"content": ' + "9" * 5000 + "}", "too long", id="number"),
         pytest.param('{"content": ' + "[" * 100_000, "nested too deeply", id="deep"),
-        pytest.param("x" * (2 * lines.MAX_LINE + 5), "over the limit", id="line"),
+        pytest.param("x" * (2 * rows.MAX_LINE + 5), "over the limit", id="line"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_line_and_the_others_go_in(ctx, bring, line, cause):
@@ -194,7 +194,7 @@ def test_a_deeply_nested_document_is_refused(bring):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        pytest.param(lambda: "[{" + " " * json_rows.MAX_DOCUMENT, "over the limit", id="large"),
+        pytest.param(lambda: "[{" + " " * rows.MAX_DOCUMENT, "over the limit", id="large"),
         (lambda: b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
         (lambda: "content,layer\nhello,1\n", "no format"),
         (lambda: CLEAN.encode("utf-16")[:-1] + b"\xd8", "cut off"),

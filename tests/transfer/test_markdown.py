@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import transfer
 from nested_memory.errors import NestedMemoryError
-from nested_memory.transfer.formats import markdown
+from nested_memory.transfer import importing, markdown
 from tests.transfer.support import column, exported, repository
 
 CLAUDE_MD = """\
@@ -110,7 +109,7 @@ def memory_folder(home):
 
 @pytest.mark.parametrize("part", [".", "..", "MEMORY.md"])
 def test_claude_codes_memory_keeps_its_facts_dates_and_project(ctx, memory_folder, part):
-    transfer.import_file(ctx, memory_folder / part)
+    importing.import_file(ctx, memory_folder / part)
 
     loose, fact = exported(ctx)
     assert loose["content"] == "Ports start at 9000"
@@ -119,7 +118,7 @@ def test_claude_codes_memory_keeps_its_facts_dates_and_project(ctx, memory_folde
     assert (fact["tags"], fact["created_at"]) == (["feedback"], "2025-01-01T09:00:00Z")
     assert fact["project"] == "example.org/acme/shop"
     (memory_folder / "no-mocks.md").touch()
-    assert transfer.import_file(ctx, memory_folder).imported == 0
+    assert importing.import_file(ctx, memory_folder).imported == 0
 
 
 def test_all_of_claude_codes_projects_come_in_at_once(ctx, memory_folder):
@@ -127,7 +126,7 @@ def test_all_of_claude_codes_projects_come_in_at_once(ctx, memory_folder):
     gone.mkdir(parents=True)
     (gone / "fact.md").write_text(FACT)
 
-    report = transfer.import_file(replace(ctx, project="here"), memory_folder.parents[1])
+    report = importing.import_file(replace(ctx, project="here"), memory_folder.parents[1])
 
     assert report.projects == {"example.org/acme/shop": 2, "here": 1}
     assert "-gone-away" in next(iter(report.notes))
@@ -136,14 +135,14 @@ def test_all_of_claude_codes_projects_come_in_at_once(ctx, memory_folder):
 def test_a_project_that_the_user_names_beats_the_folders(ctx, memory_folder):
     named = replace(ctx, project="mine", settings=replace(ctx.settings, project="mine"))
 
-    assert transfer.import_file(named, memory_folder).projects == {"mine": 2}
+    assert importing.import_file(named, memory_folder).projects == {"mine": 2}
 
 
 def test_a_bad_file_in_a_folder_is_named_and_the_others_go_in(ctx, memory_folder):
     (memory_folder / "huge.md").write_text("x" * (markdown.MAX_DOCUMENT + 1))
     (memory_folder / "latin.md").write_bytes(b"\n- caf\xe9")
 
-    report = transfer.import_file(ctx, memory_folder)
+    report = importing.import_file(ctx, memory_folder)
 
     assert [problem.partition(":")[0] for problem in report.problems] == [
         "huge.md",
@@ -154,7 +153,7 @@ def test_a_bad_file_in_a_folder_is_named_and_the_others_go_in(ctx, memory_folder
 
 def test_a_folder_without_markdown_is_refused(ctx, home):
     with pytest.raises(NestedMemoryError, match="holds no Markdown"):
-        transfer.import_file(ctx, home.bin)
+        importing.import_file(ctx, home.bin)
 
 
 def test_a_note_that_opens_with_a_wiki_link_is_no_json(ctx, bring):

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import transfer
-from nested_memory.memories import forgetting, superseding, writing
+from nested_memory.memories import forgetting, lifecycle, writing
 from nested_memory.model import Entity, Memory
-from nested_memory.store import counts, lineage
+from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.transfer import backups, exporting, importing, merging
 from tests.transfer.support import by_id, column, exported
@@ -47,7 +46,9 @@ def test_an_export_imports_with_nothing_changed(ctx, elsewhere, bring, clock, wr
         replace(each, seq=0) for each in memory_store.select(elsewhere.db, "ORDER BY id")
     ] == everything
     assert by_id(elsewhere) == by_id(ctx)
-    assert counts.pending(elsewhere.db, None) == counts.pending(ctx.db, None)
+    assert memory_store.count_pending(elsewhere.db, None) == memory_store.count_pending(
+        ctx.db, None
+    )
     again = bring(saved, "saved")
     assert (again.imported, again.updated, again.duplicates) == (0, 0, len(everything))
 
@@ -56,7 +57,7 @@ def test_an_export_imports_with_nothing_changed(ctx, elsewhere, bring, clock, wr
 def test_a_backup_imports_like_an_export(ctx, elsewhere, home):
     backups.save(ctx.db, home.work / "copy.db")
 
-    transfer.import_file(elsewhere, home.work / "copy.db")
+    importing.import_file(elsewhere, home.work / "copy.db")
 
     assert exported(elsewhere) == exported(ctx)
 
@@ -163,7 +164,7 @@ def test_two_replacements_of_one_memory_are_both_kept_and_named(ctx, elsewhere, 
     [note] = bring(exported(elsewhere)).notes
 
     assert ours.id[:8] in note and theirs.id[:8] in note
-    assert counts.current(ctx.db, None)[2] == 2
+    assert memory_store.count_current(ctx.db, None)[2] == 2
 
 
 def test_opposite_supersessions_leave_one_current(ctx, bring):
@@ -219,7 +220,7 @@ def test_a_rebuild_in_the_same_words_is_no_twin_of_what_it_replaced(
     fact = remember("limit 100", layer=2)
     old = distill(ctx, "mind the limit", [fact], layer=3)
     bring(exported(ctx), into=elsewhere)
-    superseding.retire(elsewhere.db, old, distill(elsewhere, "mind the limit", [fact], layer=3))
+    lifecycle.retire(elsewhere.db, old, distill(elsewhere, "mind the limit", [fact], layer=3))
 
     bring(exported(elsewhere))
 
@@ -237,7 +238,7 @@ def test_one_missing_replacement_is_not_named_as_two(bring):
 def test_a_markdown_export_is_recognised_in_a_folder(ctx, elsewhere, home):
     (home.work / "saved.md").write_text("\n".join(exporting.markdown(ctx.db)), encoding="utf-8")
 
-    transfer.import_file(elsewhere, home.work)
+    importing.import_file(elsewhere, home.work)
 
     assert by_id(elsewhere) == by_id(ctx)
 
@@ -318,7 +319,7 @@ def test_no_distill_leaves_nothing_for_a_model(ctx, bring):
 
     report = bring([*given, {"content": "by rule", "digested_by": "offline"}], distill=False)
 
-    assert (report.pending, report.estimated_tokens) == (0, 0)
+    assert report.pending == 0
     stored = memory_store.select(ctx.db, "")
     assert {(each.digested_by, each.reconciled) for each in stored} == {("excluded", True)}
 
@@ -332,7 +333,7 @@ def test_a_dry_run_reports_the_same_and_changes_nothing(ctx, bring, remember):
 
     assert exported(ctx) == before
     assert bring(file).to_json() == planned | {"dry_run": False}
-    assert planned["estimated_tokens"] > 0
+    assert planned["pending"] > 0
     assert not memory_store.get(ctx.db, old.id).current
 
 

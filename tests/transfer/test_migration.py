@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import transfer
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
 from nested_memory.memories import writing
-from nested_memory.store import copies, counts, warnings
+from nested_memory.store import copies, review
+from nested_memory.store import memories as memory_store
+from nested_memory.transfer import importing
 from tests.transfer.support import ORIGINAL_MEMORIES, by_id, make_original
 
 
@@ -26,8 +27,8 @@ def test_opening_backs_up_and_migrates_everything(home, oldest):
 
     with opened(load_settings()) as ctx:
         rows = by_id(ctx)
-        pending = counts.pending(ctx.db, None)
-        [warning] = warnings.messages(ctx.db, None)
+        pending = memory_store.count_pending(ctx.db, None)
+        [warning] = review.warning_messages(ctx.db, None)
         [backup] = copies.automatic(ctx.settings.db)
 
     assert [row["content"] for row in rows.values()] == [m["content"] for m in ORIGINAL_MEMORIES]
@@ -105,7 +106,7 @@ def test_values_that_the_original_never_checked_are_fixed_and_reported(home, cap
 
     with opened(load_settings()) as ctx:
         rows = by_id(ctx)
-        assert "more)" in warnings.messages(ctx.db, None)[0]
+        assert "more)" in review.warning_messages(ctx.db, None)[0]
 
     assert list(rows) == ["words", "low", "labels", "secret"]
     assert (len(rows["low"]["content"]), rows["low"]["tags"]) == (150_000, ["x"])
@@ -118,10 +119,10 @@ def test_import_reads_such_a_file_and_leaves_it_untouched(ctx, home):
     path = make_original(home.work / "old.db")
     before = path.read_bytes()
 
-    report = transfer.import_file(replace(ctx, project="kiosk"), path)
+    report = importing.import_file(replace(ctx, project="kiosk"), path)
 
     assert report.projects == {"kiosk": 5}
     assert "memory wild: layer 7 was clamped to 4" in report.notes
     assert by_id(ctx)["fact"]["derived_from"] == ["note-a", "note-b"]
     assert path.read_bytes() == before
-    assert transfer.import_file(ctx, path).imported == 0
+    assert importing.import_file(ctx, path).imported == 0

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from nested_memory import transfer
 from nested_memory.errors import NestedMemoryError
+from nested_memory.transfer import importing
 from tests.transfer.support import column, exported, insert
 
 OBSERVATION = {
@@ -41,7 +41,7 @@ def claude_mem(home):
 def test_claude_mem_keeps_its_text_and_dates_and_is_left_untouched(ctx, claude_mem):
     before = claude_mem.read_bytes()
 
-    transfer.import_file(ctx, claude_mem)
+    importing.import_file(ctx, claude_mem)
 
     observation, summary = exported(ctx)
     assert observation["content"] == (
@@ -60,7 +60,7 @@ def test_what_a_running_claude_mem_has_just_written_comes_in(ctx, claude_mem):
         insert(running, "observations", {"text": b"old style \xff", "facts": "no JSON"})
         insert(running, "observations", {"project": "empty"})
 
-        report = transfer.import_file(ctx, claude_mem)
+        report = importing.import_file(ctx, claude_mem)
 
     assert column(ctx)[1:] == ["old style \ufffd\n- no JSON"]
     assert report.problems[0].startswith("observations, row 3: content is missing")
@@ -70,16 +70,16 @@ def test_base_names_meet_our_projects_where_only_one_fits(ctx, claude_mem, remem
     for name in ("example.org/acme/shop", "/srv/a/api", "/srv/b/api"):
         remember("already here", project=name)
 
-    report = transfer.import_file(ctx, claude_mem)
+    report = importing.import_file(ctx, claude_mem)
 
     assert report.projects == {"example.org/acme/shop": 1, "api": 1}
     assert ["'api'" in note for note in report.notes] == [True]
 
 
 def test_importing_again_from_inside_a_repository_moves_its_memories(ctx, claude_mem):
-    transfer.import_file(ctx, claude_mem)
+    importing.import_file(ctx, claude_mem)
 
-    report = transfer.import_file(replace(ctx, project="example.org/acme/shop"), claude_mem)
+    report = importing.import_file(replace(ctx, project="example.org/acme/shop"), claude_mem)
 
     assert (report.imported, report.updated) == (0, 1)
     assert column(ctx, "project") == ["example.org/acme/shop", "api"]
@@ -122,9 +122,9 @@ def test_an_unknown_database_and_the_one_in_use_are_refused(ctx, home):
         db.execute("CREATE TABLE memories (photo)")
 
     with pytest.raises(NestedMemoryError, match="unknown kind"):
-        transfer.import_file(ctx, home.work / "photos.db")
+        importing.import_file(ctx, home.work / "photos.db")
     with pytest.raises(NestedMemoryError, match="in use"):
-        transfer.import_file(ctx, home.db)
+        importing.import_file(ctx, home.db)
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nested_memory import transfer
 from nested_memory.store import memories as memory_store
+from nested_memory.transfer import importing
 from tests.transfer.support import column, exported
 
 RECORD = """\
@@ -119,7 +119,7 @@ def test_cursor_rules_come_in_one_by_one_with_their_subject_and_files(ctx, home)
         "Follow these:\n- Name exports\n- Avoid classes\n\nHooks\n\n- Keep them pure\n"
     )
 
-    transfer.import_file(ctx, home.work / ".cursor/rules")
+    importing.import_file(ctx, home.work / ".cursor/rules")
 
     assert column(ctx) == [
         f"React components > {rule}\n(Applies to *.tsx)"

@@ -7,7 +7,7 @@ from nested_memory.api import NestedMemory
 from nested_memory.model import utc_now
 from nested_memory.store import lineage
 from nested_memory.web import app
-from tests.support import Clock
+from scripts.harness import Clock
 from tests.web import sample
 from tests.web.support import TOKEN, Reader
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nested_memory.memories import writing
 from nested_memory.model import Entity, Memory
-from nested_memory.store import lineage, usage
+from nested_memory.store import jobs, lineage
 from nested_memory.store import memories as memory_store
 
 PROJECT = "github.com/acme/shop"
@@ -69,7 +69,7 @@ def _routine(ctx, evidence_for):
         if days_ago >= 3:
             _link(ctx, evidence_for, notes)
         day = ctx.now().astimezone().date() - timedelta(days_ago)
-        usage.add(ctx.db, day, 1, number * dice.randint(500, 900), number * 120)
+        jobs.add_usage(ctx.db, day, 1, number * dice.randint(500, 900), number * 120)
 
 
 def _link(ctx, memory, sources):

@@ -1,7 +1,6 @@
 """Read the web UI over HTTP, start the real `nmem ui`, and a Chromium that calls nobody."""
 
 import os
-import subprocess
 from contextlib import contextmanager
 from html.parser import HTMLParser
 from types import SimpleNamespace
@@ -63,13 +62,6 @@ class Reader:
 
     def follow(self, page, words):
         return Page(self._client.get(page.link(words)))
-
-
-def start_ui(home, *arguments, **options):
-    """The process, and the link that it printed."""
-    process = home.start("ui", *arguments, stdout=subprocess.PIPE, text=True, **options)
-    with process.stdout:
-        return process, process.stdout.readline().strip()
 
 
 @contextmanager

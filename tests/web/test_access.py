@@ -1,10 +1,10 @@
 import pytest
 
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import events
 from nested_memory.memories import writing
 from nested_memory.model import Entity, Memory
 from nested_memory.store import memories as memory_store
-from nested_memory.store import review, warnings
+from nested_memory.store import review
 from nested_memory.web.app import VIEWS
 from nested_memory.web.server import MAX_BODY_BYTES
 from tests.web.support import HOSTILE, TOKEN, Page
@@ -83,10 +83,10 @@ def test_every_link_works_and_shows_users_text_as_text(home, client, ctx, distil
     writing.write(ctx.db, note, mentions=[Entity(HOSTILE, HOSTILE), Entity("Redis")])
     writing.write(ctx.db, Memory(content="Elsewhere", created_at=ctx.now(), project=HOSTILE))
     distill(HOSTILE, [note])
-    warnings.put(ctx.db, "test", f"`{HOSTILE}`")
+    review.warn(ctx.db, "test", f"`{HOSTILE}`")
     review.propose(ctx.db, "rule", note.id, ctx.now(), text=HOSTILE)
     start = {"hook_event_name": "SessionStart", "session_id": HOSTILE, "cwd": str(home.work)}
-    claude_code.answer(start)
+    events.answer(start)
 
     waiting, seen = [f"/?token={TOKEN}"], set()
     while waiting:

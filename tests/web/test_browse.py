@@ -4,11 +4,10 @@ import pytest
 from starlette.testclient import TestClient
 
 from nested_memory import NestedMemory
-from nested_memory.anchors import standing
 from nested_memory.api import browsing
-from nested_memory.memories import writing
+from nested_memory.memories import visibility, writing
 from nested_memory.model import Entity, Memory
-from nested_memory.web import app, browse
+from nested_memory.web import app, memories
 from tests.web.support import TOKEN, Reader
 
 
@@ -122,7 +121,7 @@ def test_the_pages_of_a_search_are_cut_from_one_ranking(reader, ctx, monkeypatch
     assert sorted(seen) == sorted(texts)
     assert "260 matches, best first 201 to 260" in page.text
 
-    for module in (browsing, browse):
+    for module in (browsing, memories):
         monkeypatch.setattr(module, "MOST_RANKED", 30)
     assert "The best 30 matches" in reader.get("/memories", q="redis").text
 
@@ -165,11 +164,11 @@ def test_a_project_with_no_memory_stays_in_the_menu(reader, home):
 
 def test_origin_files_and_the_outdated_mark_are_shown(reader, remember, monkeypatch):
     memory = remember("Prices are cached", origin="commit", files=("src/cache.py",))
-    in_checkout = standing.in_checkout
+    as_seen, why = visibility.as_seen, "it was deleted"
     monkeypatch.setattr(
-        standing,
-        "in_checkout",
-        lambda *given: [replace(e, outdated="it was deleted") for e in in_checkout(*given)],
+        visibility,
+        "as_seen",
+        lambda *given: [replace(e, outdated=why, hidden=why) for e in as_seen(*given)],
     )
     detail = reader.get("/memory", id=memory.id)
     for page in (reader.get("/memories"), reader.get("/memories", q="prices"), detail):

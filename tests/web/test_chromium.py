@@ -2,11 +2,11 @@ import threading
 
 import pytest
 
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import events
 from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
-from tests.support.model_server import faithful
-from tests.web.support import HOSTILE, chromium, start_ui
+from scripts.harness.model_server import faithful
+from tests.web.support import HOSTILE, chromium
 
 pytestmark = pytest.mark.hosts
 
@@ -16,7 +16,7 @@ BACKGROUND = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]"
 @pytest.fixture
 def server(home, model):
     home.env["NESTED_MEMORY_PROJECT"] = "all"
-    return start_ui(home, "--no-open")
+    return home.start_ui("--no-open")
 
 
 @pytest.fixture
@@ -217,7 +217,7 @@ def test_one_key_answers_a_review_item_and_a_line_is_steered_in_place(
     assert "Use ruff" in memory.briefing()
 
     start = {"hook_event_name": "SessionStart", "session_id": "today", "cwd": str(home.work)}
-    claude_code.answer(start)
+    events.answer(start)
     go(page, "/conversation")
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
     line = page.locator(".told li", has_text="Use ruff")

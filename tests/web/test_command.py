@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from tests.support import wait_for
-from tests.web.support import start_ui
+from scripts.harness import wait_for
 
 
 def install_browser(home, exit_code):
@@ -23,7 +22,7 @@ def install_browser(home, exit_code):
 
 def test_the_link_works_with_no_browser_or_terminal_and_ctrl_c_ends_it(home, remember):
     remember("We chose SQLite")
-    process, link = start_ui(home, stderr=subprocess.PIPE)
+    process, link = home.start_ui(stderr=subprocess.PIPE)
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{43}", link)
     assert "We chose SQLite" in httpx2.get(link).text
     assert httpx2.get(link.partition("?")[0]).status_code == 403
@@ -35,10 +34,10 @@ def test_the_link_works_with_no_browser_or_terminal_and_ctrl_c_ends_it(home, rem
 
 def test_the_browser_is_opened_unless_declined_and_each_run_has_its_own_token(home):
     record = install_browser(home, exit_code=0)
-    _, first = start_ui(home, "--no-open")
+    _, first = home.start_ui("--no-open")
     assert httpx2.get(first).status_code == 200
     assert not record.exists()
-    _, second = start_ui(home)
+    _, second = home.start_ui()
     opened = wait_for(lambda: record.exists() and record.read_text())
     assert urlsplit(second).query.partition("=")[2] not in opened
     assert str(httpx2.get(opened, follow_redirects=True).url) == second
@@ -48,7 +47,7 @@ def test_the_browser_is_opened_unless_declined_and_each_run_has_its_own_token(ho
 
 def test_a_browser_that_fails_leaves_the_page_running(home):
     install_browser(home, exit_code=1)
-    process, link = start_ui(home, stderr=subprocess.PIPE)
+    process, link = home.start_ui(stderr=subprocess.PIPE)
     with process.stderr:
         assert any("Open the link yourself" in line for line in process.stderr)
     assert httpx2.get(link).status_code == 200

@@ -3,12 +3,12 @@ from itertools import combinations
 from nested_memory.api.browsing import Browser
 from nested_memory.memories import writing
 from nested_memory.store import lineage
-from nested_memory.web import graph as drawing
+from nested_memory.web import memories
 
 
 def draw(ctx, memory):
     """The graph, in which no box may cover another or leave the picture."""
-    graph = drawing.draw(Browser(ctx, None), memory, lineage.versions(ctx.db, memory))
+    graph = memories.draw(Browser(ctx, None), memory, lineage.versions(ctx.db, memory))
     for a, b in combinations(graph.boxes, 2):
         assert a.column != b.column or abs(graph.y(a) - graph.y(b)) >= graph.box_height
     assert min(map(graph.x, graph.boxes)) == min(map(graph.y, graph.boxes)) == 0

@@ -1,7 +1,8 @@
 from nested_memory import tasks
-from nested_memory.job import Job
 from nested_memory.store import jobs
-from tests.support.model_server import Failure
+from nested_memory.store.jobs import Job
+from scripts.harness.model_server import Failure
+from scripts.harness.worker import drain
 
 
 def test_a_job_is_started_and_followed_to_its_end(model, reader, home, ctx, remember):
@@ -41,13 +42,13 @@ def test_a_global_note_is_distilled_from_within_a_project(reader, ctx, remember)
     remember("We decided to answer in English.")
     assert "Distill 1 pending note" in reader.get("/jobs", project="shop").text
     job_id = reader.post("/compress", project="shop").all("code", "soft")[0].text
-    tasks.Runner(ctx).drain()
+    drain(tasks.Runner(ctx))
     assert reader.get("/job", id=job_id).listed() == ["We decided to answer in English."]
 
 
 def test_the_list_says_why_a_job_made_nothing(reader, ctx, remember):
     remember("We chose SQLite", layer=2)
     reader.post("/compress", layer=2)
-    tasks.Runner(ctx).drain()
+    drain(tasks.Runner(ctx))
     text = reader.get("/jobs").text
     assert "No new memory" in text and "No model" in text

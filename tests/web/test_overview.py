@@ -8,8 +8,8 @@ import pytest
 from nested_memory.api.browsing import Browser
 from nested_memory.cli import main
 from nested_memory.inject import briefing
-from nested_memory.store import usage, warnings
-from nested_memory.web import charts, overview
+from nested_memory.store import jobs, review
+from nested_memory.web import overview
 from tests.web import sample
 
 
@@ -48,7 +48,7 @@ def test_progress_is_that_of_one_project_since_thresholds_are(reader, remember):
 
 
 def test_warnings_are_shown(reader, ctx):
-    warnings.put(ctx.db, "provider", "The key was refused. Run `nmem doctor`.")
+    review.warn(ctx.db, "provider", "The key was refused. Run `nmem doctor`.")
     assert "The key was refused. Run nmem doctor." in reader.get("/").text
 
 
@@ -56,7 +56,7 @@ def test_activity_and_tokens_cover_a_month_or_a_year(reader, ctx, remember):
     for days_ago in (1, 2, 100, 400):
         when = ctx.now() - timedelta(days_ago)
         remember("A note", created_at=when)
-        usage.add(ctx.db, when.date(), 1, 1_000, 200)
+        jobs.add_usage(ctx.db, when.date(), 1, 1_000, 200)
     month = reader.get("/")
     assert "2 current memories from the last month" in month.text
     assert "2,400 in all projects" in month.text
@@ -70,8 +70,8 @@ def test_activity_is_counted_by_local_day(ctx, remember):
     time.tzset()
     evening = datetime(2026, 3, 1, 16, tzinfo=UTC)
     remember("Already 2 March in Tokyo", created_at=evening)
-    periods = charts.periods(evening.date() + timedelta(1), "month")
-    assert [bar.total for bar in charts.activity(Browser(ctx, None), periods).bars[-2:]] == [0, 1]
+    periods = overview._periods(evening.date() + timedelta(1), "month")
+    assert [bar.total for bar in overview.activity(Browser(ctx, None), periods).bars[-2:]] == [0, 1]
 
 
 def test_a_date_with_no_local_time_is_still_shown(reader, remember):
@@ -105,7 +105,7 @@ def test_the_briefing_is_measured_against_each_note_behind_it_once(
 def test_global_only_holds_no_projects_memory(reader, ctx, remember):
     remember("Answer in English", layer=2)
     remember("The shop uses Redis", layer=2, project="shop", pinned=True)
-    warnings.put(ctx.db, "theirs", "A warning about Redis.", "shop")
+    review.warn(ctx.db, "theirs", "A warning about Redis.", "shop")
     for path in ("/", "/briefing"):
         text = reader.get(path, project="global").text
         assert "Answer in English" in text and "Redis" not in text
@@ -126,8 +126,8 @@ def test_a_date_with_no_time_is_the_same_day_west_of_utc(reader, ctx, remember, 
     remember("Said in the evening", created_at=datetime(2026, 3, 19, 3, tzinfo=UTC))
     assert "Date20 Mar 2026 Project" in reader.get("/memory", id=imported.id).text
     assert "18 Mar 2026" in reader.get("/memories").text
-    periods = charts.periods(imported.created_at.date(), "month")
-    bars = charts.activity(Browser(ctx, None), periods).bars
+    periods = overview._periods(imported.created_at.date(), "month")
+    bars = overview.activity(Browser(ctx, None), periods).bars
     assert [bar.total for bar in bars[-3:]] == [1, 0, 1]
     with pytest.raises(SystemExit):
         main(["list"])

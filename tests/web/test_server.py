@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import REPO
+from scripts.harness import REPO
 
 SERVES = """
 from nested_memory.api import NestedMemory

@@ -1,6 +1,6 @@
 import pytest
 
-from nested_memory.hooks import claude_code
+from nested_memory.hooks import events
 from nested_memory.store import review
 from tests.web.support import HOSTILE
 
@@ -10,7 +10,7 @@ def fact(home, remember):
     fact = remember(HOSTILE, layer=2)
     remember(f"User: {HOSTILE}", conversation="today", reply_start=len(HOSTILE) + 6)
     start = {"hook_event_name": "SessionStart", "session_id": "today", "cwd": str(home.work)}
-    claude_code.answer(start)
+    events.answer(start)
     return fact
 
 

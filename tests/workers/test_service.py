@@ -13,11 +13,11 @@ import pytest
 
 from nested_memory import NestedMemoryError, workers
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
 from nested_memory.providers import anthropic_api, credentials
-from nested_memory.store import counts
+from nested_memory.store import memories as memory_store
 from nested_memory.workers import service
-from tests.support import wait_for
+from scripts.harness import wait_for
 
 ODD = 'my "odd" 100%h $HOME & <café> it\'s \\n'
 ANALYZE = shutil.which("systemd-analyze")
@@ -60,7 +60,9 @@ def test_the_command_in_the_file_distills_with_the_saved_key(model_in_shell, hom
     assert "Not started" in home.run("service", "install", f"--{manager}", env=env).stderr
     text = service.location(manager).read_text()
     assert "dummy-key" not in text
-    assert credentials.path(load_settings(), anthropic_api.SPEC).stat().st_mode & 0o777 == 0o600
+    assert (
+        credentials.path(load_settings(), anthropic_api.ANTHROPIC).stat().st_mode & 0o777 == 0o600
+    )
 
     command, folder, variables = read(text)
     home.run("add", "We chose SQLite", env=env)
@@ -68,7 +70,7 @@ def test_the_command_in_the_file_distills_with_the_saved_key(model_in_shell, hom
     worker = subprocess.Popen(command, cwd=folder, env={"HOME": str(home.path), **variables})
     with opened(load_settings(db=db)) as ctx:
         wait_for(lambda: workers.report(ctx)["status"] == "done")
-        assert (counts.current(ctx.db, None)[2], len(model_in_shell.requests)) == (1, 1)
+        assert (memory_store.count_current(ctx.db, None)[2], len(model_in_shell.requests)) == (1, 1)
     worker.terminate()
     assert worker.wait() == 0
     assert "worker.stopped" in log.read_text()
@@ -123,7 +125,7 @@ def test_install_status_and_uninstall_under_systemd(home, stand_in):
 @pytest.mark.parametrize("provider", ["offline", "claude-cli"])
 def test_no_key_is_saved_for_a_provider_that_needs_none(model_in_shell, home, provider):
     shown = home.run("service", "install", "--systemd", env={"NESTED_MEMORY_PROVIDER": provider})
-    assert not credentials.path(load_settings(), anthropic_api.SPEC).exists()
+    assert not credentials.path(load_settings(), anthropic_api.ANTHROPIC).exists()
     assert "API key" not in shown.stdout + shown.stderr
 
 

@@ -13,11 +13,12 @@ from pathlib import Path
 import pytest
 
 from nested_memory import tasks, workers
-from nested_memory.connect.opening import opened
-from nested_memory.store import counts, jobs
-from nested_memory.store import warnings as warning_store
-from tests.support import REPO, wait_for
-from tests.support.model_server import faithful
+from nested_memory.database import opened
+from nested_memory.store import jobs, review
+from nested_memory.store import memories as memory_store
+from scripts.harness import REPO, wait_for
+from scripts.harness.model_server import faithful
+from scripts.harness.worker import drain
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_sigterm_ends_a_slow_call_and_the_next_worker_resumes(model, home, live,
     assert (left.status, left.stepping, left.crashes) == ("queued", False, 0)
     assert 0 < left.done < 60
     home.run("worker", "--once")
-    assert (ended(live, job).status, counts.current(live.db, None)[2]) == ("done", 60)
+    assert (ended(live, job).status, memory_store.count_current(live.db, None)[2]) == ("done", 60)
 
 
 def test_a_job_that_keeps_killing_its_worker_fails(home, live, notes):
@@ -102,9 +103,9 @@ def test_a_job_that_keeps_killing_its_worker_fails(home, live, notes):
         assert workers.report(live, job.id)["status"] == "queued"
     assert "died 8 times" in ended(live, job).error
     assert any(
-        "died 8 times" in warning for warning in warning_store.messages(live.db, live.scope())
+        "died 8 times" in warning for warning in review.warning_messages(live.db, live.scope())
     )
-    assert counts.pending(live.db, None)[1] == 1
+    assert memory_store.count_pending(live.db, None)[1] == 1
 
 
 def test_a_job_killed_twenty_times_as_it_progresses_finishes(model, ctx, runner, notes):
@@ -119,8 +120,11 @@ def test_a_job_killed_twenty_times_as_it_progresses_finishes(model, ctx, runner,
         huey.dequeue()  # All that SIGKILL in the next step leaves: no message, and the mark.
         jobs.update(ctx.db, job.id, stepping=True)
     runner.start()
-    runner.drain()
-    assert (jobs.get(ctx.db, job.id).status, counts.current(ctx.db, None)[2]) == ("done", 21)
+    drain(runner)
+    assert (jobs.get(ctx.db, job.id).status, memory_store.count_current(ctx.db, None)[2]) == (
+        "done",
+        21,
+    )
 
 
 def test_once_does_not_wait_for_a_job_that_is_not_due(model, home, live, notes):
@@ -137,7 +141,7 @@ def test_once_distills_what_a_capture_brings(home, live):
     transcript.write_text(json.dumps(record) + "\n")
     tasks.enqueue(live, "capture", project="", args={"transcript": str(transcript)})
     home.run("worker", "--once")
-    assert counts.current(live.db, None)[2] == 1
+    assert memory_store.count_current(live.db, None)[2] == 1
     assert "1 new turn read" in home.run("status", jobs.recent(live.db, 2)[1].id).stdout
 
 
@@ -190,7 +194,7 @@ def test_a_worker_on_demand_leaves_when_idle_but_not_before_a_delayed_job(home, 
 ENQUEUES_WHILE_LEAVING = """
 from nested_memory import tasks, workers
 from nested_memory.config import load_settings
-from nested_memory.connect.opening import opened
+from nested_memory.database import opened
 
 class Watcher:
     def write(self, line):
@@ -213,11 +217,11 @@ def test_a_job_enqueued_while_the_worker_is_leaving_is_not_stranded(home, live):
 
 
 def test_a_write_after_a_night_with_no_worker_brings_the_nightly_run(ctx, on_demand, notes):
-    assert tasks.overdue(replace(ctx, now=lambda: on_demand.now().replace(2024, 1, 1))) == []
+    assert not tasks.overdue(replace(ctx, now=lambda: on_demand.now().replace(2024, 1, 1)))
     notes(3)
     assert tasks.enqueue_due(on_demand, "") is None
     workers.wake(on_demand)
-    wait_for(lambda: counts.current(ctx.db, None)[2])
+    wait_for(lambda: memory_store.count_current(ctx.db, None)[2])
 
 
 def test_asking_for_a_status_revives_a_killed_worker(model, on_demand, notes, held):

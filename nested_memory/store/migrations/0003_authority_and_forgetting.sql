@@ -90,6 +90,29 @@ BEGIN
 END;
 
 
+-- ==== What format 1 left undone ====
+
+-- database.py does this part, as soon as the index is built.
+INSERT OR IGNORE INTO meta SELECT 'unfinished_upgrade', 1 FROM meta WHERE key GLOB 'unchecked_*';
+DELETE FROM meta WHERE key GLOB 'unchecked_*';
+
+
+-- ==== The queue ====
+
+-- Messages name their tasks as earlier releases did. A worker sends new ones from the ledger.
+DELETE FROM task;
+DELETE FROM schedule;
+
+INSERT INTO meta SELECT 'schedule.' || column1, value
+FROM meta, (VALUES ('nightly'), ('weekly'), ('monthly')) WHERE key = 'schedule.last_run';
+DELETE FROM meta WHERE key = 'schedule.last_run';
+
+
+-- ==== What is told ====
+
+CREATE INDEX memories_muted ON memories (seq) WHERE muted;
+
+
 -- ==== Processes of earlier releases ====
 
 -- Release 1.0 does not check the format of a file that it has open. Its worker ends when it cannot

@@ -1,0 +1,426 @@
+"""Answer the hook events of every host.
+
+Each event loads only what it needs: the user is waiting.
+"""
+
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from nested_memory import anchors, capture, database, hosts, paths
+from nested_memory.config import Settings, is_off, load_settings, switched_off
+from nested_memory.context import Context
+from nested_memory.errors import DatabaseUnusable, NestedMemoryError, record_hook_error
+from nested_memory.hosts.base import text
+from nested_memory.inject import selection
+from nested_memory.inject.selection import Audience, Injection, Line
+from nested_memory.model import USER_LABEL, Json, utc_now
+from nested_memory.repository import checkout
+from nested_memory.store import connection, hookstate, told
+from nested_memory.store import memories as memory_store
+from nested_memory.store.connection import Database
+from nested_memory.text.display import one_line
+
+if TYPE_CHECKING:
+    from nested_memory.store.jobs import JobArgs
+    from nested_memory.text.shell import Failure
+
+
+_NOTICE_CHARS = 600
+
+
+class _Call(NamedTuple):
+    """One event, with the databases open."""
+
+    ctx: Context
+    state: Database
+    payload: Json
+
+    def tell(
+        self,
+        kind: told.Kind,
+        compose: Callable[[Context, Audience], Injection],
+        *,
+        fresh: bool = False,
+    ) -> Json:
+        """Return the hook's output for what `compose` has to say, and log it."""
+        ctx, payload = self.ctx, self.payload
+        session, agent = text(payload, "session_id"), text(payload, "agent_id")
+        files = hosts.of(payload).files(Path(hosts.folder(payload)))
+        # A subagent has not seen the conversation's turns.
+        audience = Audience("" if agent else session, loads=files.hold)
+        event = told.Event(kind, session, agent, ctx.project, ctx.now())
+        said, lines = selection.tell(
+            self.state, event, audience, partial(compose, ctx), fresh=fresh
+        )
+        output = {"hookEventName": payload["hook_event_name"], "additionalContext": said}
+        announced = lines and kind != "start" and not agent and ctx.settings.recall_notice
+        notice = _notice(_recall_notice(lines)) if announced else {}
+        return {"hookSpecificOutput": output, **notice} if said else {}
+
+
+def answer(payload: Json) -> Json:
+    """Return the hook's output, which is empty if it has nothing to say."""
+    name = text(payload, "hook_event_name")
+    if name not in EVENTS:
+        return {}
+    try:
+        settings = observed_settings(payload)
+        return {} if is_off() else EVENTS[name](settings, payload)
+    except Exception as error:
+        problem = record_hook_error(name, error)
+        if is_off():
+            return {}
+        if name in ("Stop", "AfterAgent"):
+            return _notice(f"This conversation could not be captured. {problem}")
+        # Said once in a conversation, and not with every prompt.
+        return _notice(problem) if name == "SessionStart" else {}
+
+
+Handler = Callable[[Settings, Json], Json]
+
+
+def _reading(respond: Callable[[_Call], Json]) -> Handler:
+    def handle(settings: Settings, payload: Json) -> Json:
+        if not settings.db.exists():
+            return {}
+
+        def claimed(ctx: Context, state: Database) -> Json:
+            call = _Call(ctx, state, payload)
+            return respond(call) if _is_ours_to_answer(call) else {}
+
+        at_tool = "tool_name" in payload
+        return database.answer_hook(settings, hosts.folder(payload), claimed, needs_log=at_tool)
+
+    return handle
+
+
+def _start(settings: Settings, payload: Json) -> Json:
+    is_due = not settings.db.exists()
+
+    def brief(call: _Call) -> Json:
+        nonlocal is_due
+        is_due = anchors.is_due(call.ctx)
+        return _brief(call)
+
+    output = _reading(brief)(settings, payload)
+    if is_due:
+        _notice_checkout(settings, hosts.folder(payload))
+    return output
+
+
+def _brief(call: _Call) -> Json:
+    from nested_memory.inject import briefing
+
+    if path := text(call.payload, "transcript_path"):
+        hookstate.watch(
+            call.state, str(paths.absolute(path)), call.ctx.project, hosts.folder(call.payload)
+        )
+    fresh = text(call.payload, "source") != "resume"
+    output = call.tell("start", briefing.at_start, fresh=fresh)
+    advice = _unsaved_key(call.ctx, call.state) or _what_a_model_adds(call.ctx, call.state)
+    return output | _notice(" ".join([*briefing.warnings(call.ctx), *advice]))
+
+
+def _brief_subagent(call: _Call) -> Json:
+    from nested_memory.inject import briefing
+
+    agent = {"agent_id": text(call.payload, "agent_id") or os.urandom(8).hex()}
+    return call._replace(payload=call.payload | agent).tell("subagent", briefing.for_subagent)
+
+
+def _recall(call: _Call) -> Json:
+    from nested_memory.inject import recall
+
+    prompt = hosts.of(call.payload).prompt(text(call.payload, "prompt"))
+    return call.tell("prompt", partial(recall.for_prompt, prompt=prompt))
+
+
+def _after_tool(settings: Settings, payload: Json) -> Json:
+    use = hosts.of(payload).tool_use(payload)
+    failure = use.failure()
+    if failure and (output := _reading(lambda call: _remedy(call, failure))(settings, payload)):
+        return output
+    return _reading(partial(_recall_files, names=use.paths))(settings, payload) if use.paths else {}
+
+
+def _remedy(call: _Call, failure: "Failure") -> Json:
+    from nested_memory.inject.recall import for_failure
+
+    return call.tell("failure", partial(for_failure, failure=failure))
+
+
+def _recall_files(call: _Call, names: tuple[str, ...]) -> Json:
+    """Tell of the first file on which there is something new."""
+    from nested_memory.inject import recall
+
+    cwd, folder = text(call.payload, "cwd"), hosts.folder(call.payload)
+    composers = (partial(recall.for_file, path=Path(cwd, name), folder=folder) for name in names)
+    return next(filter(None, (call.tell("file", each) for each in composers)), {})
+
+
+def _capture(settings: Settings, payload: Json) -> Json:
+    """Queue a capture. It needs no claim: equal jobs merge, and no turn is kept twice."""
+    path, folder = text(payload, "transcript_path"), hosts.folder(payload)
+    if path and is_capturing(settings, folder):
+        here = checkout.find(folder)
+        args: JobArgs = {
+            "transcript": str(paths.absolute(path)),
+            "session": text(payload, "session_id"),
+            "folder": folder,
+            "branch": here.branch if here else "",
+            "head": here.head if here else "",
+            "ended": payload["hook_event_name"] == "SessionEnd",
+        }
+        _enqueue_capture(settings, folder, args)
+    return {}
+
+
+def _is_ours_to_answer(call: _Call) -> bool:
+    """Tell whether we are first. The plugin and the user's settings may both run this hook."""
+    origin = "plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings"
+    keys = ("session_id", "hook_event_name", "prompt_id", "agent_id", "tool_use_id")
+    event = " ".join(text(call.payload, key) for key in keys)
+    return hookstate.claim(call.state, event, origin, utc_now())
+
+
+def _notice(message: str) -> Json:
+    """Return the output that the host shows to the user."""
+    shown = f"nested-memory: {one_line(message, _NOTICE_CHARS)}"
+    return {"systemMessage": shown} if message else {}
+
+
+EVENTS: dict[str, Handler] = {
+    "SessionStart": _start,
+    "SubagentStart": _reading(_brief_subagent),
+    "UserPromptSubmit": _reading(_recall),
+    "PostToolUse": _after_tool,
+    "PostToolUseFailure": _after_tool,
+    "Stop": _capture,
+    "StopFailure": _capture,
+    "Interrupt": _capture,
+    "PreCompact": _capture,
+    "SessionEnd": _capture,
+    # Gemini CLI's names.
+    "BeforeAgent": _reading(_recall),
+    "AfterTool": _after_tool,
+    "AfterAgent": _capture,
+}
+
+
+# Decide whether a hook may capture, and leave a record for whoever reads the transcript later.
+
+
+_MOMENTS: dict[str, capture.Moment] = {
+    "SessionStart": "start",
+    **dict.fromkeys(("UserPromptSubmit", "BeforeAgent"), "prompt"),
+    **dict.fromkeys(("Stop", "StopFailure", "Interrupt", "AfterAgent"), "stop"),
+    "SessionEnd": "end",
+}
+
+
+def is_capturing(settings: Settings, folder: str) -> bool:
+    if is_off() or not settings.capture:
+        return False
+    if settings.capture_exclude and settings.db.exists():
+        with suppress(DatabaseUnusable), database.reading(settings, folder) as ctx:
+            return not capture.excludes(ctx, folder)
+    name = database.project_of(settings, folder) if settings.capture_exclude else ""
+    return not capture.is_excluded(settings, name, folder)
+
+
+def observed_settings(payload: Json) -> Settings:
+    """Load the settings and note the switch. A file that cannot be read may well say "off"."""
+    try:
+        settings = load_settings()
+    except NestedMemoryError:
+        _observe(switched_off(), payload)
+        raise
+    _observe(settings, payload)
+    return settings
+
+
+def _observe(settings: Settings, payload: Json) -> None:
+    """Note whether capture is on, if the event opens or closes a turn."""
+    moment = _MOMENTS.get(text(payload, "hook_event_name"))
+    if not moment or text(payload, "agent_id"):
+        return
+    path = text(payload, "transcript_path")
+    seen = text(payload, "session_id"), path and str(paths.absolute(path)), moment
+    if not is_capturing(settings, hosts.folder(payload)):
+        with hookstate.opened(settings.db) as state:
+            capture.observe(state, *seen, capturing=False)
+    else:
+        # The user is waiting, and without this note a turn is at worst left out.
+        with suppress(sqlite3.Error, DatabaseUnusable), database.hooks_file(settings) as state:
+            capture.observe(state, *seen, capturing=True)
+
+
+# Tell the worker of the checkout in which a conversation runs.
+
+
+def _notice_checkout(settings: Settings, folder: str) -> None:
+    """Queue a `git` job if one is due. If the database is locked or unusable, a later hook will."""
+    if checkout.find(folder) is None:
+        return
+    with suppress(NestedMemoryError):
+        if _is_due(settings, folder):
+            _enqueue_git(settings, folder)
+
+
+def _is_due(settings: Settings, folder: str) -> bool:
+    if not settings.db.exists():
+        return settings.git_history
+    with database.reading(settings, folder) as ctx:
+        return anchors.is_due(ctx)
+
+
+def _enqueue_git(settings: Settings, folder: str) -> None:
+    from nested_memory import tasks, workers
+
+    with database.opened(settings, folder, timeout=database.HOOK_TIMEOUT) as ctx:
+        tasks.enqueue_git(ctx)
+        workers.wake(ctx)
+
+
+# Hand a conversation to the worker.
+def _enqueue_capture(settings: Settings, folder: str, args: "JobArgs") -> None:
+    """Queue a capture. If the database is locked, it waits for the worker or for the next hook."""
+    from nested_memory import tasks, workers
+
+    if settings.project:
+        args["named"] = True
+    capture.request(settings, database.project_of(settings, folder), args)
+    try:
+        with database.opened(settings, folder, timeout=database.HOOK_TIMEOUT) as ctx:
+            capture.hand_over(ctx, tasks.enqueue)
+            tasks.enqueue_git(ctx)
+            workers.wake(ctx)
+    except DatabaseUnusable as error:
+        if not connection.is_locked(error.__cause__):
+            raise
+        workers.ensure_running(settings)
+
+
+# What the user, and not the agent, is told.
+
+
+_QUOTED_CHARS = 60
+_WITH_A_MODEL = (
+    "With no model, only what you state as a rule becomes a fact. A model also learns your "
+    "corrections and decisions from each conversation. To use your Claude subscription for that, "
+    "run `nmem setup --provider claude-cli`. This is said only once."
+)
+
+
+def _recall_notice(lines: Sequence[Line]) -> str:
+    """Return the one line that reports a recall."""
+    first = lines[0].memory
+    what = "an earlier conversation: " if first.is_exchange else ""
+    words = one_line(first.content.removeprefix(USER_LABEL), _QUOTED_CHARS)
+    more = f" and {len(lines) - 1} more" if lines[1:] else ""
+    return f'Recalled {what}"{words}"{more}. See: nmem why'
+
+
+def _unsaved_key(ctx: Context, state: Database) -> list[str]:
+    """Say once how to save a key that the hook has inherited."""
+    if not any(name.startswith(("ANTHROPIC_", "CLAUDE_CODE_OAUTH")) for name in os.environ):
+        return []  # The providers need not be loaded.
+    from nested_memory import providers
+
+    notice = providers.unsaved_key_notice(ctx.settings)
+    return [f"{notice} This is said only once."] if notice and told.first_time(state, "key") else []
+
+
+def _what_a_model_adds(ctx: Context, state: Database) -> list[str]:
+    """Say it once, when there is something to distill and the user has not chosen to be offline."""
+    undecided = (
+        ctx.settings.provider == "auto" and memory_store.count_current(ctx.db, ctx.scope())[1]
+    )
+    if not (undecided and told.first_time(state, "model")):
+        return []
+    from nested_memory import providers
+
+    return [_WITH_A_MODEL] if providers.provider_name(ctx.settings) == "offline" else []
+
+
+# Answer the OpenClaw plugin, before, during and after each turn.
+
+
+_IN_VIEW = timedelta(hours=1)
+"""A session can last for weeks, and we are not told when the host compacts it."""
+
+
+def openclaw_context(payload: Json) -> Json:
+    """Return the briefing and recall. OpenClaw drops what it is told, so every turn gets both."""
+    from nested_memory.inject import briefing, recall
+
+    settings, session = load_settings(), text(payload, "session_id")
+    if is_off() or not settings.db.exists():
+        return {"context": ""}
+    with database.reading(settings, text(payload, "cwd")) as ctx:
+        audience = Audience(session, since=ctx.now() - _IN_VIEW)
+        start = briefing.at_start(ctx, audience)
+        briefed = {each.memory.id: each.whole for each in start.lines}
+        audience = replace(audience, told=briefed, spent=len(start.text))
+        found = recall.for_prompt(ctx, audience, text(payload, "prompt"))
+    # The turn is worth more than its log.
+    with (
+        suppress(sqlite3.Error, NestedMemoryError),
+        closing(hookstate.connect(settings.db)) as state,
+    ):
+        event = told.Event("start", session, "", ctx.project, ctx.now())
+        selection.record_turn(state, event, start)
+        selection.record_turn(state, event._replace(kind="prompt"), found)
+    return {"context": "\n".join(filter(None, [start.text, found.text]))}
+
+
+def openclaw_file(payload: Json) -> Json:
+    """Return what is tied to a file. It joins a tool's result, which stays, so it is told once."""
+    from nested_memory.inject import recall
+
+    settings, session, folder = load_settings(), text(payload, "session_id"), text(payload, "cwd")
+    path = Path(folder, text(payload, "path"))
+
+    def respond(ctx: Context, state: Database) -> str:
+        event = told.Event("file", session, "", ctx.project, ctx.now())
+        compose = partial(recall.for_file, ctx, path=path, folder=folder)
+        return selection.tell(state, event, Audience(session), compose).text
+
+    if is_off() or not settings.db.exists():
+        return {"context": ""}
+    return {"context": database.answer_hook(settings, folder, respond, needs_log=True)}
+
+
+def openclaw_turn(payload: Json) -> Json:
+    """Keep a conversation's new turns, and queue their capture."""
+    from nested_memory.capture import sources
+    from nested_memory.hosts import openclaw
+
+    settings, history = load_settings(), payload.get("messages")
+    session_id, folder = text(payload, "session_id"), text(payload, "cwd")
+    if not isinstance(history, list):
+        return {}
+    capturing = payload.get("capture") is not False and is_capturing(settings, folder)
+    events = openclaw.read(session_id, history, folder, by_owner=payload.get("owner") is not False)
+    with database.opened(settings, folder) as ctx:  # The user is not waiting for this hook.
+        if not capturing:  # The next turn brings the whole history again.
+            sources.withhold(ctx.db, events)
+            return {}
+        any_new = sources.Spool(ctx, session_id).add(events)
+    if (ended := payload.get("ended") is True) or any_new:
+        here = checkout.find(folder)
+        args: JobArgs = {
+            "conversation": session_id,
+            "branch": here.branch if here else "",
+            "head": here.head if here else "",
+            "ended": ended,
+        }
+        _enqueue_capture(settings, folder, args)
+    return {}

@@ -1,1 +1,0 @@
-"""Decide which project a folder or a name means, and follow a repository when its name changes."""

@@ -1,0 +1,122 @@
+"""Decide whether a memory may be told. This reads the database only, so hooks can use it.
+
+A hidden memory is still found by a search, which shows the reason. SQL that picks candidates
+filters by `MAY_BE_VISIBLE` of store/memories.py, and leaves the decision to `why_hidden`.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from nested_memory.context import Context
+from nested_memory.model import Json, Memory, short_id
+from nested_memory.repository.checkout import Checkout
+from nested_memory.store import anchors, lineage, review
+from nested_memory.store.connection import Database
+
+TRUNKS = ("main", "master")
+"""Branches whose memories hold on every other branch."""
+
+_CHUNK = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seen(Memory):
+    """A memory as it is seen from one project and checkout. It must not be stored."""
+
+    hidden: str = ""
+    """Why it may not be told there."""
+    outdated: str = ""
+    """Which of the code that it names is gone there."""
+    moved: tuple[tuple[str, str], ...] = ()
+    """The old and new path of each of its files that was renamed."""
+
+    def to_json(self) -> Json:
+        marks = {"hidden": self.hidden, "outdated": self.outdated}
+        return super().to_json() | {name: why for name, why in marks.items() if why}
+
+
+def visible(ctx: Context, memories: Iterable[Memory]) -> Iterator[Seen]:
+    """Yield the memories that may be told here, and read no further ahead than a chunk."""
+    remaining = iter(memories)
+    while chunk := list(islice(remaining, _CHUNK)):
+        yield from (each for each in as_seen(ctx, chunk) if not each.hidden)
+
+
+def why_hidden(ctx: Context, memories: Sequence[Memory]) -> list[str]:
+    """Return for each memory why it may not be told here, which is empty if it may."""
+    return [each.hidden for each in as_seen(ctx, memories)]
+
+
+def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
+    """Return the memories, in order, as they are in the context's project and checkout.
+
+    `files` gains the paths that a memory names, and follows renames. `branch` is kept only for
+    another branch that is not merged.
+    """
+    db, seqs = ctx.db, [memory.seq for memory in memories]
+    named = anchors.anchors_of(db, seqs)
+    progress = ctx.checkout and anchors.progress_of(db, ctx.checkout.root)
+    drifts = anchors.drift_of(db, progress.id, seqs) if progress else {}
+    reverts = anchors.branch_reverts(db, [each.id for each in memories if each.kind == "commit"])
+    branches = {memory.branch for memory in memories} | {branch for _, branch in reverts}
+    unmerged = unmerged_branches(db, branches, ctx.checkout)
+    reverted = {memory_id for memory_id, branch in reverts if branch not in unmerged}
+    overridden = lineage.overridden_in(db, ctx.scope())
+    muted = lineage.muted_relatives(db, [each.id for each in memories])
+
+    def seen(memory: Memory) -> Seen:
+        outdated, moved = drifts.get(memory.seq, anchors.NO_DRIFT)
+        if outdated and review.is_upheld(db, memory.id, against=outdated):
+            outdated = ""
+        outdated = "its commit is reverted here" if memory.id in reverted else outdated
+        paths = [*memory.files, *(anchor.path for anchor in named[memory.seq] if anchor.path)]
+        here: Json = {
+            "hidden": _reason(memory, overridden.get(memory.id), muted[memory.id], outdated),
+            "outdated": outdated,
+            "moved": tuple(moved.items()),
+            "files": tuple(dict.fromkeys(moved.get(path, path) for path in paths)),
+            "branch": memory.branch if memory.branch in unmerged else "",
+        }
+        return Seen(**vars(memory) | here)
+
+    return [seen(memory) for memory in memories]
+
+
+def _reason(memory: Memory, override: str | None, muted: Sequence[Memory], outdated: str) -> str:
+    """Return the first reason that applies. A pin outweighs only the last three."""
+    reasons: list[tuple[object, str]] = [
+        (not memory.current, "it is history"),
+        (memory.muted, "it is muted"),
+        (memory.stale, "it holds a value that was corrected or forgotten"),
+        (memory.guess, "it is only a guess from keywords"),
+        (override, f"{short_id(override or '')} takes its place in this project"),
+    ]
+    if not memory.pinned:
+        carried = next((each for each in muted if _carries(memory, each)), None)
+        reasons += [
+            (memory.kind == "evidence", "it is only evidence for a lesson"),
+            (carried, f"it holds {short_id(carried.id if carried else '')}, which is muted"),
+            (outdated, outdated),
+        ]
+    return next((why for applies, why in reasons if applies), "")
+
+
+def _carries(memory: Memory, muted: Memory) -> bool:
+    """Tell whether a linked memory would carry a muted one back. A summary may omit a source."""
+    from nested_memory.text.comparing import shares_rare_word
+
+    return memory.layer == 1 or shares_rare_word(memory.content, muted.content)
+
+
+def unmerged_branches(db: Database, names: set[str], checkout: Checkout | None) -> set[str]:
+    """Return those of the branches whose work the checkout is not known to have."""
+    others = names - {"", *TRUNKS, checkout.branch if checkout else ""}
+    if not (others and checkout and (progress := anchors.progress_of(db, checkout.root))):
+        return others
+    return others - {
+        name
+        for name, branch in anchors.branches(db, progress.id).items()
+        # A branch may have gained commits in another worktree since it was found merged.
+        if name in others and branch.merged and checkout.tip(name) in ("", branch.tip)
+    }

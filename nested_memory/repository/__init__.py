@@ -1,0 +1,1 @@
+"""Git, checkouts, and which project a folder or a name means."""

@@ -1,1 +1,0 @@
-"""Share memories through git: `sync` between one person's machines, `team` with colleagues."""

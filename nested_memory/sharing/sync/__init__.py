@@ -1,1 +1,0 @@
-"""Keep one person's machines in step through a git remote. docs/sharing.md has the format."""
