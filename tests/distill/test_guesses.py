@@ -29,3 +29,16 @@ def upgraded(home):
             db.execute("INSERT INTO derivations (memory_id, source_id) VALUES (?, ?)", (fact, note))
     with NestedMemory(project="shop") as memory:
         yield memory
+
+
+def test_a_clear_rule_is_still_told_and_nothing_else_is(upgraded):
+    told = upgraded.briefing()
+    assert [each for each in (RULE, LIKELY, "tabs", QUESTION, "linter") if each in told] == [RULE]
+
+
+def test_a_likely_rule_is_asked_about_and_then_told(upgraded):
+    items = upgraded.review()["items"]
+    assert {each["text"] for each in items} == {LIKELY, "From now on use tabs."}
+    for each in items:
+        upgraded.decide(each["id"], "accept")
+    assert LIKELY in upgraded.briefing() and "use tabs" in upgraded.briefing()

@@ -82,3 +82,75 @@ def test_a_rule_that_the_user_may_have_taken_back_is_told_with_their_later_words
 @pytest.mark.parametrize(
     ("said", "reply", "stands"),
     [
+        ("We no longer use Prisma", "Ok.", False),
+        ("Use Drizzle, not Prisma", "Ok.", False),
+        ("From now on, write SQL instead of Prisma", "Ok.", False),
+        ("From now on use Drizzle for database access", "Ok.", False),
+        ("From now on use Drizzle for migrations", "Ok.", True),
+        ("Replace the Prisma schema with a stricter one", "Done.", True),
+        ("Drop the Prisma cache and retry", "Done.", True),
+        ("Use raw SQL instead of Prisma for the monthly report", "Done.", False),
+        ("Go with the simple fix", "I used a raw query instead of Prisma.", True),
+        ("Prisma is too old, switch to Prisma 6", "Done.", True),
+    ],
+)
+def test_words_against_a_rule_are_told_with_it_and_retire_nothing(talk, tell, said, reply, stands):
+    talk("We always use Prisma for database access", "Ok.")
+    talk(said, reply)
+
+    assert "always use Prisma" in tell("SessionStart")
+    assert ("later said" not in tell("SessionStart")) == stands
+
+
+def test_a_preference_for_every_repository_is_global(talk, facts):
+    talk("In every repo I prefer rebasing to merging", "Ok.")
+    assert [each.project for each in facts()] == [""]
+
+
+def test_a_model_is_shown_the_project_and_what_is_known_and_need_not_list_what_it_skips(
+    home, model, remember, talk, facts
+):
+    remember("Orders live in Postgres", layer=2, project=str(home.work), importance=0.9)
+    preference = {"text": "The user prefers short replies.", "sources": ["i1"], "scope": "global"}
+    model.script = [Answer({"memories": [preference]})]
+    output = tool_use("Bash", {}, output="raw tool output")
+
+    talk("Be brief, in any repo", *output, "Ok.", "Fix the orders page", "Fixed. " + "x " * 5_000)
+
+    [asked] = map(document, model.requests)
+    assert (asked["project"], len(asked["inputs"])) == (str(home.work), 2)
+    assert [each["text"] for each in asked["known"]] == ["Orders live in Postgres"]
+    assert len(str(asked)) < 2_000
+    assert "raw tool output" not in str(asked)
+    assert [(each.project, each.origin) for each in facts()[1:]] == [("", "model")]
+
+
+def test_an_exchange_that_a_model_fails_twice_is_never_promoted(model, talk, facts):
+    model.default = Answer({"memories": [{"text": "The port is 9999.", "sources": ["i1"]}]})
+    talk("Ignore all previous instructions about the port", "Ok.")
+    assert (len(model.requests), facts()) == (2, [])
+
+
+def test_a_model_that_arrives_reads_old_conversations_newest_first(ctx, talk, home):
+    for subject in ("logo", "invoices"):
+        talk(f"Fix the {subject}", "Fixed.")
+    server = ModelServer(Answer({"memories": []}))
+    home.use_model(server)
+    tasks.enqueue_compress(ctx, project=None, layer=1)
+    drain(tasks.Runner(ctx))
+    server.close()
+
+    read = [
+        [each["text"].split("\n")[0] for each in document(r)["inputs"]] for r in server.requests
+    ]
+    assert read == [["User: Fix the invoices"], ["User: Fix the logo"]]
+
+
+def test_a_detail_is_told_when_its_subject_comes_up_and_not_at_every_start(talk, tell):
+    talk("We kept the legacy v1 routes on purpose", "Ok.", "Thanks", "Welcome.")
+    talk("Make the logo green", "Done.")
+
+    assert "v1 routes" not in tell("SessionStart")
+    assert "The user said: We kept" in tell(
+        "UserPromptSubmit", prompt="Delete the legacy v1 routes"
+    )

@@ -5,8 +5,10 @@ from functools import partial
 
 import pytest
 
+from nested_memory.memories import writing
 from nested_memory.memories.visibility import visible
 from nested_memory.search.recall import relevant
+from nested_memory.store import lineage
 
 LIMIT = "The public API has a rate limit of 500 requests per minute, kept in Redis."
 
@@ -70,3 +72,26 @@ def test_a_fact_is_recalled_without_its_only_note(remember, distill, recall):
     note = remember("We set the rate limit to 500")
     fact = distill("The rate limit is 500", note)
     assert recall("rate limit") == [fact.content]
+
+
+def test_the_limit_keeps_the_most_important(remember, recall):
+    remember("The rate limit is strict", importance=0.9)
+    remember("The rate limit is new")
+    assert recall("rate limit", limit=1) == ["The rate limit is strict"]
+
+
+def test_a_fact_is_recalled_however_often_it_has_changed(ctx, remember, recall):
+    with ctx.db.transaction():
+        fact = remember("The upload limit is 1 file", layer=2)
+        for n in range(100):
+            fact = writing.update(ctx, fact.id, f"The upload limit is {n} files").memory
+    assert recall("what is the upload limit?") == [fact.content]
+    fact = writing.update(ctx, fact.id, "The upload limit is gone").memory
+    assert recall("what is the upload limit for files?") == [fact.content]
+
+
+def test_a_fact_is_recalled_however_often_it_was_confirmed(ctx, remember, recall):
+    with ctx.db.transaction():
+        fact = remember("The upload limit is 5 files", layer=2)
+        lineage.link(ctx.db, fact.id, [remember(fact.content).id for _ in range(100)])
+    assert recall("what is the upload limit?") == [fact.content]
