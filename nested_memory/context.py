@@ -16,7 +16,7 @@ from nested_memory.store.connection import Database
 Clock = Callable[[], datetime]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Context:
     """It belongs to one thread at a time, as its connection does."""
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from nested_memory import paths
 from nested_memory.config import Settings
@@ -14,10 +14,12 @@ from nested_memory.repository.projects import GLOBAL_NAME, detect
 from nested_memory.store import hookstate, projects
 from nested_memory.store.connection import Database
 from nested_memory.store.hookstate import Pause, Sighting
-from nested_memory.store.jobs import JobArgs
+
+if TYPE_CHECKING:
+    from nested_memory.store.jobs import JobArgs
 
 
-def request(settings: Settings, project: str, args: JobArgs) -> None:
+def request(settings: Settings, project: str, args: "JobArgs") -> None:
     with hookstate.opened(settings.db) as state:
         hookstate.add_request(state, hookstate.Request(project, args))
 

@@ -306,7 +306,7 @@ class _Call:
             remedy = f'cd "$(git rev-parse --show-toplevel)" && {remedy}'
         if remedy in ("", incident.command):
             return None
-        return replace(incident, remedy=remedy, likeness=likeness)
+        return incident._replace(remedy=remedy, likeness=likeness)
 
 
 def _forms(run: Run) -> Sequence[bytes]:
@@ -421,7 +421,7 @@ def _evidence(ctx: Context, incident: Incident) -> str:
         return present.id
     note = _lesson_memory(ctx, _evidence_text(incident), incident.at, layer=1)
     stored = writing.write(ctx.db, replace(note, source=incident.source)).memory
-    conversations.update_incident(ctx.db, replace(incident, evidence=stored.id))
+    conversations.update_incident(ctx.db, incident._replace(evidence=stored.id))
     return stored.id
 
 

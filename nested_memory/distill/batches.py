@@ -19,7 +19,7 @@ from nested_memory.store import backlog, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.store.backlog import Queue, Refused
 from nested_memory.store.connection import Database
-from nested_memory.text import comparing, terms
+from nested_memory.text import display, terms
 from nested_memory.text.comparing import wording
 from nested_memory.text.display import shorten, trimmed
 
@@ -346,7 +346,7 @@ def _preferences(ctx: Context, project: str) -> list[Memory]:
 
 
 def _statements(text: str) -> list[str]:
-    sentences = comparing.sentences(text)
+    sentences = display.sentences(text)
     return [text, *sentences] if 1 < len(sentences) <= _MAX_SENTENCES else [text]
 
 

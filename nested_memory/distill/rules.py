@@ -14,7 +14,7 @@ from nested_memory.model import USER_LABEL, Json, Memory
 from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text import comparing, languages
+from nested_memory.text import comparing, display, languages
 from nested_memory.text.comparing import without_pasted, wording
 from nested_memory.text.secrets import MARK
 from nested_memory.text.terms import key_terms
@@ -128,7 +128,7 @@ def find_statements(prompt: str) -> Iterator[Statement]:
         if len(typed) > _LONGEST_PROMPT or _NOT_TYPED_PROSE.match(typed):
             continue
         prose = without_pasted(re.sub(r"^/\S*?(remember)\b|^/\S+", r"\1", typed)).replace("’", "'")
-        sentences = comparing.sentences(prose)
+        sentences = display.sentences(prose)
         for sentence in sentences:
             text = _FILLER.sub("", sentence).strip()
             if text.count(")") > text.count("("):

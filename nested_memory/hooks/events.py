@@ -7,7 +7,6 @@ import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -368,7 +367,7 @@ def openclaw_context(payload: Json) -> Json:
         audience = Audience(session, since=ctx.now() - _IN_VIEW)
         start = briefing.at_start(ctx, audience)
         briefed = {each.memory.id: each.whole for each in start.lines}
-        audience = replace(audience, told=briefed, spent=len(start.text))
+        audience = audience._replace(told=briefed, spent=len(start.text))
         found = recall.for_prompt(ctx, audience, text(payload, "prompt"))
     # The turn is worth more than its log.
     with (

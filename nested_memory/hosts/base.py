@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nested_memory import paths
 from nested_memory.errors import InvalidInput
 from nested_memory.repository import checkout
-from nested_memory.text.comparing import plain_words, sentences
+from nested_memory.text.display import plain_words, sentences
 
 if TYPE_CHECKING:
     from nested_memory.model import Json, Memory

@@ -5,7 +5,6 @@ into its room. What the agent knows already is left out, and the rest is framed 
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -108,12 +107,11 @@ OVERHEAD = sum(map(cost, (f"<{TAG}>", STANDING, BACKGROUND, f"</{TAG}>")))
 _WITHDRAWN = "warning: holds something that was withdrawn"
 
 
-@dataclass(frozen=True)
-class Audience:
+class Audience(NamedTuple):
     """One agent in one conversation. The default is any agent at the start of a new one."""
 
     conversation: str = ""
-    told: Mapping[str, bool] = field(default_factory=dict)
+    told: Mapping[str, bool] = {}
     """The ids of the memories in its context, and whether each was told whole."""
     since: datetime | None = None
     """It still sees the turns from this time on: the start, or the last compaction."""
@@ -308,20 +306,20 @@ def tell(
     if not event.conversation:
         return compose(audience)
     listener = told.listener(state, event, fresh=fresh)
-    telling = compose(replace(audience, **listener._asdict()))
-    told.record(state, event, _entries(telling), len(telling.text))
-    return telling
+    injection = compose(audience._replace(**listener._asdict()))
+    told.record(state, event, _entries(injection), len(injection.text))
+    return injection
 
 
-def record_turn(state: Database, event: told.Event, telling: Injection) -> None:
+def record_turn(state: Database, event: told.Event, injection: Injection) -> None:
     """Log for a host that is told afresh at every turn. A repeat is only counted."""
-    entries, chars = _entries(telling), len(telling.text)
+    entries, chars = _entries(injection), len(injection.text)
     if event.conversation and not told.count_repeat(state, event, entries, chars):
         told.record(state, event, entries, chars)
 
 
-def _entries(telling: Injection) -> list[told.Entry]:
+def _entries(injection: Injection) -> list[told.Entry]:
     return [
         told.Entry(each.memory.id, each.reason, cost(each.text), each.whole)
-        for each in telling.lines
+        for each in injection.lines
     ]

@@ -14,7 +14,7 @@ from nested_memory.model import GLOBAL, USER_LABEL, Memory, short_id
 from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text import comparing, terms
+from nested_memory.text import display, terms
 from nested_memory.text.comparing import without_pasted, wording
 
 _RECENT_EXCHANGES = 200
@@ -70,9 +70,9 @@ def _sentence_with(memory: Memory, exchange: Memory) -> str:
     if exchange.origin != "conversation" or len(terms.terms(quote)) < 2:
         return ""
     wanted = re.compile(rf"(?<![a-z0-9]){re.escape(wording(quote))}(?![a-z0-9])")
-    length = len(comparing.sentences(quote))
+    length = len(display.sentences(quote))
     for typed in re.split(f"(?m)^{USER_LABEL}", without_pasted(exchange.prompt)):
-        sentences = comparing.sentences(typed) if wanted.search(wording(typed)) else []
+        sentences = display.sentences(typed) if wanted.search(wording(typed)) else []
         for start in range(len(sentences)):
             if wanted.search(wording(said := " ".join(sentences[start : start + length]))):
                 return said if _may_concern(said, memory) else ""

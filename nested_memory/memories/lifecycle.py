@@ -20,7 +20,8 @@ from nested_memory.store import (
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Filter, Postings
-from nested_memory.text.comparing import Change, plain_words, says_more, wording
+from nested_memory.text.comparing import Change, says_more, wording
+from nested_memory.text.display import plain_words
 from nested_memory.text.terms import key_terms
 
 

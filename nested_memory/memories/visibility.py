@@ -20,7 +20,7 @@ TRUNKS = ("main", "master")
 _CHUNK = 20
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Seen(Memory):
     """A memory as it is seen from one project and checkout. It must not be stored."""
 

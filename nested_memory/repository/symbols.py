@@ -10,7 +10,7 @@ from nested_memory import validate
 from nested_memory.errors import InvalidInput
 from nested_memory.repository.checkout import Checkout
 from nested_memory.store.anchors import Anchor, AnchorKind
-from nested_memory.text.comparing import sentences
+from nested_memory.text.display import sentences
 
 MAX_NAMES = 60
 """A pasted log or listing names more than this, and is about none of them."""

@@ -12,7 +12,7 @@ from nested_memory.store import connection, index
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
 from nested_memory.text import terms as text
-from nested_memory.text.comparing import sentences
+from nested_memory.text.display import sentences
 
 VERSION = "7"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""

@@ -4,7 +4,6 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -146,8 +145,7 @@ _LESSONS = "INDEXED BY memories_by_lesson WHERE source GLOB 'commands:*' AND sta
 _MAX_FORMS = 500
 
 
-@dataclass(frozen=True, kw_only=True)
-class Incident:
+class Incident(NamedTuple):
     """One occurrence of a failure."""
 
     key: str
@@ -190,7 +188,7 @@ class Recurrence(NamedTuple):
     """Those of `since` that lie in the period asked for. 0 means that it no longer recurs."""
 
 
-_COLUMNS = [each.name for each in fields(Incident)]
+_COLUMNS = Incident._fields
 
 
 def lesson_source(key: str) -> str:
@@ -240,7 +238,7 @@ def is_forgotten(db: Database, project: str, key: str) -> bool:
 
 def add_incident(db: Database, project: str, incident: Incident) -> None:
     """Store an incident, and drop the oldest beyond the bound that no lesson rests on."""
-    values = vars(incident) | {"at": to_db_time(incident.at), "project": project}
+    values = incident._asdict() | {"at": to_db_time(incident.at), "project": project}
     sql = f"INSERT INTO incidents ({', '.join(values)}) VALUES ({placeholders(values)})"
     oldest = (db.execute(sql, list(values.values())).lastrowid or 0) - MAX_INCIDENTS
     db.execute("DELETE FROM incidents WHERE id <= ? AND (closed OR evidence = '')", (oldest,))

@@ -5,7 +5,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
@@ -289,8 +289,7 @@ _FROM_SOURCE = """(instr(source || ':', ? || ':') = 1 OR id IN (
 ))"""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
+class Selection(NamedTuple):
     """Conditions that a memory must all meet. Superseded and pinned memories meet them too."""
 
     ids: Sequence[str] = ()

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Literal
 
 from nested_memory.text import languages, terms
+from nested_memory.text.display import SENTENCE_END, plain_words, sentences
 from nested_memory.text.terms import key_terms
 
 _CHANGE = r"\b(?:now|from now on)\b|现在|現在"
 _CHANGE_LENGTH = 30
 _ONE_SUBJECT = 0.55
-_SENTENCE_END = r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？])|(?<=[!?])(?=[^\x00-\x7f])|\n"
 _PASTED = r"(?sm)```.*?(?:```|\Z)|\"\"\".*?(?:\"\"\"|\Z)|^(?:[>+#$]|\s{2}|//).*?$"
 _NUMBER = r"\d+(?:[.,]\d+)*"
 
@@ -21,15 +21,6 @@ _NUMBER = r"\d+(?:[.,]\d+)*"
 def wording(text: str) -> str:
     """Return the text without what duplicates may differ in: case, spacing and a full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!。 ")
-
-
-def plain_words(text: str) -> str:
-    """Return the words alone, in lower case."""
-    return " ".join(re.findall(r"\w+", text.casefold()))
-
-
-def sentences(text: str) -> list[str]:
-    return [each.strip() for each in re.split(_SENTENCE_END, text) if each.strip()]
 
 
 def compare(one: str, other: str) -> Literal["same", "differs", "unrelated"]:
@@ -82,7 +73,7 @@ def _frame(text: str) -> str:
 
 _NEGATED = "_not"
 _NEGATION = r"(?i)\b(?:not|no|never|cannot|without)\b|[不没別别]"
-_CLAUSE_END = rf"{_SENTENCE_END}|[;,；，、(]\s*(?!\d)|\s(?:and|but|also|[-–—])\s"
+_CLAUSE_END = rf"{SENTENCE_END}|[;,；，、(]\s*(?!\d)|\s(?:and|but|also|[-–—])\s"
 _NAME = r"`?(\w[\w.+#-]*)`?"
 _PROPER_NAME = r"(?<=[\w,] )[A-Z]\w+"
 _UNIT = r"(?:m|\w*second|sec|minute|min|hour|hr|day|week|month|year|\w*byte)s\b"

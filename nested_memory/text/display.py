@@ -73,3 +73,17 @@ def recurrence(before: int, since: int, last_month: int) -> str:
     if not since:
         return f"{failed}, and in none since."
     return f"{failed}, and in {since:,} since ({last_month or 'none'} in the last 30 days)."
+
+
+# Split text, with no knowledge of its language.
+
+SENTENCE_END = r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？])|(?<=[!?])(?=[^\x00-\x7f])|\n"
+
+
+def sentences(text: str) -> list[str]:
+    return [each.strip() for each in re.split(SENTENCE_END, text) if each.strip()]
+
+
+def plain_words(text: str) -> str:
+    """Return the words alone, in lower case."""
+    return " ".join(re.findall(r"\w+", text.casefold()))

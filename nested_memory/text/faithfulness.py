@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from itertools import islice, pairwise, permutations, takewhile
 from pathlib import Path
 
-from nested_memory.text import comparing, grammar, languages, terms
+from nested_memory.text import display, grammar, languages, terms
 from nested_memory.text.grammar import NEGATIONS, Word
 
 # Find the parts of a text that a summary must copy exactly: numbers, paths and identifiers.
@@ -221,7 +221,7 @@ def _denies(negative: _Statement, positive: _Statement, around_negative: list[Wo
 
 
 def _statements(text: str, language: str, vocabulary: set[str]) -> Iterator[_Statement]:
-    for sentence in comparing.sentences(text):
+    for sentence in display.sentences(text):
         if sentence.endswith(("?", "？")):
             continue
         after_negation = False
@@ -372,7 +372,7 @@ def _places(text: str) -> dict[str, list[_Place]]:
 
 def _numbers(text: str) -> Iterator[tuple[str, _Place]]:
     language = grammar.languages(text)[0]
-    for sentence in comparing.sentences(text):
+    for sentence in display.sentences(text):
         plain = _CURRENCY_FIRST.sub(r"\2 \1", _LABEL_END.sub(" ", sentence))
         for clause in grammar.clauses(re.sub(r"(?<=\w)/(?=[a-z])", " per ", plain), language):
             words = [word for word in clause.words if word.text not in _NEUTRAL]

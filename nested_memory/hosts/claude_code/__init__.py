@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from nested_memory import paths
 from nested_memory.hosts.base import Host, HostFiles, ToolUse, nested, read_text, text
 from nested_memory.repository import checkout
-from nested_memory.text.comparing import plain_words
+from nested_memory.text.display import plain_words
 
 if TYPE_CHECKING:
     from nested_memory.model import Json, Memory
