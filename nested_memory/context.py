@@ -7,8 +7,7 @@ from datetime import date, datetime
 
 from nested_memory.config import Settings
 from nested_memory.model import GLOBAL, Actor, Scope, utc_now
-from nested_memory.repository import identity as repository_identity
-from nested_memory.repository import projects
+from nested_memory.repository import identity, projects
 from nested_memory.repository.checkout import Checkout
 from nested_memory.repository.projects import EVERY_PROJECT
 from nested_memory.store.connection import Database
@@ -66,20 +65,16 @@ def enter_project(
     Unless `read_only`, it records the folder, and moves the memories of a renamed repository.
     """
     db, found, chosen = ctx.db, projects.detect(host_folder), ctx.settings.project
-    identity = (
-        repository_identity.identify if read_only or chosen else repository_identity.settle
-    )(db, found)
-    name, *related = identity.names(db)
+    known = (identity.identify if read_only or chosen else identity.settle)(db, found)
+    name, *related = known.names(db)
     inner = found
     while inner.checkout and (outer := projects.superproject(inner.checkout)):
-        related += repository_identity.identify(db, outer).names(db)
+        related += identity.identify(db, outer).names(db)
         inner = outer
     return replace(
         ctx,
         project=name,
         checkout=found.checkout,
         related=tuple(each for each in dict.fromkeys(related) if each != name),
-        notices=()
-        if chosen or identity.merged
-        else repository_identity.notices(db, identity.place),
+        notices=() if chosen or known.merged else identity.notices(db, known.place),
     ).within(chosen)

@@ -13,11 +13,24 @@ from nested_memory.context import Context
 from nested_memory.memories import visibility
 from nested_memory.model import Memory
 from nested_memory.repository import git, symbols
-from nested_memory.repository import tree as repository_tree
 from nested_memory.repository.checkout import Checkout
 from nested_memory.repository.git import GitError
 from nested_memory.repository.symbols import Name
-from nested_memory.repository.tree import Paths, Removal, Symbol, Tree, can_anchor
+from nested_memory.repository.tree import (
+    Paths,
+    Removal,
+    Symbol,
+    Tree,
+    can_anchor,
+    checksum,
+    is_code,
+    is_data,
+    module_name,
+    prune_words,
+    removed_paths,
+    removed_symbols,
+    words_of,
+)
 from nested_memory.store import anchors, review
 from nested_memory.store.anchors import Anchor, Branch, Drift, Progress
 from nested_memory.store.connection import Database
@@ -66,7 +79,7 @@ def check(ctx: Context, checkout: Checkout) -> None:
         changed = _check_branches(db, checkout, progress, head)
         affected = _affected(ctx, tree, progress, changed)
         _check_drift(ctx, tree, progress.id, sorted({*unanchored, *affected}))
-        repository_tree.prune_words(ctx, tree.blobs)
+        prune_words(ctx, tree.blobs)
     anchors.advance_checkout(db, progress.id, branch=checkout.branch, head=head, seq=last)
 
 
@@ -134,11 +147,9 @@ class _Resolver:
         self._gone_paths: dict[str, Removal] = {}
         if since is not None:
             missing = symbols - self._symbols.keys()
-            self._gone_symbols = repository_tree.removed_symbols(
-                tree.checkout, tree.commit, missing, since
-            )
+            self._gone_symbols = removed_symbols(tree.checkout, tree.commit, missing, since)
             if any(kind == "path" for kind, _ in wanted):
-                self._gone_paths = repository_tree.removed_paths(tree.checkout, tree.commit, since)
+                self._gone_paths = removed_paths(tree.checkout, tree.commit, since)
         self._former_paths = Paths(self._gone_paths)
 
     def anchors(self, memory: Memory) -> list[Anchor]:
@@ -267,7 +278,7 @@ class _Survey:
     def _is_lost(self, anchor: Anchor) -> bool:
         """Return whether a symbol is gone. A glossary or a fixture keeps no function alive."""
         symbol = self._symbols.get(anchor.name)
-        was_in_program = bool(anchor.path) and not repository_tree.is_data(anchor.path)
+        was_in_program = bool(anchor.path) and not is_data(anchor.path)
         return not symbol or (was_in_program and symbol.is_only_in_data and not symbol.definers)
 
     def _is_defined(self, anchor: Anchor) -> bool:
@@ -298,7 +309,7 @@ class _Survey:
 
     @cached_property
     def _removals(self) -> dict[str, Removal]:
-        return repository_tree.removed_paths(self._tree.checkout, self._tree.commit)
+        return removed_paths(self._tree.checkout, self._tree.commit)
 
 
 # Find the memories that a move of HEAD can affect, so that only they are checked again.
@@ -315,7 +326,7 @@ def _affected_by_move(
     named = anchors.named_symbols(ctx.db, ctx.project) if checksums else ()
     return {
         *anchors.linked_to(ctx.db, ctx.project, paths),
-        *(seq for seq, name in named if repository_tree.checksum(name) in checksums),
+        *(seq for seq, name in named if checksum(name) in checksums),
         *anchors.from_branches(ctx.db, ctx.project, branches),
     }
 
@@ -331,11 +342,11 @@ def _between(ctx: Context, checkout: Checkout, old: str, new: str) -> tuple[list
         old_mode, new_mode, old_blob, new_blob, _ = about.lstrip(":").split()
         if _ABSENT in (old_mode, new_mode):
             paths.append(path)
-            checksums.add(repository_tree.checksum(repository_tree.module_name(path)))
+            checksums.add(checksum(module_name(path)))
         sides = (old_mode, old_blob), (new_mode, new_blob)
-        if repository_tree.is_code(path):
+        if is_code(path):
             versions.append([blob for mode, blob in sides if git.is_file(mode)])
-    read = repository_tree.words_of(ctx, checkout, [*chain.from_iterable(versions)])
+    read = words_of(ctx, checkout, [*chain.from_iterable(versions)])
     for hashes in versions:
         used: set[int] = set()
         defined: set[int] = set()

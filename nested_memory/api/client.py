@@ -383,9 +383,9 @@ class NestedMemory:
             )
             targets, elsewhere = self._find_all(ctx, ids, "ids"), []
             if filters:
-                filters = replace(filters, ids=[each.id for each in targets])
+                filters = filters._replace(ids=[each.id for each in targets])
                 if not targets and project is None:
-                    filters = replace(filters, scope=ctx.scope())
+                    filters = filters._replace(scope=ctx.scope())
                     elsewhere = _matches_elsewhere(ctx, filters)
                 targets = memory_store.matching(ctx.db, filters)
             elif not targets:
@@ -845,7 +845,7 @@ def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
 
 def _matches_elsewhere(ctx: Context, filters: Selection) -> list[str]:
     """Name the projects outside the selection's scope in which its other filters match."""
-    everywhere = memory_store.matching(ctx.db, replace(filters, scope=None))
+    everywhere = memory_store.matching(ctx.db, filters._replace(scope=None))
     others = {each.project for each in everywhere} - {*(filters.scope or ()), GLOBAL}
     return sorted(others) if filters.scope else []
 

@@ -14,8 +14,15 @@ import structlog
 
 from nested_memory import capture, paths
 from nested_memory.capture import lessons
-from nested_memory.capture import sources as capture_sources
-from nested_memory.capture.sources import Source, Spool, Transcript, open_transcript, subagent_files
+from nested_memory.capture.sources import (
+    Source,
+    Spool,
+    Transcript,
+    open_transcript,
+    subagent_files,
+    withhold,
+    withhold_pauses,
+)
 from nested_memory.context import Context, enter_project
 from nested_memory.hosts import claude_code, transcripts
 from nested_memory.hosts.claude_code.transcripts import read_work
@@ -227,7 +234,7 @@ class Places:
         """Return the exchange's context. What of it lies in an excluded folder is withheld."""
         excluded = [turn for turn in exchange.turns if self.of(turn.folder) is None]
         exchange.work = [each for each in exchange.work if self.of(each.folder)]
-        capture_sources.withhold(self._ctx.db, excluded)
+        withhold(self._ctx.db, excluded)
         said = exchange.prompts or exchange.turns
         return self.of(said[-1].folder if said else "")
 
@@ -263,7 +270,7 @@ def step(ctx: Context, job: Job) -> bool:
     finished = min(job.result.get("finished", 0), len(sources) - 1)
     source = sources[finished]
     batch = _next_batch(source)
-    capture_sources.withhold_pauses(ctx.db, source.path if isinstance(source, Transcript) else None)
+    withhold_pauses(ctx.db, source.path if isinstance(source, Transcript) else None)
     launched = source.launch_folder() if isinstance(source, Transcript) else ""
     places = Places(ctx, launched, is_named=job.args.get("named", False))
     placed = [(here, each) for each in batch.exchanges if (here := places.admit(each))]

@@ -275,7 +275,7 @@ class _Call:
             spoiled = edited and incident.kind == "other"
             better = None if spoiled else self._remedied(incident)
             chances = 0 if spoiled else incident.chances - 1
-            conversations.update_incident(db, replace(better or incident, chances=chances))
+            conversations.update_incident(db, (better or incident)._replace(chances=chances))
             if better:
                 changed.add(incident.key)
         return changed

@@ -211,12 +211,12 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print the worker's log."""
-    from nested_memory.workers import logs as workers_logs
+    from nested_memory import workers
 
     path, shown = load_settings().log, False
     with suppress(KeyboardInterrupt):
-        for event in workers_logs.tail(path, lines, job=(job or "").strip(), follow=follow):
-            output.reply(event, lambda each: output.say(workers_logs.describe(each)), as_json)
+        for event in workers.logs.tail(path, lines, job=(job or "").strip(), follow=follow):
+            output.reply(event, lambda each: output.say(workers.logs.describe(each)), as_json)
             sys.stdout.flush()
             shown = True
     if not (shown or follow):
@@ -256,11 +256,11 @@ def _show_jobs(reply: "JobsReply") -> None:
 
 
 def _show_status(report: "StatusReply") -> None:
-    from nested_memory.workers import logs as workers_logs
+    from nested_memory import workers
 
     _show_outcome(report)
     for event in report["events"]:
-        output.say(f"  {workers_logs.describe(event)}")
+        output.say(f"  {workers.logs.describe(event)}")
 
 
 def _show_outcome(report: "StatusReply") -> None:

@@ -122,13 +122,13 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the database, index, worker, provider, budget and hosts, and say how to fix each."""
-    from nested_memory.install import doctor as examination
+    from nested_memory.install import doctor as checking
 
-    if repair and (report := examination.repair()):
+    if repair and (report := checking.repair()):
         (output.note if as_json else output.say)(report)
     if remove_secrets:
-        (output.note if as_json else output.say)(examination.remove_secrets())
-    checks = examination.examine()
+        (output.note if as_json else output.say)(checking.remove_secrets())
+    checks = checking.examine()
     healthy = all(check.state != "fail" for check in checks)
     if as_json:
         output.print_json({"ok": healthy, "checks": [check._asdict() for check in checks]})

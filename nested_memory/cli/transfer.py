@@ -65,8 +65,7 @@ def import_(
 ) -> None:
     """Bring in memories from JSON Lines, JSON, Markdown or another memory tool."""
     from nested_memory import tasks, workers
-    from nested_memory.database import opened
-    from nested_memory.database import opened_for_dry_run as opened_dry
+    from nested_memory.database import opened, opened_for_dry_run
     from nested_memory.transfer import importing
 
     if everywhere and project:
@@ -85,7 +84,7 @@ def import_(
     if not file.strip():
         raise InvalidInput("FILE is blank. It takes the path of a file or a folder.")
     settings = load_settings(project=GLOBAL_NAME if everywhere else project)
-    with opened_dry(settings) if dry_run else opened(settings) as ctx:
+    with opened_for_dry_run(settings) if dry_run else opened(settings) as ctx:
         with output.progress() as bar:
             task = bar.add_task("Importing", total=None)
             report = importing.import_file(

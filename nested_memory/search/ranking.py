@@ -8,9 +8,18 @@ from itertools import pairwise
 
 from nested_memory.context import Context
 from nested_memory.model import Memory
-from nested_memory.search import query as search_query
 from nested_memory.search import scoring, semantic
-from nested_memory.search.query import Hit, Query, QueryTerms, Results, choosing
+from nested_memory.search.query import (
+    Hit,
+    Query,
+    QueryTerms,
+    Results,
+    choosing,
+    find_period,
+    period_terms,
+    read_terms,
+    without_names,
+)
 from nested_memory.search.scoring import Evidence
 from nested_memory.store import anchors, index, lineage
 from nested_memory.store import memories as memory_store
@@ -213,14 +222,12 @@ def search(ctx: Context, query: Query) -> Results:
 class _Search:
     def __init__(self, ctx: Context, query: Query, within: Filter) -> None:
         self.db, self.query, self.within = ctx.db, query, within
-        period = search_query.find_period(query.text, ctx.now(), lambda: index.years(ctx.db))
-        self.terms = search_query.read_terms(
-            ctx.db, query.text, search_query.period_terms(period), period.wording
-        )
+        period = find_period(query.text, ctx.now(), lambda: index.years(ctx.db))
+        self.terms = read_terms(ctx.db, query.text, period_terms(period), period.wording)
         self.boosts = Boosts(query.text, ctx.now())
         self.closeness: dict[int, float] = {}
         if ctx.settings.semantic_model:
-            subject = search_query.without_names(query.text, self.terms)
+            subject = without_names(query.text, self.terms)
             self.closeness = semantic.closest(ctx, subject, within)
 
     def hits(self) -> list[Hit]:

@@ -87,7 +87,7 @@ class Place(NamedTuple):
     stamp: str
     birth: str
     first_commit: str
-    """identity/marks.py explains these three. They are empty outside git."""
+    """repository/identity.py explains these three. They are empty outside git."""
     seen_as: str
     """What the folder called its project at the time."""
     project: str

@@ -158,7 +158,7 @@ def withdraw_outdated(db: Database, memory_id: str) -> None:
 
 
 WarningKind = Literal["conflict", "outdated", "retired"]
-"""The kinds of warning about a memory. memories/notices.py explains them."""
+"""The kinds of warning about a memory. memories/lifecycle.py explains them."""
 
 _SHOWN = 10
 _UNSETTLED = """NOT EXISTS (

@@ -1,4 +1,4 @@
-"""Make users' text safe and short enough to show."""
+"""Show and split users' text. The hooks load this, so it needs no data on any language."""
 
 import re
 from datetime import UTC, date, datetime, time

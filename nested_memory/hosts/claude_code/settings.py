@@ -6,15 +6,14 @@ from pathlib import Path
 
 from nested_memory import paths
 from nested_memory.config import Settings
-from nested_memory.hosts import entries as hosts_entries
-from nested_memory.hosts import files
+from nested_memory.hosts import entries, files
 from nested_memory.hosts.entries import RUN_SETUP, Launcher
 from nested_memory.hosts.files import Check, Plan
 from nested_memory.model import Json
 
 NAME = "Claude Code"
 
-ALLOW_RULES = [f"mcp__{hosts_entries.NAME}__{tool}" for tool in hosts_entries.ALLOWED_TOOLS]
+ALLOW_RULES = [f"mcp__{entries.NAME}__{tool}" for tool in entries.ALLOWED_TOOLS]
 
 
 def settings_file() -> Path:
@@ -31,11 +30,11 @@ def is_present() -> bool:
 
 
 def wire(plan: Plan, settings: Settings) -> None:
-    hook = hosts_entries.hook(settings)
+    hook = entries.hook(settings)
     through_server = not _servers().is_remote()
 
     def change(document: Json) -> None:
-        hosts_entries.add_hooks(document, hook, through_server=through_server)
+        entries.add_hooks(document, hook, through_server=through_server)
         if plan.allow_tools:
             _allow_tools(document)
 
@@ -55,7 +54,7 @@ def wire(plan: Plan, settings: Settings) -> None:
 
 def unwire(plan: Plan, settings: Settings) -> None:
     def change(document: Json) -> None:
-        hosts_entries.remove_hooks(document)
+        entries.remove_hooks(document)
         _disallow_tools(document)
 
     plan.add(_servers().unregister(NAME))
@@ -83,24 +82,24 @@ def registered(settings: Settings) -> Launcher | None:
     return _servers().registered()
 
 
-def _servers() -> hosts_entries.ServerList:
-    return hosts_entries.ServerList(servers_file())
+def _servers() -> entries.ServerList:
+    return entries.ServerList(servers_file())
 
 
 def _check_hooks(document: Json, settings: Settings) -> Check:
     name, path = f"{NAME} hooks", settings_file()
     if document.get("disableAllHooks"):
         return Check(name, "warn", f"disableAllHooks is set in {path}", "Remove that setting.")
-    ours = {event: hosts_entries.our_hooks(document, event) for event in hosts_entries.EVENTS}
+    ours = {event: entries.our_hooks(document, event) for event in entries.EVENTS}
     missing = [event for event, hooks in ours.items() if not hooks]
     if len(missing) == len(ours) and _has_plugin(document):
         return _check_plugin(name)
     if missing:
         due = "; they are due for an upgrade" if len(missing) < len(ours) else ""
         return Check(name, "warn", f"none for {', '.join(missing)} in {path}{due}", RUN_SETUP)
-    entries = [hook for hooks in ours.values() for hook in hooks]
-    commands = [hook for hook in entries if not hosts_entries.calls_server(hook)]
-    if commands != entries and not _servers().registered():
+    present = [hook for hooks in ours.values() for hook in hooks]
+    commands = [hook for hook in present if not entries.calls_server(hook)]
+    if commands != present and not _servers().registered():
         detail = f"they call a local MCP server, and {servers_file()} has none"
         return Check(name, "fail", detail, RUN_SETUP)
     faults = (Launcher.from_hook(entry).fault(name, settings) for entry in commands)
@@ -133,7 +132,7 @@ def _disallow_tools(document: Json) -> None:
 
 def _has_plugin(document: Json) -> bool:
     plugins = files.lookup(document, "enabledPlugins").items()
-    return any(enabled and name.startswith(f"{hosts_entries.NAME}@") for name, enabled in plugins)
+    return any(enabled and name.startswith(f"{entries.NAME}@") for name, enabled in plugins)
 
 
 def _chosen_folder() -> Path | None:
