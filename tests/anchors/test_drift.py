@@ -1,11 +1,14 @@
+"""A memory follows the code that it names, and is outdated once that code is gone."""
+
+import json
+
 import pytest
 
 from nested_memory.anchors import checking
-from nested_memory.memories import writing
-from nested_memory.model import Memory
 from nested_memory.repository import symbols, tree
 from nested_memory.store import anchors
 from scripts.harness.repository import Repository
+from scripts.harness.transcripts import tool_use
 
 RETRY = "def backoff_delay(n):\n    return 2 ** n\n\n\ndef give_up(n):\n    return n > 4\n"
 
@@ -17,20 +20,22 @@ def code(repo, days_ago):
 
 
 @pytest.fixture
-def fact(memory, work):
-    """Add a fact, and return a function that runs the worker and shows the fact."""
+def fact(user):
+    """Add a fact, and return a function that shows it after the next check of the code."""
 
-    def add(content, **fields):
-        added = memory.add(content, layer=2, **fields)
-        work()
-        return lambda: work() or memory.get(added["id"])
+    def add(content, *options):
+        added = user.add(content, *options)
+        checked(user, added)
+        return lambda: checked(user, added)
 
     return add
 
 
-def proposals(memory):
-    with memory.context() as ctx:
-        return ctx.db.column("SELECT text FROM review WHERE kind = 'outdated'")
+def checked(user, memory_id):
+    """Show a memory once a new conversation has had the worker check the code."""
+    user.start()
+    user.work()
+    return user.show(memory_id)
 
 
 @pytest.mark.parametrize(
@@ -53,23 +58,25 @@ def test_what_the_repository_never_had_is_no_anchor(fact, repo):
     assert shown().keys().isdisjoint({"files", "outdated"})
 
 
-def test_a_memory_is_outdated_while_its_file_is_gone(fact, repo, memory):
+def test_a_memory_is_outdated_while_its_file_is_gone(user, fact, repo):
     shown = fact("Waits are set in src/retry.py")
     repo.commit("Edit", {"src/retry.py": "WAIT = 1\n"})
     assert "outdated" not in shown()
     repo.commit("Delete", {"src/retry.py": None})
     assert shown()["outdated"] == "src/retry.py is no longer in the code"
-    assert memory.search("waits")["results"][0]["outdated"] == proposals(memory)[0]
+    [item] = user.review()
+    assert item["kind"] == "outdated"
+    assert user.json("search", "waits")["results"][0]["outdated"] == item["text"]
     repo.git("revert", "HEAD")
     assert "outdated" not in shown()
-    assert proposals(memory) == []
+    assert user.review() == []
 
 
-def test_a_symbol_is_gone_though_its_file_a_comment_and_the_docs_remain(fact, repo, home):
+def test_a_symbol_is_gone_though_its_file_a_comment_and_the_docs_remain(user, fact, repo):
     shown = fact("backoff_delay in src/retry.py doubles each time")
     repo.commit("Edit", {"src/retry.py": "# backoff_delay was here\nWAIT = 1\n"})
     assert shown()["outdated"] == "backoff_delay is no longer in the code"
-    assert "(outdated: backoff_delay is" in home.run("search", "doubles").stdout
+    assert "(outdated: backoff_delay is" in user.nmem("search", "doubles")
 
 
 def test_a_class_is_gone_though_a_docstring_names_it(fact, repo):
@@ -156,15 +163,15 @@ def test_one_lost_name_among_several_outdates_nothing(fact, repo):
     assert "outdated" not in shown()
 
 
-def test_renames_are_followed(fact, repo, memory):
-    shown = fact("It must stay simple", files=["src/retry.py"])
+def test_renames_are_followed(user, fact, repo):
+    shown = fact("It must stay simple", "--file", "src/retry.py")
     repo.git("mv", "src/retry.py", "src/wait.py")
     repo.commit("Rename")
     repo.git("mv", "src", "lib")
     repo.commit("Move")
     assert shown()["files"] == ["lib/wait.py"]
     assert "outdated" not in shown()
-    assert memory.search("simple", files=["lib/wait.py"])["results"] != []
+    assert user.json("search", "simple", "--file", "lib/wait.py")["results"] != []
     repo.git("reset", "--hard", "HEAD~2")
     assert shown()["files"] == ["src/retry.py"]
 
@@ -207,18 +214,16 @@ def test_a_name_near_a_removal_is_not_the_thing_removed(text):
     assert not symbols.is_told_as_removed(text, "wait_for")
 
 
-def test_an_old_memory_is_anchored_to_what_the_repository_had_then(repo, memory, work, days_ago):
+@pytest.mark.parametrize("text", ["Look in retry.py", "give_up() stops at 4"])
+@pytest.mark.parametrize(("age", "outdated"), [(20, True), (5, False)])
+def test_an_old_memory_is_anchored_to_what_the_repository_had_then(
+    user, repo, days_ago, text, age, outdated
+):
     repo.commit("Delete", {"src/retry.py": None}, at=days_ago(10))
-    with memory.context() as ctx:
-        ids = [
-            writing.write(
-                ctx.db, Memory(content=text, created_at=days_ago(age), project=ctx.project)
-            ).memory.id
-            for age in (20, 5)
-            for text in ("Look in retry.py", "give_up() stops at 4")
-        ]
-    work()
-    assert ["outdated" in memory.get(each) for each in ids] == [True, True, False, False]
+    row = {"content": text, "created_at": days_ago(age).isoformat()}
+    (user.folder / "old.jsonl").write_text(json.dumps(row))
+    user.nmem("import", "old.jsonl")
+    assert ("outdated" in checked(user, user.id_of(text, 1))) == outdated
 
 
 def test_code_that_is_committed_after_the_memory_is_anchored_then(fact, repo):
@@ -227,34 +232,33 @@ def test_code_that_is_committed_after_the_memory_is_anchored_then(fact, repo):
     assert shown()["files"] == ["src/cache.py"]
 
 
-def test_an_exchange_is_not_outdated_by_a_file_that_it_only_changed(repo, memory, work, days_ago):
-    with memory.context() as ctx:
-        fields = {"project": ctx.project, "origin": "conversation", "files": ("src/retry.py",)}
-        said = writing.write(ctx.db, Memory(content="Done", created_at=days_ago(1), **fields))
-        repo.git("mv", "src/retry.py", "wait.py")
-        repo.commit("Rename")
-        work()
-        assert [tie.named for tie in anchors.links_to(ctx.db, None, "wait.py", 5).ties] == [False]
+def test_an_exchange_is_not_outdated_by_a_file_that_it_only_changed(user, repo):
+    conversation = user.start()
+    conversation.prompt("Make the waits longer")
+    conversation.write(*tool_use("Edit", {"file_path": str(user.folder / "src/retry.py")}))
+    conversation.reply("Done")
+    conversation.end()
+    exchange = user.id_of("waits", 1)
+    repo.git("mv", "src/retry.py", "wait.py")
+    repo.commit("Rename")
+    assert checked(user, exchange)["files"] == ["wait.py"]
     repo.commit("Delete", {"wait.py": None})
-    work()
-    assert "outdated" not in memory.get(said.memory.id)
+    assert "outdated" not in checked(user, exchange)
 
 
-def test_each_worktree_has_its_own_drift(fact, repo, tmp_path, monkeypatch):
-    shown = fact("Waits are set in src/retry.py")
-    repo.git("worktree", "add", "--detach", tmp_path / "side")
-    Repository(tmp_path / "side").commit("Delete", {"src/retry.py": None})
-    monkeypatch.chdir(tmp_path / "side")
-    assert "outdated" in shown()
-    monkeypatch.chdir(repo.path)
+def test_each_worktree_has_its_own_drift(user, fact, repo):
+    shown, side = fact("Waits are set in src/retry.py"), user.at("side")
+    repo.git("worktree", "add", "--detach", side.folder)
+    Repository(side.folder).commit("Delete", {"src/retry.py": None})
+    assert "outdated" in checked(side, shown()["id"])
     assert "outdated" not in shown()
 
 
-def test_forgetting_leaves_no_name_behind(fact, repo, memory, home):
+def test_forgetting_leaves_no_name_behind(user, fact, repo):
     shown = fact("backoff_delay doubles")
     repo.commit("Delete", {"src/retry.py": None})
-    memory.forget(shown()["id"])
-    assert b"backoff_delay" not in home.db.read_bytes()
+    user.nmem("forget", shown()["id"], "--yes")
+    assert user.files_with("backoff_delay") == []
 
 
 @pytest.mark.parametrize(
@@ -308,27 +312,27 @@ def test_definitions_are_known_in_many_languages(line):
     assert tree.defined_words(line.encode()) == {b"Thing"}
 
 
-def test_a_branch_deleted_unseen_is_merged_only_if_a_merge_names_it(repo, memory, work):
+def test_a_branch_deleted_unseen_is_merged_only_if_a_merge_names_it(user, repo):
     added = []
     for branch in ("kept", "dropped"):
         repo.git("checkout", "-b", branch, "main")
         repo.commit("Add", {f"{branch}.py": ""})
-        added.append(memory.add(f"We chose {branch}", layer=2)["id"])
+        added.append(user.add(f"We chose {branch}"))
     repo.git("checkout", "main")
     repo.git("merge", "--no-ff", "kept")
     repo.git("branch", "-D", "kept", "dropped")
-    work()
-    assert [memory.get(each).get("branch") for each in added] == [None, "dropped"]
+    assert [checked(user, each).get("branch") for each in added] == [None, "dropped"]
 
 
-def test_a_partial_clone_is_checked_without_fetching(repo, fact, tmp_path, monkeypatch):
+def test_a_partial_clone_is_checked_without_fetching(user, repo):
     repo.commit("Edit", {"src/retry.py": RETRY + "\n"})
     repo.git("config", "uploadpack.allowFilter", "true")
-    clone = Repository(tmp_path / "clone", clone=["--filter=blob:none", repo.path.as_uri()])
-    monkeypatch.chdir(clone.path)
+    there = user.at("clone")
+    clone = Repository(there.folder, clone=["--filter=blob:none", repo.path.as_uri()])
     packs = sorted(clone.path.glob(".git/objects/pack/*"))
-    shown = fact("retry.py has no old_helper")
+    added = there.add("retry.py has no old_helper")
+    checked(there, added)
     clone.git("mv", "src/retry.py", "src/wait.py")
     clone.commit("Rename")
-    assert shown()["files"] == ["src/wait.py"]
+    assert checked(there, added)["files"] == ["src/wait.py"]
     assert sorted(clone.path.glob(".git/objects/pack/*")) == packs
