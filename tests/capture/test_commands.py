@@ -1,20 +1,11 @@
 """Lessons from commands, from a transcript to what the next conversation is told."""
 
-from datetime import timedelta
-from itertools import count
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from nested_memory import tasks
-from nested_memory.cli import views
-from nested_memory.context import enter_project
-from nested_memory.hooks import events
-from nested_memory.memories import forgetting, writing
-from nested_memory.store import conversations, lineage
-from nested_memory.store import memories as memory_store
-from nested_memory.store.conversations import Conversation
-from scripts.harness.transcripts import append, prompt, reply, tool_use
-from scripts.harness.worker import drain
+from nested_memory.store import conversations
+from scripts.harness.transcripts import append, tool_use
 
 NO_PYTEST = "/bin/bash: line 1: pytest: command not found"
 RED = "FAILED tests/test_cart.py::test_total - AssertionError\n1 failed, 3 passed"
@@ -37,71 +28,55 @@ def stumble(name):
     return fails(f"pytest tests/{name}.py", NO_PYTEST), ok(f"uv run pytest tests/{name}.py")
 
 
-@pytest.fixture
-def shop(ctx, home):
-    return enter_project(ctx, home.work)
+def converse(user, *calls, within=None, subagent=()):
+    """Have an exchange with these tool calls, in a new conversation or `within` an earlier one."""
+    conversation = within or user.start()
+
+    def records(made, **fields):
+        for name, given, failed, output in made:
+            yield from tool_use(name, given, failed=failed, output=output, **fields)
+
+    conversation.prompt("Go on")
+    conversation.write(*records(calls))
+    append(
+        conversation.transcript.with_suffix("") / "subagents/a.jsonl",
+        *records(subagent, isSidechain=True, sessionId=conversation.id, cwd=str(user.folder)),
+    )
+    conversation.reply("Done.")
+    user.work()
+    return conversation
+
+
+def lessons(user):
+    return user.texts("--layer", 3)
+
+
+def after_failure(conversation, command, error):
+    """Return what Claude is told when a command has failed."""
+    call = {"tool_name": "Bash", "tool_input": {"command": command}}
+    return conversation.hook("PostToolUseFailure", **call, error=error)
 
 
 @pytest.fixture
-def converse(shop, home):
-    """Capture a conversation that made these tool calls."""
-    numbers = count(1)
-
-    def run(*calls, session=None, folder="", subagent=()):
-        session = session or f"past-{next(numbers)}"
-        fields = {"sessionId": session, "cwd": str(home.work / folder)}
-
-        def records(made, **more):
-            for name, given, failed, output in made:
-                yield from tool_use(name, given, failed=failed, output=output, **fields, **more)
-
-        path = home.path / f"{session}.jsonl"
-        append(path, prompt("Go on", **fields), *records(calls), reply("Done.", **fields))
-        append(home.path / session / "subagents/a.jsonl", *records(subagent, isSidechain=True))
-        tasks.enqueue(shop, "capture", project=shop.project, args={"transcript": str(path)})
-        drain(tasks.Runner(shop))
-
-    return run
+def learned(user):
+    converse(user, *stumble("cart"))
+    converse(user, *stumble("tax"))
+    return user.id_of(LESSON, 3)
 
 
-@pytest.fixture
-def lessons(ctx):
-    return lambda: memory_store.select(ctx.db, "WHERE layer = 3 AND status = 'current'")
+def test_a_rare_failure_leaves_the_briefing_until_it_recurs(user, learned):
+    assert LESSON in user.start().told
+    for _ in range(26):
+        converse(user, ok("ls"))
+    assert LESSON not in user.start().told
+    converse(user, *stumble("user"))
+    assert LESSON in user.start().told
 
 
-@pytest.fixture
-def told(home):
-    def fire(name, session="now", **fields):
-        payload = {"hook_event_name": name, "session_id": session, "cwd": str(home.work)}
-        output = events.answer(payload | fields).get("hookSpecificOutput", {})
-        return output.get("additionalContext", "")
-
-    return fire
-
-
-@pytest.fixture
-def learned(converse, lessons):
-    converse(*stumble("cart"))
-    converse(*stumble("tax"))
-    [lesson] = lessons()
-    return lesson
-
-
-def test_a_rare_failure_leaves_the_briefing_until_it_recurs(shop, learned, converse, told):
-    assert LESSON in told("SessionStart")
-    for number in range(26):
-        conversations.save(
-            shop.db, Conversation(f"quiet-{number}", shop.project, "", shop.now() + timedelta(1))
-        )
-    assert LESSON not in told("SessionStart", session="later")
-    converse(*stumble("user"))
-    assert LESSON in told("SessionStart", session="after it recurred")
-
-
-def test_one_conversation_teaches_nothing_however_often_it_fails(converse, lessons):
-    converse(*stumble("cart"), *stumble("tax"), session="only")
-    converse(*stumble("user"), session="only")
-    assert lessons() == []
+def test_one_conversation_teaches_nothing_however_often_it_fails(user):
+    only = converse(user, *stumble("cart"), *stumble("tax"))
+    converse(user, *stumble("user"), within=only)
+    assert lessons(user) == []
 
 
 @pytest.mark.parametrize(
@@ -112,32 +87,31 @@ def test_one_conversation_teaches_nothing_however_often_it_fails(converse, lesso
         ("dotnet test", "MSBUILD : error MSB1003: Specify a project or solution file."),
     ],
 )
-def test_a_wrong_environment_is_learned_in_other_toolchains(converse, lessons, command, error):
+def test_a_wrong_environment_is_learned_in_other_toolchains(user, command, error):
     for _ in range(2):
-        converse(fails(command, error), ok(f"./dev {command}"))
-    [lesson] = lessons()
-    assert f"What worked: `./dev {command.split()[0]}" in lesson.content
+        converse(user, fails(command, error), ok(f"./dev {command}"))
+    [lesson] = lessons(user)
+    assert f"What worked: `./dev {command.split()[0]}" in lesson
 
 
-def test_the_third_conversation_and_its_subagents_are_warned(ctx, learned, told):
-    assert (learned.content, learned.origin, learned.pending) == (LESSON, "commands", False)
-    evidence = lineage.sources(ctx.db, learned.id)
-    assert ["tests/cart.py" in each.content for each in evidence] == [True, False]
-    assert not any(each.pending for each in evidence)
-    briefing = told("SessionStart")
-    assert LESSON in briefing.partition("## Procedures")[2]
-    assert LESSON in told("SubagentStart", agent_id="a1")
-    assert "tests/cart.py" not in told("UserPromptSubmit", prompt="Why did pytest on cart.py fail?")
+def test_the_third_conversation_and_its_subagents_are_warned(user, learned):
+    lesson = user.show(learned)
+    assert (lesson["content"], lesson["origin"]) == (LESSON, "commands")
+    assert ["tests/cart.py" in each["content"] for each in lesson["sources"]] == [True, False]
+    assert all("digested_at" in user.show(each["id"]) for each in (lesson, *lesson["sources"]))
+    third = user.start()
+    assert LESSON in third.told.partition("## Procedures")[2]
+    assert LESSON in third.hook("SubagentStart", agent_id="a1")
+    assert "tests/cart.py" not in third.prompt("Why did pytest on cart.py fail?")
 
 
-def test_the_remedy_is_told_once_when_the_error_recurs_even_behind_a_pipe(learned, told):
-    again = {"tool_name": "Bash", "tool_input": {"command": "pytest -k refund"}}
-    told("SessionStart")
-    assert told("PostToolUseFailure", **again, error=f"Exit code 1\n{RED}") == ""
-    assert LESSON in told("PostToolUseFailure", **again, error=f"Exit code 127\n{NO_PYTEST}")
-    assert told("PostToolUseFailure", **again, error=f"Exit code 127\n{NO_PYTEST}") == ""
-    piped = again | {"tool_input": {"command": "pytest 2>&1 | tail -5"}}
-    assert LESSON in told("PostToolUse", "other", **piped, tool_response={"stdout": NO_PYTEST})
+def test_the_remedy_is_told_once_when_the_error_recurs_even_behind_a_pipe(user, learned):
+    conversation, command = user.start(), "pytest -k refund"
+    assert after_failure(conversation, command, f"Exit code 1\n{RED}") == ""
+    assert LESSON in after_failure(conversation, command, f"Exit code 127\n{NO_PYTEST}")
+    assert after_failure(conversation, command, f"Exit code 127\n{NO_PYTEST}") == ""
+    piped = {"tool_name": "Bash", "tool_input": {"command": "pytest 2>&1 | tail -5"}}
+    assert LESSON in user.start().hook("PostToolUse", **piped, tool_response={"stdout": NO_PYTEST})
 
 
 @pytest.mark.parametrize(
@@ -160,15 +134,13 @@ def test_the_remedy_is_told_once_when_the_error_recurs_even_behind_a_pipe(learne
     ],
 )
 @pytest.mark.parametrize("piped", [False, True])
-def test_a_failure_of_form_tool_or_environment_is_learned(
-    converse, lessons, wrong, error, right, piped
-):
+def test_a_failure_of_form_tool_or_environment_is_learned(user, wrong, error, right, piped):
     failure = ok(f"{wrong} 2>&1 | tail -20", error) if piped else fails(wrong, error)
     for _ in range(2):
-        converse(failure, ok("ls -la"), ok(right), ok("git status"))
-    [lesson] = lessons()
-    assert lesson.content.startswith(f"`{wrong}` fails here")
-    assert lesson.content.endswith(f"What worked: `{right}`.")
+        converse(user, failure, ok("ls -la"), ok(right), ok("git status"))
+    [lesson] = lessons(user)
+    assert lesson.startswith(f"`{wrong}` fails here")
+    assert lesson.endswith(f"What worked: `{right}`.")
 
 
 CANCELLED = "<tool_use_error>Sibling tool call errored</tool_use_error>"
@@ -190,143 +162,146 @@ CANCELLED = "<tool_use_error>Sibling tool call errored</tool_use_error>"
         [fails("git push", "error: failed to push some refs"), ok("git push --force")],
     ],
 )
-def test_findings_cancellations_and_passing_states_are_not(converse, lessons, calls):
-    converse(*calls)
-    converse(*calls)
-    assert lessons() == []
+def test_findings_cancellations_and_passing_states_are_not(user, calls):
+    converse(user, *calls)
+    converse(user, *calls)
+    assert lessons(user) == []
 
 
-def test_a_red_test_shows_that_a_remedy_runs_and_a_subagent_counts(converse, lessons):
-    converse(fails("pytest a.py", NO_PYTEST), fails("uv run pytest a.py", RED))
-    converse(subagent=[fails("pytest b.py", NO_PYTEST)])
-    assert [each.content for each in lessons()] == [LESSON]
+def test_a_red_test_shows_that_a_remedy_runs_and_a_subagent_counts(user):
+    converse(user, fails("pytest a.py", NO_PYTEST), fails("uv run pytest a.py", RED))
+    converse(user, subagent=[fails("pytest b.py", NO_PYTEST)])
+    assert lessons(user) == [LESSON]
 
 
-def test_a_remedy_may_come_after_the_user_has_answered(converse, lessons):
-    converse(fails("pytest a.py", NO_PYTEST))
-    converse(fails("pytest b.py", NO_PYTEST), session="long")
-    converse(ok("uv run pytest b.py"), session="long")
-    assert [each.content for each in lessons()] == [LESSON]
+def test_a_remedy_may_come_after_the_user_has_answered(user):
+    converse(user, fails("pytest a.py", NO_PYTEST))
+    long = converse(user, fails("pytest b.py", NO_PYTEST))
+    converse(user, ok("uv run pytest b.py"), within=long)
+    assert lessons(user) == [LESSON]
 
 
-def test_it_retires_when_the_command_works_and_can_return(learned, converse, lessons, told):
-    converse(ok("uv run pytest"), ok("pytest 2>&1 | wc -l", "1"), ok("pytest || true"))
-    assert learned in lessons()
-    converse(ok("pytest -q"))
-    assert "fails here" not in told("SessionStart")
-    converse(*stumble("cart"))
-    assert not any("fails here" in each.content for each in lessons())
-    converse(*stumble("tax"))
-    assert LESSON in told("SessionStart", "later")
+def test_it_retires_when_the_command_works_and_can_return(user, learned):
+    converse(user, ok("uv run pytest"), ok("pytest 2>&1 | wc -l", "1"), ok("pytest || true"))
+    assert user.id_of(LESSON, 3) == learned
+    converse(user, ok("pytest -q"))
+    assert "fails here" not in user.start().told
+    converse(user, *stumble("cart"))
+    assert "fails here" not in str(lessons(user))
+    converse(user, *stumble("tax"))
+    assert LESSON in user.start().told
 
 
-def test_working_in_another_folder_does_not_retire_it(home, converse, lessons):
-    (home.work / ".git").mkdir()
-    (home.work / ".git/HEAD").write_text("ref: refs/heads/main\n")
+def test_working_in_another_folder_does_not_retire_it(user):
+    user.repository()
     for _ in range(2):
-        converse(fails("npm start", 'npm error Missing script: "start"'), ok("cd web; npm start"))
-    converse(ok("npm start"), folder="web")
-    assert len(lessons()) == 1
+        converse(
+            user, fails("npm start", 'npm error Missing script: "start"'), ok("cd web; npm start")
+        )
+    converse(user.at("work/web"), ok("npm start"))
+    assert len(lessons(user)) == 1
 
 
-def test_a_forgotten_lesson_stays_away_and_leaves_no_command(shop, learned, converse, lessons):
-    forgetting.forget(shop, learned.id)
-    converse(*stumble("a")[:1], ok("python -m pytest"))
-    converse(*stumble("b"))
-    assert not any("fails here" in each.content for each in lessons())
-    assert shop.db.value("SELECT count(*) FROM incidents") == 0
+def test_a_forgotten_lesson_stays_away_and_leaves_no_command(user, learned):
+    user.nmem("forget", learned, "--yes")
+    converse(user, *stumble("a")[:1], ok("python -m pytest"))
+    converse(user, *stumble("b"))
+    assert "fails here" not in str(lessons(user))
+    assert user.files_with("pytest tests/") == user.files_with("command not found") == []
 
 
-def test_forgetting_a_conversation_takes_its_commands_along(shop, converse, notes):
-    converse(*stumble("cart"))
-    forgetting.forget(shop, notes()[0].id)
-    assert b"uv run" not in shop.settings.db.read_bytes()
+def test_forgetting_a_conversation_takes_its_commands_along(user):
+    converse(user, *stumble("cart"))
+    assert user.files_with("uv run")
+    user.nmem("forget", user.id_of("Go on", 1), "--yes")
+    assert user.files_with("uv run") == []
 
 
-def test_the_users_version_is_told_and_never_retired(shop, learned, converse, told):
-    writing.update(shop, learned.id, "Run the tests with `make check`.")
-    converse(ok("pytest"))
-    converse(*stumble("a"))
-    call = {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "error": NO_PYTEST}
-    assert "make check" in told("PostToolUseFailure", **call)
+def test_the_users_version_is_told_and_never_retired(user, learned):
+    user.nmem("edit", learned, "--content", "Run the tests with `make check`.")
+    converse(user, ok("pytest"))
+    converse(user, *stumble("a"))
+    assert "make check" in after_failure(user.start(), "pytest", NO_PYTEST)
 
 
-def test_no_secret_and_no_other_output_is_kept(ctx, converse, lessons):
+def test_no_secret_and_no_other_output_is_kept(user):
     token = "ghp_" + "a1B2c3D4e5" * 4
     for _ in range(2):
         converse(
+            user,
             fails(f"GH_TOKEN={token} hub sync", "customer list\nsh: hub: command not found"),
             ok(f"GH_TOKEN={token} gh repo sync", "customer list"),
         )
-    assert lessons()
-    stored = "".join(ctx.db.iterdump())
-    assert token not in stored
-    assert "customer list" not in stored
+    assert lessons(user)
+    assert user.files_with(token) == user.files_with("customer list") == []
 
 
-def test_a_secret_that_the_error_repeats_is_not_kept(ctx, converse):
-    converse(fails("API_TOKEN=x9Kq27LmPz41 ./push", "Error: x9Kq27LmPz41 is not accepted"))
-    assert ctx.db.column("SELECT error FROM incidents") == ["Error: … is not accepted"]
+def test_a_secret_that_the_error_repeats_is_not_kept(user):
+    converse(user, fails("API_TOKEN=x9Kq27LmPz41 ./push", "Error: x9Kq27LmPz41 is not accepted"))
+    assert user.files_with("Error: … is not accepted")
+    assert user.files_with("x9Kq27LmPz41") == []
 
 
 @pytest.mark.parametrize(
     "command", ["", "'", "cd", "cd\0x && make", "A=1", "((|", "<<X\n" * 500, "\ud83d -x", "cat <<"]
 )
-def test_an_odd_command_does_not_stop_the_capture(converse, notes, command):
-    converse(fails(command, "error: unknown option -x"), ok(command), fails(command, ""))
-    assert len(notes()) == 1
+def test_an_odd_command_does_not_stop_the_capture(user, command):
+    converse(user, fails(command, "error: unknown option -x"), ok(command), fails(command, ""))
+    assert len(user.notes()) == 1
 
 
-def test_recurrences_are_counted_by_conversation(ctx, learned, converse):
-    def counts(start):
-        [found] = conversations.recurrences(ctx.db, None, start)
-        return found.before, found.since, found.recently
+def test_recurrences_are_counted_by_conversation(user, learned):
+    def counts():
+        [lesson] = user.json("stats")["last_month"]["lessons"]
+        return lesson["failed_before"], lesson["failed_since"], lesson["failed_last_month"]
 
-    assert counts(learned.created_at) == (2, 0, 0)
-    converse(*stumble("a"), *stumble("b"))
-    assert counts(learned.created_at) == (2, 1, 1)
-    assert counts(learned.created_at + timedelta(days=1)) == (2, 1, 0)
+    assert counts() == (2, 0, 0)
+    assert "2 conversations before it was learned, and in none since" in user.nmem("stats")
+    converse(user, *stumble("a"), *stumble("b"))
+    assert counts() == (2, 1, 1)
 
 
-def test_routines_are_told_unless_claude_md_names_them(home, converse, lessons, told):
+def test_a_recurrence_before_the_period_is_not_recent(ctx, user, learned):
+    converse(user, *stumble("a"))
+    [found] = conversations.recurrences(ctx.db, None, datetime.now(UTC) + timedelta(days=1))
+    assert (found.before, found.since, found.recently) == (2, 1, 0)
+
+
+def test_routines_are_told_unless_claude_md_names_them(user):
     for number in range(3):
-        assert lessons() == []
+        assert lessons(user) == []
         converse(
+            user,
             ok(f"uv run pytest tests/{number}.py -q 2>&1 | tail", "3 passed"),
             ok("uv run ruff check . && cd web && pnpm build"),
             ok("cat tests"),
         )
     line = "tested with `uv run pytest`, linted with `uv run ruff check` and built with `cd web &&"
-    assert line in told("SessionStart")
-    (home.work / "CLAUDE.md").write_text("Run `uv run pytest -q` and `uv run ruff check .`.")
-    assert line not in told("SessionStart", "later")
+    assert line in user.start().told
+    (user.folder / "CLAUDE.md").write_text("Run `uv run pytest -q` and `uv run ruff check .`.")
+    assert line not in user.start().told
 
 
-def test_a_routine_gives_way_to_one_that_outruns_it(converse, lessons):
+def test_a_routine_gives_way_to_one_that_outruns_it(user):
     for command in ["npm test"] * 3 + ["pnpm test"] * 5:
-        converse(ok(command))
-    assert "`npm test`" in lessons()[0].content
-    converse(ok("pnpm test"))
-    assert [each.content for each in lessons()] == ["This project is tested with `pnpm test`."]
+        converse(user, ok(command))
+    assert "`npm test`" in lessons(user)[0]
+    converse(user, ok("pnpm test"))
+    assert lessons(user) == ["This project is tested with `pnpm test`."]
 
 
-def test_only_a_command_that_is_gone_loses_its_count_as_a_routine(converse, lessons):
-    converse(ok("make test"), ok("make lint"))
-    converse(ok("make test"), ok("make lint"))
-    converse(fails("make lint", "make: *** No rule to make target 'lint'.  Stop."))
-    converse(fails("make test", "Error: the disk is not writable"))
-    converse(ok("make test"), ok("make lint"))
-    assert [each.content for each in lessons()] == ["This project is tested with `make test`."]
+def test_only_a_command_that_is_gone_loses_its_count_as_a_routine(user):
+    converse(user, ok("make test"), ok("make lint"))
+    converse(user, ok("make test"), ok("make lint"))
+    converse(user, fails("make lint", "make: *** No rule to make target 'lint'.  Stop."))
+    converse(user, fails("make test", "Error: the disk is not writable"))
+    converse(user, ok("make test"), ok("make lint"))
+    assert lessons(user) == ["This project is tested with `make test`."]
 
 
-@pytest.mark.parametrize("step", ["mark_wrong", "mute"])
-def test_a_dismissed_lesson_is_not_told_after_more_failures(learned, converse, memory, told, step):
-    getattr(memory, step)(learned.id)
-    converse(fails("pytest a.py", NO_PYTEST), ok("python -m pytest a.py"))
-    converse(*stumble("user"))
-    assert "fails here" not in told("SessionStart")
-
-
-def test_stats_say_whether_a_lessons_failure_recurs(learned, memory, capsys):
-    views.last_month(memory.last_month())
-    assert "2 conversations before it was learned, and in none since" in capsys.readouterr().out
+@pytest.mark.parametrize("step", ["wrong", "mute"])
+def test_a_dismissed_lesson_is_not_told_after_more_failures(user, learned, step):
+    user.nmem(step, learned)
+    converse(user, fails("pytest a.py", NO_PYTEST), ok("python -m pytest a.py"))
+    converse(user, *stumble("user"))
+    assert "fails here" not in user.start().told
