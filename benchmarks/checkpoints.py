@@ -1,11 +1,16 @@
-"""Read the real Claude Code conversations that entireio/cli publishes on a branch of its own."""
+"""Read the real Claude Code conversations that some repositories publish on a branch of theirs."""
 
 import json
 import re
 import subprocess
 from typing import NamedTuple
 
-COMMIT = "394f81fa"
+COMMITS = {
+    "raman325/lock_code_manager": "32fa88781e",
+    "melagiri/code-insights": "8b4d841370",
+    "entireio/cli": "394f81fa",
+    "135yshr/meow": "3f8af0d7b8",
+}
 
 _NOT_TYPED = ("<", "[Request interrupted", "Operation stopped", "This session is being continued")
 
@@ -19,7 +24,7 @@ class Conversation(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One hook event of a conversation, or something typed that fires none."""
+    """One hook event of a conversation, or a record that fires none."""
 
     uuid: str
     event: str
@@ -31,10 +36,12 @@ class Checkpoints:
     def __init__(self, git, repository):
         self.repository = repository
         self._git = [git, "-C", str(repository)]
+        self.name = next(name for name, commit in COMMITS.items() if self._has(commit))
+        self.trunk = "main" if self._has("main") else "master"
 
     def conversations(self):
         """Return the longest copy of each conversation, by start time."""
-        listing = self._run("ls-tree", "-r", "-l", COMMIT).splitlines()
+        listing = self._run("ls-tree", "-r", "-l", COMMITS[self.name]).splitlines()
         files = [line.split() for line in listing if line.endswith("full.jsonl")]
         sized = sorted((int(size), blob) for _, _, blob, size, _ in files if size.isdigit())
         found = {}
@@ -55,8 +62,12 @@ class Checkpoints:
             conversation.folder, str(folder)
         )
 
-    def main_before(self, time):
-        return self._run("rev-list", "-1", "--first-parent", f"--before={time}", "main").strip()
+    def trunk_before(self, time):
+        return self._run("rev-list", "-1", "--first-parent", f"--before={time}", self.trunk).strip()
+
+    def _has(self, revision):
+        command = [*self._git, "cat-file", "-e", revision]
+        return subprocess.run(command, capture_output=True).returncode == 0
 
     def _opening(self, blob):
         """Return the first record that names its conversation, and read no further."""
@@ -71,16 +82,19 @@ class Checkpoints:
 
 
 def steps(transcript):
-    """Yield each prompt, Read, Edit and failed Bash call, and the other typed records."""
+    """Yield each record, and then the event of its prompt, Read, Edit or Bash call."""
     calls = {}
     for record in _records(transcript.split("\n")):
         if record.get("type") not in ("user", "assistant") or record.get("isSidechain"):
             continue
         content = record["message"]["content"]
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        yield Step(record["uuid"], "")
         for block in blocks:
             if block["type"] == "tool_use":
                 calls[block["id"]] = block
+                if block["name"] == "Bash":
+                    yield Step(record["uuid"], "PreToolUse", *_about(block))
             elif block["type"] == "tool_result" and block["tool_use_id"] in calls:
                 yield _tool_step(record["uuid"], calls.pop(block["tool_use_id"]), block)
         if record["type"] == "user" and not record.get("isMeta") and (prompt := _prompt(blocks)):
@@ -94,13 +108,17 @@ def _prompt(blocks):
     return "\n".join(text for text in texts if not text.startswith(_NOT_TYPED))
 
 
-def _tool_step(uuid, call, result):
+def _about(call):
     fields = {"tool_name": call["name"], "tool_input": call["input"], "tool_use_id": call["id"]}
-    if call["name"] in ("Read", "Edit") and not result.get("is_error"):
-        return Step(uuid, "PostToolUse", call["input"].get("file_path", ""), fields)
-    error = str(result.get("content"))
-    if call["name"] == "Bash" and result.get("is_error") and error.startswith("Exit code"):
-        return Step(uuid, "PostToolUseFailure", call["input"]["command"], fields | {"error": error})
+    return call["input"].get("command") or call["input"].get("file_path", ""), fields
+
+
+def _tool_step(uuid, call, result):
+    (about, fields), output = _about(call), str(result.get("content"))
+    if call["name"] in ("Read", "Edit", "Bash") and not result.get("is_error"):
+        return Step(uuid, "PostToolUse", about, fields | {"tool_response": {"stdout": output}})
+    if call["name"] == "Bash" and output.startswith("Exit code"):
+        return Step(uuid, "PostToolUseFailure", about, fields | {"error": output})
     return Step(uuid, "")
 
 

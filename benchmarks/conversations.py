@@ -73,9 +73,9 @@ class Stage:
         self.work()
         path.unlink()
 
-    def work(self, *, compress=False):
-        if compress:
-            tasks.enqueue_compress(self.ctx, project=None, layer=1)
+    def work(self, *, layers=()):
+        for layer in layers:
+            tasks.enqueue_compress(self.ctx, project=None, layer=layer)
         self._runner.start()
         drain(self._runner)
 

@@ -34,7 +34,7 @@ def prepare(stage, boltons, tasks, decoys):
                 _commit(stage, task[key], _START + timedelta(days=day, hours=hour))
     for number, (at, chat) in enumerate(_spread(tasks, decoys)):
         stage.end(f"past-{number}", _transcript(stage, f"past-{number}", chat, at))
-    stage.work(compress=True)
+    stage.work(layers=[1])
 
 
 def ask(stage, task):

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from scripts.harness.samples import Corpus, Question
-
 from nested_memory.model import Json
+from scripts.harness.samples import Corpus, Question
 
 _TURNS_IN_A_SESSION = 24
 _NEW_WORDS = 0.02

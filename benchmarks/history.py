@@ -85,7 +85,7 @@ def look_up_times(home: Home) -> list[list[float]]:
 
         def look_up(_: int) -> None:
             tied = anchor_store.links_to(ctx.db, ctx.scope(), path(0), limit=10)
-            shown = visibility.as_seen(ctx, [tie.memory for tie in tied.ties])
+            shown = visibility.as_seen(ctx, [tie.memory for tie in tied.links])
             assert shown and not anchors.is_due(ctx)
 
         def start_python(_: int) -> None:

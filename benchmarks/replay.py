@@ -1,6 +1,6 @@
-"""Replay real conversations, and measure what Claude is told.
+"""Replay real conversations, and measure what Claude is told and what it needed to be told.
 
-python -m benchmarks.replay ENTIRE_CLI_REPOSITORY LABELS.jsonl [--out FOLDER]
+python -m benchmarks.replay REPOSITORY... --needs NEEDS.jsonl [--out FOLDER]
 """
 
 import argparse
@@ -8,14 +8,16 @@ import random
 import re
 import shutil
 import statistics
+from collections import Counter
 from contextlib import closing
+from datetime import date
+from math import sqrt
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import checkpoints, commands, conversations
+from benchmarks import checkpoints, conversations
 from benchmarks.relay import relay
 from benchmarks.support import print_table, write_lines
-from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
 from scripts.harness.model_server import ModelServer
 
@@ -25,74 +27,73 @@ SAMPLE = 100
 class Played(NamedTuple):
     conversation: checkpoints.Conversation
     told: list[conversations.Told]
-    labels: list[dict]
-    """Its labelled utterances, each with its time and the lines that were told before it."""
+    needs: list[dict]
+    """Its rows of needs.jsonl, each with whether it was `met`."""
     tokens: int
-    failures: dict[str, bool]
-    """Whether it was warned of each way in which its commands failed."""
 
 
-def play(stage, source, chosen, labels):
-    stage.borrow_history(source.repository, "https://github.com/entireio/cli")
-    day = None
+def play(stage, source, chosen, needs):
+    stage.borrow_history(source.repository, f"https://github.com/{source.name}")
+    last = date.fromisoformat(chosen[0].began[:10])
     for conversation in chosen:
-        branch = conversation.branch if conversation.branch not in ("", "HEAD") else "main"
-        commit = source.main_before(conversation.began)
-        stage.git("checkout", "--quiet", "--force", "-B", "main", commit)
+        branch = conversation.branch if conversation.branch not in ("", "HEAD") else source.trunk
+        commit = source.trunk_before(conversation.began)
+        stage.git("checkout", "--quiet", "--force", "-B", source.trunk, commit)
         for other in stage.git("branch", "--format=%(refname:short)").split():
             if branch.startswith(f"{other}/") or other.startswith(f"{branch}/"):
                 stage.git("branch", "-D", other)  # Git cannot have both names.
         stage.git("checkout", "--quiet", "-B", branch)
-        if day != (day := conversation.began[:10]):
-            stage.work(compress=True)
-        yield _play_one(stage, conversation, source.transcript(conversation, stage.clone), labels)
-    stage.work(compress=True)
+        spent, day = _tokens(stage), date.fromisoformat(conversation.began[:10])
+        if day != last:
+            stage.work(layers=(1,) if day.isocalendar()[:2] == last.isocalendar()[:2] else (1, 2))
+        last, transcript = day, source.transcript(conversation, stage.clone)
+        own = [each for each in needs if each["conversation"] == conversation.session]
+        told, scored = _converse(stage, conversation.session, transcript, own)
+        stage.end(conversation.session, transcript)
+        yield Played(conversation, told, scored, _tokens(stage) - spent)
 
 
-def _play_one(stage, conversation, transcript, labels):
-    session, labelled = conversation.session, []
+def _converse(stage, session, transcript, needs):
+    """Send a conversation's events. A need is met by what was told before its moment."""
     told = [stage.send(session, "SessionStart", source="startup")]
+    before, up_to = {}, {}
     for step in checkpoints.steps(transcript):
+        before.setdefault(step.uuid, len(told))
         if step.event:
             told.append(stage.send(session, step.event, step.about, **step.fields))
-        if step.uuid in labels:
-            before = told[:-1] if step.event else told
-            at = re.search(rf'^(?=.*"uuid":"{step.uuid}").*"timestamp":"(.*?)"', transcript, re.M)
-            lines = [line for each in before for line in _lines(each.text)]
-            labelled.append(labels[step.uuid] | {"at": at[1], "lines": lines})
-    failures = commands.failures_in(stage.ctx, transcript, told[0].text)
-    spent = _tokens(stage)
-    stage.end(session, transcript)
-    return Played(conversation, told, labelled, _tokens(stage) - spent, failures)
+        up_to[step.uuid] = len(told)
+
+    def is_met(need):
+        heard = told[: before.get(need["moment"]) or up_to.get(need["uuid"], 1)]
+        return _matches(need, [line for each in heard for line in _lines(each.text)])
+
+    return told, [each | {"met": is_met(each)} for each in needs]
 
 
-def measure(stage, played):
+def score(needs):
+    """Return the mean of each fact's share of weight met, weighted by the root of its weight."""
+    total, met = Counter(), Counter()
+    for each in needs:
+        total[each["fact"]] += each["weight"]
+        met[each["fact"]] += each["weight"] * each["met"]
+    return sum(met[fact] / total[fact] ** 0.5 for fact in total) / sum(map(sqrt, total.values()))
+
+
+def measure(played):
     prompts = [t for each in played for t in each.told if t.event == "UserPromptSubmit"]
-    labels = [label for each in played for label in each.labels]
-    repeats = [each for each in labels if each.get("repeats") in {x["uuid"] for x in labels}]
     yield "Conversations; prompts", f"{len(played)}; {len(prompts):,}"
+    if needs := [need for each in played for need in each.needs]:
+        yield "Needs met", f"{score(needs):.0%}"
+    for kind in sorted({each["kind"] for each in needs}):
+        yield f"Of the kind `{kind}`", _share(e["met"] for e in needs if e["kind"] == kind)
     sizes = [sum(len(t.text) for t in each.told) for each in played]
     yield "Characters told in a conversation, median", f"{statistics.median(sizes):,.0f}"
     yield "Prompts that get a recall", _share(bool(each.text) for each in prompts)
-    yield "Follow-ups on a branch that get the handoff", _share(_handoffs(played, on_main=False))
-    yield "The same on main", _share(_handoffs(played, on_main=True))
-    yield "Repeats known beforehand", _share(_matches(each, each["lines"]) for each in repeats)
-    warned = commands.warned(each.failures for each in played)
-    yield "Recurring failed commands warned of beforehand", _share(warned)
-    facts = [each for each in _memories(stage) if each.layer == 2]
-    if tokens := [each.tokens for each in played if any(x.tokens for x in played)]:
-        lasting = [each for each in labels if each["label"] == "lasting"]
-        texts = [each.content for each in facts]
-        yield "Lasting utterances that became facts", _share(_matches(e, texts) for e in lasting)
-        yield "Tokens for a conversation, median", f"{statistics.median(tokens):,.0f}"
-        yield "Facts made", len(facts)
-    else:
-        kinds = [_label_of(stage, each, labels) for each in facts if each.origin == "conversation"]
-        scored = (kind == "lasting" for kind in kinds if kind != "unsure")
-        yield "Facts made of typed text that are lasting", _share(scored)
+    if any(tokens := [each.tokens for each in played]):
+        yield "Tokens for a conversation, mean", f"{statistics.mean(tokens):,.0f}"
 
 
-def write_out(folder, stage, played):
+def write_out(folder, played, believed):
     """Write all that was told and believed, and the seeded samples for a judge."""
     folder.mkdir(parents=True, exist_ok=True)
     events = [
@@ -104,7 +105,7 @@ def write_out(folder, stage, played):
         if told.text
     ]
     write_lines(folder / "told.jsonl", events)
-    believed = (each.to_json() for each in _memories(stage) if each.layer > 1)
+    write_lines(folder / "needs.jsonl", (need for each in played for need in each.needs))
     write_lines(folder / "believed.jsonl", believed)
     recalls = [each for each in events if each["event"] != "SessionStart"]
     lines = [
@@ -130,37 +131,12 @@ def _situation(told, at):
     return {"earlier_prompts": before[:1] + before[1:][-2:]}
 
 
-def _handoffs(played, *, on_main):
-    seen = set()
-    for each in played:
-        branch = each.conversation.branch
-        if branch in seen and (branch == "main") == on_main:
-            yield "## How the last conversation" in each.told[0].text
-        seen.add(branch)
-
-
-def _label_of(stage, fact, labels):
-    """Return the label of the utterance that a fact quotes: one in its source with its subject."""
-    for source in lineage.sources(stage.ctx.db, fact.id):
-        for label in labels:
-            said_by_then = label["at"][:19] <= source.created_at.isoformat()[:19]
-            if label["conversation"] == source.conversation and said_by_then:
-                quoted = any(re.search(key, fact.content, re.I) for key in label["keys"])
-                if quoted and _matches(label, [source.prompt]):
-                    return label["label"]
-    return "one-off"
-
-
-def _matches(label, lines):
-    return any(all(re.search(key, line, re.I | re.S) for key in label["keys"]) for line in lines)
+def _matches(need, lines):
+    return any(all(re.search(key, line, re.I | re.S) for key in need["keys"]) for line in lines)
 
 
 def _lines(text):
     return [line for line in text.splitlines() if line.startswith("- [")]
-
-
-def _memories(stage):
-    return memory_store.select(stage.ctx.db, "WHERE layer > 1 ORDER BY seq")
 
 
 def _tokens(stage):
@@ -174,26 +150,27 @@ def _share(outcomes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("repository", type=Path)
-    parser.add_argument("labels", type=Path)
+    parser.add_argument("repositories", type=Path, nargs="+")
+    parser.add_argument("--needs", type=conversations.read_lines, default=[])
     parser.add_argument("--first", type=int, default=0, help="skip so many conversations")
     parser.add_argument("--count", type=int, default=10_000, help="play so many")
     parser.add_argument("--out", type=Path, help="where to write what was told, and the samples")
-    parser.add_argument(
-        "--relay", type=Path, help="distill with a model that answers in this folder"
-    )
-    given = parser.parse_args()
-    git = shutil.which("git")
-    source = checkpoints.Checkpoints(git, given.repository.resolve())
-    chosen = source.conversations()[given.first :][: given.count]
-    labels = {each["uuid"]: each for each in conversations.read_lines(given.labels)}
-    with closing(ModelServer(given.relay and relay(given.relay))) as model:
-        environment = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": model.url}
-        with conversations.stage(git, environment if given.relay else {}) as stage:
-            played = list(play(stage, source, chosen, labels))
-            print_table(("Measure", "Result"), measure(stage, played))
-            if given.out:
-                write_out(given.out, stage, played)
+    parser.add_argument("--relay", type=Path, help="distill with a model that answers here")
+    given, git = parser.parse_args(), shutil.which("git")
+    played, believed = [], []
+    for repository in given.repositories:
+        source = checkpoints.Checkpoints(git, repository.resolve())
+        chosen = source.conversations()[given.first :][: given.count]
+        answers = given.relay and relay(given.relay)
+        with closing(ModelServer(answers)) as model, conversations.stage(git) as stage:
+            if answers:
+                stage.home.use_model(model)
+            played += play(stage, source, chosen, given.needs)
+            above = memory_store.select(stage.ctx.db, "WHERE layer > 1 ORDER BY seq")
+            believed += [each.to_json() for each in above]
+    print_table(("Measure", "Result"), measure(played))
+    if given.out:
+        write_out(given.out, played, believed)
 
 
 if __name__ == "__main__":

@@ -15,14 +15,13 @@ from statistics import mean, median
 from typing import NamedTuple
 from unittest import mock
 
-from scripts.harness.samples import Corpus, Question
-
 from benchmarks import datasets, haystack, support
 from benchmarks.support import PlainFts, StdioServer, interleaved, p95
 from nested_memory import NestedMemory
 from nested_memory.search import indexing, ranking, scoring
 from nested_memory.store.connection import connect
 from scripts.harness.home import Home, scratch_home
+from scripts.harness.samples import Corpus, Question
 
 Row = tuple[str, str, str]
 

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from statistics import median
 
 import structlog
-from scripts.harness.machines import Machine, bare
 
 from benchmarks import support
 from nested_memory.memories import writing
 from nested_memory.model import Memory
 from scripts.harness import Clock
 from scripts.harness.home import Home, scratch_home
+from scripts.harness.machines import Machine, bare
 from scripts.harness.repository import GIT
 
 _WORDS = [f"w{n}" for n in range(20_000)]

@@ -31,7 +31,7 @@ def open_context(
 ) -> Context:
     """Open, create or migrate the database. The caller closes `db`. There is no project yet.
 
-    With `read_only`, a file in this format is taken as it is, and others rebuild its index.
+    With `read_only`, a file in this format is taken as it is, even if its index is outdated.
     """
     with connection.explained(settings.db):
         db = connection.connect(settings.db, timeout)
@@ -114,7 +114,7 @@ class Pool:
 
     @contextmanager
     def context(self, settings: Settings, **options: Any) -> Iterator[Context]:
-        """Yield a context with no project yet. The options are those of `open_context`."""
+        """Yield a context with no project yet. The options say how `open_context` opens it."""
         borrowed = self.borrow(settings.db, lambda: open_context(settings, **options).db)
         with connection.explained(settings.db), borrowed as db, db.blaming_replacement():
             db.verify()

@@ -3,7 +3,7 @@
 queue.py     the Huey app, bound to one database
 jobs.py      a Huey task for each kind of job, the cascade, and how jobs are enqueued
 periodic.py  the periodic tasks, with the nightly, weekly and monthly runs
-runner.py    what the worker does around each step, and when one fails. Only it loads this
+runner.py    what the worker does around each step, and when one fails
 """
 
 from typing import TYPE_CHECKING

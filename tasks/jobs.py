@@ -104,6 +104,32 @@ def git(ctx: Context, _provider: Provider, job: Job) -> bool:
     return False
 
 
+def _check_checkout(ctx: Context, job: Job) -> None:
+    """Read the new commits, and check the memories. If git fails, the job's hint says why."""
+    import structlog
+
+    from nested_memory.anchors import checking
+    from nested_memory.capture import excludes
+    from nested_memory.repository.git import GitError
+    from nested_memory.transfer import team
+
+    root = Path(job.args["checkout"])
+    found = checkout.find(root)
+    if found is None or found.root != root:
+        return
+    try:
+        if ctx.settings.git_history and not excludes(ctx, str(root)):
+            added = checking.read_history(ctx, found).added
+            jobs.advance(ctx.db, job.id, done=0, total=0, result={"captured": added})
+        checking.check(ctx, found)
+        team.watch(ctx, found)
+    except GitError as error:
+        # Memory works without git, so this is no reason to warn in every conversation.
+        structlog.get_logger().warning("git.skipped", cause=str(error))
+        hint = f"Memories were not checked against the code. {error}"
+        jobs.advance(ctx.db, job.id, done=0, total=0, result={"hint": hint})
+
+
 @huey.task()
 @job_step
 def embed(ctx: Context, _provider: Provider, job: Job) -> bool:
@@ -146,32 +172,6 @@ def scrub(ctx: Context, _provider: Provider, _job: Job) -> bool:
     return False
 
 
-def _check_checkout(ctx: Context, job: Job) -> None:
-    """Read the new commits, and check the memories. If git fails, the job's hint says why."""
-    import structlog
-
-    from nested_memory.anchors import checking
-    from nested_memory.capture import excludes
-    from nested_memory.repository.git import GitError
-    from nested_memory.transfer import team
-
-    root = Path(job.args["checkout"])
-    found = checkout.find(root)
-    if found is None or found.root != root:
-        return
-    try:
-        if ctx.settings.git_history and not excludes(ctx, str(root)):
-            added = checking.read_history(ctx, found).added
-            jobs.advance(ctx.db, job.id, done=0, total=0, result={"captured": added})
-        checking.check(ctx, found)
-        team.watch(ctx, found)
-    except GitError as error:
-        # Memory works without git, so this is no reason to warn in every conversation.
-        structlog.get_logger().warning("git.skipped", cause=str(error))
-        hint = f"Memories were not checked against the code. {error}"
-        jobs.advance(ctx.db, job.id, done=0, total=0, result={"hint": hint})
-
-
 # Front ends call these, and then `workers.wake`. Equal jobs are merged.
 
 
@@ -185,7 +185,6 @@ def enqueue(
     automatic: bool = False,
 ) -> Job:
     """Add a job, or merge it into an equal one that is waiting."""
-
     now = ctx.now()
     job = Job(
         kind=kind,
@@ -395,6 +394,9 @@ def next_in_line(ctx: Context, job: Job) -> list[Job]:
     if job.project is None or (due and due[0].project is None):
         return ready(ctx)  # A job on every project is in line with them all.
     return due[:1]
+
+
+# The kinds of job.
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,10 @@ class _Storage(SqliteStorage):  # type: ignore[misc]
 
     def read_schedule(self, ts: datetime) -> list[bytes]:
         """Look before taking the write lock, since the scheduler asks every second."""
-        return super().read_schedule(ts) if self.schedule_size() else []
+        due = self.sql(
+            "SELECT 1 FROM schedule WHERE timestamp <= ?", (ts.timestamp(),), results=True
+        )
+        return super().read_schedule(ts) if due else []
 
 
 # One structlog event goes both to the log and to the events of the job that it is about.

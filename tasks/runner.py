@@ -34,7 +34,6 @@ log = structlog.get_logger()
 class Runner:
     """Runs jobs a step at a time, so that they take turns and a worker can stop between steps.
 
-
     `load` gives the settings now in force: a service outlives many edits of config.toml.
     `typed_jobs` are those for which the user's command launched this worker with its shell's key.
     """
@@ -61,7 +60,7 @@ class Runner:
         dispatch(self.ctx)
 
     def tick(self) -> None:
-        """Run every periodic task now."""
+        """Run the frequent periodic tasks now, and the scheduled runs that are due."""
         for task in self.huey(self.ctx.db).read_periodic(_TOP_OF_THE_HOUR):
             task.kwargs = {"worker": self}
             task.execute()

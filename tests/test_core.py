@@ -217,6 +217,53 @@ def test_the_copy_of_a_wrong_fact_is_not_told(user):
     assert "30 seconds" not in told(user, "What is the API timeout?")
 
 
+def test_the_copy_of_an_edited_fact_is_not_told(user):
+    first = user.add(TIMEOUT)
+    user.add(TIMEOUT)
+    user.nmem("edit", first, "--content", TIMEOUT.replace("30", "60"))
+    assert "30 seconds" not in told(user, "What is the API timeout?")
+
+
+def test_a_conflict_outlasts_an_edit_of_the_later_rule_and_ends_with_its_move(user):
+    user.say(INDENT.format("tabs"))
+    user.say(INDENT.format("spaces"))
+    edited = user.json("edit", user.id_of("spaces"), "--content", "Indent with two spaces")["id"]
+    assert 'later said "Indent with two spaces"' in user.orders() and len(user.review()) == 1
+
+    user.nmem("move", edited, "--project", "other")
+    assert "later said" not in user.orders() and user.review() == []
+
+
+def test_a_muted_rule_is_not_handed_off_in_a_reply_that_repeats_it(user):
+    rule = user.add(PNPM)
+    user.say("Add the date picker", f"{PNPM}, so I ran pnpm add. The styles are still to do.")
+    user.nmem("mute", rule)
+    assert "pnpm" not in user.start().told
+
+
+def test_a_fact_that_is_no_longer_wrong_is_distilled_again(user, model):
+    fact = user.add(TIMEOUT)
+    user.add("Deploy with make")
+    distill_into(user, model, "Deploy with make, and wait 30 seconds", layer=3)
+    user.nmem("wrong", fact)
+    user.work()
+    user.nmem("undo")
+    user.compress(2)
+    assert TIMEOUT in asked(model)[-1]
+
+
+def test_each_of_an_edit_a_move_and_a_pin_can_be_undone(user):
+    fact = user.add(TIMEOUT)
+    before = user.memories()
+    edited = user.json("edit", fact, "--content", TIMEOUT.replace("30", "60"))["id"]
+    user.nmem("move", edited, "--global")
+    user.nmem("undo", fact)
+    user.nmem("edit", fact, "--pin")
+    user.nmem("undo")
+    user.nmem("undo")
+    assert user.memories() == before
+
+
 def test_the_prefilter_agrees_with_the_reasons(ctx, remember):
     flags = ("muted", "stale", "guess", "pinned")
     for status, *values in itertools.product(("current", "superseded"), *[(False, True)] * 4):
@@ -225,4 +272,4 @@ def test_the_prefilter_agrees_with_the_reasons(ctx, remember):
         memory_store.update(ctx.db, [stored.id], **fields)
         clauses = f"WHERE id = ? AND {memory_store.MAY_BE_VISIBLE}"
         passes = bool(memory_store.select(ctx.db, clauses, (stored.id,)))
-        assert passes != bool(*visibility.why_hidden(ctx, [replace(stored, **fields)]))
+        assert passes != bool(visibility.as_seen(ctx, [replace(stored, **fields)])[0].hidden)

@@ -250,7 +250,7 @@ class NestedMemory:
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
             old = lineage.latest(ctx.db, self._find(ctx, id).id)
-            is_users_edit = text and ctx.actor == "user"
+            is_users_edit = ctx.actor == "user" and (text or "pinned" in changes)
             with (
                 review.undoable(ctx.db, "user", "edit", old.id) if is_users_edit else nullcontext()
             ):
@@ -753,6 +753,7 @@ class NestedMemory:
                 from nested_memory.transfer import team
 
                 team.update_file(ctx, _required(ctx.checkout), Path(item.text))
+            held = held and visibility.as_seen(ctx, [held])[0]
         return {
             "id": item.id,
             "choice": verdict,

@@ -163,7 +163,7 @@ def _listed(reply: types.ReviewReply) -> None:
 
 def _show(item: types.ReviewItemJson, label: str) -> None:
     output.say(f"[{label}] {item['question']}")
-    if item["text"]:
+    if item["text"] not in ("", *(each["content"] for each in item["memories"])):
         output.say(f"  {one_line(item['text'], _LONGEST)}")
     for each in item["memories"]:
         if item["kind"] == "rule":

@@ -234,7 +234,7 @@ def _is_same(one: str, other: str) -> bool:
 
 def _said_before(ctx: Context, exchange: Memory, said: str) -> Memory | None:
     """Return an exchange of another conversation in which the user typed the same sentence."""
-    for each in lifecycle.copies_of(ctx.db, replace(exchange, content=said)):
+    for each in lifecycle.containing(ctx.db, replace(exchange, content=said)):
         elsewhere = each.origin == "conversation" and each.conversation != exchange.conversation
         usable = each.layer == 1 and not each.stale and each.digested_by != "excluded"
         typed = (statement.text for statement in find_statements(each.prompt))

@@ -101,7 +101,7 @@ def _reading(respond: Callable[[_Call], Json]) -> Handler:
 
 
 def _start(settings: Settings, payload: Json) -> Json:
-    is_due = not settings.db.exists()
+    is_due = settings.git_history and not settings.db.exists()
 
     def brief(call: _Call) -> Json:
         nonlocal is_due
@@ -110,7 +110,7 @@ def _start(settings: Settings, payload: Json) -> Json:
 
     output = _reading(brief)(settings, payload)
     if is_due:
-        _notice_checkout(settings, hosts.folder(payload))
+        _check_checkout(settings, hosts.folder(payload))
     return output
 
 
@@ -168,13 +168,10 @@ def _capture(settings: Settings, payload: Json) -> Json:
     """Queue a capture. It needs no claim: equal jobs merge, and no turn is kept twice."""
     path, folder = text(payload, "transcript_path"), hosts.folder(payload)
     if path and is_capturing(settings, folder):
-        here = checkout.find(folder)
         args: JobArgs = {
             "transcript": str(paths.absolute(path)),
             "session": text(payload, "session_id"),
             "folder": folder,
-            "branch": here.branch if here else "",
-            "head": here.head if here else "",
             "ended": payload["hook_event_name"] == "SessionEnd",
         }
         _enqueue_capture(settings, folder, args)
@@ -264,20 +261,11 @@ def _observe(settings: Settings, payload: Json) -> None:
 # Tell the worker of the checkout in which a conversation runs.
 
 
-def _notice_checkout(settings: Settings, folder: str) -> None:
-    """Queue a `git` job if one is due. If the database is locked or unusable, a later hook will."""
-    if checkout.find(folder) is None:
-        return
-    with suppress(NestedMemoryError):
-        if _is_due(settings, folder):
+def _check_checkout(settings: Settings, folder: str) -> None:
+    """Queue a `git` job. If the database is locked or unusable, a later hook will."""
+    if checkout.find(folder):
+        with suppress(NestedMemoryError):
             _enqueue_git(settings, folder)
-
-
-def _is_due(settings: Settings, folder: str) -> bool:
-    if not settings.db.exists():
-        return settings.git_history
-    with database.reading(settings, folder) as ctx:
-        return anchors.is_due(ctx)
 
 
 def _enqueue_git(settings: Settings, folder: str) -> None:
@@ -289,10 +277,14 @@ def _enqueue_git(settings: Settings, folder: str) -> None:
 
 
 # Hand a conversation to the worker.
+
+
 def _enqueue_capture(settings: Settings, folder: str, args: "JobArgs") -> None:
     """Queue a capture. If the database is locked, it waits for the worker or for the next hook."""
     from nested_memory import tasks, workers
 
+    here = checkout.find(folder)
+    args["branch"], args["head"] = (here.branch, here.head) if here else ("", "")
     if settings.project:
         args["named"] = True
     capture.request(settings, database.project_of(settings, folder), args)
@@ -414,11 +406,8 @@ def openclaw_turn(payload: Json) -> Json:
             return {}
         any_new = sources.Spool(ctx, session_id).add(events)
     if (ended := payload.get("ended") is True) or any_new:
-        here = checkout.find(folder)
         args: JobArgs = {
             "conversation": session_id,
-            "branch": here.branch if here else "",
-            "head": here.head if here else "",
             "ended": ended,
         }
         _enqueue_capture(settings, folder, args)

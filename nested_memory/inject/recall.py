@@ -77,7 +77,7 @@ def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Injec
         return Injection()
     heading = f"## On {selection.inert(name, 200)}"
     with ctx.db.snapshot():
-        links = anchors.links_to(ctx.db, ctx.scope(), name, _LINKS_READ).ties
+        links = anchors.links_to(ctx.db, ctx.scope(), name, _LINKS_READ).links
         stated = list(visible(ctx, (each.memory for each in links if not each.memory.is_narrative)))
         if not stated:
             narrative = [each for each in links if each.memory.is_narrative]
@@ -87,14 +87,14 @@ def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Injec
         return framed(choose(ctx, audience, offer).sections)
 
 
-def _past(ctx: Context, audience: Audience, tied: list[FileLink], name: str) -> list[Line]:
+def _past(ctx: Context, audience: Audience, links: list[FileLink], name: str) -> list[Line]:
     """Return the last word on a file with a short past, if it states a constraint."""
-    occasions = {tie.memory.conversation or tie.memory.id for tie in tied}
+    occasions = {link.memory.conversation or link.memory.id for link in links}
     if not 0 < len(occasions) <= _FEW_OCCASIONS or len(audience.told) > _MOST_TOLD:
         return []
-    if any(tie.memory.id in audience.told or audience.knows(tie.memory) for tie in tied):
+    if any(link.memory.id in audience.told or audience.knows(link.memory) for link in links):
         return []
-    for memory, _, changed in tied:
+    for memory, _, changed in links:
         longest = _LONGEST_COMMIT if memory.kind == "commit" else _LONGEST_EXCHANGE
         reasoned = re.search(_CONSTRAINT, memory.content) or re.search(_REASON, memory.prompt)
         if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= longest:

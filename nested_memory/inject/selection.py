@@ -12,8 +12,9 @@ from nested_memory.context import Context
 from nested_memory.hosts.base import TAG
 from nested_memory.memories import visibility
 from nested_memory.memories.visibility import Seen
-from nested_memory.model import Memory, short_id
+from nested_memory.model import GLOBAL, Memory, short_id
 from nested_memory.store import lineage, review, told
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.display import one_line, shown_day
 
@@ -45,7 +46,7 @@ class Line(NamedTuple):
 class Section(NamedTuple):
     heading: str
     lines: Sequence[Line]
-    is_order: bool = False
+    is_instruction: bool = False
     """Whether these are the user's own instructions, and not background."""
 
 
@@ -73,10 +74,12 @@ def framed(
     sections: Iterable[Section], *, opening: Sequence[str] = (), closing: Sequence[str] = ()
 ) -> Injection:
     """Frame the sections that have lines, with the user's own instructions first."""
-    filled = sorted((each for each in sections if each.lines), key=lambda each: not each.is_order)
+    filled = sorted(
+        (each for each in sections if each.lines), key=lambda each: not each.is_instruction
+    )
     rows = list(opening)
     for section in filled:
-        if (preamble := STANDING if section.is_order else BACKGROUND) not in rows:
+        if (preamble := STANDING if section.is_instruction else BACKGROUND) not in rows:
             rows.append(preamble)
         rows += filter(None, [section.heading, *(each.text for each in section.lines)])
     if not rows:
@@ -167,10 +170,17 @@ def _caveats(ctx: Context, memory: Memory) -> Iterator[str]:
             yield f"outdated: {memory.outdated}"
     if memory.layer > 1 and (path := lineage.overruled_by(ctx.db, memory.id)):
         yield f"newer than what {path} says"
-    for said in review.later_words(ctx.db, memory.id)[:1]:
+    if said := next(_later_words(ctx, memory), ""):
         yield f'the user later said "{said}", which comes first where they differ'
     for newer in review.disputing(ctx.db, memory.id) if memory.pinned else ():
         yield f"warning: conflicts with the newer {short_id(newer)}" if newer else _WITHDRAWN
+
+
+def _later_words(ctx: Context, memory: Memory) -> Iterator[str]:
+    for said, later_id in review.later_words(ctx.db, memory.id):
+        later = memory_store.find(ctx.db, later_id)
+        if later.project in (GLOBAL, ctx.project) and any(visibility.visible(ctx, [later])):
+            yield said
 
 
 # Fit the candidates into the room, and say nothing twice.
@@ -203,18 +213,18 @@ class Choice(NamedTuple):
 
 def choose(ctx: Context, audience: Audience, *offers: Offer, room: int = _UNLIMITED) -> Choice:
     """Let each offer fill its share. What is left goes to the first, and then round the rest."""
-    said = _Said(ctx)
-    columns = [_Column(ctx, each, room, said) for each in offers]
-    for column in columns:
-        room -= _fill([column], column.reserved)
-    room -= _fill(columns[:1], room)
-    _fill(columns[1:], room)
-    sections = [each for column in columns for each in column.sections(audience)]
-    return Choice(sections, [column.next is not None for column in columns])
+    said = _Chosen(ctx)
+    fillings = [_Filling(ctx, each, room, said) for each in offers]
+    for filling in fillings:
+        room -= _fill([filling], filling.reserved)
+    room -= _fill(fillings[:1], room)
+    _fill(fillings[1:], room)
+    sections = [each for filling in fillings for each in filling.sections(audience)]
+    return Choice(sections, [filling.next is not None for filling in fillings])
 
 
-class _Said:
-    """What the briefing says so far."""
+class _Chosen:
+    """What the chosen lines say so far."""
 
     def __init__(self, ctx: Context) -> None:
         self._db = ctx.db
@@ -238,10 +248,10 @@ class _Said:
         return len(missing) <= (1 - _RETOLD) * len(own) and all(map(str.isalpha, missing))
 
 
-class _Column:
+class _Filling:
     """An offer, and the lines of it that have found room."""
 
-    def __init__(self, ctx: Context, offer: Offer, room: int, said: _Said) -> None:
+    def __init__(self, ctx: Context, offer: Offer, room: int, said: _Chosen) -> None:
         self.reserved = int(room * offer.share)
         self._offer, self._said = offer, said
         fits = self.reserved - cost(offer.heading) - _LABEL_CHARS
@@ -268,18 +278,18 @@ class _Column:
     def sections(self, audience: Audience) -> Iterator[Section]:
         """Leave out what is known only now, or a second read would bring the next best."""
         news = [e for e in self._lines if audience.is_news(e) and not self._said.retells(e.memory)]
-        for is_order in (True, False):
-            lines = [each for each in news if each.memory.has_authority == is_order]
-            yield Section(self._offer.heading, lines, is_order)
+        for is_instruction in (True, False):
+            lines = [each for each in news if each.memory.has_authority == is_instruction]
+            yield Section(self._offer.heading, lines, is_instruction)
 
 
-def _fill(columns: Sequence[_Column], room: int) -> int:
-    """Let the columns take turns to grow until none can, and return the room that they took."""
+def _fill(fillings: Sequence[_Filling], room: int) -> int:
+    """Let the fillings take turns to grow until none can, and return the room that they took."""
     taken = 0
     while True:
         before = taken
-        for column in columns:
-            taken += column.grow(room - taken)
+        for filling in fillings:
+            taken += filling.grow(room - taken)
         if taken == before:
             return taken
 
@@ -288,7 +298,7 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\w+", text[:2_000].casefold()))
 
 
-# Remember what each conversation was told and why, so that nothing is told twice.
+# Log what each conversation was told, and why.
 
 
 def tell(

@@ -1,4 +1,4 @@
-"""Change a memory's state. Nothing else updates its row."""
+"""Change a memory's state. No other module asks the store to update its row."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -93,6 +93,7 @@ def supersede(db: Database, old: Memory, new: Memory) -> None:
             lineage.relink(db, spared, old.id, new.id)
         repeated = find_repeats(db, old, new)
         lineage.add_repeats(db, [each.id for each in repeated], old, new)
+        _pass_on_conflicts(db, old, new)
         changed = _make_history(db, old, new)
         notes = [
             each
@@ -102,6 +103,13 @@ def supersede(db: Database, old: Memory, new: Memory) -> None:
         ]
         changed += retire_spent(db, notes, old, new)
         refresh(db, [*changed, *(each.id for each in repeated)])
+
+
+def _pass_on_conflicts(db: Database, old: Memory, new: Memory) -> None:
+    """Keep asking about what the old wording conflicted with."""
+    words = new.content if new.has_authority else ""
+    for disputed in set(review.disputed_by(db, old.id)) - {new.id, *review.disputed_by(db, new.id)}:
+        review.propose(db, "conflict", disputed, new.created_at, other_id=new.id, text=words)
 
 
 def retire(db: Database, old: Memory, new: Memory | None) -> None:
@@ -116,7 +124,7 @@ def retire_spent(
     db: Database, notes: Iterable[Memory], old: Memory, new: Memory | None
 ) -> list[str]:
     """Make history of the notes that said no more than `old`. Return the ids to refresh."""
-    spent = [each for each in notes if _is_spent(db, each, old)]
+    spent = [each for each in notes if _says_no_more(db, each, old)]
     return [changed for note in spent for changed in _make_history(db, note, new)]
 
 
@@ -141,7 +149,7 @@ def _override(db: Database, old: Memory, new: Memory) -> None:
     refresh(db, ids)
 
 
-def _is_spent(db: Database, note: Memory, old: Memory) -> bool:
+def _says_no_more(db: Database, note: Memory, old: Memory) -> bool:
     if note.layer != 1 or note.pinned or not note.current:
         return False
     others = [each for each in lineage.derived(db, note.id) if each.id != old.id]
@@ -150,7 +158,7 @@ def _is_spent(db: Database, note: Memory, old: Memory) -> bool:
     return not says_more(note.content, [each.content for each in (old, *others)])
 
 
-# Derive from the lineage which memories hold a value that was corrected or forgotten.
+# Derive from the lineage which memories hold a corrected or forgotten value, and have them rebuilt.
 #
 # This is the only place that writes `stale`. An operation changes the lineage, and calls `refresh`.
 
@@ -268,11 +276,11 @@ def _settle_staleness(db: Database, memory: Memory) -> bool:
 def _queue_rebuild(db: Database, memory: Memory, why: Cause) -> bool:
     """Reopen what a memory can be rebuilt from. With nothing, retire it and return True."""
     sources = lineage.sources(db, memory.id)
-    standing = [each for each in sources if each.current]
+    current = [each for each in sources if each.current]
     latest = (lineage.latest(db, each.id) for each in sources if not each.current)
     # A new note becomes a fact in any case, but a new fact need not become a procedure.
     corrections = [each for each in latest if each.current and 1 < each.layer < memory.layer]
-    if not standing and not corrections:
+    if not current and not corrections:
         successor = why.correction.id if why.correction else None
         memory_store.update(
             db, [memory.id], status="superseded", superseded_by=successor, stale=False
@@ -280,7 +288,7 @@ def _queue_rebuild(db: Database, memory: Memory, why: Cause) -> bool:
         review.clear_warnings_about(db, memory.id)
         return True
     if not memory.stale:
-        reopen(db, standing[-PROFILE_REBUILT_FROM:] if memory.layer == TOP_LAYER else standing)
+        reopen(db, current[-PROFILE_REBUILT_FROM:] if memory.layer == TOP_LAYER else current)
         reopen(db, corrections)  # A pin may have put off the rebuild until they were distilled.
     return False
 
@@ -309,11 +317,13 @@ def find_repeats(db: Database, old: Memory, new: Memory | None) -> list[Memory]:
         found += [each for each in relatives if change.is_repeated_in(each.content, related=True)]
     if old.layer > 1 or old.origin != "conversation":
         found += _repeating_exchanges(db, old, new)
+    if new and not old.is_narrative:  # To forget one of two copies is to tidy up.
+        found += [each for each in duplicates_of(db, old) if change.is_repeated_in(each.content)]
     exempt = {old.id, *([new.id, *lineage.source_ids(db, new.id)] if new else [])}
     return [each for each in dict.fromkeys(found) if each.current and each.id not in exempt]
 
 
-def copies_of(db: Database, memory: Memory) -> list[Memory]:
+def containing(db: Database, memory: Memory) -> list[Memory]:
     """Return the other current memories that a project sees, and that hold this one's words."""
     scope = None if memory.project == GLOBAL else (memory.project,)
     rarest = index.document_counts(db, key_terms(memory.content))
@@ -323,11 +333,17 @@ def copies_of(db: Database, memory: Memory) -> list[Memory]:
     return [each for each in found if each.current and _quotes(each, memory)]
 
 
+def duplicates_of(db: Database, memory: Memory) -> list[Memory]:
+    """Return the project's other memories that have these words and no others."""
+    ours = (each for each in containing(db, memory) if each.project == memory.project)
+    return [each for each in ours if plain_words(each.content) == plain_words(memory.content)]
+
+
 def _quotes(other: Memory, memory: Memory) -> bool:
     return f" {plain_words(memory.content)} " in f" {plain_words(other.content)} "
 
 
-def _hearers(db: Database, memory: Memory) -> set[str]:
+def _conversations_that_heard(db: Database, memory: Memory) -> set[str]:
     """Return the conversations that said a memory, or were told it."""
     said = {each.conversation for each in (memory, *lineage.sources(db, memory.id))} - {""}
     if not (db.file and hookstate.path_for(db.path).exists()):
@@ -339,10 +355,14 @@ def _hearers(db: Database, memory: Memory) -> set[str]:
 def _repeating_exchanges(db: Database, old: Memory, new: Memory | None) -> list[Memory]:
     """Return the exchanges that repeat `old`, and the facts that took it over from them."""
     change = Change(old.content, new.content if new else None)
-    heard = (each for name in _hearers(db, old) for each in conversations.exchanges(db, name))
+    heard = (
+        each
+        for name in _conversations_that_heard(db, old)
+        for each in conversations.exchanges(db, name)
+    )
     found = [
         each
-        for each in dict.fromkeys([*copies_of(db, old), *heard])
+        for each in dict.fromkeys([*containing(db, old), *heard])
         if each.is_exchange and change.is_repeated_in(each.content)
     ]
     facts = [fact for each in found for fact in lineage.derived(db, each.id)]
@@ -373,15 +393,15 @@ def record_arrivals(db: Database, arrivals: Sequence[Memory]) -> list[str]:
     found = []
     for old in lineage.recently_corrected(db, scope, since, _RECENT_CORRECTIONS):
         new = lineage.latest(db, old.id)
-        behind = [each for each in captured if _is_behind(each, old, new)]
-        hearers = _hearers(db, old) if behind else set()
-        ids = [each.id for each in behind if each.conversation in hearers or _quotes(each, old)]
+        behind = [each for each in captured if _holds_old_value(each, old, new)]
+        heard_in = _conversations_that_heard(db, old) if behind else set()
+        ids = [each.id for each in behind if each.conversation in heard_in or _quotes(each, old)]
         lineage.add_repeats(db, ids, old, new)
         found += ids
     return found
 
 
-def _is_behind(exchange: Memory, old: Memory, new: Memory) -> bool:
+def _holds_old_value(exchange: Memory, old: Memory, new: Memory) -> bool:
     """Return whether an exchange holds the old value, without the user having gone back to it."""
     change = Change(old.content, new.content)
     if old.project not in (GLOBAL, exchange.project) or not change.is_repeated_in(exchange.content):

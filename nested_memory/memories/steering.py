@@ -36,7 +36,7 @@ def mark_wrong(ctx: Context, memory_id: str) -> None:
                 f"{short_id(memory.id)} is history already, and is no longer told. "
                 f"`nmem show {short_id(memory.id)}` has its other versions."
             )
-        found = [*lifecycle.find_repeats(db, memory, None), *_duplicates(db, memory)]
+        found = [*lifecycle.find_repeats(db, memory, None), *lifecycle.duplicates_of(db, memory)]
         repeated = [each.id for each in found]
         lineage.add_repeats(db, repeated, memory, None)
         if memory.kind == "lesson":  # Or else the next failure would bring the lesson back.
@@ -52,17 +52,12 @@ def set_muted(ctx: Context, memory_id: str, *, muted: bool) -> None:
         memory = memory_store.find(db, memory_id)
         authority.guard(ctx, memory, action)
         linked = [*lineage.sources(db, memory.id), *lineage.derived(db, memory.id)]
-        copies = [each for each in linked if _are_copies(each, memory)] + _duplicates(db, memory)
+        copies = [each for each in linked if _are_note_and_its_fact(each, memory)]
+        copies += lifecycle.duplicates_of(db, memory)
         lifecycle.set_muted(db, [memory, *copies], muted=muted)
 
 
-def _duplicates(db: Database, memory: Memory) -> list[Memory]:
-    """Return the project's other memories in the same words."""
-    copies = (each for each in lifecycle.copies_of(db, memory) if each.project == memory.project)
-    return [each for each in copies if compare(each.content, memory.content) == "same"]
-
-
-def _are_copies(one: Memory, other: Memory) -> bool:
+def _are_note_and_its_fact(one: Memory, other: Memory) -> bool:
     """Tell whether two linked memories are a note and a fact that say the same."""
     if {one.layer, other.layer} != {1, 2}:
         return False
@@ -144,27 +139,37 @@ def undo(ctx: Context, memory_id: str | None) -> Step:
                 "Undo that change first, or edit the memory."
             )
         for change in step.changes:
-            _restore(db, change)
+            _restore(db, change, moved=step.action == "move")
         if step.item_id:
             review.settle(db, step.item_id, None)
         for memory in created:
-            if earlier := _replaced_by(db, step, memory):
-                if step.action == "edit":
-                    earlier = _carry_over(db, memory, earlier)
-                lifecycle.supersede(db, memory, earlier)
-            else:
-                lifecycle.retire(db, memory, None)
+            _withdraw(db, step, memory)
         subject = memory_store.find(db, step.memory_id)
         if step.action == "reverse" and (loser := _replaced_by(db, step, subject)):
             lineage.redirect_repeats(db, subject.id, loser.id)
         lifecycle.refresh(db, [subject.id, *(each.memory_id for each in step.changes)])
+        made = lineage.derived(db, subject.id)
+        if made and not any(each.current for each in made):  # They were rebuilt without it.
+            lifecycle.reopen(db, [subject])
         review.drop_step(db, step)
     return step
 
 
-def _restore(db: Database, change: Change) -> None:
+def _withdraw(db: Database, step: Step, written: Memory) -> None:
+    """Make history of what a step wrote, in favour of what that replaced."""
+    earlier = _replaced_by(db, step, written)
+    if earlier is None:
+        lifecycle.retire(db, written, None)
+    elif step.action == "edit":
+        lifecycle.supersede(db, written, _carry_over(db, written, earlier))
+    else:
+        lifecycle.supersede(db, written, earlier)
+
+
+def _restore(db: Database, change: Change, *, moved: bool) -> None:
     """Put a memory's fields back, unless something has changed them again."""
-    memory = memory_store.find(db, change.memory_id)
+    # A move belongs to whichever version is current now.
+    memory = (lineage.latest if moved else memory_store.find)(db, change.memory_id)
     if all(getattr(memory, name) == value for name, value in change.after.items()):
         before = change.before
         if "project" in before or "layer" in before:
@@ -254,14 +259,15 @@ def _applies(ctx: Context, item: Item) -> bool:
     memory, other = item.memory, item.other
     if item.kind == "shared":
         return bool(ctx.checkout and Path(item.text).is_relative_to(ctx.checkout.root / ".claude"))
-    if memory is None or memory.muted or (other and not other.current):
+    if memory is None or memory.muted or (other and (other.muted or not other.current)):
         return False
     if other and memory.superseded_by == other.id:
         return item.kind in ("conflict", "retired")
     if not memory.current or item.kind == "retired":
         return False
     if item.kind == "conflict":
-        return not lifecycle.awaits_rebuild(ctx.db, memory)
+        apart = other and len({GLOBAL, memory.project, other.project}) == 3
+        return not (apart or lifecycle.awaits_rebuild(ctx.db, memory))
     if item.kind == "pin":
         return memory.pinned and not memory.has_authority
     if item.kind == "global":
@@ -308,7 +314,7 @@ def propose_global(ctx: Context, scope: Scope) -> None:
                 review.propose(ctx.db, "global", rule.id, ctx.now(), other_id=copies[0].id)
 
 
-def _copies(ctx: Context, rule: Memory) -> list[Memory]:
+def _in_other_projects(ctx: Context, rule: Memory) -> list[Memory]:
     """Return the same rule as the other projects have it."""
     return _Rules(ctx).elsewhere(rule)
 
@@ -419,7 +425,11 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
 
 def _make_global(ctx: Context, rule: Memory, other: Memory, content: str | None) -> Memory:
     shown = (rule.content, other.content)  # The user has agreed to these words only.
-    same = [e for e in _copies(ctx, rule) if any(compare(e.content, s) == "same" for s in shown)]
+    same = [
+        e
+        for e in _in_other_projects(ctx, rule)
+        if any(compare(e.content, s) == "same" for s in shown)
+    ]
     copies = dict.fromkeys([other, *same])
     pin = {"pinned": True} if any(each.pinned_by_user for each in copies) else {}
     worded = writing.update(ctx, rule.id, content, **pin, branch="").memory

@@ -1,7 +1,7 @@
 """Decide whether a memory may be told. This reads the database only, so hooks can use it.
 
 A hidden memory is still found by a search, which shows the reason. SQL that picks candidates
-filters by `MAY_BE_VISIBLE` of store/memories.py, and leaves the decision to `why_hidden`.
+filters by `MAY_BE_VISIBLE` of store/memories.py, and leaves the decision to `as_seen`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,9 @@ from nested_memory.context import Context
 from nested_memory.model import Json, Memory, short_id
 from nested_memory.repository.checkout import Checkout
 from nested_memory.store import anchors, lineage, review
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
+from nested_memory.text.display import plain_words
 
 TRUNKS = ("main", "master")
 """Branches whose memories hold on every other branch."""
@@ -43,11 +45,6 @@ def visible(ctx: Context, memories: Iterable[Memory]) -> Iterator[Seen]:
         yield from (each for each in as_seen(ctx, chunk) if not each.hidden)
 
 
-def why_hidden(ctx: Context, memories: Sequence[Memory]) -> list[str]:
-    """Return for each memory why it may not be told here, which is empty if it may."""
-    return [each.hidden for each in as_seen(ctx, memories)]
-
-
 def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
     """Return the memories, in order, as they are in the context's project and checkout.
 
@@ -64,6 +61,8 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
     reverted = {memory_id for memory_id, branch in reverts if branch not in unmerged}
     overridden = lineage.overridden_in(db, ctx.scope())
     muted = lineage.muted_relatives(db, [each.id for each in memories])
+    for each in memories:
+        muted[each.id] += _muted_facts_quoted(ctx, each)
 
     def seen(memory: Memory) -> Seen:
         outdated, moved = drifts.get(memory.seq, anchors.NO_DRIFT)
@@ -72,7 +71,7 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
         outdated = "its commit is reverted here" if memory.id in reverted else outdated
         paths = [*memory.files, *(anchor.path for anchor in named[memory.seq] if anchor.path)]
         here: Json = {
-            "hidden": _reason(memory, overridden.get(memory.id), muted[memory.id], outdated),
+            "hidden": _why_hidden(memory, overridden.get(memory.id), muted[memory.id], outdated),
             "outdated": outdated,
             "moved": tuple(moved.items()),
             "files": tuple(dict.fromkeys(moved.get(path, path) for path in paths)),
@@ -83,7 +82,9 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
     return [seen(memory) for memory in memories]
 
 
-def _reason(memory: Memory, override: str | None, muted: Sequence[Memory], outdated: str) -> str:
+def _why_hidden(
+    memory: Memory, override: str | None, muted: Sequence[Memory], outdated: str
+) -> str:
     """Return the first reason that applies. A pin outweighs only the last three."""
     reasons: list[tuple[object, str]] = [
         (not memory.current, "it is history"),
@@ -100,6 +101,13 @@ def _reason(memory: Memory, override: str | None, muted: Sequence[Memory], outda
             (outdated, outdated),
         ]
     return next((why for applies, why in reasons if applies), "")
+
+
+def _muted_facts_quoted(ctx: Context, memory: Memory) -> list[Memory]:
+    """Return the muted facts that an exchange or a commit has word for word."""
+    facts = memory_store.muted_facts(ctx.db, ctx.scope()) if memory.is_narrative else []
+    words = f" {plain_words(memory.content)} " if facts else ""
+    return [each for each in facts if f" {plain_words(each.content)} " in words]
 
 
 def _carries(memory: Memory, muted: Memory) -> bool:

@@ -129,7 +129,7 @@ class FileLink(NamedTuple):
 
 
 class FileLinks(NamedTuple):
-    ties: list[FileLink]
+    links: list[FileLink]
     total: int
     """How many current memories are tied to the path, up to MAX_COUNT for each kind of tie."""
 
@@ -137,7 +137,7 @@ class FileLinks(NamedTuple):
 def links_to(db: Database, scope: Scope, path: str, limit: int) -> FileLinks:
     """Return the current memories tied to a path, newest first: `limit` at most of each kind."""
     projects = scope or db.column("SELECT DISTINCT project FROM counts")
-    ties: list[FileLink] = []
+    links: list[FileLink] = []
     total = 0
     for named in (True, False):
         rows = [row for each in projects for row in _newest(db, each, path, named)]
@@ -146,9 +146,9 @@ def links_to(db: Database, scope: Scope, path: str, limit: int) -> FileLinks:
         found = (
             memory_store.select(db, f"WHERE seq IN ({placeholders(seqs)})", seqs) if seqs else []
         )
-        ties += [FileLink(each, named, len(changed_files(each))) for each in found]
-    ties.sort(key=lambda tie: memory_store.position(tie.memory), reverse=True)
-    return FileLinks(ties, total)
+        links += [FileLink(each, named, len(changed_files(each))) for each in found]
+    links.sort(key=lambda each: memory_store.position(each.memory), reverse=True)
+    return FileLinks(links, total)
 
 
 def linked_to(db: Database, project: str, paths: list[str]) -> list[int]:

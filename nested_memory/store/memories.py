@@ -238,6 +238,13 @@ def pinned(db: Database, scope: Scope) -> Iterator[Memory]:
     return stream(db, clauses, parameters)
 
 
+def muted_facts(db: Database, scope: Scope) -> list[Memory]:
+    within, parameters = in_scope(scope)
+    clauses = f"""INDEXED BY memories_muted WHERE muted AND layer > 1 AND {within}
+                  ORDER BY seq DESC LIMIT {_DEEPEST}"""
+    return select(db, clauses, parameters)
+
+
 def most_important(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:
     """Yield the memories of a layer above L1, the most important first."""
     runs = _runs(

@@ -103,14 +103,13 @@ def disputed_by(db: Database, memory_id: str) -> list[str]:
     return db.column(sql, (memory_id,))
 
 
-def later_words(db: Database, memory_id: str) -> list[str]:
-    """Return what the user has said since that may take a memory back, newest first."""
-    return db.column(
-        """SELECT text FROM review r CROSS JOIN memories m ON m.id = other_id
-           WHERE memory_id = ? AND kind = 'conflict' AND text != '' AND verdict IS NULL
-               AND status = 'current' AND NOT muted ORDER BY r.created_at DESC""",
+def later_words(db: Database, memory_id: str) -> list[tuple[str, str]]:
+    """Return the user's later words that may take a memory back, and the id of what holds each."""
+    return db.execute(
+        """SELECT text, other_id FROM review WHERE memory_id = ? AND kind = 'conflict'
+           AND text != '' AND verdict IS NULL ORDER BY created_at DESC""",
         (memory_id,),
-    )
+    ).fetchall()
 
 
 def withdraw_conflict(db: Database, memory_id: str, other_id: str) -> None:

@@ -6,10 +6,10 @@ from nested_memory.tasks.jobs import enqueue_checkouts
 from nested_memory import tasks
 from nested_memory.config import load_settings
 from nested_memory.database import open_context
-from nested_memory.hooks import events
 from nested_memory.install import doctor
 from scripts.harness.repository import Repository
 from scripts.harness.worker import drain
+from tests.driver import User
 
 REASON = "End rows with CRLF\n\nThe importer rejects bare newlines."
 
@@ -40,18 +40,18 @@ def origins(memory):
     return [each["origin"] for each in memory.list()["results"]]
 
 
-def test_a_hook_queues_one_job_for_each_move_of_head(repo, memory, worker):
+def test_a_hook_queues_one_job_for_each_move_of_head(home, repo, memory, worker):
     for _ in range(2):
-        events._notice_checkout(load_settings(), str(repo.path))
+        User(home, repo.path).start()
         worker()
     assert (origins(memory), len(git_jobs(memory))) == (["commit"], 1)
     repo.commit("Edit", {"a.py": "2"})
-    events._notice_checkout(load_settings(), str(repo.path))
+    User(home, repo.path).start()
     assert len(git_jobs(memory)) == 2
 
 
 def test_a_hook_outside_git_creates_nothing(home, tmp_path):
-    events._notice_checkout(load_settings(), str(tmp_path))
+    User(home, tmp_path).start()
     assert not home.db.exists()
 
 
