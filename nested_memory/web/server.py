@@ -1,18 +1,15 @@
 """What the web UI and the HTTP server share: who may connect, and how they are served."""
 
-import asyncio
 import hmac
 import socket
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
-import h11
 import uvicorn
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from nested_memory.errors import NestedMemoryError
 
@@ -21,7 +18,6 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_BODY_BYTES = 2_000_000
 """Room for the longest memory with every character escaped."""
 
-REQUEST_TIMEOUT = 10.0
 """Seconds that a client has to send the whole of a request."""
 
 
@@ -43,27 +39,6 @@ class RequestGuard:
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             return PlainTextResponse("Requests from another Origin are refused.", 403)
         return None
-
-
-class _TimeoutProtocol(H11Protocol):
-    """Closes a connection whose request never ends. Uvicorn only times the gap after a reply."""
-
-    _timer: asyncio.TimerHandle | None = None
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._set_timer()
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        self._set_timer()
-
-    def _set_timer(self) -> None:
-        if self.conn.their_state in (h11.IDLE, h11.SEND_BODY):
-            self._timer = self._timer or self.loop.call_later(REQUEST_TIMEOUT, self.transport.abort)
-        elif self._timer:
-            self._timer.cancel()
-            self._timer = None
 
 
 def host_name(address: str) -> str | None:
@@ -96,7 +71,6 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until interrupted. There is no access log, since a link may hold a token."""
     config = uvicorn.Config(
         app,
-        http=_TimeoutProtocol,
         log_level="warning",
         access_log=False,
         ws="none",
