@@ -18,7 +18,6 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_BODY_BYTES = 2_000_000
 """Room for the longest memory with every character escaped."""
 
-"""Seconds that a client has to send the whole of a request."""
 
 
 class RequestGuard:
