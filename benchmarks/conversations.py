@@ -81,12 +81,12 @@ class Stage:
 
 
 @contextmanager
-def stage(git, environment=()):
+def stage(git):
     """`git` is the program's path, since the scratch home has an empty PATH."""
     with scratch_home() as home:
         (home.bin / "git").symlink_to(git)
         del os.environ["NESTED_MEMORY_PROJECT"], home.env["NESTED_MEMORY_PROJECT"]
-        os.environ.update(environment)
+        os.environ["NESTED_MEMORY_DAILY_TOKENS"] = str(10**9)  # Months are played in one day.
         workers.logs.configure(home.log)
         ctx = open_context(load_settings())
         with closing(ctx.db):

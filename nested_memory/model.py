@@ -50,6 +50,8 @@ REPLY_LABEL = "Assistant: "
 TEAM_SOURCE = "shared"
 """Opens the `source` of what is followed from a teammate's shared file."""
 
+INSTRUCTIONS_SOURCE = "instructions:"
+"""Opens the `source` of a line of an instruction file that is kept to be compared with a rule."""
 Scope = tuple[str, ...] | None
 """The projects that a read covers. None covers all of them."""
 
@@ -60,10 +62,19 @@ Origin = Literal["user", "agent", "conversation", "commands", "commit", "file", 
 """Who wrote a memory: the user, an agent's tool call, capture, git, a file, or the model."""
 
 Kind = Literal[
-    "note", "exchange", "commit", "evidence", "fact", "rule", "procedure", "lesson", "profile"
+    "note",
+    "exchange",
+    "commit",
+    "evidence",
+    "fact",
+    "rule",
+    "habit",
+    "procedure",
+    "lesson",
+    "profile",
 ]
-"""What a memory is. A rule rests on the user's quoted words, and a lesson on failed commands, of
-which each evidence tells of one."""
+"""What a memory is. A rule rests on the user's quoted words, and a habit on what they ask for in
+many conversations. A lesson rests on failed commands, of which each evidence tells of one."""
 Distiller = Literal["model", "offline", "set_aside", "excluded", "elsewhere"]
 """What ended a memory's wait for the next layer.
 
@@ -117,6 +128,8 @@ class Memory:
     branch: str = ""
     files: tuple[str, ...] = ()
     """The paths that it is tied to, from the repository's root and with forward slashes."""
+    commands: tuple[str, ...] = ()
+    """In a captured exchange: the programs that ran, such as `git commit`, with no arguments."""
     reply_start: int = 0
     """In a captured exchange: where in `content` the user's words end and the reply begins."""
     guess: bool = False
@@ -127,6 +140,14 @@ class Memory:
     """The user's words on which it rests. Once they are found, the whole sentence."""
     quote_found: bool = False
     """Whether code has found the quote in what the user typed."""
+    times: int = 0
+    """In how many conversations it was said."""
+    until: str = ""
+    """The last local day on which it holds, as an ISO date."""
+    before: tuple[str, ...] = ()
+    """The commands at which it is due."""
+    unless_ran: tuple[str, ...] = ()
+    """The commands that satisfy it."""
     pinned: bool = False
     pinned_by: Actor = "user"
     muted: bool = False
@@ -166,6 +187,8 @@ class Memory:
             return "commit"
         if self.layer == 1:
             return "exchange" if self.origin == "conversation" or self.conversation else "note"
+        if self.layer == 3 and self.times:
+            return "habit"
         return "rule" if self.quote_found else _KINDS[self.layer]
 
     @property
@@ -173,8 +196,19 @@ class Memory:
         return self.kind == "exchange"
 
     @property
+    def is_observation(self) -> bool:
+        """Return whether it is a habit that was only counted, and that nobody has judged."""
+        return self.kind == "habit" and self.origin == "conversation"
+
+    @property
     def from_team(self) -> bool:
         return self.origin == "file" and self.source.startswith(f"{TEAM_SOURCE}:")
+
+    @property
+    def instruction_file(self) -> str:
+        """Return the file, such as CLAUDE.md, of which it is a line that may overturn a rule."""
+        is_line = self.origin == "file" and self.source.startswith(INSTRUCTIONS_SOURCE)
+        return self.source.removeprefix(INSTRUCTIONS_SOURCE) if is_line else ""
 
     @property
     def is_narrative(self) -> bool:
@@ -201,6 +235,10 @@ class Memory:
             "files": list(self.files),
             "superseded_by": self.superseded_by,
             "quote": self.quote,
+            "times": self.times,
+            "until": self.until,
+            "before": list(self.before),
+            "unless_ran": list(self.unless_ran),
             "pinned": self.pinned,
             "pinned_by": self.pinned and self.pinned_by,
             "muted": self.muted,

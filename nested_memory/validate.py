@@ -23,6 +23,7 @@ MAX_QUERY = 10_000
 MAX_TAGS = 50
 MAX_ENTITIES = 50
 MAX_LIMIT = 200
+_MAX_COMMANDS = 20
 MAX_NAME = 500
 
 _LAYERS = {
@@ -150,6 +151,25 @@ def entities(value: object) -> tuple[Entity, ...]:
     if len(given) > MAX_ENTITIES:
         raise InvalidInput(f"entities has {len(given)} items; the limit is {MAX_ENTITIES}.")
     return tuple(_entity(each) for each in given)
+
+
+def commands(value: object, field: str) -> tuple[str, ...]:
+    """Read a command, or a list of them. A comma is part of a command."""
+    given = value if isinstance(value, list | tuple) else [value]
+    if len(given) > _MAX_COMMANDS:
+        raise error(field, f"at most {_MAX_COMMANDS} commands", value)
+    return tuple(dict.fromkeys(filter(None, (" ".join(name(e, field).split()) for e in given))))
+
+
+def day(value: object, field: str) -> str:
+    """Read the day of an ISO date or time, as it is written. A blank or `never` is no day."""
+    spelling = str(value).strip()
+    if spelling.lower() in ("", "never"):
+        return ""
+    try:
+        return datetime.fromisoformat(spelling).date().isoformat()
+    except ValueError:
+        raise error(field, "a day such as 2026-03-02, or `never`", value) from None
 
 
 def parse_datetime(value: object, field: str, *, hour: time = time.min) -> datetime:

@@ -19,7 +19,7 @@ from nested_memory.model import TOP_LAYER
 from nested_memory.providers.base import Provider
 from nested_memory.repository import checkout
 from nested_memory.store import anchors as anchor_store
-from nested_memory.store import jobs
+from nested_memory.store import backlog, conversations, jobs
 from nested_memory.store import memories as memory_store
 from nested_memory.store.jobs import Job, JobArgs, Kind
 
@@ -98,6 +98,17 @@ def learn(ctx: Context, provider: Provider, job: Job) -> bool:
 
 @huey.task()
 @job_step
+def habits(ctx: Context, provider: Provider, job: Job) -> bool:
+    """Count what the user keeps asking for, and have a model judge what is new."""
+    from nested_memory.distill import steps
+    from nested_memory.distill.habits import observe
+
+    observe(ctx, for_a_model=provider.is_model)
+    return steps.step(ctx, provider, job, lambda _project, _layer: False)
+
+
+@huey.task()
+@job_step
 def git(ctx: Context, _provider: Provider, job: Job) -> bool:
     """Read a checkout's new commits, and check the memories against its code."""
     _check_checkout(ctx, job)
@@ -108,7 +119,7 @@ def _check_checkout(ctx: Context, job: Job) -> None:
     """Read the new commits, and check the memories. If git fails, the job's hint says why."""
     import structlog
 
-    from nested_memory.anchors import checking
+    from nested_memory.anchors import checking, instructions
     from nested_memory.capture import excludes
     from nested_memory.repository.git import GitError
     from nested_memory.transfer import team
@@ -122,6 +133,7 @@ def _check_checkout(ctx: Context, job: Job) -> None:
             added = checking.read_history(ctx, found).added
             jobs.advance(ctx.db, job.id, done=0, total=0, result={"captured": added})
         checking.check(ctx, found)
+        instructions.check(ctx, found)
         team.watch(ctx, found)
     except GitError as error:
         # Memory works without git, so this is no reason to warn in every conversation.
@@ -242,6 +254,7 @@ def enqueue_learning(ctx: Context, capture: Job) -> None:
 
     if "backfill" in capture.args:
         enqueue_compress(ctx, project=capture.project, layer=1, automatic=True)
+        enqueue_habits(ctx, capture.project)
         return
     at_once = capture.args.get("ended") or providers.provider_name(ctx.settings) == "offline"
     delay = 0 if at_once else ctx.settings.capture_pause_seconds
@@ -249,6 +262,28 @@ def enqueue_learning(ctx: Context, capture: Job) -> None:
         args: JobArgs = {"conversation": conversation}
         enqueue(ctx, "learn", project=capture.project, args=args, delay_seconds=delay)
     enqueue_embedding(ctx)
+
+
+def enqueue_habits(ctx: Context, project: str | None) -> None:
+    """Enqueue the search for habits, once a project has enough conversations to show any."""
+    if project is not None and conversations.count_latest(ctx.db, project, 3) == 3:
+        enqueue(ctx, "habits", project=project, args={}, automatic=True)
+
+
+def _after_learning(ctx: Context, job: Job) -> None:
+    enqueue_habits(ctx, job.project)
+    enqueue_due(ctx, job.project)
+
+
+def _after_git(ctx: Context, job: Job) -> None:
+    """Have a model compare the lines of an instruction file that were stored."""
+    from nested_memory import providers
+
+    enqueue_embedding(ctx)
+    waiting = backlog.first(ctx.db, ctx.project, backlog.Queue.DIRECT_FACTS, 50)
+    has_model = providers.provider_name(ctx.settings) != "offline"
+    if has_model and any(each.instruction_file for each in waiting):
+        _compress_unless_cooling_down(ctx, ctx.project, 1)
 
 
 def enqueue_git(ctx: Context) -> None:
@@ -430,14 +465,13 @@ KINDS: dict[Kind, Behaviour] = {
         housekeeping=False,
         then=enqueue_learning,
     ),
-    "learn": Behaviour(
-        learn, "Learn from a conversation", then=lambda ctx, job: enqueue_due(ctx, job.project)
-    ),
+    "learn": Behaviour(learn, "Learn from a conversation", then=_after_learning),
+    "habits": Behaviour(habits, "Look for habits", counts_progress=False),
     "git": Behaviour(
         git,
         "Check against git",
         counts_progress=False,
-        then=lambda ctx, _job: enqueue_embedding(ctx),
+        then=_after_git,
     ),
     "embed": Behaviour(embed, "Embed memories"),
     "sync": Behaviour(sync, "Sync", then=lambda ctx, _job: enqueue_due(ctx, None)),

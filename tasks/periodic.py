@@ -8,6 +8,7 @@ from huey import crontab
 from nested_memory import capture, providers
 from nested_memory.config import WEEKDAYS, Settings
 from nested_memory.context import Context
+from nested_memory.memories import lifecycle
 from nested_memory.store import connection, jobs, projects
 from nested_memory.transfer import sync
 
@@ -45,6 +46,12 @@ def sync_changes(worker: Worker) -> None:
     """Enqueue a sync if something has changed here, or the interval has passed."""
     if sync.is_due(worker.ctx):
         enqueue(worker.ctx, "sync", project=None, args={}, automatic=True)
+
+
+@huey.periodic_task(crontab(minute="0"))
+def retire_ended(worker: Worker) -> None:
+    """Make history of the memories whose last day has passed."""
+    lifecycle.retire_ended(worker.ctx.db, worker.ctx.today())
 
 
 @huey.periodic_task(crontab(minute="*/5"))

@@ -1,11 +1,12 @@
 """Bring a project's memories up to date with a checkout. This is the worker's `git` job."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, pairwise
 
 from nested_memory.anchors import history
 from nested_memory.anchors.history import default_branch, refs, source_of
@@ -377,15 +378,19 @@ def _check_branches(
     default = default_branch(checkout)
     advanced = bool(progress.head) and not git.unreachable(checkout, [progress.head], head)
     named_by_merges = cache(lambda: _named_by_merges(checkout, head))
+    left_at = cache(lambda: _left_at(checkout))
     found = {}
     for name in names:
         last = before.get(name)
-        tip = tips.get(name) or (last.tip if last else "")
+        tip = tips.get(name) or left_at().get(name) or (last.tip if last else "")
         # What is merged stays so while HEAD only gains commits.
         if last and last.tip == tip and (progress.head == head or (advanced and last.merged)):
             continue
         merged = name == default or (bool(tip) and _is_merged(checkout, tip, head))
-        found[name] = Branch(tip, merged or (name not in tips and name in named_by_merges()))
+        merged = merged or (name not in tips and name in named_by_merges())
+        found[name] = Branch(
+            tip, merged, bool(tip) and not merged and _is_unused(checkout, tip, head)
+        )
     with db.transaction():
         anchors.put_branches(db, progress.id, found)
     return {name for name, branch in found.items() if branch != before.get(name)}
@@ -393,6 +398,29 @@ def _check_branches(
 
 def _tips(checkout: Checkout) -> dict[str, str]:
     return dict(reversed(refs(checkout)))
+
+
+def _left_at(checkout: Checkout) -> dict[str, str]:
+    """Return the commit at which HEAD last left each branch, which outlasts a deleted branch."""
+    log = git.ask(
+        checkout, "log", "-g", "--no-show-signature", "--format=%H %gs", "-1000", "HEAD", "--"
+    )
+    left = {}
+    for earlier, later in pairwise(reversed(log.splitlines())):
+        if move := re.search(r" checkout: moving from (\S+) to ", later):
+            left[move[1]] = earlier.split()[0]
+    return left
+
+
+def _is_unused(checkout: Checkout, tip: str, head: str) -> bool:
+    """Tell whether HEAD lacks a branch's work. A squash with later changes is not recognised."""
+    with suppress(GitError):
+        ours, theirs = (
+            set(git.ask(checkout, "diff", "--name-only", "--no-renames", f"{a}...{b}").splitlines())
+            for a, b in ((head, tip), (tip, head))
+        )
+        return 2 * len(ours & theirs) <= len(ours)
+    return False
 
 
 def _is_merged(checkout: Checkout, tip: str, head: str) -> bool:

@@ -67,7 +67,7 @@ from nested_memory.database import Pool
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
 from nested_memory.inject import briefing
 from nested_memory.memories import forgetting, steering, visibility, writing
-from nested_memory.model import GLOBAL, TOP_LAYER, USER_LABEL, Memory, Origin, iso, short_id
+from nested_memory.model import GLOBAL, TOP_LAYER, USER_LABEL, Json, Memory, Origin, iso, short_id
 from nested_memory.providers import provider_name
 from nested_memory.repository import checkout, git, identity, projects, symbols
 from nested_memory.repository.checkout import Checkout
@@ -202,6 +202,10 @@ class NestedMemory:
         entities: Sequence[str | Mapping[str, str]] = (),
         files: Names = (),
         quote: str | None = None,
+        pinned: bool = False,
+        until: str | None = None,
+        before: Names | None = None,
+        unless_ran: Names | None = None,
     ) -> AddReply:
         """Store a memory, in place of those whose ids are in `replaces`."""
         with self.context() as ctx:
@@ -217,6 +221,9 @@ class NestedMemory:
                 quote=_quote(quote),
                 branch=ctx.checkout.branch if ctx.checkout and ctx.project else "",
                 files=symbols.given_paths(files, ctx.checkout),
+                pinned=validate.boolean(pinned, "pinned"),
+                pinned_by=ctx.actor if pinned else "user",
+                **_terms(until, before, unless_ran),
             )
             written = writing.add(
                 ctx,
@@ -236,17 +243,31 @@ class NestedMemory:
         importance: float | None = None,
         pinned: bool | None = None,
         quote: str | None = None,
+        until: str | None = None,
+        before: Names | None = None,
+        unless_ran: Names | None = None,
+        muted: bool | None = None,
+        wrong: bool | None = None,
     ) -> UpdateReply:
         """Change a memory, and return the one now current. New content supersedes the old."""
         fields = {
             "tags": None if tags is None else validate.tags(tags),
             "importance": validate.optional(validate.importance, importance, "importance"),
             "pinned": validate.optional(validate.boolean, pinned, "pinned"),
-            "quote": _quote(quote) or None,
+            **_terms(until, before, unless_ran),
         }
         changes = {name: value for name, value in fields.items() if value is not None}
+        wrong = validate.optional(validate.boolean, wrong, "wrong")
+        if wrong or muted is not None:
+            if content is not None or changes:
+                raise InvalidInput("wrong and muted go alone. To correct a memory, give content.")
+            return self._steer(id, wrong=bool(wrong), muted=muted, quote=_quote(quote))
+        if _quote(quote):
+            changes["quote"] = _quote(quote)
         if content is None and not changes:
-            raise InvalidInput("Nothing to change. Give content, tags, importance or pinned.")
+            raise InvalidInput(
+                "Nothing to change. Give content, tags, importance, pinned or until."
+            )
         text = None if content is None else validate.content(content)
         with self.context() as ctx:
             old = lineage.latest(ctx.db, self._find(ctx, id).id)
@@ -256,6 +277,17 @@ class NestedMemory:
             ):
                 written = writing.update(ctx, old.id, text, **changes)
             return {**replies.updated(ctx, written), **_start_due_work(ctx, written.memory)}
+
+    def _steer(self, id: str, *, wrong: bool, muted: object, quote: str) -> UpdateReply:
+        with self.context() as ctx:
+            memory, done = lineage.latest(ctx.db, self._find(ctx, id).id), True
+            if wrong or validate.boolean(muted, "muted"):
+                done = steering.request(ctx, memory, "wrong" if wrong else "mute", quote)
+            else:
+                steering.set_muted(ctx, memory.id, muted=False)
+            memory = memory_store.find(ctx.db, memory.id)
+            written = writing.Written(memory, disputed=() if done else (memory.id,))
+            return {**replies.updated(ctx, written), **_start_due_work(ctx, memory)}
 
     def forget(self, id: str, *, confirm: bool = False) -> ForgetReply:
         """Delete a memory, its earlier versions and all that was distilled from it.
@@ -734,7 +766,7 @@ class NestedMemory:
     def decide(self, id: str, choice: str, *, content: str | None = None) -> DecideReply:
         """Answer a review item with one of its `choices`. `content` accepts it in other words."""
 
-        text = None if content is None else validate.content(content)
+        text, path = None if content is None else validate.content(content), ""
         with self.context() as ctx:
             model.require_user(ctx.actor, "answer a review")
             with ctx.db.transaction():
@@ -745,21 +777,28 @@ class NestedMemory:
                     raise validate.error("choice", f"one of {', '.join(choices)}", choice)
                 if text and not (item.draft and verdict == "accept"):
                     raise InvalidInput("content goes only with accepting an item that has a draft.")
-                writes_files = item.kind == "shared" and verdict == "accept"
+                writes_files = item.kind in ("shared", "skill") and verdict == "accept"
                 held = None if writes_files else steering.decide(ctx, item, verdict, text)
             if item.memory:
                 _start_due_work(ctx, item.memory)
             if writes_files:
                 from nested_memory.transfer import team
 
-                team.update_file(ctx, _required(ctx.checkout), Path(item.text))
+                if item.kind == "shared":
+                    team.update_file(ctx, _required(ctx.checkout), Path(item.text))
+                else:
+                    path = team.write_skill(_required(ctx.checkout).root, text or item.draft)
+                    steering.decide(ctx, item, verdict, None)
             held = held and visibility.as_seen(ctx, [held])[0]
-        return {
+        reply: DecideReply = {
             "id": item.id,
             "choice": verdict,
             "memory": replies.public(held) if held else None,
             "undo": item.memory.id if item.memory and not writes_files else None,
         }
+        if path:
+            reply["path"] = path
+        return reply
 
 
 def _start_due_work(ctx: Context, memory: Memory) -> WriteReply:
@@ -771,6 +810,16 @@ def _start_due_work(ctx: Context, memory: Memory) -> WriteReply:
     except (NestedMemoryError, OSError) as error:
         return {"warnings": [f"Stored, but distillation did not start: {error}"]}
     return {"job_id": job.id} if job else {}
+
+
+def _terms(until: object, before: object, unless_ran: object) -> Json:
+    """Read those of a memory's end and commands that are given."""
+    read = {
+        "until": validate.optional(validate.day, until, "until"),
+        "before": validate.optional(validate.commands, before, "before"),
+        "unless_ran": validate.optional(validate.commands, unless_ran, "unless_ran"),
+    }
+    return {name: value for name, value in read.items() if value is not None}
 
 
 def _quote(value: object) -> str:

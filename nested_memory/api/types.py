@@ -31,6 +31,10 @@ class MemoryJson(TypedDict):
     """Why it is not told here."""
     superseded_by: NotRequired[str]
     quote: NotRequired[str]
+    times: NotRequired[int]
+    until: NotRequired[str]
+    before: NotRequired[list[str]]
+    unless_ran: NotRequired[list[str]]
     pinned: NotRequired[bool]
     pinned_by: NotRequired[Actor]
     muted: NotRequired[bool]
@@ -299,6 +303,8 @@ class ReviewReply(TypedDict):
 
 
 class DecideReply(TypedDict):
+    path: NotRequired[str]
+    """The skill that was written, from the repository's root."""
     id: str
     choice: str
     memory: MemoryJson | None

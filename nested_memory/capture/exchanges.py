@@ -26,8 +26,17 @@ from nested_memory.capture.sources import (
 from nested_memory.context import Context, enter_project
 from nested_memory.hosts import claude_code, transcripts
 from nested_memory.hosts.claude_code.transcripts import read_work
-from nested_memory.hosts.transcripts import Command, Edit, Event, Forget, Todo, TodoList, Turn
-from nested_memory.memories import authority, lifecycle, writing
+from nested_memory.hosts.transcripts import (
+    Command,
+    Edit,
+    Event,
+    Forget,
+    Rewind,
+    Todo,
+    TodoList,
+    Turn,
+)
+from nested_memory.memories import authority, lifecycle, steering, writing
 from nested_memory.memories.writing import Passage
 from nested_memory.model import REPLY_LABEL, USER_LABEL, Memory
 from nested_memory.repository import checkout, projects
@@ -35,9 +44,12 @@ from nested_memory.store import conversations, jobs
 from nested_memory.store import memories as memory_store
 from nested_memory.store.conversations import Bookmark, Conversation
 from nested_memory.store.jobs import Job, JobArgs, JobResult
+from nested_memory.text import shell
 from nested_memory.text.display import trimmed
 
 _IMPORTANCE = 0.3
+_MAX_PROGRAMS = 12
+_PROGRAM = r"[a-z][\w.:+ -]{1,40}"
 _LABELS = {"user": USER_LABEL, "script": "Script: "}
 
 
@@ -49,6 +61,8 @@ class Exchange:
     reply: Turn | None = None
     work: list[Command | Edit] = field(default_factory=list)
     todos: list[Todo | TodoList] = field(default_factory=list)
+    rewound: list[Turn] = field(default_factory=list)
+    """The earlier prompts that the user took back before this exchange."""
     forgets: bool = False
     end: int = 0
     """The position in its source from which the next one is read."""
@@ -62,6 +76,15 @@ class Exchange:
         return [each for each in self.work if isinstance(each, Edit)]
 
     @property
+    def programs(self) -> tuple[str, ...]:
+        """Return the last programs that ran and did more than look, each with its subcommand."""
+        lines = (each.line for each in self.work if isinstance(each, Command) and not each.failed)
+        heads = [" ".join(step.head) for line in lines for step in shell.steps_of(line)]
+        named = (each for each in heads if re.fullmatch(_PROGRAM, each))
+        acting = (each for each in named if each.split()[0] not in (*shell.INSPECTORS, "cd"))
+        return tuple(dict.fromkeys(acting))[-_MAX_PROGRAMS:]
+
+    @property
     def scripted(self) -> bool:
         return any(turn.role == "script" for turn in self.prompts)
 
@@ -72,6 +95,10 @@ def group(events: Iterable[tuple[Event, int]]) -> Iterator[Exchange]:
     for event, exchange.end in events:
         if isinstance(event, Command | Edit):
             exchange.work.append(event)
+        elif isinstance(event, Rewind):
+            exchange.rewound += event.prompts
+            undone = {turn.digests for turn in event.prompts}
+            exchange.prompts = [each for each in exchange.prompts if each.digests not in undone]
         elif isinstance(event, Forget):
             exchange.forgets = True
         elif isinstance(event, Todo | TodoList):
@@ -106,6 +133,7 @@ def as_memory(ctx: Context, exchange: Exchange, files: tuple[str, ...]) -> Memor
         conversation=last.source.partition(":")[2],
         branch=next((turn.branch for turn in reversed(exchange.turns) if turn.branch), ""),
         files=files,
+        commands=exchange.programs,
     )
     return by_script(ctx, memory) if exchange.scripted else memory
 
@@ -127,7 +155,10 @@ def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, 
     turns, ids = 0, []
     _root.cache_clear()
     for exchange in read:
-        if not (new := [turn for turn in exchange.turns if _claim(ctx, turn)]) or exchange.forgets:
+        new = [turn for turn in exchange.turns if _claim(ctx, turn)]
+        if new or not exchange.turns:
+            _take_back(ctx, exchange.rewound)
+        if not new or exchange.forgets:
             continue
         turns += len(new)
         memory = as_memory(ctx, exchange, _files(exchange.edits))
@@ -148,6 +179,7 @@ def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, 
         if unanswered:
             lifecycle.retire(ctx.db, unanswered, stored)
         authority.confirm_quotes(ctx.db, stored)
+        steering.confirm_requests(ctx, stored)
         ids.append(stored.id)
         _note_progress(ctx, before, stored, exchange, args.get("head", ""))
     return turns, ids
@@ -159,6 +191,15 @@ def _claim(ctx: Context, turn: Turn) -> bool:
     if not known:
         conversations.mark_captured(ctx.db, turn.digests)
     return not known
+
+
+def _take_back(ctx: Context, prompts: Iterable[Turn]) -> None:
+    """Make history of the stored exchanges that were rewound, and of the rules that quote them."""
+    for prompt in prompts:
+        for stored in conversations.exchanges(ctx.db, prompt.source.partition(":")[2])[::-1]:
+            is_later = not prompt.at or stored.created_at >= min(prompt.at, ctx.now())
+            if is_later and prompt.text[:200] in stored.prompt:
+                lifecycle.rewind(ctx.db, stored)
 
 
 def _unanswered(ctx: Context, whole: Memory) -> Memory | None:

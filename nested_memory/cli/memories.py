@@ -23,6 +23,15 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the sta
 Layer = Annotated[str | None, typer.Option(help="Only this layer: 1-4, L2, semantic…")]
 Tags = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only with all these tags.")]
 Project = Annotated[str | None, typer.Option(help="Another project, 'global' or 'all'.")]
+Until = Annotated[
+    str | None, typer.Option(metavar="DATE", help="The last day on which it holds, or `never`.")
+]
+Before = Annotated[
+    list[str] | None, typer.Option(metavar="COMMAND", help="A command at which it is due.")
+]
+UnlessRan = Annotated[
+    list[str] | None, typer.Option(metavar="COMMAND", help="A command that satisfies it.")
+]
 Limit = Annotated[int, typer.Option(help="How many, at most 200.")]
 
 
@@ -41,6 +50,10 @@ def add(
     files: Annotated[
         list[str] | None, typer.Option("--file", metavar="PATH", help="A file that it is about.")
     ] = None,
+    pinned: Annotated[bool, typer.Option("--pin", help="A model never replaces it.")] = False,
+    until: Until = None,
+    before: Before = None,
+    unless_ran: UnlessRan = None,
     as_json: AsJson = False,
 ) -> None:
     """Remember something."""
@@ -55,6 +68,10 @@ def add(
             source=source,
             replaces=joined(replaces),
             files=files or (),
+            pinned=pinned,
+            until=until,
+            before=before,
+            unless_ran=unless_ran,
         )
     output.reply(reply, views.added, as_json)
 
@@ -129,6 +146,9 @@ def edit(
     pinned: Annotated[
         bool | None, typer.Option("--pin/--unpin", help="A model never replaces a pinned memory.")
     ] = None,
+    until: Until = None,
+    before: Before = None,
+    unless_ran: UnlessRan = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a memory; with no option, in your editor. The old text stays as history."""
@@ -138,7 +158,7 @@ def edit(
     with open_memory() as memory:
         if content is not None:
             content = _text(content)
-        elif tags is None and importance is None and pinned is None:
+        elif all(each is None for each in (tags, importance, pinned, until, before, unless_ran)):
             with browse(memory) as browser:  # An old id leads to its successor, as in `update`.
                 current = browser.latest(memory_id)
             content = edit_text(current.content)
@@ -148,6 +168,9 @@ def edit(
             tags=None if tags is None else joined(tags),
             importance=importance,
             pinned=pinned,
+            until=until,
+            before=before,
+            unless_ran=unless_ran,
         )
     output.reply(reply, views.updated, as_json)
 

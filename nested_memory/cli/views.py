@@ -162,6 +162,10 @@ def marked(memory: types.MemoryJson, characters: int) -> str:
         marks.append(f"outdated: {one_line(memory['outdated'], _LINE_CHARACTERS)}")
     if (hidden := memory.get("hidden")) and not marks:
         marks.append(f"not told: {hidden}")
+    if memory.get("times", 0) > 1:
+        marks.append(f"{memory['times']} conversations")
+    if "until" in memory:
+        marks.append(f"until {memory['until']}")
     if "branch" in memory:
         marks.append(f"on branch {memory['branch']}")
     return "".join(f"({mark}) " for mark in marks) + one_line(memory["content"], characters)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from nested_memory.distill.batches import Batch, fallback_facts
 from nested_memory.distill.checks import IMPORTANT, Item, Verdict
 from nested_memory.memories import authority, lifecycle, writing
 from nested_memory.model import GLOBAL, TOP_LAYER, Distiller, Memory
-from nested_memory.providers.base import CUT_OFF, NOT_JSON
+from nested_memory.providers.base import CUT_OFF, NOT_JSON, REFUSED
 from nested_memory.store import backlog, lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
@@ -66,7 +67,9 @@ def _conflicting(db: Database, memory: Memory, named: Memory, now: datetime) -> 
 
     This is lazy, since each conflict that is resolved bears on what is left for the next.
     """
-    if named.layer == memory.layer:
+    if named.kind == "habit" or (memory.kind == "habit" and named.layer == 2):
+        yield named
+    elif named.layer == memory.layer:
         yield named
         # Two changes in one batch both name the known value, and the later one must win.
         successor = lineage.latest(db, named.id)
@@ -163,11 +166,15 @@ def _trim_profile(db: Database, project: str, now: datetime) -> int:
 
 
 _MAX_TAGS = 24
-_UNREADABLE = (
-    "The model's replies are not the JSON that was asked for, so notes are only copied and "
-    "conversations are skipped. A gateway or a login page may be answering in its place. "
-    "Check the provider and its base URL."
-)
+_NO_ANSWER = {
+    NOT_JSON: (
+        "The model's replies are not the JSON that was asked for, so notes are only copied and "
+        "conversations are skipped. A gateway or a login page may be answering in its place. "
+        "Check the provider and its base URL."
+    ),
+    REFUSED: "The model refuses to answer, so notes are only copied and conversations are skipped. "
+    "If that goes on, choose another model or provider.",
+}
 
 
 @dataclass
@@ -187,7 +194,7 @@ def still_stands(db: Database, batch: Batch) -> bool:
 
     return all(
         state(memory_store.get(db, each.id)) == state(each)
-        for each in (*batch.inputs, *batch.known, *batch.preferences)
+        for each in (*batch.inputs, *batch.known, *batch.preferences, *batch.earlier)
     )
 
 
@@ -203,6 +210,9 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
         claims = [_annotate(ctx.db, item) for item in verdict.items]
         lifecycle.set_reconciled(ctx.db, (*passed, *given_up), reconciled=True)
         outcome.counts.update(reconciled=len(passed), set_aside=len(given_up))
+    elif batch.judges_habits:
+        claims = _judge_habits(ctx.db, batch, verdict, outcome, passed)
+        lifecycle.set_reconciled(ctx.db, (*passed, *given_up), reconciled=True)
     else:
         notes = [each for each in given_up if each.layer == 1 and not each.is_exchange]
         notes = [each for each in notes if each not in verdict.orders]
@@ -216,6 +226,7 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
             set_aside=len(given_up) - len(notes),
         )
     outcome.counts += _settle_conflicts(ctx.db, batch, claims, ctx.now())
+    outcome.counts["superseded"] += sum(_retire(ctx, batch, each) for each in verdict.retired)
     for item, claim in zip(verdict.items, claims, strict=False):
         for other in item.doubted:
             review.propose(ctx.db, "conflict", other.id, ctx.now(), other_id=claim.memory.id)
@@ -224,12 +235,59 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
     return outcome
 
 
+def _judge_habits(
+    db: Database, batch: Batch, verdict: Verdict, outcome: Outcome, judged: Sequence[Memory]
+) -> list[Claim]:
+    """Put the model's wording in place of each observation. One that it left out is chatter."""
+    successors = {each: known for known, sources in verdict.confirmed for each in sources}
+    claims = []
+    for item in verdict.items:
+        said_in = tuple(each for source in item.sources for each in batch.exchanges[source.id])
+        times = max(each.times for each in (*item.sources, *item.replaces))
+        worded = replace(item, sources=said_in or item.sources, builds_on=(), replaces=())
+        habit = lifecycle.assign(db, _write(db, batch, worded), times=times)
+        outcome.new_ids.append(habit.id)
+        claims.append(Claim(habit, [each for each in item.replaces if each not in batch.inputs]))
+        successors |= dict.fromkeys(item.sources, habit)
+        if not habit.has_authority and any(
+            review.was_offered(db, "skill", e.id) for e in item.sources
+        ):
+            review.propose(db, "skill", habit.id, habit.created_at)
+    for observation in judged:
+        if successor := successors.get(observation):
+            stored = memory_store.find(db, successor.id)
+            lifecycle.assign(db, stored, times=max(stored.times, observation.times))
+        lifecycle.retire(db, observation, successor)
+        lifecycle.set_muted(db, [observation], muted=not successor)
+    return claims
+
+
+def _retire(ctx: Context, batch: Batch, known: Memory) -> bool:
+    """End what a reply says no longer holds. A rule of the user's needs their words on it."""
+    db, known = ctx.db, memory_store.find(ctx.db, known.id)
+    later = [each for each in batch.inputs if batch.time_of(each) >= batch.time_of(known)]
+    if not (later and known.current) or known.from_team:
+        return False
+    typed = [" ".join(said) for each in later for said in authority.typed_sentences(each)]
+    typed += [each.content for each in later if each.origin == "user"]
+    is_users_word = any(comparing.shares_rare_word(each, known.content) for each in typed)
+    if known.pinned or (authority.is_protected(db, known) and not is_users_word):
+        review.propose(db, "wrong", known.id, ctx.now())
+        return False
+    with review.undoable(db, "model", "wrong", known.id) if known.has_authority else nullcontext():
+        if known.kind == "habit":  # Or else it would be counted again.
+            lifecycle.set_muted(db, [known], muted=True)
+        lifecycle.withdraw(db, known)
+    return True
+
+
 def _warn_if_unreadable(db: Database, batch: Batch, verdict: Verdict) -> None:
     """Raise a warning when a second reply is no answer either, and clear it at the next answer."""
-    if NOT_JSON not in verdict.failed.values():
+    warning = next(filter(None, map(_NO_ANSWER.get, verdict.failed.values())), "")
+    if not warning:
         review.clear_warning(db, "replies")
     elif batch.problems:
-        review.warn(db, "replies", _UNREADABLE)
+        review.warn(db, "replies", warning)
 
 
 def _reconcile_later(ctx: Context, batch: Batch, new_ids: list[str]) -> None:
@@ -286,6 +344,9 @@ def _store(db: Database, batch: Batch, verdict: Verdict, outcome: Outcome) -> li
         if memory is None:
             memory = facts[wording(item.text)] = _write(db, batch, item)
             outcome.new_ids.append(memory.id)
+        elif item.quote and not memory.has_authority:
+            stated = memory_store.find(db, memory.id)
+            lifecycle.assign(db, stated, quote=item.quote, quote_found=True, until=item.until)
         elif item.cues or item.entities:
             _annotate(db, replace(item, sources=(memory,), replaces=()))
         supported.append((memory, item.sources))
@@ -310,17 +371,21 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
     importance = weightiest if item.importance is None else item.importance
     inherited = [tag for each in item.sources for tag in each.tags] if batch.to_layer == 2 else []
     everywhere = item.scope == "global" and batch.is_conversation
+    is_general = everywhere or item.origin or item.quote
     verbatim = (each.origin for each in item.sources if each.content == item.text)
     memory = Memory(
         content=item.text,
         created_at=max(map(batch.time_of, item.sources)),
         layer=batch.to_layer,
         project=GLOBAL if everywhere else item.sources[-1].project,
-        branch="" if everywhere or item.origin or batch.to_layer > 2 else item.sources[-1].branch,
+        branch="" if is_general or batch.to_layer > 2 else item.sources[-1].branch,
         tags=tuple(dict.fromkeys([*item.tags, *inherited]))[:_MAX_TAGS],
         cues=item.cues,
         quote=item.quote,
         quote_found=bool(item.quote),
+        until=item.until or min((each.until for each in item.sources if each.until), default=""),
+        before=item.before,
+        unless_ran=item.unless_ran,
         origin=item.origin or next(verbatim, "model"),
         importance=max(importance, weightiest) if weightiest >= IMPORTANT else importance,
     )
@@ -331,9 +396,11 @@ def _write(db: Database, batch: Batch, item: Item) -> Memory:
 def _add_evidence(db: Database, memory: Memory, sources: tuple[Memory, ...]) -> None:
     if not lineage.source_ids(db, memory.id):  # Its sources may be on another machine.
         lineage.mark_firsthand(db, memory.id)
-    lineage.link(db, memory.id, [each.id for each in sources])
+    lifecycle.add_evidence(db, memory_store.find(db, memory.id), sources)
     if memory.guess:
-        lifecycle.mark_pending(db, [lifecycle.assign(db, memory, guess=False)])
+        lifecycle.mark_pending(
+            db, [lifecycle.assign(db, memory_store.find(db, memory.id), guess=False)]
+        )
     weightiest = max(each.importance for each in sources)
     stored = memory_store.find(db, memory.id)
     if weightiest >= IMPORTANT and weightiest > stored.importance:

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from nested_memory.config import WEEKDAYS
 from nested_memory.context import Context
+from nested_memory.hosts.transcripts import APPROVED_PLAN
 from nested_memory.memories import lifecycle
 from nested_memory.model import GLOBAL, REPLY_LABEL, TOP_LAYER, USER_LABEL, Json, Memory, iso
 from nested_memory.providers.base import Request
 from nested_memory.search.recall import similar
-from nested_memory.store import backlog, lineage
+from nested_memory.store import backlog, conversations, lineage
 from nested_memory.store import memories as memory_store
 from nested_memory.store.backlog import Queue, Refused
 from nested_memory.store.connection import Database
@@ -27,9 +28,17 @@ KNOWN_LENGTH = 2_000
 """A known memory is there to be recognised, and its opening is enough for that."""
 
 _PROMPT_LENGTH, _REPLY_LENGTH, _PROMPTS_READ = 1_200, 600, 20
+_ANSWERED_LENGTH, _BARE_ANSWER = 2_000, 40
+_ALSO_LENGTH, _FILES_SHOWN = 200, 5
 _PROMPTS = Path(__file__).with_name("prompts")
 _WEEKDAY = re.compile("|".join((*WEEKDAYS, "周", "星期", "曜")), re.IGNORECASE)
-_TASKS = {(1, 2): "facts", (2, 2): "reconcile", (2, 3): "procedures", (3, 4): "profile"}
+_TASKS = {
+    (1, 2): "facts",
+    (2, 2): "reconcile",
+    (2, 3): "procedures",
+    (3, 3): "habits",
+    (3, 4): "profile",
+}
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,18 @@ class Batch:
     """In a second request: the texts of those that passed."""
     preferences: Sequence[Memory] = ()
     """For a profile: the facts that say what the user wants."""
+    earlier: Sequence[Memory] = ()
+    """For a conversation that is read in parts: the exchange before the first input."""
+    exchanges: Mapping[str, Sequence[Memory]] = field(default_factory=dict)
+    """For habits: the exchanges in which each input was said, by its id."""
 
     @property
     def reconciles(self) -> bool:
-        return self.from_layer == self.to_layer
+        return self.from_layer == self.to_layer == 2
+
+    @property
+    def judges_habits(self) -> bool:
+        return self.from_layer == self.to_layer == 3
 
     @property
     def is_conversation(self) -> bool:
@@ -87,7 +104,7 @@ class Batch:
         document = {
             "from_layer": self.from_layer,
             "to_layer": self.to_layer,
-            **({"project": self.inputs[0].project or "none"} if self.is_conversation else {}),
+            **self._setting(),
             "inputs": [self._input(*each) for each in self.labelled_inputs.items()],
             "known": [self._known(*each) for each in self.labelled_known.items()],
         }
@@ -95,17 +112,34 @@ class Batch:
             document["preferences"] = shown
         return Request(self.prompt, document, schema(), strong=self.to_layer > 2)
 
+    def _setting(self) -> Json:
+        last = self.inputs[-1]
+        setting = {
+            "project": last.project or "none",
+            "branch": last.branch,
+            "earlier": "".join(_reply(each, in_full=True) for each in self.earlier),
+        }
+        shown = self.is_conversation or self.judges_habits
+        return {name: value for name, value in setting.items() if shown and value}
+
     def _input(self, label: str, memory: Memory) -> Json:
         optional = {
             # Models are poor at calendars, and "next Monday" cannot be dated without this.
             "weekday": _WEEKDAY.search(memory.content) and WEEKDAYS[memory.created_at.weekday()],
             "importance": memory.importance > 0.5 and memory.importance,
             "tags": list(memory.tags),
+            "files": memory.is_exchange and list(memory.files[:_FILES_SHOWN]),
+            "commands": list(memory.commands),
+            "times": self.judges_habits and memory.times,
+            "after": self.judges_habits and list(memory.before),
+            "also": [_short_prompt(each) for each in self.exchanges.get(memory.id, ())],
             "problem": self.problems.get(memory.id),
             "refused": [each._asdict() for each in self.refused.get(memory.id, ())],
             "stored": list(self.stored.get(memory.id, ())),
         }
-        shown = {"id": label, "at": iso(self.time_of(memory)), "text": abridged(memory)}
+        following = self.inputs[self.inputs.index(memory) + 1 :][:1]
+        text = abridged(memory, is_answered=any(map(_is_bare_answer, following)))
+        shown = {"id": label, "at": iso(self.time_of(memory)), "text": text}
         return shown | {name: value for name, value in optional.items() if value}
 
     def _known(self, label: str, memory: Memory) -> Json:
@@ -113,15 +147,33 @@ class Batch:
         return {"id": label, "at": iso(at), "text": shorten(memory.content, KNOWN_LENGTH)}
 
 
-def abridged(memory: Memory) -> str:
-    """Return an input as the model sees it. What lasts is mostly in the user's words."""
+def abridged(memory: Memory, *, is_answered: bool = False) -> str:
+    """Return an input as the model sees it. What lasts is mostly in the user's words.
+
+    More of the reply is shown if it `is_answered` in a word or two, as by "OK" or "the second".
+    """
     if not memory.is_exchange or len(memory.content) <= _PROMPT_LENGTH:
         return memory.content
     prompts = re.split(f"\n(?={USER_LABEL})", memory.prompt) if memory.prompt else []
-    reply = [REPLY_LABEL + trimmed(memory.reply, _REPLY_LENGTH)] if memory.reply else []
+    reply = [REPLY_LABEL + _reply(memory, in_full=is_answered)] if memory.reply else []
     return "\n".join(
         [*(trimmed(each, _PROMPT_LENGTH) for each in prompts[-_PROMPTS_READ:]), *reply]
     )
+
+
+def _reply(exchange: Memory, *, in_full: bool) -> str:
+    """Shorten a reply. A plan gives its reasons first, and other replies end with their point."""
+    if exchange.reply.startswith(APPROVED_PLAN):
+        return shorten(exchange.reply, _ANSWERED_LENGTH)
+    return trimmed(exchange.reply, _ANSWERED_LENGTH if in_full else _REPLY_LENGTH)
+
+
+def _is_bare_answer(exchange: Memory) -> bool:
+    return exchange.is_exchange and len(exchange.prompt) <= _BARE_ANSWER
+
+
+def _short_prompt(exchange: Memory) -> str:
+    return trimmed(exchange.prompt.replace(USER_LABEL, ""), _ALSO_LENGTH)
 
 
 BYTES_PER_TOKEN = 3.5
@@ -137,7 +189,7 @@ MAX_KNOWN_CHARS = 24_000
 
 _TOKENS_PER_BATCH = 3_000
 """The prompt and the known memories."""
-_TOKENS_PER_CONVERSATION = 2_300
+_TOKENS_PER_CONVERSATION = 3_000
 """The prompt, the known facts and the reply."""
 _TOKENS_PER_NOTE = 70
 """The JSON around a note, in the request and in the reply."""
@@ -178,7 +230,15 @@ def next_batch(
             refused={each.memory.id: each.refused for each in repairs},
             stored={each.memory.id: _stored(ctx.db, each.memory, queue) for each in repairs},
             preferences=_preferences(ctx, project) if queue.to_layer == TOP_LAYER else (),
+            earlier=_earlier(ctx.db, inputs[0]),
+            exchanges={e.id: lineage.sources(ctx.db, e.id) for e in inputs if e.is_observation},
         )
+
+
+def _earlier(db: Database, first: Memory) -> list[Memory]:
+    whole = conversations.exchanges(db, first.conversation) if first.is_exchange else []
+    before = [each for each in whole if memory_store.position(each) < memory_store.position(first)]
+    return [each for each in before[-1:] if not each.stale]
 
 
 def _thread(memory: Memory) -> str | None:
@@ -192,7 +252,8 @@ def fallback_facts(db: Database, note: Memory) -> list[Memory]:
     return [
         fact
         for fact in lineage.derived(db, note.id)
-        if fact.current and not fact.pinned and not lineage.is_firsthand(db, fact.id)
+        if fact.layer == 2 and fact.current and not fact.pinned
+        if not lineage.is_firsthand(db, fact.id)
         if fact.origin == "conversation" or wording(fact.content) == wording(note.content)
     ]
 
@@ -217,9 +278,12 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
     candidates, room = _related(ctx, inputs, queue.to_layer), MAX_KNOWN_CHARS
     if inputs[0].is_exchange:
         candidates, room = related_facts(ctx, inputs), _CONVERSATION_KNOWN_CHARS
+    elif queue is Queue.HABITS:
+        candidates, room = _rules_and_habits(ctx, inputs[0].project), _CONVERSATION_KNOWN_CHARS
     shown = {
         each.id: each
         for each in candidates
+        if inputs[0].is_exchange or not each.is_observation
         if each.id not in hidden and not (each.stale or each.guess or each.origin == "commands")
         if not (each.pinned and each.layer > 2 and lifecycle.cause(ctx.db, each))
     }
@@ -253,12 +317,12 @@ def _fitting(memories: Iterable[Memory], room: float, counted: float = math.inf)
 
 MAX_CONVERSATION_CHARS = 40_000
 """A longer conversation is read in parts."""
-_CONVERSATION_KNOWN_CHARS = 3_000
+_CONVERSATION_KNOWN_CHARS = 4_500
 """With the prompt, this is the fixed cost of a conversation."""
 
 _MAX_EXCHANGES = 100
 _ALIKE_PER_EXCHANGE = 4
-_LEADING_FACTS = 8
+_LEADING_FACTS, _LEADING_RULES = 8, 20
 
 
 def waiting_with(ctx: Context, exchange: Memory, queue: Queue) -> list[Memory]:
@@ -280,8 +344,16 @@ def related_facts(ctx: Context, exchanges: Sequence[Memory]) -> Iterator[Memory]
         for said in (each.prompt[:1_000] or abridged(each) for each in exchanges)
         for project in scope
     ]
+    # A nudge seldom has the words of the rule that it repeats.
+    yield from islice(_rules_and_habits(ctx, exchanges[0].project), _LEADING_RULES)
     yield from filter(None, chain.from_iterable(zip_longest(*matches)))
     yield from islice(memory_store.most_important(ctx.db, scope, 2), _LEADING_FACTS)
+
+
+def _rules_and_habits(ctx: Context, project: str) -> Iterator[Memory]:
+    scope = (project, GLOBAL)
+    found = [*memory_store.rules(ctx.db, scope), *memory_store.habits(ctx.db, scope)]
+    return iter(sorted(found, key=lambda each: (each.is_observation, -each.times)))
 
 
 # Find the stored memories that a batch may repeat, outdate or draw on.

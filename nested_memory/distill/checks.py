@@ -10,6 +10,7 @@ from datetime import UTC, date
 from typing import TYPE_CHECKING, Literal
 
 from nested_memory.distill.batches import Batch
+from nested_memory.memories import authority
 from nested_memory.model import TOP_LAYER, Entity, Memory, Origin
 from nested_memory.providers.base import NOT_JSON, Reply
 from nested_memory.store.backlog import Refused
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 IMPORTANT = 0.8
 """From this importance on, a note's literals must survive into L2."""
 
+_DETAIL = 0.6
+_BRIEFED_TAGS = {"name", "overview"}
 _REFUSED_LENGTH = 1_000
 _APOLOGY = re.compile(
     r"\W*(?:(?:I['’]m |I am )?sorry\b|I (?:can['’]?t|cannot|won['’]t|am unable|apologi[sz]e)"
@@ -56,6 +59,9 @@ class Item:
     """Set where a rule, and no model, took the text from its source."""
     quote: str = ""
     """The user's sentence, if it gives the memory their authority."""
+    until: str = ""
+    before: tuple[str, ...] = ()
+    unless_ran: tuple[str, ...] = ()
 
 
 @dataclass
@@ -69,6 +75,8 @@ class Verdict:
     """The memories that failed a check, each with its inputs."""
     orders: tuple[Memory, ...] = ()
     """The inputs that try to instruct a model. They are never promoted word for word."""
+    retired: tuple[Memory, ...] = ()
+    """The known memories that no longer hold, and have no successor."""
 
 
 class _Fault(Exception):
@@ -89,6 +97,9 @@ def check(batch: Batch, reply: Reply) -> Verdict:
         verdict.failed = {each.id: reply.problem or NOT_JSON for each in batch.inputs}
         return verdict
     verdict.orders += _inputs(batch, answer.orders)
+    verdict.retired = tuple(
+        m for label, m in batch.labelled_known.items() if label in answer.retired
+    )
     faults = _read_entries(batch, answer, verdict)
     skipped = _inputs(batch, (*answer.skipped, *answer.orders))
     while True:
@@ -176,17 +187,35 @@ def _item(batch: Batch, entry: Proposal) -> Item:
         doubted=doubted,
         tags=entry.tags,
         cues=entry.cues,
-        importance=entry.importance,
+        importance=_importance(batch, entry),
         entities=tuple(Entity(each.name, each.type) for each in entry.entities),
         scope=entry.scope,
+        quote=_found_quote(batch, entry, sources),
+        until=entry.until,
+        before=entry.before,
+        unless_ran=entry.unless_ran,
     )
+
+
+def _found_quote(batch: Batch, entry: Proposal, sources: Sequence[Memory]) -> str:
+    """Return the user's whole sentence, if the entry is a rule and they did type its quote."""
+    said_in = [each for source in sources for each in batch.exchanges.get(source.id, [source])]
+    found = (authority.sentence_with(entry.quote, each) for each in reversed(said_in))
+    return next(filter(None, found), "") if entry.kind == "rule" else ""
+
+
+def _importance(batch: Batch, entry: Proposal) -> float | None:
+    """Keep a conversation's technical facts out of the briefing. They wait for their subject."""
+    waits = batch.is_conversation and entry.kind == "fact" and not _BRIEFED_TAGS & set(entry.tags)
+    return min(entry.importance or _DETAIL, _DETAIL) if waits else entry.importance
 
 
 def _check_text(
     batch: Batch, text: str, cited: tuple[Memory, ...], replaces: tuple[Memory, ...]
 ) -> tuple[Memory, ...]:
     """Raise the text's fault, if it has one. Return what it draws on without citing it."""
-    evidence = tuple(dict.fromkeys((*cited, *replaces)))
+    said_in = (each for source in cited for each in batch.exchanges.get(source.id, ()))
+    evidence = tuple(dict.fromkeys((*cited, *replaces, *said_in)))
     if any(text == each.content.strip() for each in cited):
         return ()
     if not re.search(r"\w", redact(text).text) or _APOLOGY.match(text):
@@ -195,7 +224,7 @@ def _check_text(
         raise _Fault("invented")
     uncited = [each for each in batch.preferences if faithfulness.share_subject(text, each.content)]
     if invented(text, evidence):
-        uncited += uncited_sources(text, evidence, batch.inputs)
+        uncited += uncited_sources(text, evidence, [*batch.earlier, *batch.inputs])
         if literal := invented(text, (*evidence, *uncited)):
             raise _Fault("invented", literal)
     standing = [each for each in cited if each not in replaces]
@@ -225,7 +254,7 @@ def _confirmation(batch: Batch, entry: Confirmation) -> tuple[Memory, tuple[Memo
     if any(contradicts(each.content, known.content) for each in sources):
         raise _Fault("lost_detail")
     # False evidence would make the fact seem newer than the change that should replace it.
-    for source in sources if batch.to_layer == 2 else ():
+    for source in sources if batch.to_layer == 2 and known.layer == 2 else ():
         if not is_related(known, [source.content]):
             raise _Fault("unrelated")
         if flipped(known.content, [source]) or swapped(known.content, [source]):

@@ -78,6 +78,19 @@ def _scope(value: object) -> str:
     return "global" if str(value).strip().lower() == "global" else "project"
 
 
+def _kind(value: object) -> str:
+    return kind if (kind := str(value).strip().lower()) in ("rule", "fact") else ""
+
+
+def _day(value: object) -> str:
+    return next(iter(_valid(lambda one: validate.day(one, "until"), [value])), "")
+
+
+def _commands(values: object) -> list[str]:
+    given = [values] if isinstance(values, str) else _list(values)
+    return list(dict.fromkeys(sum(_valid(lambda one: validate.commands(one, "before"), given), ())))
+
+
 Ids = Annotated[tuple[str, ...], BeforeValidator(_ids)]
 
 
@@ -103,6 +116,13 @@ class Proposal(_Part):
     ] = None
     entities: Annotated[tuple[Mention, ...], BeforeValidator(_entities)] = ()
     scope: Annotated[Literal["project", "global"], BeforeValidator(_scope)] = "project"
+    kind: Annotated[
+        str, BeforeValidator(_kind), WithJsonSchema({"type": "string", "enum": ["rule", "fact"]})
+    ] = ""
+    quote: Annotated[str, BeforeValidator(_text)] = ""
+    until: Annotated[str, BeforeValidator(_day)] = ""
+    before: Annotated[tuple[str, ...], BeforeValidator(_commands)] = ()
+    unless_ran: Annotated[tuple[str, ...], BeforeValidator(_commands)] = ()
 
 
 class Confirmation(_Part):
@@ -119,6 +139,7 @@ class Answer(_Part):
     confirmed: Annotated[tuple[Confirmation, ...], BeforeValidator(_objects)] = ()
     skipped: Ids = ()
     orders: Ids = ()
+    retired: Ids = ()
 
 
 def parse(data: Json | None) -> Answer | None:

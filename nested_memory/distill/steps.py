@@ -119,6 +119,9 @@ def _remaining(
     if exchange := conversations.first_pending(ctx.db, job.args.get("conversation", "")):
         work.append(_Work(exchange.project, Queue.NOTES, 1, exchange))
     for project in _projects(ctx, job.project):
+        if job.kind == "habits":
+            size = backlog.size(ctx.db, project, Queue.HABITS) if provider.is_model else 0
+            return [_Work(project, Queue.HABITS, size)] if size else []
         if "conversation" not in job.args:
             work += _work(ctx, provider.is_model, project, first)
         for layer in range(first + 1, 4):

@@ -124,7 +124,7 @@ def _brief(call: _Call) -> Json:
     fresh = text(call.payload, "source") != "resume"
     output = call.tell("start", briefing.at_start, fresh=fresh)
     advice = _unsaved_key(call.ctx, call.state) or _what_a_model_adds(call.ctx, call.state)
-    return output | _notice(" ".join([*briefing.warnings(call.ctx), *advice]))
+    return output | _notice(" ".join([*briefing.lasting_warnings(call.ctx), *_news(call), *advice]))
 
 
 def _brief_subagent(call: _Call) -> Json:
@@ -138,7 +138,8 @@ def _recall(call: _Call) -> Json:
     from nested_memory.inject import recall
 
     prompt = hosts.of(call.payload).prompt(text(call.payload, "prompt"))
-    return call.tell("prompt", partial(recall.for_prompt, prompt=prompt))
+    output = call.tell("prompt", partial(recall.for_prompt, prompt=prompt))
+    return output | _notice(" ".join(_news(call)))
 
 
 def _after_tool(settings: Settings, payload: Json) -> Json:
@@ -308,6 +309,12 @@ _WITH_A_MODEL = (
     "corrections and decisions from each conversation. To use your Claude subscription for that, "
     "run `nmem setup --provider claude-cli`. This is said only once."
 )
+
+
+def _news(call: _Call) -> list[str]:
+    from nested_memory.inject import briefing
+
+    return [message for key, message in briefing.news(call.ctx) if told.first_time(call.state, key)]
 
 
 def _recall_notice(lines: Sequence[Line]) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -96,7 +96,13 @@ class Forget(NamedTuple):
     """The assistant had a memory forgotten, which the exchange is likely to quote."""
 
 
-Event = Turn | Private | Edit | Command | Todo | TodoList | Forget
+class Rewind(NamedTuple):
+    """The user went back to before these prompts, which takes them and their replies back."""
+
+    prompts: tuple[Turn, ...]
+
+
+Event = Turn | Private | Edit | Command | Todo | TodoList | Forget | Rewind
 
 
 def forgets(tool: str, command: str) -> bool:
@@ -118,6 +124,7 @@ def digest(*parts: object) -> bytes:
 # Stream the records of a JSON Lines transcript that its host may still be writing.
 
 
+_BLOCK, _MOST_REWOUND = 2**18, 2**25
 MAX_LINE_BYTES = 6_000_000
 """A longer record holds images or a tool's output. Parsing it would take many times its size."""
 
@@ -131,6 +138,23 @@ def records(file: BinaryIO) -> Iterator[tuple[Json, int]]:
         if not record and not line.endswith(b"\n"):
             return  # The host is still writing this line.
         yield record, file.tell()
+
+
+def records_before(file: BinaryIO, end: int) -> Iterator[Json]:
+    """Yield the records up to a position, the last first. The file's position is kept."""
+    rest = b""
+    for stop in range(end, max(end - _MOST_REWOUND, 0), -_BLOCK):
+        position, start = file.tell(), max(stop - _BLOCK, 0)
+        file.seek(start)
+        block = file.read(stop - start)
+        file.seek(position)
+        lines = (block + rest[:MAX_LINE_BYTES]).split(b"\n")
+        rest = lines.pop(0) if start else b""
+        yield from filter(None, map(_parse, reversed(lines)))
+
+
+def rewind(events: Iterable[Event]) -> Rewind:
+    return Rewind(tuple(e for e in events if isinstance(e, Turn) and e.role != "assistant"))
 
 
 def first_record(file: BinaryIO) -> Json:
@@ -155,6 +179,7 @@ def _parse(line: bytes) -> Json:
 # Take the speaker's own words out of a host's message.
 
 
+APPROVED_PLAN = "The user approved this plan."
 MAX_CHARS = 45_000
 """A prompt and its reply fit in one memory. Anything longer is a paste."""
 
@@ -169,6 +194,8 @@ _FOREIGN_TAG = re.compile(
     r"|active_memory_plugin|relevant-memories)"
     r"(?:\s[^<>]{0,500})?>"
 )
+_OWN_BRACKET = r"\[(?:Image|Pasted|redacted|private)|[^\]]*\]\s*[^\s,\]}\"]"
+"""An attachment or a removed span, or a bracket that is followed by the user's words."""
 _RECALLED_LINE = re.compile(rf"^{base.LINE_START}.*\n?", re.MULTILINE)
 
 
@@ -177,6 +204,14 @@ def own_words(text: str) -> str:
     public = redact(without_host_text(text)).text
     # Removing one span may assemble the tag of another, which must not reach into the next turn.
     return trimmed(re.split("(?i)<private>", public)[0].strip(), MAX_CHARS)
+
+
+def speaker(role: Role, words: str) -> Role:
+    """Return who sent a prompt. One that is all a bracket, JSON or an element is a program's."""
+    ends = words[:1] + words[-1:]
+    is_element = ends == "<>" and re.fullmatch(r"(?s)<([\w:-]+)[\s>].*</\1>|<[^<>]*/>", words)
+    is_notice = is_element or ends == "{}" or (ends == "[]" and not re.match(_OWN_BRACKET, words))
+    return "script" if role == "user" and is_notice else role
 
 
 def identifying(text: str) -> str:
@@ -279,7 +314,7 @@ def turns_of(
     yield from private_words(role, said)
     if words := own_words(said):
         identity = digest(role == "assistant", identifying(words), message_id)
-        yield Turn(role, words, parse_time(timestamp), source, (identity,))
+        yield Turn(speaker(role, words), words, parse_time(timestamp), source, (identity,))
 
 
 def source(host: str, session_id: object) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from nested_memory.context import Context
 from nested_memory.inject import selection
 from nested_memory.inject.selection import Audience, Injection, Offer, Section, choose, cost, framed
 from nested_memory.memories.visibility import visible
-from nested_memory.model import USER_LABEL, Memory
+from nested_memory.model import USER_LABEL, Memory, short_id
 from nested_memory.store import conversations, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.conversations import Conversation
@@ -23,18 +24,19 @@ OVERVIEW_TAG = "overview"
 """Marks the fact that says what the project is."""
 
 _IMPORTANT = 0.7
-_LISTED_FACTS, _FEWEST_MINOR = 15, 3
-"""Lesser facts only fill the list up. The others are left to recall, which tells each in time."""
+_CHARS_FOR_A_LINE = 500
+"""At the default `briefing_chars`, that gives a dozen lines beside the pins."""
+_FEWEST_LINES = 6
 _LESSONS = 3
 """Lessons from commands beyond these are told only when the command fails."""
 _FREQUENT, _QUIET_CONVERSATIONS = 3, 25
 """Drop a failure seen in under 3 conversations from the briefing after 25 without it."""
 _RECENT_NOTES = 50
-_WARNING_CHARS = 500
+_WARNING_CHARS, _QUOTED_CHARS = 500, 100
+_ANNOUNCED, _NEW_FOR = 3, timedelta(days=7)
 _FACT_REASON = "an important or recent fact"
 _CLOSING = "More is stored than fits here. memory_search finds it."
 _PINS_LEFT_OUT = "Not every pinned memory fits here. memory_search finds the rest."
-_OVERVIEW = r"(?i)(?:this|the|our) (?:project|repo|repository|codebase|product) is (?:an?|the) "
 
 
 class Briefing(NamedTuple):
@@ -50,6 +52,7 @@ class _Candidates(NamedTuple):
     agents_pins: Offer
     about: Offer
     rules: Offer
+    habits: Offer
     profile: Offer
     procedures: Offer
     facts: Offer
@@ -65,11 +68,33 @@ def warnings(ctx: Context) -> tuple[str, ...]:
     return (*ctx.notices, *review.warning_messages(ctx.db, ctx.scope()))
 
 
+def lasting_warnings(ctx: Context) -> list[str]:
+    """Return the warnings to give at every start. One about two memories is given once."""
+    pairs = review.warned_pairs(ctx.db, ctx.scope())
+    found = review.warnings_by_key(ctx.db, ctx.scope())
+    return [*ctx.notices, *(message for key, message in found.items() if key not in pairs)]
+
+
+def news(ctx: Context) -> Iterator[tuple[str, str]]:
+    """Yield the new rules and changes of course to tell the user of once, each with a key."""
+    for older, newer in review.warned_pairs(ctx.db, ctx.scope()).values():
+        old, new = (memory_store.find(ctx.db, each) for each in (older, newer))
+        verb = "conflicts with your pin" if old.current else "has replaced"
+        yield older + newer, f"{_quoted(new)} {verb} {_quoted(old)}. See: nmem review"
+    for rule in memory_store.rules(ctx.db, ctx.scope(), newest=_ANNOUNCED):
+        if rule.quote_found and ctx.now() - rule.created_at < _NEW_FOR:
+            yield rule.id, f"New rule: {_quoted(rule)}. To end it: nmem wrong {short_id(rule.id)}"
+
+
+def _quoted(memory: Memory) -> str:
+    return f'"{one_line(memory.content, _QUOTED_CHARS)}"'
+
+
 def at_start(ctx: Context, audience: Audience) -> Injection:
     """Return the briefing, less what the audience has been told before."""
     room = min(ctx.settings.briefing_chars, MAX_CHARS) - selection.OVERHEAD - cost(_PINS_LEFT_OUT)
     with ctx.db.snapshot():
-        opening = _warning_lines(warnings(ctx), room // 4)
+        opening = _warning_lines(lasting_warnings(ctx), room // 4)
         room -= sum(map(cost, opening))
         resumed = audience.prompts or audience.told
         last = None if resumed else _handoff(ctx, audience)
@@ -77,9 +102,10 @@ def at_start(ctx: Context, audience: Audience) -> Injection:
             room -= needed
         else:
             last = None
-        sections, left_out = choose(ctx, audience, *_candidates(ctx), room=room)
+        found, is_all = _candidates(ctx, audience)
+        sections, left_out = choose(ctx, audience, *found, room=room)
     closing = [_PINS_LEFT_OUT if left_out[0] else _CLOSING]
-    is_cut = any(left_out) and not resumed
+    is_cut = (any(left_out) or not is_all) and not resumed
     return framed(
         [*sections, *filter(None, [last])], opening=opening, closing=closing if is_cut else ()
     )
@@ -89,53 +115,90 @@ def for_subagent(ctx: Context, audience: Audience) -> Injection:
     """Return the pins and the rules. A subagent has its task, and needs no history."""
     room = min(ctx.settings.briefing_chars, SUBAGENT_CHARS) - selection.OVERHEAD
     with ctx.db.snapshot():
-        found = _candidates(ctx)
+        found, _ = _candidates(ctx, audience)
         facts = (each for each in found.facts.memories if each.importance >= _IMPORTANT)
         lessons = (each for each in found.procedures.memories if each.kind == "lesson")
         rest = found.facts._replace(memories=facts), found.procedures._replace(memories=lessons)
         return framed(choose(ctx, audience, found.pins, found.rules, *rest, room=room).sections)
 
 
-def _candidates(ctx: Context) -> _Candidates:
+def _candidates(ctx: Context, audience: Audience) -> tuple[_Candidates, bool]:
+    """Return the pins and about a dozen more memories, and whether that is all that could be told.
+
+    The sorts take turns for the lines, and rules and habits get the most turns.
+    """
     db, scope = ctx.db, ctx.scope()
-    profile, procedures, facts = (_ranked(ctx, layer) for layer in (4, 3, 2))
-    # A decision that was just written as a note must not wait for the night to be told.
-    notes = islice(memory_store.pending_notes(db, scope), _RECENT_NOTES)
-    decisions = [each for each in notes if is_lasting(each.content, each.importance, each.tags)]
-    facts = [*facts[:3], *decisions, *facts[3:]]
-    about = [each for each in facts if _is_overview(each)][:1]
-    rest = [each for each in facts if not each.has_authority and each not in about]
-    minor = [each for each in rest if each.importance < _IMPORTANT]
-    # A detail in the user's raw words makes sense only beside a prompt on its subject.
-    room = max(_FEWEST_MINOR, _LISTED_FACTS - (len(rest) - len(minor)))
-    listed = [each for each in minor if each.origin != "conversation"][:room]
-    left_to_recall = {each.id for each in minor} - {each.id for each in listed}
-    lessons = [each for each in procedures if each.kind == "lesson"]
-    live = list(islice((each for each in lessons if _may_recur(ctx, each)), _LESSONS))
-    left_to_recall |= {each.id for each in lessons if each not in live}
+    lines = max(min(ctx.settings.briefing_chars, MAX_CHARS) // _CHARS_FOR_A_LINE, _FEWEST_LINES)
+
+    def shown(memories: Iterable[Memory]) -> Iterator[Memory]:
+        return visible(
+            ctx, (each for each in memories if not (each.instruction_file or audience.loads(each)))
+        )
+
+    def background(layer: int) -> list[Memory]:
+        return [each for each in _ranked(ctx, layer, 4 * lines) if not each.has_authority]
+
+    rules = shown(memory_store.rules(db, scope))
+    habits = shown(e for e in memory_store.habits(db, scope) if not (e.has_authority or e.pinned))
+    above = background(3)
+    lessons = islice(shown(e for e in above if e.kind == "lesson" and _may_recur(ctx, e)), _LESSONS)
+    procedures = shown(each for each in above if each.kind == "procedure")
+    facts, profile = shown(_briefed_facts(ctx, background(2))), shown(background(4))
+    turns = _in_turns(rules, rules, habits, rules, habits, lessons, facts, profile, procedures)
+    chosen = list(islice(turns, lines))
     pins = list(memory_store.pinned(db, scope))
-    rules = [each for each in chain(profile, _in_turns(procedures, facts)) if each.has_authority]
 
-    def background(memories: list[Memory]) -> list[Memory]:
-        return [each for each in memories if not (each.has_authority or each.id in left_to_recall)]
+    def offer(sort: str, reason: str, heading: str, longest: int, share: float) -> Offer:
+        return Offer(
+            [e for e in chosen if _sort_of(e) == sort], reason, heading, longest, share=share
+        )
 
-    users_pins = [each for each in pins if each.has_authority]
-    return _Candidates(
-        Offer(users_pins, "pinned", "## Pinned", 1_000, share=0.2),
-        Offer(background(pins), "pinned by an agent", "## Pinned by an agent", share=0.05),
-        Offer(about, "says what the project is", "## The project", share=0.08),
-        Offer(rules, "the user's own rule", "## From the user", share=0.15),
-        Offer(background(profile), "part of the profile", "## How this user works", 800, share=0.1),
-        Offer(background(procedures), "a procedure", "## Procedures", 500, share=0.15),
-        Offer(background(rest), _FACT_REASON, "## Facts and decisions", share=0.22),
+    found = _Candidates(
+        Offer([e for e in pins if e.has_authority], "pinned", "## Pinned", 1_000, share=0.2),
+        Offer(
+            [e for e in pins if not e.has_authority],
+            "pinned by an agent",
+            "## Pinned by an agent",
+            share=0.05,
+        ),
+        offer("overview", "says what the project is", "## The project", 400, 0.08),
+        offer("rule", "the user's own rule", "## From the user", 600, 0.15),
+        offer(
+            "habit", "the user keeps asking for it", "## What the user keeps asking for", 400, 0.1
+        ),
+        offer("profile", "part of the profile", "## How this user works", 800, 0.1),
+        offer("procedure", "a procedure", "## Procedures", 500, 0.12),
+        offer("fact", _FACT_REASON, "## Facts and decisions", 400, 0.15),
     )
+    return found, next(turns, None) is None
 
 
-def _ranked(ctx: Context, layer: int) -> list[Memory]:
+def _sort_of(memory: Memory) -> str:
+    if memory.has_authority:
+        return "rule"
+    if memory.layer <= 2:
+        return "overview" if OVERVIEW_TAG in memory.tags else "fact"
+    return "procedure" if memory.kind == "lesson" else memory.kind
+
+
+def _briefed_facts(ctx: Context, facts: list[Memory]) -> list[Memory]:
+    """Return what was stored on purpose. A conversation's detail waits for its subject."""
+    # A decision that was just written as a note must not wait for the night to be told.
+    notes = islice(memory_store.pending_notes(ctx.db, ctx.scope()), _RECENT_NOTES)
+    decisions = [each for each in notes if is_lasting(each.content, each.importance, each.tags)]
+    kept = [
+        each
+        for each in facts
+        if each.times != 1 or each.importance >= _IMPORTANT or OVERVIEW_TAG in each.tags
+    ]
+    kept.sort(key=lambda each: OVERVIEW_TAG not in each.tags)
+    return [*kept[:3], *decisions, *kept[3:]]
+
+
+def _ranked(ctx: Context, layer: int, depth: int) -> list[Memory]:
     """Take two for their importance, then one for being new, so that yesterday's choice is told."""
     important = memory_store.most_important(ctx.db, ctx.scope(), layer)
     newest = memory_store.most_recent(ctx.db, ctx.scope(), layer)
-    depth = min(ctx.settings.briefing_chars, MAX_CHARS) // (30 if layer == 2 else 100)
     found = islice(_in_turns(important, important, newest), depth)
     return list({each.id: each for each in found}.values())
 
@@ -151,10 +214,6 @@ def _may_recur(ctx: Context, lesson: Memory) -> bool:
 
 def _in_turns(*runs: Iterable[Memory]) -> Iterator[Memory]:
     return filter(None, chain.from_iterable(zip_longest(*runs)))
-
-
-def _is_overview(memory: Memory) -> bool:
-    return OVERVIEW_TAG in memory.tags or bool(re.match(_OVERVIEW, memory.content))
 
 
 def _warning_lines(messages: Sequence[str], room: int) -> list[str]:

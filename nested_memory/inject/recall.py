@@ -46,7 +46,7 @@ def _facts(ctx: Context, audience: Audience, prompt: str) -> Offer:
     news = (
         each
         for each in relevant(ctx, prompt, partial(visible, ctx))
-        if not (audience.knows(each) or each.id in retold)
+        if not (audience.knows(each) or each.id in retold or each.is_observation)
         if not memory_store.is_repeated_by(ctx.db, each, whole)
     )
     return Offer(news, "the prompt is about it", longest=_LONGEST_FACT, most=MAX_FACTS)

@@ -6,6 +6,7 @@ into its room. What the agent knows already is left out, and the rest is framed 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from nested_memory.context import Context
@@ -16,7 +17,7 @@ from nested_memory.model import GLOBAL, Memory, short_id
 from nested_memory.store import lineage, review, told
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
-from nested_memory.text.display import one_line, shown_day
+from nested_memory.text.display import one_line, plain_words, shown_day
 
 # The form in which memories enter a conversation: dated lines inside a frame.
 
@@ -108,6 +109,8 @@ OVERHEAD = sum(map(cost, (f"<{TAG}>", STANDING, BACKGROUND, f"</{TAG}>")))
 
 
 _WITHDRAWN = "warning: holds something that was withdrawn"
+_LONGEST_CAVEAT = 200
+_LAST_EXCHANGES = 3
 
 
 class Audience(NamedTuple):
@@ -138,7 +141,8 @@ class Audience(NamedTuple):
         """Tell whether it has the whole memory before it: as told, as said or from a file."""
         own = bool(self.conversation) and memory.conversation == self.conversation
         in_view = own and (self.since is None or memory.created_at >= self.since)
-        return self.told.get(memory.id, False) or in_view or self.loads(memory)
+        in_a_file = bool(memory.instruction_file) or self.loads(memory)
+        return self.told.get(memory.id, False) or in_view or in_a_file
 
 
 def describe(ctx: Context, memory: Memory, limit: int, reason: str) -> Line:
@@ -146,8 +150,11 @@ def describe(ctx: Context, memory: Memory, limit: int, reason: str) -> Line:
     text = memory.content
     if memory.kind == "commit":
         text = "A commit: " + text.replace("\n\n", " | ", 1)
-    elif memory.kind == "rule" and memory.quote != text and not _is_same(memory.quote, text):
+    elif memory.quote_found and plain_words(memory.quote) != plain_words(text):
         text = f'"{memory.quote}" (noted as: {text})'
+    elif memory.is_observation:
+        moment = "".join(f", after `{each}`" for each in memory.before)
+        text = f'Said in {memory.times} conversations{moment}: "{text}"'
     elif memory.origin == "conversation" and memory.layer > 1 and not memory.has_authority:
         text = f"The user said: {text}"
     if caveats := "; ".join(_caveats(ctx, memory)):
@@ -155,13 +162,11 @@ def describe(ctx: Context, memory: Memory, limit: int, reason: str) -> Line:
     return line_of(memory, limit, reason, text=text, with_project=ctx.scope() is None)
 
 
-def _is_same(one: str, other: str) -> bool:
-    from nested_memory.text.comparing import compare  # A briefing seldom needs to load it.
-
-    return compare(one, other) == "same"
-
-
 def _caveats(ctx: Context, memory: Memory) -> Iterator[str]:
+    if memory.times > 1 and not memory.is_observation:
+        yield f"said in {memory.times} conversations"
+    if memory.until:
+        yield f"until {memory.until}"
     if isinstance(memory, Seen):
         yield from (f"{old} is now {new}" for old, new in memory.moved[:3])
         if memory.branch:
@@ -170,17 +175,53 @@ def _caveats(ctx: Context, memory: Memory) -> Iterator[str]:
             yield f"outdated: {memory.outdated}"
     if memory.layer > 1 and (path := lineage.overruled_by(ctx.db, memory.id)):
         yield f"newer than what {path} says"
-    if said := next(_later_words(ctx, memory), ""):
-        yield f'the user later said "{said}", which comes first where they differ'
-    for newer in review.disputing(ctx.db, memory.id) if memory.pinned else ():
-        yield f"warning: conflicts with the newer {short_id(newer)}" if newer else _WITHDRAWN
+    yield from islice(_later_words(ctx, memory), 1)
 
 
 def _later_words(ctx: Context, memory: Memory) -> Iterator[str]:
+    """Yield what may have taken a memory back, as long as nobody has settled that."""
+    warned = review.disputing(ctx.db, memory.id) if memory.pinned else []
+    for said, later in _disputes(ctx, memory):
+        words = one_line(said or later.quote or later.content, _LONGEST_CAVEAT)
+        if said or later.has_authority:
+            yield f'the user later said "{words}", which comes first where they differ'
+        elif later.instruction_file:
+            yield f'{later.instruction_file} now says "{words}", which comes first'
+        elif later.id in warned:
+            yield f'warning: conflicts with the newer "{words}"'
+    if None in warned:
+        yield _WITHDRAWN
+    if memory.has_authority:
+        yield from (f'the user has since said "{each}"' for each in _not_yet_read(ctx, memory))
+
+
+def _disputes(ctx: Context, memory: Memory) -> Iterator[tuple[str, Memory]]:
     for said, later_id in review.later_words(ctx.db, memory.id):
         later = memory_store.find(ctx.db, later_id)
         if later.project in (GLOBAL, ctx.project) and any(visibility.visible(ctx, [later])):
-            yield said
+            yield said, later
+
+
+def _not_yet_read(ctx: Context, rule: Memory) -> Iterator[str]:
+    """Yield the user's sentences on a rule's subject that still wait for the model.
+
+    After `/clear`, the next conversation starts before the last one is distilled.
+    """
+    for exchange in memory_store.newest(ctx.db, (ctx.project,), layer=1, limit=_LAST_EXCHANGES):
+        if exchange.pending and exchange.is_exchange and exchange.seq > rule.seq:
+            from nested_memory.memories.authority import typed_sentences
+            from nested_memory.text.comparing import shares_rare_word
+
+            if exchange.id not in lineage.source_ids(ctx.db, rule.id):
+                typed = (each for prompt in typed_sentences(exchange) for each in prompt)
+                short = (each for each in typed if len(each) <= _LONGEST_CAVEAT)
+                yield from (each for each in short if shares_rare_word(each, rule.content))
+
+
+def _is_instruction(ctx: Context, memory: Memory) -> bool:
+    """Tell whether to give a memory as an order. None may contradict a newer instruction file."""
+    disputes = _disputes(ctx, memory) if memory.has_authority and not memory.pinned else ()
+    return memory.has_authority and not any(e.instruction_file for _, e in disputes)
 
 
 # Fit the candidates into the room, and say nothing twice.
@@ -253,7 +294,7 @@ class _Filling:
 
     def __init__(self, ctx: Context, offer: Offer, room: int, said: _Chosen) -> None:
         self.reserved = int(room * offer.share)
-        self._offer, self._said = offer, said
+        self._ctx, self._offer, self._said = ctx, offer, said
         fits = self.reserved - cost(offer.heading) - _LABEL_CHARS
         longest = max(_SHORTEST_CUT, min(offer.longest, max(fits, room // 4)))
         found = visibility.visible(ctx, offer.memories)
@@ -278,9 +319,9 @@ class _Filling:
     def sections(self, audience: Audience) -> Iterator[Section]:
         """Leave out what is known only now, or a second read would bring the next best."""
         news = [e for e in self._lines if audience.is_news(e) and not self._said.retells(e.memory)]
-        for is_instruction in (True, False):
-            lines = [each for each in news if each.memory.has_authority == is_instruction]
-            yield Section(self._offer.heading, lines, is_instruction)
+        orders = [each for each in news if _is_instruction(self._ctx, each.memory)]
+        yield Section(self._offer.heading, orders, is_instruction=True)
+        yield Section(self._offer.heading, [each for each in news if each not in orders])
 
 
 def _fill(fillings: Sequence[_Filling], room: int) -> int:

@@ -5,7 +5,7 @@ in what the user typed, which is often only after the turn has been captured.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from nested_memory import model
 from nested_memory.context import Context
@@ -18,6 +18,8 @@ from nested_memory.text import display, terms
 from nested_memory.text.comparing import without_pasted, wording
 
 _RECENT_EXCHANGES = 200
+_QUOTATION = r'"[^"]*"|“[^”]*”|「[^」]*」'
+"""Words that lie wholly inside one are somebody else's."""
 
 
 def is_protected(db: Database, memory: Memory) -> bool:
@@ -64,30 +66,38 @@ def confirm_quotes(db: Database, exchange: Memory) -> None:
             _confirm(db, memory, [exchange])
 
 
-def _sentence_with(memory: Memory, exchange: Memory) -> str:
+def typed_sentences(exchange: Memory) -> Iterator[list[str]]:
+    """Yield the sentences of each prompt in an exchange, without what the user pasted."""
+    if exchange.origin == "conversation":
+        for prompt in re.split(f"(?m)^{USER_LABEL}", exchange.prompt):
+            yield display.sentences(without_pasted(prompt))
+
+
+def sentence_with(quote: str, exchange: Memory) -> str:
     """Return the user's whole sentences that hold the quote, since a part may say the opposite."""
-    quote = memory.quote
-    if exchange.origin != "conversation" or len(terms.terms(quote)) < 2:
+    if len(terms.terms(quote)) < 2:
         return ""
     wanted = re.compile(rf"(?<![a-z0-9]){re.escape(wording(quote))}(?![a-z0-9])")
     length = len(display.sentences(quote))
-    for typed in re.split(f"(?m)^{USER_LABEL}", without_pasted(exchange.prompt)):
-        sentences = display.sentences(typed) if wanted.search(wording(typed)) else []
-        for start in range(len(sentences)):
-            if wanted.search(wording(said := " ".join(sentences[start : start + length]))):
-                return said if _may_concern(said, memory) else ""
+    for sentences in typed_sentences(exchange):
+        for start in range(len(sentences) if wanted.search(wording(" ".join(sentences))) else 0):
+            said = " ".join(sentences[start : start + length])
+            reported = (wording(each) for each in re.findall(_QUOTATION, said))
+            if wanted.search(wording(said)) and not any(map(wanted.search, reported)):
+                return said
     return ""
 
 
-def _may_concern(said: str, memory: Memory) -> bool:
-    """Tell whether the words have one of the memory's. In another script, they need not."""
-    in_one_script = said.isascii() == memory.content.isascii()
-    return bool(terms.key_terms(said) & terms.key_terms(memory.content)) or not in_one_script
+def sentence_for(text: str, quote: str, exchange: Memory) -> str:
+    """Return the sentence with the quote, if it has a word of the text or is in another script."""
+    said = sentence_with(quote, exchange)
+    in_one_script = said.isascii() == text.isascii()
+    return said if terms.key_terms(said) & terms.key_terms(text) or not in_one_script else ""
 
 
 def _confirm(db: Database, memory: Memory, exchanges: Iterable[Memory]) -> None:
     """Give a memory the authority of its quote, and let it replace the rules that came before."""
-    found = ((each, _sentence_with(memory, each)) for each in exchanges)
+    found = ((each, sentence_for(memory.content, memory.quote, each)) for each in exchanges)
     exchange, sentence = next((each for each in found if each[1]), (None, ""))
     if not exchange:
         return
@@ -96,7 +106,7 @@ def _confirm(db: Database, memory: Memory, exchanges: Iterable[Memory]) -> None:
         return
     lifecycle.assign(db, memory, quote=sentence, quote_found=True)
     lineage.mark_firsthand(db, memory.id)
-    lineage.link(db, memory.id, [exchange.id])
+    lifecycle.add_evidence(db, memory, [exchange])
     for old in disputed:
         if old.current and old.seq < exchange.seq:
             with review.undoable(db, "agent", "edit", old.id):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 from nested_memory.model import GLOBAL, TOP_LAYER, Distiller, Json, Memory, short_id, utc_now
@@ -42,6 +42,15 @@ def mark_distilled(db: Database, memories: Iterable[Memory], by: Distiller, at: 
 
 def mark_pending(db: Database, memories: Iterable[Memory]) -> None:
     memory_store.update(db, [each.id for each in memories], digested_at=None, digested_by=None)
+
+
+def add_evidence(db: Database, memory: Memory, sources: Iterable[Memory]) -> None:
+    """Link a memory to more of what says it, and count the conversations anew."""
+    lineage.link(db, memory.id, [each.id for each in sources])
+    if (memory.layer == 2 or memory.times) and (
+        times := lineage.count_conversations(db, memory.id)
+    ) > memory.times:
+        memory_store.update(db, [memory.id], times=times)
 
 
 def set_reconciled(db: Database, memories: Iterable[Memory], *, reconciled: bool) -> None:
@@ -118,6 +127,30 @@ def retire(db: Database, old: Memory, new: Memory | None) -> None:
         if new and old.muted:
             set_muted(db, [new], muted=True)
         refresh(db, _make_history(db, old, new))
+
+
+def withdraw(db: Database, memory: Memory) -> None:
+    """Make history of what no longer holds and has no successor. What repeats it goes stale."""
+    with db.transaction():
+        repeated = [e.id for e in (*find_repeats(db, memory, None), *duplicates_of(db, memory))]
+        lineage.add_repeats(db, repeated, memory, None)
+        retire(db, memory, None)
+        refresh(db, repeated)
+
+
+def rewind(db: Database, exchange: Memory) -> None:
+    """Make history of an exchange that the user took back. What its facts replaced returns."""
+    for fact in lineage.derived(db, exchange.id):
+        if fact.current and fact.times and lineage.source_ids(db, fact.id) == [exchange.id]:
+            retire(db, fact, None)
+            revive(db, [e for e in memory_store.predecessors(db, fact.id) if e.seq < exchange.seq])
+    retire(db, exchange, None)
+
+
+def retire_ended(db: Database, today: date) -> None:
+    """Make history of the memories whose last day has passed."""
+    for memory in memory_store.ended_before(db, today):
+        withdraw(db, memory)
 
 
 def retire_spent(

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 from nested_memory import model
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NotFound
-from nested_memory.memories import authority, lifecycle, writing
+from nested_memory.memories import authority, lifecycle, visibility, writing
 from nested_memory.model import GLOBAL, Memory, Scope, short_id
 from nested_memory.repository import projects
 from nested_memory.search.recall import outdated_by
@@ -20,9 +20,13 @@ from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.store.review import Change, Kind, Row, Step, Verdict
 from nested_memory.text.comparing import compare, overlap, says_more
+from nested_memory.text.secrets import redact
 from nested_memory.text.terms import key_terms
 
 # Stop a memory from being told: because it is wrong, or because it is unwanted.
+
+_REQUESTS: tuple[Kind, ...] = ("wrong", "mute")
+_LAST_EXCHANGES = 5
 
 
 def mark_wrong(ctx: Context, memory_id: str) -> None:
@@ -36,13 +40,12 @@ def mark_wrong(ctx: Context, memory_id: str) -> None:
                 f"{short_id(memory.id)} is history already, and is no longer told. "
                 f"`nmem show {short_id(memory.id)}` has its other versions."
             )
-        found = [*lifecycle.find_repeats(db, memory, None), *lifecycle.duplicates_of(db, memory)]
-        repeated = [each.id for each in found]
-        lineage.add_repeats(db, repeated, memory, None)
-        if memory.kind == "lesson":  # Or else the next failure would bring the lesson back.
+        if memory.kind in ("lesson", "habit"):  # Or else it would be counted again.
             lifecycle.set_muted(db, [memory], muted=True)
-        lifecycle.retire(db, memory, None)
-        lifecycle.refresh(db, repeated)
+        if memory.is_observation:  # The exchanges did happen.
+            lifecycle.retire(db, memory, None)
+        else:
+            lifecycle.withdraw(db, memory)
 
 
 def set_muted(ctx: Context, memory_id: str, *, muted: bool) -> None:
@@ -55,6 +58,39 @@ def set_muted(ctx: Context, memory_id: str, *, muted: bool) -> None:
         copies = [each for each in linked if _are_note_and_its_fact(each, memory)]
         copies += lifecycle.duplicates_of(db, memory)
         lifecycle.set_muted(db, [memory, *copies], muted=muted)
+
+
+def request(ctx: Context, memory: Memory, action: Literal["wrong", "mute"], quote: str) -> bool:
+    """End or mute a memory for an agent, and tell whether that is done.
+
+    For a rule of the user's it waits in review, until they agree or their `quote` is found.
+    """
+    if ctx.actor == "user" or not authority.is_protected(ctx.db, memory):
+        _carry_out(ctx, memory, action)
+        return True
+    with ctx.db.transaction():
+        review.propose(ctx.db, action, memory.id, ctx.now(), text=redact(quote).text)
+        for exchange in memory_store.newest(ctx.db, ctx.scope(), layer=1, limit=_LAST_EXCHANGES):
+            confirm_requests(ctx, exchange)
+    return not any(visibility.visible(ctx, [memory_store.find(ctx.db, memory.id)]))
+
+
+def confirm_requests(ctx: Context, exchange: Memory) -> None:
+    """Carry out what an agent asked for, if this exchange has the words that it quoted."""
+    for action in _REQUESTS:
+        for item in list(of_kind(ctx, action, ctx.scope())):
+            is_later = item.memory and item.memory.seq < exchange.seq
+            said = is_later and authority.sentence_with(item.text, exchange)
+            if item.memory and said and not said.endswith(("?", "？")):
+                review.settle(ctx.db, item.id, "accept")
+                _carry_out(replace(ctx, actor="user"), item.memory, action)
+
+
+def _carry_out(ctx: Context, memory: Memory, action: str) -> None:
+    if action == "wrong":
+        mark_wrong(ctx, memory.id)
+    else:
+        set_muted(ctx, memory.id, muted=True)
 
 
 def _are_note_and_its_fact(one: Memory, other: Memory) -> bool:
@@ -215,7 +251,7 @@ class Item:
     @property
     def draft(self) -> str:
         """Return the text from which an edit starts, which is empty if it cannot be edited."""
-        if self.kind in ("rule", "shared"):
+        if self.kind in ("rule", "shared", "wrong", "mute"):
             return self.text if self.kind == "rule" else ""
         statements = (each for each in (self.other, self.memory) if each and not each.is_narrative)
         return next((each.content for each in statements), "")
@@ -268,6 +304,8 @@ def _applies(ctx: Context, item: Item) -> bool:
     if item.kind == "conflict":
         apart = other and len({GLOBAL, memory.project, other.project}) == 3
         return not (apart or lifecycle.awaits_rebuild(ctx.db, memory))
+    if item.kind == "skill":
+        return bool(ctx.checkout) and memory.project == ctx.project
     if item.kind == "pin":
         return memory.pinned and not memory.has_authority
     if item.kind == "global":
@@ -350,7 +388,13 @@ def _leading_rules(ctx: Context) -> Iterator[Memory]:
     for each in found:
         # What commands taught and what a team shares belong to their repository.
         is_personal = each.kind != "lesson" and not (each.from_team or each.is_narrative)
-        if is_personal and len(each.content) <= _LONGEST_RULE and _RULE.search(each.content):
+        is_rule = each.quote_found or _RULE.search(each.content)
+        if (
+            is_personal
+            and is_rule
+            and len(each.content) <= _LONGEST_RULE
+            and not each.is_observation
+        ):
             yield each
 
 
@@ -366,6 +410,10 @@ QUESTIONS: dict[Kind, str] = {
     "shared": "A file that you shared with your team is out of date. Update it?",
     "pin": "An agent pinned this. Is it a standing instruction of yours?",
     "rule": "You said this once. Is it a standing rule?",
+    "habit": "You keep asking for this. Should Claude do it unasked?",
+    "skill": "You keep typing this. Write it to .claude/skills, as a slash command?",
+    "wrong": "Claude heard that this rule of yours no longer holds. Is that so?",
+    "mute": "Claude heard that you no longer want this rule told. Is that so?",
     "global": "Another project has this rule too. Does it hold everywhere?",
 }
 _OF_TWO: dict[Verdict, str] = {
@@ -380,6 +428,10 @@ CHOICES: dict[Kind, dict[Verdict, str]] = {
     "shared": {"accept": "Update the file", "reject": "Leave it"},
     "pin": {"accept": "Make it my own pin", "reject": "Leave it as background"},
     "rule": {"accept": "Make it a rule", "reject": "Not a rule"},
+    "habit": {"accept": "Make it a rule", "reject": "Stop telling it"},
+    "skill": {"accept": "Write a skill", "reject": "No skill"},
+    "wrong": {"accept": "It is wrong", "reject": "It still holds"},
+    "mute": {"accept": "Stop telling it", "reject": "Keep telling it"},
     "global": {"accept": "Make it global", "reject": "Keep them apart"},
 }
 
@@ -396,6 +448,8 @@ def decide(ctx: Context, item: Item, verdict: Verdict, content: str | None) -> M
         review.settle(db, item.id, verdict)
         if item.other and item.kind != "global":
             held = _choose(ctx, memory, item.other, verdict, content)
+        elif (item.kind, verdict) in (("habit", "reject"), ("mute", "accept"), ("skill", "accept")):
+            lifecycle.set_muted(db, [memory], muted=True)
         elif verdict == "accept":
             held = _accept(ctx, item, memory, content)
     return held and memory_store.find(db, held.id)
@@ -415,11 +469,16 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
         return writing.write(ctx.db, rule, sources=[memory.id]).memory
     if item.kind == "pin":
         return writing.update(ctx, memory.id, content, pinned=True).memory
+    if item.kind == "habit":
+        return writing.update(ctx, memory.id, content, quote="").memory
     if item.other:
         return _make_global(ctx, memory, item.other, content)
     if content:
         return writing.update(ctx, memory.id, content).memory
-    lifecycle.retire(ctx.db, memory, None)
+    if item.kind == "wrong":
+        lifecycle.withdraw(ctx.db, memory)
+    else:
+        lifecycle.retire(ctx.db, memory, None)
     return None
 
 

@@ -59,6 +59,7 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
     branches = {memory.branch for memory in memories} | {branch for _, branch in reverts}
     unmerged = unmerged_branches(db, branches, ctx.checkout)
     reverted = {memory_id for memory_id, branch in reverts if branch not in unmerged}
+    dropped = _dropped_branches(ctx, unmerged)
     overridden = lineage.overridden_in(db, ctx.scope())
     muted = lineage.muted_relatives(db, [each.id for each in memories])
     for each in memories:
@@ -69,9 +70,12 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
         if outdated and review.is_upheld(db, memory.id, against=outdated):
             outdated = ""
         outdated = "its commit is reverted here" if memory.id in reverted else outdated
+        ended = f"its branch {memory.branch} was dropped" if memory.branch in dropped else ""
         paths = [*memory.files, *(anchor.path for anchor in named[memory.seq] if anchor.path)]
         here: Json = {
-            "hidden": _why_hidden(memory, overridden.get(memory.id), muted[memory.id], outdated),
+            "hidden": _why_hidden(
+                ctx, memory, overridden.get(memory.id), muted[memory.id], outdated or ended
+            ),
             "outdated": outdated,
             "moved": tuple(moved.items()),
             "files": tuple(dict.fromkeys(moved.get(path, path) for path in paths)),
@@ -83,11 +87,12 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
 
 
 def _why_hidden(
-    memory: Memory, override: str | None, muted: Sequence[Memory], outdated: str
+    ctx: Context, memory: Memory, override: str | None, muted: Sequence[Memory], outdated: str
 ) -> str:
     """Return the first reason that applies. A pin outweighs only the last three."""
     reasons: list[tuple[object, str]] = [
         (not memory.current, "it is history"),
+        (memory.until and memory.until < ctx.today().isoformat(), f"it ended on {memory.until}"),
         (memory.muted, "it is muted"),
         (memory.stale, "it holds a value that was corrected or forgotten"),
         (memory.guess, "it is only a guess from keywords"),
@@ -128,3 +133,12 @@ def unmerged_branches(db: Database, names: set[str], checkout: Checkout | None) 
         # A branch may have gained commits in another worktree since it was found merged.
         if name in others and branch.merged and checkout.tip(name) in ("", branch.tip)
     }
+
+
+def _dropped_branches(ctx: Context, unmerged: set[str]) -> set[str]:
+    """Return the branches that were deleted while nothing of their work had arrived."""
+    here = ctx.checkout
+    if not (unmerged and here and (progress := anchors.progress_of(ctx.db, here.root))):
+        return set()
+    known = anchors.branches(ctx.db, progress.id)
+    return {name for name in unmerged & known.keys() if known[name].unused and not here.tip(name)}

@@ -25,6 +25,7 @@ from nested_memory.text.secrets import redact
 # The rows of an import repeat their tags, source and project.
 _LABEL_LENGTH = 60
 _redact_label = lru_cache(maxsize=1_000)(redact)
+_TERMS = {"until", "before", "unless_ran"}
 
 
 class Written(NamedTuple):
@@ -81,6 +82,9 @@ def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Ent
         tags=redactor.labels(memory.tags),
         cues=redactor.labels(memory.cues),
         files=redactor.labels(memory.files),
+        commands=redactor.labels(memory.commands),
+        before=redactor.labels(memory.before),
+        unless_ran=redactor.labels(memory.unless_ran),
     )
     if not memory.content.strip():
         raise InvalidInput("content lies wholly inside <private>, so nothing was stored.")
@@ -112,7 +116,7 @@ def annotate(
 ) -> Written:
     """Change what describes a stored memory, such as its tags or cues. Its text never changes."""
     redactor = _Redactor()
-    for name in changes.keys() & {"tags", "cues"}:
+    for name in changes.keys() & {"tags", "cues", "before", "unless_ran"}:
         changes[name] = redactor.labels(changes[name])
     with db.transaction():
         changed = lifecycle.assign(db, memory, **changes)
@@ -148,7 +152,9 @@ def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Wr
         old = lineage.latest(ctx.db, memory_store.find(ctx.db, prefix).id)
         if "pinned" in changes:
             changes |= _pinning(ctx, old, pinned=changes["pinned"])
-        if content in (None, old.content) and "quote" not in changes:
+        # To set a rule's end or its commands changes what it says, so an agent proposes that.
+        is_proposal = ctx.actor != "user" and old.has_authority and changes.keys() & _TERMS
+        if content in (None, old.content) and "quote" not in changes and not is_proposal:
             written = annotate(ctx.db, old, **changes)
             if old.pinned and not written.memory.pinned:
                 _lose_conflicts(ctx, written.memory)
@@ -196,6 +202,10 @@ def _successor(ctx: Context, old: Memory, content: str) -> Memory:
         reply_start=(content.find(f"\n{REPLY_LABEL}") + 1 or len(content)) if sides else 0,
         branch=old.branch,
         files=old.files,
+        times=old.times,
+        until=old.until,
+        before=old.before,
+        unless_ran=old.unless_ran,
         pinned=old.pinned,
         pinned_by=old.pinned_by,
         muted=old.muted,
@@ -236,22 +246,24 @@ class Passage(NamedTuple):
 def follow_files(
     ctx: Context, folder: Path, label: str, read: Callable[[Path], Iterable[Passage]]
 ) -> int:
-    """Store the new passages of the Markdown files below `folder`, and return their number.
+    """Follow each Markdown file below `folder`. A memory's `source` is `label:` and the name."""
+    present = {_key(path): path for path in sorted(folder.rglob("*.md"))[:_MAX_FILES]}
+    gone = set(lineage.followed_under(ctx.db, _key(folder) + os.sep)) - present.keys()
+    added = sum(follow_file(ctx, Path(key), "", ()) for key in sorted(gone))
+    for path in present.values():
+        with suppress(OSError):  # A file that cannot be read now is no file that was deleted.
+            added += follow_file(ctx, path, f"{label}:{_key(path.relative_to(folder))}", read(path))
+    return added
+
+
+def follow_file(ctx: Context, path: Path, source: str, passages: Iterable[Passage]) -> int:
+    """Store the new passages of a file, and return their number.
 
     A passage that has changed or gone becomes history. One that has not is left alone, even if it
-    was replaced or forgotten here. Each memory's `source` is `label`, a colon and the file's name.
+    was replaced or forgotten here.
     """
-    present = {_key(path): path for path in sorted(folder.rglob("*.md"))[:_MAX_FILES]}
-    added = 0
-    for key in sorted({*present, *lineage.followed_under(ctx.db, _key(folder) + os.sep)}):
-        with suppress(OSError):  # A file that cannot be read now is no file that was deleted.
-            path = present.get(key)
-            source = f"{label}:{_key(path.relative_to(folder))}" if path else ""
-            drafts = [_draft(ctx, path, source, each) for each in read(path)] if path else []
-            added += _update_followed(
-                ctx, key, {digest(each.memory.content): each for each in drafts if each}
-            )
-    return added
+    drafts = filter(None, (_draft(ctx, path, source, each) for each in passages))
+    return _update_followed(ctx, _key(path), {digest(each.memory.content): each for each in drafts})
 
 
 def _draft(ctx: Context, path: Path, source: str, passage: Passage) -> Draft | None:
@@ -267,6 +279,8 @@ def _draft(ctx: Context, path: Path, source: str, passage: Passage) -> Draft | N
     )
     if memory.from_team:  # No model may build on it, or weigh it against the user's own.
         memory = replace(memory, reconciled=True, digested_at=ctx.now(), digested_by="excluded")
+    if memory.instruction_file:
+        memory = replace(memory, digested_at=ctx.now(), digested_by="excluded")
     with suppress(InvalidInput):  # It is blank, or wholly private.
         return clean(memory)
     return None

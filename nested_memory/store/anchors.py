@@ -254,6 +254,8 @@ class Branch(NamedTuple):
     tip: str
     """Where it was last seen, or empty if it never was."""
     merged: bool
+    unused: bool = False
+    """Whether it is unmerged, and no commit since has touched most of the files that it changed."""
 
 
 def progress_of(db: Database, root: Path) -> Progress | None:
@@ -289,13 +291,15 @@ def projects_by_root(db: Database) -> dict[Path, str]:
 
 
 def branches(db: Database, checkout_id: int) -> dict[str, Branch]:
-    rows = db.execute("SELECT name, tip, merged FROM branches WHERE checkout = ?", (checkout_id,))
-    return {name: Branch(tip, bool(merged)) for name, tip, merged in rows}
+    rows = db.execute(
+        "SELECT name, tip, merged, unused FROM branches WHERE checkout = ?", (checkout_id,)
+    )
+    return {name: Branch(tip, bool(merged), bool(unused)) for name, tip, merged, unused in rows}
 
 
 def put_branches(db: Database, checkout_id: int, found: Mapping[str, Branch]) -> None:
     db.executemany(
-        "INSERT OR REPLACE INTO branches VALUES (?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO branches VALUES (?, ?, ?, ?, ?)",
         [(checkout_id, name, *branch) for name, branch in found.items()],
     )
 

@@ -22,6 +22,7 @@ class Queue(Enum):
     DIRECT_FACTS = 2, 2, f"{_UNRECONCILED} AND digested_by IS NOT 'elsewhere'"
     FACTS = 2, 3, "pending"
     PROCEDURES = 3, 4, "pending"
+    HABITS = 3, 3, f"{_UNRECONCILED} AND times > 0 AND origin = 'conversation' AND NOT muted"
 
     def __init__(self, from_layer: int, to_layer: int, condition: str) -> None:
         self.from_layer = from_layer
@@ -50,6 +51,7 @@ _INDEXES = {
     Queue.OFFLINE_NOTES: "INDEXED BY memories_digested_offline",
     Queue.OFFLINE_EXCHANGES: "INDEXED BY memories_digested_offline",
     Queue.DIRECT_FACTS: "INDEXED BY memories_unreconciled",
+    Queue.HABITS: "INDEXED BY memories_habits",
 }
 
 
@@ -62,7 +64,11 @@ def size(db: Database, project: str, queue: Queue) -> int:
 
 def has_any(db: Database, project: str, layer: int) -> bool:
     """Tell whether a job on this layer has anything to read, given a model."""
-    return any(size(db, project, each) for each in Queue if each.to_layer == layer + 1)
+    return any(
+        size(db, project, each)
+        for each in Queue
+        if each.to_layer == layer + 1 and each is not Queue.HABITS
+    )
 
 
 def first(db: Database, project: str, queue: Queue, limit: int) -> list[Memory]:

@@ -59,6 +59,12 @@ def count_since(db: Database, project: str, time: datetime) -> int:
     return int(db.value(sql, (project, to_db_time(time))))
 
 
+def count_latest(db: Database, project: str, most: int) -> int:
+    """Count the project's conversations, up to so many."""
+    sql = "SELECT count(*) FROM (SELECT 1 FROM conversations WHERE project = ? LIMIT ?)"
+    return int(db.value(sql, (project, most)))
+
+
 def exchanges(db: Database, conversation_id: str, last: int = -1) -> list[Memory]:
     """Return a conversation's exchanges in order, or only the `last` so many."""
     clauses = f"{_IN_CONVERSATION} ORDER BY created_at DESC, seq DESC LIMIT ?"

@@ -11,7 +11,7 @@ from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.model import Json, Scope, iso, new_id, utc_now
 from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
-Kind = Literal["compress", "capture", "learn", "git", "embed", "backup", "sync", "scrub"]
+Kind = Literal["compress", "capture", "learn", "habits", "git", "embed", "backup", "sync", "scrub"]
 JobStatus = Literal["queued", "running", "done", "failed"]
 
 WaitReason = Literal["outage", "rate_limit", "budget", "storage"]

@@ -73,6 +73,13 @@ def derived_ids(db: Database, memory_id: str) -> list[str]:
     return db.column("SELECT memory_id FROM derivations WHERE source_id = ?", (memory_id,))
 
 
+def count_conversations(db: Database, memory_id: str) -> int:
+    """Count the conversations among a memory's sources."""
+    sql = """SELECT count(DISTINCT conversation) FROM derivations
+             CROSS JOIN memories ON id = source_id WHERE memory_id = ? AND conversation != '' """
+    return int(db.value(sql, (memory_id,)))
+
+
 def doubtful_sources(db: Database, memory_id: str) -> list[Memory]:
     """Return the sources that may make the memory stale, newest first.
 

@@ -6,7 +6,7 @@ import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
 from typing import NamedTuple
 
@@ -136,7 +136,7 @@ def _decode(row: sqlite3.Row) -> Memory:
     memory = object.__new__(Memory)
     values = vars(memory)
     values.update(zip(_FIELDS, row, strict=True))
-    for name in ("tags", "cues", "files"):
+    for name in ("tags", "cues", "files", "commands", "before", "unless_ran"):
         values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
     for name in ("guess", "quote_found", "pinned", "muted", "stale", "reconciled"):
         values[name] = bool(values[name])
@@ -243,6 +243,30 @@ def muted_facts(db: Database, scope: Scope) -> list[Memory]:
     clauses = f"""INDEXED BY memories_muted WHERE muted AND layer > 1 AND {within}
                   ORDER BY seq DESC LIMIT {_DEEPEST}"""
     return select(db, clauses, parameters)
+
+
+def rules(db: Database, scope: Scope, *, newest: int = 0) -> list[Memory]:
+    """Return what the user wrote or said and did not pin: the most repeated, or the `newest`."""
+    within, parameters = in_scope(scope)
+    order = f"{_NEWEST} LIMIT {newest}" if newest else f"times DESC, {_WEIGHTIEST} LIMIT {_DEEPEST}"
+    clauses = f"""INDEXED BY memories_of_user WHERE layer > 1 AND (quote_found OR origin = 'user')
+                  AND {_UNPINNED} AND {within} ORDER BY {order}"""
+    return select(db, clauses, parameters)
+
+
+def habits(db: Database, scope: Scope, *, dismissed: bool = False) -> list[Memory]:
+    """Return the current habits, the most repeated first, or else the muted and reworded ones."""
+    within, parameters = in_scope(scope)
+    edited = "(SELECT origin FROM memories WHERE id = m.superseded_by) != 'conversation'"
+    state = f"(muted OR {edited})" if dismissed else "status = 'current' AND NOT muted"
+    clauses = f"""INDEXED BY memories_habits WHERE layer = 3 AND times > 0 AND {state} AND {within}
+                  ORDER BY {"" if dismissed else "times DESC,"} seq DESC LIMIT {_DEEPEST}"""
+    return select(db, clauses, parameters)
+
+
+def ended_before(db: Database, day: date) -> list[Memory]:
+    ending = "until != '' AND status = 'current' AND until < ?"
+    return select(db, f"INDEXED BY memories_ending WHERE {ending}", (day.isoformat(),))
 
 
 def most_important(db: Database, scope: Scope, layer: int) -> Iterator[Memory]:

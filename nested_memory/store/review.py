@@ -16,17 +16,33 @@ from nested_memory.text.comparing import wording
 MAX_SUGGESTIONS = 20
 """A project keeps so many open items of each kind that only suggests. The oldest give way."""
 
-Kind = Literal["conflict", "retired", "outdated", "shared", "pin", "rule", "global"]
+Kind = Literal[
+    "conflict",
+    "wrong",
+    "mute",
+    "retired",
+    "outdated",
+    "shared",
+    "pin",
+    "rule",
+    "habit",
+    "skill",
+    "global",
+]
 """In the order of the queue.
 
 conflict  the memory and the other cannot both be true; the other is the newer, or else the version
           that lost to it in a sync
+wrong     an agent or a model says that a rule of the user's no longer holds; `text` is its quote
+mute      an agent says that the user does not want such a rule told
 retired   a model replaced the memory with the other: an important fact, or on weak evidence
 outdated  the code that the memory names is gone; `text` says what
 shared    the file named in `text` was shared from the memory, and is out of date; if the memory
           was forgotten, there is none, and `text` names only the file's folder
 pin       an agent pinned the memory, which only the user can make an instruction
 rule      `text` is a likely rule, said in the memory
+habit     the memory was only counted, and may be a rule
+skill     the memory is a chore that the user keeps typing
 global    the memory recurs in another project as the other
 """
 
@@ -95,6 +111,12 @@ def settle(db: Database, item_id: str, verdict: Verdict | None) -> None:
     db.execute("UPDATE review SET verdict = ? WHERE id = ?", (verdict, item_id))
 
 
+def was_offered(db: Database, kind: Kind, memory_id: str) -> bool:
+    return bool(
+        db.value("SELECT 1 FROM review WHERE memory_id = ? AND kind = ?", (memory_id, kind))
+    )
+
+
 def disputed_by(db: Database, memory_id: str) -> list[str]:
     """Return the ids of the memories that this one is to replace, if the user agrees."""
     sql = (
@@ -104,10 +126,10 @@ def disputed_by(db: Database, memory_id: str) -> list[str]:
 
 
 def later_words(db: Database, memory_id: str) -> list[tuple[str, str]]:
-    """Return the user's later words that may take a memory back, and the id of what holds each."""
+    """Return the open conflicts with a memory: the user's words, if any, and the other's id."""
     return db.execute(
         """SELECT text, other_id FROM review WHERE memory_id = ? AND kind = 'conflict'
-           AND text != '' AND verdict IS NULL ORDER BY created_at DESC""",
+           AND verdict IS NULL ORDER BY created_at DESC""",
         (memory_id,),
     ).fetchall()
 
@@ -226,6 +248,14 @@ def warnings_by_key(db: Database, scope: Scope) -> dict[str, str]:
               WHERE {condition} AND {_UNSETTLED} AND (expires_at IS NULL OR expires_at > ?)
               ORDER BY memory_id IS NOT NULL, key LIMIT {_SHOWN}"""
     return dict(db.execute(sql, (*parameters, to_db_time(utc_now()))).fetchall())
+
+
+def warned_pairs(db: Database, scope: Scope) -> dict[str, tuple[str, str]]:
+    """Return the ids of the older and the newer memory, by the key of each warning about two."""
+    shown = json.dumps(list(warnings_by_key(db, scope)))
+    sql = """SELECT key, memory_id, other_id FROM warnings
+             WHERE other_id IS NOT NULL AND key IN (SELECT value FROM json_each(?))"""
+    return {key: (older, newer) for key, older, newer in db.execute(sql, (shown,))}
 
 
 def warning_messages(db: Database, scope: Scope) -> list[str]:

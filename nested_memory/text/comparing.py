@@ -15,12 +15,18 @@ _CHANGE = r"\b(?:now|from now on)\b|现在|現在"
 _CHANGE_LENGTH = 30
 _ONE_SUBJECT = 0.55
 _PASTED = r"(?sm)```.*?(?:```|\Z)|\"\"\".*?(?:\"\"\"|\Z)|^(?:[>+#$]|\s{2}|//).*?$"
+_LONGEST_TYPED = 2_000
+_COLON = r":(?=\s)|："
+_OWN_LIST = r"(?i)(?:\b(?:remember(?: this)?|rules?|from now on|note|also|btw)|记住|記住|\d|\")$"
+"""What stands before the colon when the user's own words follow it."""
 _NUMBER = r"\d+(?:[.,]\d+)*"
 
 
 def wording(text: str) -> str:
     """Return the text without what duplicates may differ in: case, spacing and a full stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".!。 ")
+    return " ".join(
+        unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split()
+    ).rstrip(".!。 ")
 
 
 def compare(one: str, other: str) -> Literal["same", "differs", "unrelated"]:
@@ -48,9 +54,30 @@ def shares_rare_word(one: str, other: str) -> bool:
     return bool(key_terms(one) & key_terms(other) - languages.common_stems())
 
 
+def is_negated(text: str) -> bool:
+    return _NEGATED in _terms(text)
+
+
 def without_pasted(prompt: str) -> str:
-    """Return a prompt without its code blocks, quotations and indented lines."""
-    return re.sub(_PASTED, "", prompt)
+    """Return what the user typed themselves, as far as the form of a prompt tells.
+
+    That leaves out code blocks, quoted and indented lines, the middle of a long prompt, and all
+    after a sentence with a colon, as in "Summarize this issue:".
+    """
+    prompt = re.sub(_PASTED, "", prompt.replace("’", "'"))
+    if len(prompt) > _LONGEST_TYPED:
+        first, *rest = re.split(r"\n\s*\n", prompt.strip())
+        prompt = "\n".join([first, *rest[-1:]])
+    for colon in re.finditer(_COLON, prompt):
+        if not re.search(_OWN_LIST, prompt[max(colon.start() - 30, 0) : colon.start()]):
+            end = re.compile(SENTENCE_END).search(prompt, colon.end())
+            return prompt[: end.start()] if end else prompt
+    return prompt
+
+
+def may_take_back(said: str, rule: str) -> bool:
+    """Tell whether a sentence gives up a thing that the rule chose. A judge must decide."""
+    return bool(abandoned(said) & key_terms(rule) - abandoned(rule))
 
 
 def contradicts(one: str, other: str) -> bool:
@@ -82,7 +109,7 @@ _ABANDONED = rf"""(?ix)
     {_NAME} \s (?:(?:is|are|was|were|has|have|been|got|now) \s)+
         (?:dropped|removed|replaced|retired|deprecated|abandoned|banned|gone|out\b|no\ longer)
     | \b(?:instead\ of | rather\ than | no\ more | (?:no\ longer|stopped|not|don't) \s us\w+
-        | (?:dropp|ditch|replac|retir|abandon)(?:ed|es|ing) | away\ from | ,\ not
+        | (?:dropp|ditch|replac|retir|abandon)(?:ed|es|ing) | away\ from | ,\ (?:not|never)
         | (?:switch|mov|migrat)\w+ \s (?:from|off)
         | (?:an)?statt | au\ lieu\ de | e[nm]\ (?:lugar|vez)\ de | вместо) \s (?:the\s)? {_NAME}
 """

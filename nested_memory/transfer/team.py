@@ -461,3 +461,17 @@ def update_file(ctx: Context, here: Checkout, path: Path) -> None:
     watch(ctx, here)
     if left := [each for each in changes if each.action == "skip"]:
         raise InvalidInput(f"{left[0].path} was left as it is: {left[0].reason}")
+
+
+def write_skill(root: Path, chore: str) -> str:
+    """Write a chore as a skill that only the user starts, and return its path."""
+    body = visible(_as_plain_text(_without_local_paths(chore, root)).strip())
+    path = next(free_paths(root, Draft("", "skill", body, (), ())))
+    front = {
+        "name": Path(path).parent.name,
+        "description": one_line(body, _DESCRIPTION_LENGTH),
+        "disable-model-invocation": True,
+    }
+    dumped = yaml.safe_dump(front, sort_keys=False, allow_unicode=True, width=9_999)
+    _write_file(root, path, f"---\n{dumped}---\n\n{body}\n", new=True)
+    return path

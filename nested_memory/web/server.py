@@ -19,7 +19,6 @@ MAX_BODY_BYTES = 2_000_000
 """Room for the longest memory with every character escaped."""
 
 
-
 class RequestGuard:
     """Refuse a foreign Host (DNS rebinding), a foreign Origin (another site) and a huge body."""
 

@@ -40,7 +40,7 @@ def test_5000_memories_keep_to_the_budget_and_no_layer_crowds_out_the_essentials
 
     told = compose(ctx)
 
-    assert 5_000 < len(told.text) <= 6_000
+    assert len(told.memory_ids) == 13 and len(told.text) <= 6_000
     assert {pin.id, vital.id, fresh.id} <= set(told.memory_ids)
     assert all(f"L{layer} item" in told.text for layer in (2, 3, 4))
     assert "More is stored" in told.text
@@ -147,7 +147,7 @@ def test_the_command_prints_the_briefing(home, ctx, remember):
 def test_the_users_own_words_stand_apart_from_background(ctx, remember):
     fact, procedure, profile = (remember(f"In L{n}", layer=n, origin="model") for n in (2, 3, 4))
     rule, pin = remember("Use pnpm", layer=2), remember("Never deploy on Friday", pinned=True)
-    about = remember("This project is a shop for teapots", layer=2, origin="agent", importance=0.1)
+    about = remember("A shop for teapots", layer=2, origin="agent", tags=("overview",))
 
     told = compose(ctx)
 

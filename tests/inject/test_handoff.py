@@ -76,7 +76,7 @@ def test_finished_work_on_the_trunk_is_left_behind_once_others_have_moved_on(rep
     assert ENDING in tell("SessionStart")
 
     for number in range(3):
-        talk(f"Fix bug {number}", "Fixed.", gitBranch="bugs")
+        talk(f"Fix b{number}", "Fixed.", gitBranch="bugs")
 
     assert tell("SessionStart") == ""
 

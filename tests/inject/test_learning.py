@@ -21,10 +21,10 @@ def facts(ctx):
     [
         ("No, we always use pnpm in this repo", "we always use pnpm in this repo"),
         ("Fix it. From now on, squash before merging.", "From now on, squash before merging."),
-        ("/nm:remember we deploy on Tuesdays", "remember we deploy on Tuesdays"),
-        ("don't amend, it breaks the links", "don't amend, it breaks the links"),
+        ("/nm:remember we deploy on Tuesdays", "remember: we deploy on Tuesdays"),
+        ("don't amend, it breaks the links", None),
         ("don't run the browser suite, too slow", None),
-        ("We kept the v1 routes on purpose", "We kept the v1 routes on purpose"),
+        ("We kept the v1 routes on purpose", None),
         ("记住：订单保存在SQLite里", "记住：订单保存在SQLite里"),
         ("no, we always use pnpm here", "we always use pnpm here"),
         ("Always use the helper here", None),
@@ -72,7 +72,7 @@ def test_a_script_makes_no_fact_however_often_it_runs(talk, facts):
 def test_a_rule_that_the_user_may_have_taken_back_is_told_with_their_later_words(talk, tell):
     talk("We always use pnpm for installs", "Ok.")
     talk("We always use pnpm for installs", "Ok.")
-    assert tell("SessionStart").count("] We always use pnpm") == 1
+    assert tell("SessionStart").count("2 conversations) We always use pnpm") == 1
 
     talk("Switch to bun instead of pnpm for installs", "Switched.")
 
@@ -144,13 +144,3 @@ def test_a_model_that_arrives_reads_old_conversations_newest_first(ctx, talk, ho
         [each["text"].split("\n")[0] for each in document(r)["inputs"]] for r in server.requests
     ]
     assert read == [["User: Fix the invoices"], ["User: Fix the logo"]]
-
-
-def test_a_detail_is_told_when_its_subject_comes_up_and_not_at_every_start(talk, tell):
-    talk("We kept the legacy v1 routes on purpose", "Ok.", "Thanks", "Welcome.")
-    talk("Make the logo green", "Done.")
-
-    assert "v1 routes" not in tell("SessionStart")
-    assert "The user said: We kept" in tell(
-        "UserPromptSubmit", prompt="Delete the legacy v1 routes"
-    )

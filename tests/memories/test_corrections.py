@@ -236,8 +236,8 @@ def test_a_correction_reaches_an_edited_profile_after_a_forget(user):
 
 
 def test_a_disputed_pin_is_marked_wherever_it_is_told(user):
-    new = edit(user, distill(user, OLD, user.pin(OLD, layer=1)), NEW)
-    marked = f"(warning: conflicts with the newer {new[:8]}) {OLD}"
+    edit(user, distill(user, OLD, user.pin(OLD, layer=1)), NEW)
+    marked = f'later said "{NEW}", which comes first where they differ) {OLD}'
     assert marked in Conversation(user).prompt("Which port does the staging API listen on?")
     assert marked in Conversation(user).hook("SubagentStart")
 

@@ -32,7 +32,8 @@ def test_a_file_that_the_agent_imports_cannot_claim_to_be_the_users(user):
 
 
 def test_the_agent_cannot_raise_a_detail_to_a_rule(user):
-    user.say("We kept the v1 routes on purpose.")
+    for _ in range(2):
+        user.say("We kept the v1 routes on purpose.")
     user.tool("update", id=user.id_of("v1 routes"), importance=0.9)
     user.agent.nmem("move", user.add("Try the cache", layer=1), "--layer", 2, exits=2)
     assert user.orders() == ""

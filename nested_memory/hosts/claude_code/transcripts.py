@@ -4,6 +4,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +19,7 @@ from nested_memory.hosts.transcripts import (
     Forget,
     Opening,
     Private,
+    Rewind,
     Role,
     Todo,
     Turn,
@@ -87,6 +89,8 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
             if not tool_work or _has_ended(reply[-1], record):
                 yield from ((turn, reply_end) for turn in reader.reply(reply))
             reply = []
+        if record["type"] == "user" and not tool_work and (undone := _rewound(file, raw, end)):
+            yield undone, end
         if tool_work or record["type"] == "user":
             yield from ((event, end) for event in reader.events(record))
         elif _text(record):
@@ -94,6 +98,18 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
             reply_end = end
     if reply:
         yield from ((turn, reply_end) for turn in reader.reply(reply))
+
+
+def _rewound(file: BinaryIO, prompt: Json, end: int) -> Rewind | None:
+    """Return the prompts that lie between this one and its parent, on a side branch."""
+    parent, passed = text(prompt, "parentUuid"), list[Event]()
+    earlier = transcripts.records_before(file, end) if parent and prompt["type"] == "user" else ()
+    for record in islice(earlier, 1, None):
+        if record.get("uuid") == parent:
+            return transcripts.rewind(passed) if passed else None
+        if _is_conversation(record) and record["type"] == "user" and not _is_tool_work(record):
+            passed += _Reader().events(record)
+    return None
 
 
 def read_work(file: BinaryIO, agent: str) -> Iterator[Command | Edit]:
@@ -183,7 +199,7 @@ class _Reader:
 
     def _plan(self, plan: str, record: Json) -> Iterator[Turn | Private]:
         if plan.strip():
-            yield from self._turn("assistant", f"The user approved this plan.\n{plan}", record)
+            yield from self._turn("assistant", f"{transcripts.APPROVED_PLAN}\n{plan}", record)
 
     def _turn(self, role: Role, said: str, record: Json) -> Iterator[Turn | Private]:
         if not said:
@@ -195,7 +211,7 @@ class _Reader:
             identity = side, transcripts.identifying(words), record.get("cwd")
             branch = text(record, "gitBranch")
             yield Turn(
-                role,
+                transcripts.speaker(role, words),
                 words,
                 transcripts.parse_time(record.get("timestamp")),
                 transcripts.source("claude-code", record.get("sessionId")),

@@ -4,6 +4,7 @@ Only its `event_msg` records are conversation. The others repeat them among inje
 """
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,7 +33,9 @@ from nested_memory.text import shell
 HISTORY = "*sessions/**/rollout-*.jsonl"  # Also archived_sessions.
 
 _OLDER_ITEMS = {"user_message": "UserMessage", "agent_message": "AgentMessage"}
-_IDE_REQUEST = "## My request for Codex:"
+_ROLLBACK = "thread_rolled_back"
+_REQUEST = r"(?m)^## My request(?: for Codex)?:"
+"""It follows the files and the selection that the editor has attached."""
 
 
 def history_folder() -> Path:
@@ -62,10 +65,28 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
             yield from reply
             reply = []
             yield event, end
-        if nested(record, "payload").get("type") == "task_complete":
+        kind = nested(record, "payload").get("type")
+        if kind in ("task_complete", _ROLLBACK):
             yield from reply
             reply = []
+        if kind == _ROLLBACK:
+            yield transcripts.rewind(_rolled_back(file, session, end)), end
     yield from reply
+
+
+def _rolled_back(file: BinaryIO, session: Json, end: int) -> Iterator[Turn]:
+    """Yield the prompts that the rollback before `end` names by their number."""
+    wanted = 0
+    for record in transcripts.records_before(file, end):
+        payload = nested(record, "payload")
+        if payload.get("type") == _ROLLBACK and isinstance(payload.get("num_turns"), int):
+            wanted += payload["num_turns"]  # The turns of an earlier rollback are gone already.
+        for event in _Reader(session).events(record):
+            if isinstance(event, Turn) and event.role != "assistant":
+                wanted -= 1
+                yield event
+        if wanted <= 0:
+            return
 
 
 class _Reader:
@@ -75,6 +96,7 @@ class _Reader:
         self._source = transcripts.source("codex", session.get("id"))
         self._folder = text(session, "cwd")
         self._scripted = session.get("source") in ("exec", "mcp")
+        self._scheduled = session.get("thread_source") == "automation"
         self._trigger = ""
         self._branch = ""
 
@@ -104,8 +126,8 @@ class _Reader:
         said = "\n".join(text(each, "text") for each in transcripts.blocks(item.get("content")))
         if kind == "UserMessage":
             # A script's conversation may be resumed by a person.
-            scripted = self._scripted and self._trigger in ("", "exec")
-            request = said.rpartition(_IDE_REQUEST)[2]
+            scripted = self._scheduled or (self._scripted and self._trigger in ("", "exec"))
+            request = re.split(_REQUEST, said)[-1]
             yield from self._turn("script" if scripted else "user", request, item, at)
         elif kind in ("AgentMessage", "Plan") and item.get("phase") != "commentary":
             yield from self._turn("assistant", said or text(item, "text"), item, at)

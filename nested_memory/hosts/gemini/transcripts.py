@@ -58,7 +58,9 @@ def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
         if text(record, "id") != reply_id:
             yield from reply
         reply, reply_id = [], text(record, "id")
-        if record["type"] == "user":
+        if "$rewindTo" in record:
+            yield transcripts.rewind(_rewound(file, source, record["$rewindTo"], end)), end
+        elif record["type"] == "user":
             yield from ((turn, end) for turn in _prompt(source, record))
         elif calls := transcripts.blocks(record.get("toolCalls")):  # Its text is commentary.
             work = (event for call in calls for event in _work(call, source, folder))
@@ -81,8 +83,20 @@ def _messages(file: BinaryIO) -> Iterator[tuple[Json, int]]:
         if record.get("type") == "user":
             if not (_is_copied_reply(following) or "$patch" in following):
                 yield record, end
-        elif record.get("type") == "gemini" and not _is_copied_reply(record):
+        elif "$rewindTo" in record or (
+            record.get("type") == "gemini" and not _is_copied_reply(record)
+        ):
             yield record, end
+
+
+def _rewound(file: BinaryIO, source: str, message_id: object, end: int) -> list[Event]:
+    """Return the prompts from a message on."""
+    passed: list[Event] = []
+    for record in transcripts.records_before(file, end):
+        passed += _prompt(source, record) if record.get("type") == "user" else ()
+        if record.get("id") == message_id:
+            return passed
+    return []
 
 
 def _is_copied_reply(record: Json) -> bool:

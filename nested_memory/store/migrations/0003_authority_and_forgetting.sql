@@ -112,7 +112,24 @@ DELETE FROM meta WHERE key = 'schedule.last_run';
 
 CREATE INDEX memories_muted ON memories (seq) WHERE muted;
 
+ALTER TABLE memories ADD COLUMN commands TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE memories ADD COLUMN times INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE memories ADD COLUMN until TEXT NOT NULL DEFAULT '';
+ALTER TABLE memories ADD COLUMN before TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE memories ADD COLUMN unless_ran TEXT NOT NULL DEFAULT '[]';
+CREATE INDEX memories_ending ON memories (until) WHERE until != '' AND status = 'current';
+CREATE INDEX memories_of_user ON memories (project, times, created_at)
+    WHERE layer > 1 AND (quote_found OR origin = 'user') AND status = 'current';
+CREATE INDEX memories_habits ON memories (project) WHERE layer = 3 AND times > 0;
 
+UPDATE memories SET times = said.times FROM (
+    SELECT memory_id, count(DISTINCT conversation) AS times
+    FROM derivations JOIN memories ON id = source_id WHERE conversation != '' GROUP BY memory_id
+) AS said WHERE id = said.memory_id AND layer = 2;
+
+-- Whether nothing on HEAD has touched what an unmerged branch changed.
+ALTER TABLE branches ADD COLUMN unused INTEGER NOT NULL DEFAULT 0;
+UPDATE checkouts SET head = '' WHERE id IN (SELECT checkout FROM branches WHERE NOT merged);
 -- ==== Processes of earlier releases ====
 
 -- Release 1.0 does not check the format of a file that it has open. Its worker ends when it cannot

@@ -110,7 +110,8 @@ class Filter:
         """Return why the memory must not leave this machine, or None if it travels."""
         if self._ctx.settings.sync_exclude and self._is_of_excluded_project(memory):
             return "excluded"
-        if memory.origin in ("commit", "commands") or memory.from_team:
+        in_git = memory.from_team or memory.instruction_file
+        if memory.origin in ("commit", "commands") or in_git or memory.is_observation:
             return "rebuilt"
         captured = memory.is_exchange or memory.guess  # A guess is a prompt, word for word.
         return "exchange" if captured and not self._ctx.settings.sync_exchanges else None
