@@ -305,7 +305,7 @@ def _enqueue_capture(settings: Settings, folder: str, args: "JobArgs") -> None:
 
 _QUOTED_CHARS = 60
 _WITH_A_MODEL = (
-    "With no model, only what you state as a rule becomes a fact. A model also learns your "
+    "With no model, only stated rules and repeated requests are learned. A model also learns "
     "corrections and decisions from each conversation. To use your Claude subscription for that, "
     "run `nmem setup --provider claude-cli`. This is said only once."
 )

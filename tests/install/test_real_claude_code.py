@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from scripts.harness import REPO, wait_for
-from scripts.harness.model_server import ModelServer, document, faithful
+from scripts.harness.model_server import Answer, ModelServer, document, faithful
 from tests.install.support import calling, first_request, read, write
 
 pytestmark = pytest.mark.hosts
@@ -51,6 +51,29 @@ def test_a_decision_is_distilled_on_the_saved_key_and_opens_the_next_conversatio
 
     assert f"Distilled: {DECISION}" in first_request(host_model)
     assert not home.db.exists()
+
+
+def test_a_correction_that_claude_saves_is_an_order_in_the_next_conversation(
+    home, claude, interactive, host_model
+):
+    home.run("setup", "--yes", "--provider", "offline")
+    nudge = "what about the changelog?"
+    saving = [
+        calling("mcp__nested-memory__memory_add", content="Update the changelog.", quote=nudge)
+    ]
+    host_model.default = lambda asked: (
+        saving.pop() if saving and asked.get("tools") else Answer("Noted.")
+    )
+    terminal = interactive()
+    terminal.submit(nudge)
+    terminal.expect("Noted.")
+    terminal.leave()
+    home.run("worker", "--once")
+
+    claude("-p", "Good morning.")
+
+    orders = first_request(host_model).partition("Follow them.")[2].partition("Background from")[0]
+    assert nudge in orders and "Update the changelog." in orders
 
 
 def test_nmem_in_claudes_shell_gives_no_order(home, claude, host_model, installed):
