@@ -38,7 +38,8 @@ def require_user(actor: Actor, act: str) -> None:
 LAYER_NAMES = {1: "episodic", 2: "semantic", 3: "procedural", 4: "meta"}
 TOP_LAYER = 4
 SHORT_ID_LENGTH = 8
-
+DETAIL = 0.4
+"""Up to this importance, a fact from one conversation is told only when its subject comes up."""
 GLOBAL = ""
 """The project of a memory that applies everywhere."""
 

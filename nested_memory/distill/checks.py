@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from nested_memory.distill.batches import Batch
 from nested_memory.memories import authority
-from nested_memory.model import TOP_LAYER, Entity, Memory, Origin
+from nested_memory.model import DETAIL, TOP_LAYER, Entity, Memory, Origin
 from nested_memory.providers.base import NOT_JSON, Reply
 from nested_memory.store.backlog import Refused
 from nested_memory.text import dates, faithfulness, grammar
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 IMPORTANT = 0.8
 """From this importance on, a note's literals must survive into L2."""
 
-_DETAIL = 0.6
 _BRIEFED_TAGS = {"name", "overview"}
 _REFUSED_LENGTH = 1_000
 _APOLOGY = re.compile(
@@ -207,7 +206,7 @@ def _found_quote(batch: Batch, entry: Proposal, sources: Sequence[Memory]) -> st
 def _importance(batch: Batch, entry: Proposal) -> float | None:
     """Keep a conversation's technical facts out of the briefing. They wait for their subject."""
     waits = batch.is_conversation and entry.kind == "fact" and not _BRIEFED_TAGS & set(entry.tags)
-    return min(entry.importance or _DETAIL, _DETAIL) if waits else entry.importance
+    return min(entry.importance or DETAIL, DETAIL) if waits else entry.importance
 
 
 def _check_text(

@@ -10,7 +10,7 @@ from nested_memory.context import Context
 from nested_memory.inject import selection
 from nested_memory.inject.selection import Audience, Injection, Offer, Section, choose, cost, framed
 from nested_memory.memories.visibility import visible
-from nested_memory.model import USER_LABEL, Memory, short_id
+from nested_memory.model import DETAIL, USER_LABEL, Memory, short_id
 from nested_memory.store import conversations, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.conversations import Conversation
@@ -189,7 +189,7 @@ def _briefed_facts(ctx: Context, facts: list[Memory]) -> list[Memory]:
     kept = [
         each
         for each in facts
-        if each.times != 1 or each.importance >= _IMPORTANT or OVERVIEW_TAG in each.tags
+        if each.times != 1 or each.importance > DETAIL or OVERVIEW_TAG in each.tags
     ]
     kept.sort(key=lambda each: OVERVIEW_TAG not in each.tags)
     return [*kept[:3], *decisions, *kept[3:]]

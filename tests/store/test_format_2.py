@@ -64,5 +64,5 @@ def test_each_memory_keeps_its_text_and_gains_an_origin(memory):
 def test_what_keywords_promoted_from_a_prompt_is_found_but_no_longer_told(memory):
     told = memory.briefing()
 
-    assert [text in told for text in (REPORT, "pnpm")] == [False, True]
+    assert [text in told for text in (REPORT, "pnpm", "Stripe handles")] == [False, True, True]
     assert [each["id"] for each in memory.search("invoice", layer=2)["results"]] == ["guess"]
