@@ -48,7 +48,10 @@ def test_a_nudge_in_three_conversations_is_told_with_its_count_and_moment(user):
     nudge(user, command="git commit -m done")
     [habit] = user.memories("--layer", 3)
     assert (habit["kind"], habit["times"], habit["before"]) == ("habit", 3, ["git commit"])
-    assert f'3 conversations, after `git commit`: "{habit["content"]}"' in user.start().told
+    assert (
+        f'3 conversations, after `git commit`, in words such as: "{habit["content"]}"'
+        in user.start().told
+    )
     assert habit["content"] in NUDGES and user.orders() == ""
 
 

@@ -36,6 +36,10 @@ _SOURCES = 5
 _CHORE = 5
 """A request that was the whole prompt in so many conversations is offered as a skill."""
 _NEIGHBOUR = r"(?<![\w./])\.\./[\w-]++(?!\.\w)"
+_STATEMENT = (
+    r"(?i)(?!(?:if|when|once|make sure|ensure)\b)(?:i\b|.*\b(?:is|are|was|were|been)\b)[^?]*$"
+)
+"""A sentence with this grammar may join a group, but is no request to quote for it."""
 _MILESTONES = ("commit", "push", "tag", "create", "merge", "publish", "release", "deploy")
 """The subcommands that can be a habit's moment."""
 
@@ -170,7 +174,8 @@ class Grouping:
         counts = Counter(term for each in closest for term in own & self._requests[each].terms)
         core = {term for term, count in counts.items() if count >= max(2, len(closest) / 3)}
         says_more = core - self._said - self._everyday
-        return float(support * len(core) / len(own) ** 0.4) if says_more else 0
+        has_number = bool(re.search(r"\d", self._requests[at].text))  # It belongs to one occasion.
+        return float(support * len(core) / (len(own) + 5 * has_number) ** 0.4) if says_more else 0
 
     def _is_denied(self, request: Request, alike: dict[int, float]) -> bool:
         """Tell whether the user has also said the opposite, in nearly the same words."""
@@ -219,7 +224,8 @@ def _bare_answers(requests: Sequence[Request]) -> set[str]:
 
 def _is_quotable(sentence: str) -> bool:
     has_words = len(sentence.split()) >= _FEWEST_WORDS or len(_terms(sentence)) >= _FEWEST_WORDS
-    return has_words and len(sentence) <= _LONGEST_QUOTE and "://" not in sentence
+    is_short = len(sentence) <= _LONGEST_QUOTE and "://" not in sentence
+    return has_words and is_short and not re.match(_STATEMENT, sentence)
 
 
 def _neighbours(requests: Sequence[Request]) -> Iterator[Group]:

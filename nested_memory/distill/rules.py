@@ -165,10 +165,12 @@ def follow_up(ctx: Context, batch: Batch) -> None:
                 review.propose(ctx.db, "rule", exchange.id, exchange.created_at, text=said)
             later = made.get(said, exchange)
             for fact in [] if is_of_the_moment(said) else batch.known:
-                if fact.is_observation and not comparing.may_take_back(said, fact.content):
-                    continue  # Other words for a habit are what makes it one.
                 is_earlier = fact.id != later.id and fact.created_at < exchange.created_at
-                if is_earlier and _may_take_back(Statement(said, evidence), fact):
+                if (
+                    is_earlier
+                    and not fact.is_observation
+                    and _may_take_back(Statement(said, evidence), fact)
+                ):
                     at = exchange.created_at
                     review.propose(ctx.db, "conflict", fact.id, at, other_id=later.id, text=said)
 

@@ -153,13 +153,21 @@ def describe(ctx: Context, memory: Memory, limit: int, reason: str) -> Line:
     elif memory.quote_found and plain_words(memory.quote) != plain_words(text):
         text = f'"{memory.quote}" (noted as: {text})'
     elif memory.is_observation:
-        moment = "".join(f", after `{each}`" for each in memory.before)
-        text = f'Said in {memory.times} conversations{moment}: "{text}"'
+        text = _as_observed(memory)
     elif memory.origin == "conversation" and memory.layer > 1 and not memory.has_authority:
         text = f"The user said: {text}"
     if caveats := "; ".join(_caveats(ctx, memory)):
         text = f"({caveats}) {text}"
     return line_of(memory, limit, reason, text=text, with_project=ctx.scope() is None)
+
+
+def _as_observed(habit: Memory) -> str:
+    """Word a habit that was only counted. The numbers in its quote were those of one occasion."""
+    if habit.content.startswith("../"):
+        return f"In {habit.times} conversations, the user pointed to the checkout {habit.content}"
+    moment = "".join(f", after `{each}`" for each in habit.before)
+    words = re.sub(r"(?<![\w.-])v?\d+(?:\.\d+)*\b", "<n>", habit.content)
+    return f'Asked in {habit.times} conversations{moment}, in words such as: "{words}"'
 
 
 def _caveats(ctx: Context, memory: Memory) -> Iterator[str]:
