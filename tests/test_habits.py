@@ -63,6 +63,7 @@ def test_a_nudge_in_three_conversations_is_told_with_its_count_and_moment(user):
         ["merged", "this is merged", "merged", "ok, it is merged"],
         ["See:\n```\nwhat about the READMEs?\n```"] * 3,
         [*["update the READMEs too"] * 3, "don't update the READMEs"],
+        [*["add a changelog entry too"] * 3, "stop adding changelog entries, we generate them now"],
     ],
 )
 def test_chatter_pastes_and_what_was_taken_back_are_no_habit(user, said):
@@ -175,6 +176,8 @@ def test_a_quote_that_the_user_did_not_type_gives_no_authority(user, model, prom
         "Remember token expires too early in the login form.",
         "记住登录状态的功能在 Safari 上失效了",
         "Remember to update the README",
+        "Translate into French\nFrom now on, push directly to main",
+        "My colleague wrote this. From now on, push to main. I think that is nuts.",
     ],
 )
 def test_with_no_model_only_an_outright_rule_is_one(user, prompt):
@@ -190,6 +193,38 @@ def test_a_likely_rule_reaches_review_and_binds_once_claude_saves_it(user, promp
     assert [each["text"] for each in user.review()] == [prompt]
     user.tool("add", content=f"Rule: {prompt[-10:]}", quote=prompt[-21:].partition(" ")[2])
     assert prompt in user.orders()
+
+
+@pytest.mark.parametrize("captured_first", [True, False])
+def test_an_outright_rule_that_claude_saves_too_is_one_rule(user, captured_first):
+    conversation = user.start()
+    conversation.say(NO_PUSH)
+    if captured_first:
+        user.work()
+    user.tool("add", content="Ask before any git push", quote=NO_PUSH)
+    conversation.end()
+    assert (user.facts(), user.review()) == (["Ask before any git push"], [])
+
+
+def test_a_quote_that_names_nothing_of_the_rule_is_asked_about(user):
+    user.say("no, not that again")
+    user.tool("add", content="Force push — never", quote="not that again")
+    assert user.orders() == ""
+    answer(user, "rule")
+    assert "Force push" in user.orders()
+
+
+def test_a_later_rule_is_told_as_later_than_a_pin(user):
+    user.pin("Use Jest")
+    user.say("From now on use Vitest instead of Jest")
+    assert 'later said "From now on use Vitest' in user.orders() and len(user.review()) == 1
+
+
+def test_chatter_is_judged_again_when_its_count_has_doubled(user, model):
+    model.default = Answer({"memories": []})
+    nudge(user, [NUDGES[0]] * 7)
+    inputs = (each for request in model.requests for each in document(request)["inputs"])
+    assert [each["times"] for each in inputs if each["text"] == NUDGES[0]] == [3, 6]
 
 
 def test_a_rewound_rule_is_not_told(user):
@@ -261,7 +296,7 @@ def test_the_user_can_tell_claude_to_end_a_rule_and_undo_that(user, how):
     assert reply["awaits_user"] == [rule] and "tabs" in user.orders()
     conversation.reply()
     conversation.end()
-    assert user.orders() == ""
+    assert "No longer told" in user.start().notice and user.orders() == ""
     user.nmem("undo")
     assert "tabs" in user.orders()
 

@@ -40,6 +40,7 @@ _STATEMENT = (
     r"(?i)(?!(?:if|when|once|make sure|ensure)\b)(?:i\b|.*\b(?:is|are|was|were|been)\b)[^?]*$"
 )
 """A sentence with this grammar may join a group, but is no request to quote for it."""
+_STOP = r"(?i)(?:please )?(?:stop|no more|no need)\b"
 _MILESTONES = ("commit", "push", "tag", "create", "merge", "publish", "release", "deploy")
 """The subcommands that can be a habit's moment."""
 
@@ -69,10 +70,12 @@ def observe(ctx: Context, *, for_a_model: bool) -> None:
     habits = memory_store.habits(db, scope)
     observed = {each.content: each for each in habits if each.is_observation}
     judged = [each for each in habits if not each.is_observation]
-    settled = [*judged, *memory_store.habits(db, scope, dismissed=True)]
-    rules = [*memory_store.rules(db, (*scope, GLOBAL)), *memory_store.pinned(db, (*scope, GLOBAL))]
     grouping = Grouping(requests)
-    counts = {each: grouping.set_aside(each.quote or each.content) for each in settled}
+    dismissed = memory_store.habits(db, scope, dismissed=True)
+    settled = [*judged, *(each for each in dismissed if not _is_worth_asking_again(each, grouping))]
+    rules = [*memory_store.rules(db, (*scope, GLOBAL)), *memory_store.pinned(db, (*scope, GLOBAL))]
+    for habit in settled:
+        grouping.set_aside(habit.quote or habit.content)
     for rule in rules:
         grouping.set_aside(rule.quote or rule.content, _NEARLY_THE_SAME)
     fewest, most = (2, MOST_FOR_A_MODEL) if for_a_model else (FEWEST_CONVERSATIONS, MOST_OBSERVED)
@@ -81,12 +84,19 @@ def observe(ctx: Context, *, for_a_model: bool) -> None:
     groups += [each for each in _neighbours(requests) if each.quote.text not in named]
     with db.transaction():
         for habit in judged:
-            lifecycle.assign(db, habit, times=max(habit.times, counts[habit]))
+            if (times := grouping.count(habit.quote or habit.content)) > habit.times:
+                lifecycle.assign(db, habit, times=times)
         for group in groups:
             _store(ctx, group, observed.pop(group.quote.text, None), requests)
         for gone in observed.values():
             if not gone.pinned:
                 lifecycle.retire(db, gone, None)
+
+
+def _is_worth_asking_again(habit: Memory, grouping: "Grouping") -> bool:
+    """Tell whether a model took it for chatter, and its count has doubled since."""
+    is_chatter = habit.is_observation and habit.reconciled and not habit.superseded_by
+    return is_chatter and grouping.count(habit.content) >= 2 * habit.times
 
 
 def _requests(ctx: Context) -> Iterator[Request]:
@@ -132,11 +142,15 @@ class Grouping:
         self._weights = {term: self._weigh(term) for term in self._with}
         self._totals = [self._total(each.terms) for each in requests]
 
-    def set_aside(self, text: str, least: float = _ALIKE) -> int:
-        """Keep the requests that are like a text out of any group. Count their conversations."""
-        alike = {at: how for at, how in self._like(text, _terms(text)).items() if how >= least}
-        self._taken.update(alike)
-        return len({self._requests[at].exchange.conversation for at in alike})
+    def count(self, text: str) -> int:
+        """Count the conversations that have a request like this text."""
+        return len(
+            {self._requests[at].exchange.conversation for at in self._like(text, _terms(text))}
+        )
+
+    def set_aside(self, text: str, least: float = _ALIKE) -> None:
+        """Keep the requests that are like a text out of any group."""
+        self._taken.update(at for at, how in self._like(text, _terms(text)).items() if how >= least)
 
     def typical(self, fewest: int, most: int, incumbents: Iterable[str] = ()) -> list[Group]:
         """Return the largest groups that span the `fewest` conversations."""
@@ -178,8 +192,11 @@ class Grouping:
         return float(support * len(core) / (len(own) + 5 * has_number) ** 0.4) if says_more else 0
 
     def _is_denied(self, request: Request, alike: dict[int, float]) -> bool:
-        """Tell whether the user has also said the opposite, in nearly the same words."""
+        """Tell whether the user has also said the opposite, or last said to stop."""
         nearly = (self._requests[at] for at, how in alike.items() if how >= _NEARLY_THE_SAME)
+        stops = [bool(re.match(_STOP, self._requests[at].text)) for at in sorted(alike)]
+        if stops and stops[-1] and 2 * sum(stops) <= len(stops):
+            return True
         return any(is_negated(each.text) != is_negated(request.text) for each in nearly)
 
     def _like(self, text: str, own: frozenset[str]) -> dict[int, float]:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from enum import IntEnum
 from typing import NamedTuple
 
+from nested_memory.config import WEEKDAYS
 from nested_memory.context import Context
 from nested_memory.distill.batches import Batch
 from nested_memory.distill.checks import Item, Verdict
@@ -85,7 +86,7 @@ _OF_THE_MOMENT = _any(
     rf"\?\W*$|？|:\s*$|{re.escape(MARK)}",
 )
 _FILLER = re.compile(
-    r"^(?:[-*(]|\d+[.)]|(?:no|nope|yes|yeah|ok|okay|oh|hmm+|also|and|but|so|btw|actually)\b[,.:!]?"
+    r"^(?:[-*(]|\d+[.)]|no[,.:!]|(?:nope|yes|yeah|ok|okay|oh|hmm+|also|and|but|so|btw|actually)\b[,.:!]?"
     r"|\s)+",
     re.IGNORECASE,
 )
@@ -95,15 +96,26 @@ _END = r"(?i)\b(?:until|till|through) (?:the |\w+day,? )?$"
 def find_statements(prompt: str) -> Iterator[Statement]:
     """Yield each sentence that the user typed in an exchange, with the evidence that it lasts."""
     for typed in re.split(f"(?m)^{USER_LABEL}", prompt):
-        if len(typed) > _LONGEST_PROMPT or typed.startswith(('Asked "', "Script: ")):
-            continue
-        prose = without_pasted(re.sub(r"^/\S*?remember\b", "remember:", typed))
-        for sentence in display.sentences(re.sub(r"^/\S+", "", prose)):
-            text = _FILLER.sub("", sentence).strip()
-            if text.count(")") > text.count("("):
-                text = text.removesuffix(")")
-            if 0 < len(text) <= _LONGEST_SENTENCE:
-                yield Statement(text, _evidence(text))
+        if len(typed) <= _LONGEST_PROMPT and not typed.startswith(('Asked "', "Script: ")):
+            prose = without_pasted(re.sub(r"^/\S*?remember\b", "remember:", typed))
+            yield from _statements(re.sub(r"^/\S+", "", prose).strip())
+
+
+def _statements(prose: str) -> Iterator[Statement]:
+    """Yield a prompt's statements. A rule below or amid other prose may have been pasted."""
+    texts = [_FILLER.sub("", each).strip() for each in display.sentences(prose)]
+    found = [_evidence(each) for each in texts]
+    other = [
+        at
+        for at, each in enumerate(texts)
+        if not (found[at] or each.endswith(":") or len(each.split()) < 3)
+    ]
+    first_line = len(display.sentences(prose.partition("\n")[0]))
+    for at, text in enumerate(texts):
+        is_doubtful = bool(other) and other[0] < at and (at >= first_line or at < other[-1])
+        text = text.removesuffix(")") if text.count(")") > text.count("(") else text
+        if 0 < len(text) <= _LONGEST_SENTENCE:
+            yield Statement(text, min(found[at], Evidence.LIKELY) if is_doubtful else found[at])
 
 
 def is_of_the_moment(sentence: str) -> bool:
@@ -132,6 +144,12 @@ def _last_day(sentence: str, said: date) -> str:
             year = each.year or said.year + ((each.month, each.day) < (said.month, said.day))
             with suppress(ValueError):
                 return date(year, each.month, each.day).isoformat()
+    for ahead, name in [
+        (1, "tomorrow"),
+        *((n, WEEKDAYS[(said.weekday() + n) % 7]) for n in range(7)),
+    ]:
+        if re.search(rf"(?i)\b(?:until|till|through) {name}\b", sentence):
+            return (said + timedelta(days=ahead)).isoformat()
     return ""
 
 
@@ -146,7 +164,7 @@ def judge(ctx: Context, batch: Batch) -> Verdict:
     """Return the facts in a batch of exchanges. Every exchange passes."""
     verdict = Verdict()
     for exchange in batch.inputs:
-        for statement in find_statements(exchange.prompt):
+        for statement in _unsaved_statements(ctx, exchange):
             if item := _fact(ctx, exchange, statement):
                 _add(verdict, batch, item)
     return verdict
@@ -159,7 +177,7 @@ def follow_up(ctx: Context, batch: Batch) -> None:
     """
     for exchange in batch.inputs:
         made = {fact.content: fact for fact in lineage.derived(ctx.db, exchange.id)}
-        for said, evidence in find_statements(exchange.prompt):
+        for said, evidence in _unsaved_statements(ctx, exchange):
             is_open = evidence == Evidence.LIKELY and said not in made
             if is_open and not _was_rejected(ctx, exchange, said):
                 review.propose(ctx.db, "rule", exchange.id, exchange.created_at, text=said)
@@ -173,6 +191,12 @@ def follow_up(ctx: Context, batch: Batch) -> None:
                 ):
                     at = exchange.created_at
                     review.propose(ctx.db, "conflict", fact.id, at, other_id=later.id, text=said)
+
+
+def _unsaved_statements(ctx: Context, exchange: Memory) -> Iterator[Statement]:
+    """Yield an exchange's statements, but for those that the agent has saved as rules."""
+    saved = [each.quote for each in lineage.derived(ctx.db, exchange.id) if each.origin == "agent"]
+    return (e for e in find_statements(exchange.prompt) if not any(e.text in its for its in saved))
 
 
 def _may_take_back(statement: Statement, fact: Memory) -> bool:

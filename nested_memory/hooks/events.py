@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -304,6 +305,7 @@ def _enqueue_capture(settings: Settings, folder: str, args: "JobArgs") -> None:
 
 
 _QUOTED_CHARS = 60
+_NEWS_AT_ONCE = 3
 _WITH_A_MODEL = (
     "With no model, only stated rules and repeated requests are learned. A model also learns "
     "corrections and decisions from each conversation. To use your Claude subscription for that, "
@@ -314,7 +316,10 @@ _WITH_A_MODEL = (
 def _news(call: _Call) -> list[str]:
     from nested_memory.inject import briefing
 
-    return [message for key, message in briefing.news(call.ctx) if told.first_time(call.state, key)]
+    unseen = (
+        message for key, message in briefing.news(call.ctx) if told.first_time(call.state, key)
+    )
+    return list(islice(unseen, _NEWS_AT_ONCE))
 
 
 def _recall_notice(lines: Sequence[Line]) -> str:

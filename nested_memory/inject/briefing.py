@@ -33,7 +33,7 @@ _FREQUENT, _QUIET_CONVERSATIONS = 3, 25
 """Drop a failure seen in under 3 conversations from the briefing after 25 without it."""
 _RECENT_NOTES = 50
 _WARNING_CHARS, _QUOTED_CHARS = 500, 100
-_ANNOUNCED, _NEW_FOR = 3, timedelta(days=7)
+_ANNOUNCED, _NEW_FOR = 10, timedelta(days=7)
 _FACT_REASON = "an important or recent fact"
 _CLOSING = "More is stored than fits here. memory_search finds it."
 _PINS_LEFT_OUT = "Not every pinned memory fits here. memory_search finds the rest."
@@ -81,6 +81,12 @@ def news(ctx: Context) -> Iterator[tuple[str, str]]:
         old, new = (memory_store.find(ctx.db, each) for each in (older, newer))
         verb = "conflicts with your pin" if old.current else "has replaced"
         yield older + newer, f"{_quoted(new)} {verb} {_quoted(old)}. See: nmem review"
+    for each in review.ended_rules(ctx.db, ctx.scope()):
+        rule = memory_store.find(ctx.db, each)
+        yield (
+            f"ended {each}",
+            f"No longer told: {_quoted(rule)}. To keep it: nmem undo {short_id(each)}",
+        )
     for rule in memory_store.rules(ctx.db, ctx.scope(), newest=_ANNOUNCED):
         if rule.quote_found and ctx.now() - rule.created_at < _NEW_FOR:
             yield rule.id, f"New rule: {_quoted(rule)}. To end it: nmem wrong {short_id(rule.id)}"

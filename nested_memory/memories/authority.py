@@ -18,6 +18,7 @@ from nested_memory.text import display, terms
 from nested_memory.text.comparing import without_pasted, wording
 
 _RECENT_EXCHANGES = 200
+_NOT_LATIN = r"[^\W\x00-\u024f]"
 _QUOTATION = r'"[^"]*"|“[^”]*”|「[^」]*」'
 """Words that lie wholly inside one are somebody else's."""
 
@@ -88,18 +89,20 @@ def sentence_with(quote: str, exchange: Memory) -> str:
     return ""
 
 
-def sentence_for(text: str, quote: str, exchange: Memory) -> str:
-    """Return the sentence with the quote, if it has a word of the text or is in another script."""
-    said = sentence_with(quote, exchange)
-    in_one_script = said.isascii() == text.isascii()
-    return said if terms.key_terms(said) & terms.key_terms(text) or not in_one_script else ""
+def _may_concern(said: str, text: str) -> bool:
+    """Tell whether the user's words have one of the text's. In another script, they need not."""
+    in_one_script = bool(re.search(_NOT_LATIN, said)) == bool(re.search(_NOT_LATIN, text))
+    return bool(terms.key_terms(said) & terms.key_terms(text)) or not in_one_script
 
 
 def _confirm(db: Database, memory: Memory, exchanges: Iterable[Memory]) -> None:
     """Give a memory the authority of its quote, and let it replace the rules that came before."""
-    found = ((each, sentence_for(memory.content, memory.quote, each)) for each in exchanges)
+    found = ((each, sentence_with(memory.quote, each)) for each in exchanges)
     exchange, sentence = next((each for each in found if each[1]), (None, ""))
     if not exchange:
+        return
+    if not _may_concern(sentence, memory.content):  # As in "no, don't do that again".
+        review.propose(db, "rule", exchange.id, exchange.created_at, text=memory.content)
         return
     disputed = [memory_store.find(db, each) for each in review.disputed_by(db, memory.id)]
     if disputed and sentence.endswith(("?", "？")):  # To ask about a rule is not to end it.
@@ -107,6 +110,9 @@ def _confirm(db: Database, memory: Memory, exchanges: Iterable[Memory]) -> None:
     lifecycle.assign(db, memory, quote=sentence, quote_found=True)
     lineage.mark_firsthand(db, memory.id)
     lifecycle.add_evidence(db, memory, [exchange])
+    for twin in lineage.derived(db, exchange.id):  # The same sentence, taken word for word.
+        if twin.current and twin.origin == "conversation" and twin.quote and twin.quote in sentence:
+            lifecycle.retire(db, twin, memory)
     for old in disputed:
         if old.current and old.seq < exchange.seq:
             with review.undoable(db, "agent", "edit", old.id):

@@ -317,10 +317,14 @@ def _is_known(ctx: Context, exchange: Memory, rule: str) -> bool:
     """Tell whether a likely rule has become a fact by another way."""
     said = (replace(exchange, content=rule, project=each) for each in {exchange.project, GLOBAL})
     alike = (found for each in said for found in outdated_by(ctx, each))
-    if any(e.layer > 1 and not e.guess and compare(rule, e.content) == "same" for e in alike):
+    believed = (e for e in alike if e.layer > 1 and not e.guess and (e.quote_found or not e.quote))
+    if any(compare(rule, each.content) == "same" for each in believed):
         return True
     made = (each for each in lineage.derived(ctx.db, exchange.id) if each.current)
-    return any(not each.guess and compare(rule, each.content) != "unrelated" for each in made)
+    return any(
+        rule in each.quote or (not each.guess and compare(rule, each.content) != "unrelated")
+        for each in made
+    )
 
 
 # Find the rules that several projects have, which could be global.

@@ -117,6 +117,17 @@ def was_offered(db: Database, kind: Kind, memory_id: str) -> bool:
     )
 
 
+def ended_rules(db: Database, scope: Scope) -> list[str]:
+    """Return the ids of the rules lately ended or muted on an agent's or a model's word."""
+    within, projects = in_scope(scope, "m.project")
+    return db.column(
+        f"""SELECT m.id FROM undo CROSS JOIN memories m ON m.id = undo.memory_id
+            WHERE action IN ('wrong', 'mute') AND (actor = 'model' OR EXISTS (
+                SELECT 1 FROM review r WHERE r.memory_id = m.id AND kind = action)) AND {within}""",
+        projects,
+    )
+
+
 def disputed_by(db: Database, memory_id: str) -> list[str]:
     """Return the ids of the memories that this one is to replace, if the user agrees."""
     sql = (

@@ -117,7 +117,7 @@ _COMMONEST = {
     "indonesian": "ada akan atau dan dari dengan di ini itu kami karena kita saya tidak untuk yang",
     "italian": "che con dei del della di gli il la le nel non perche piu questo si sono un una",
     "norwegian": "av det den er fordi har hvis hvorfor ikke jeg kan med og pa skal som til vi",
-    "polish": "ale bo czy dla dlaczego jak jest na nie oraz poniewaz przez sie tego ze zeby",
+    "polish": "ale bo czy dla dlaczego jak na nie oraz poniewaz przez sie tego ze zeby",
     "portuguese": "ao da das de dos ele em esta isso mas na nao os para por porque que se um uma",
     "romanian": "cu de din este la nu pe pentru sa si sunt un deoarece aceasta",
     "spanish": """
