@@ -342,7 +342,11 @@ def loses(memory: Memory, distilled: Sequence[str]) -> bool:
 
 
 def _evidence(cited: Sequence[Memory]) -> Evidence:
-    parts = (part for each in cited for part in (each.content, each.project, *each.tags))
+    parts = (
+        part
+        for each in cited
+        for part in (each.content, each.project, *each.tags, *each.files, *each.commands)
+    )
     return Evidence("\n".join(parts))
 
 

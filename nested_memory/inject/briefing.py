@@ -11,7 +11,7 @@ from nested_memory.inject import selection
 from nested_memory.inject.selection import Audience, Injection, Offer, Section, choose, cost, framed
 from nested_memory.memories.visibility import visible
 from nested_memory.model import DETAIL, USER_LABEL, Memory, short_id
-from nested_memory.store import conversations, review
+from nested_memory.store import conversations, lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.conversations import Conversation
 from nested_memory.text.comparing import is_lasting
@@ -148,9 +148,11 @@ def _candidates(ctx: Context, audience: Audience) -> tuple[_Candidates, bool]:
     habits = shown(e for e in memory_store.habits(db, scope) if not (e.has_authority or e.pinned))
     above = background(3)
     lessons = islice(shown(e for e in above if e.kind == "lesson" and _may_recur(ctx, e)), _LESSONS)
-    procedures = shown(each for each in above if each.kind == "procedure")
+    procedures = shown(e for e in above if e.kind == "procedure" and not _retells_rules(ctx, e))
     facts, profile = shown(_briefed_facts(ctx, background(2))), shown(background(4))
-    turns = _in_turns(rules, rules, habits, rules, habits, lessons, facts, profile, procedures)
+    turns = _in_turns(
+        rules, rules, habits, rules, rules, habits, lessons, facts, profile, procedures
+    )
     chosen = list(islice(turns, lines))
     pins = list(memory_store.pinned(db, scope))
 
@@ -185,6 +187,12 @@ def _sort_of(memory: Memory) -> str:
     if memory.layer <= 2:
         return "overview" if OVERVIEW_TAG in memory.tags else "fact"
     return "procedure" if memory.kind == "lesson" else memory.kind
+
+
+def _retells_rules(ctx: Context, procedure: Memory) -> bool:
+    """Tell whether most of what it rests on are rules, which are told in the user's own words."""
+    sources = lineage.sources(ctx.db, procedure.id)
+    return 2 * sum(each.quote_found for each in sources) > len(sources)
 
 
 def _briefed_facts(ctx: Context, facts: list[Memory]) -> list[Memory]:

@@ -17,6 +17,8 @@ from nested_memory.text.shell import Failure
 MAX_FACTS = 3
 
 _LONGEST_FACT = 2_000
+_MUCH_TOLD = 1_500
+"""Past so many characters in a conversation, a later prompt brings only its best fact."""
 _HEAD, _TAIL = 1_500, 500  # In a huge prompt, the request stands before or after what was pasted.
 _HOST_PROMPT = (
     "<task-notification",
@@ -45,11 +47,12 @@ def _facts(ctx: Context, audience: Audience, prompt: str) -> Offer:
     retold = index.retold(ctx.db, whole)
     news = (
         each
-        for each in relevant(ctx, prompt, partial(visible, ctx))
+        for each in relevant(ctx, prompt, partial(visible, ctx), opening=not audience.prompts)
         if not (audience.knows(each) or each.id in retold or each.is_observation)
         if not memory_store.is_repeated_by(ctx.db, each, whole)
     )
-    return Offer(news, "the prompt is about it", longest=_LONGEST_FACT, most=MAX_FACTS)
+    most = MAX_FACTS if audience.spent < _MUCH_TOLD or not audience.prompts else 1
+    return Offer(news, "the prompt is about it", longest=_LONGEST_FACT, most=most)
 
 
 # What an agent is told when it reads or edits a file: what is tied to it and worth knowing.

@@ -172,7 +172,7 @@ def _as_observed(habit: Memory) -> str:
 
 def _caveats(ctx: Context, memory: Memory) -> Iterator[str]:
     if memory.times > 1 and not memory.is_observation:
-        yield f"said in {memory.times} conversations"
+        yield f"said {memory.times} times"
     if memory.until:
         yield f"until {memory.until}"
     if isinstance(memory, Seen):

@@ -36,6 +36,9 @@ ONE_WORD = 0.85
 """But never less than this."""
 PER_TENFOLD = 0.3
 """Coincidences grow with the database and with the prompt, and so does the threshold."""
+MID_CONVERSATION = 3.2
+"""What a model learned from conversations is all in the project's words, and later prompts mostly
+go on from the turn before. So after the first prompt, such a memory needs this much."""
 NEAR_BEST = 0.55
 """A memory must also reach this share of the best one."""
 
@@ -52,19 +55,26 @@ _NAMES = r"(?<=[a-z,] )[A-Z]\w+|\b\w+[A-Z_\d]\w*"
 Sieve = Callable[[Iterable[Memory]], Iterable[Memory]]
 
 
-def relevant(ctx: Context, prompt: str, visible: Sieve = iter) -> list[Memory]:
+def relevant(
+    ctx: Context, prompt: str, visible: Sieve = iter, *, opening: bool = True
+) -> list[Memory]:
     """Return this scope's facts and notes that clear the threshold, best first.
 
     What is not `visible` does not count as the best, which the others must come near.
     """
     with ctx.db.snapshot():
         scored = _above_threshold(ctx, prompt)
+        scored = [e for e in scored if opening or not _is_learned(e[1]) or e[0] >= MID_CONVERSATION]
         scores = {memory.id: score for score, memory in scored}
         found = list(visible(memory for _, memory in scored))
         found.sort(key=lambda each: (scores[each.id], each.importance, each.seq), reverse=True)
         best = [each for each in found if scores[each.id] >= NEAR_BEST * scores[found[0].id]]
         retold = index.retold(ctx.db, [each.id for each in best if each.layer == 2])
     return [each for each in best if each.id not in retold]
+
+
+def _is_learned(memory: Memory) -> bool:
+    return memory.origin == "model" and (memory.times > 0 or memory.layer > 2)
 
 
 def _above_threshold(ctx: Context, prompt: str) -> list[tuple[float, Memory]]:

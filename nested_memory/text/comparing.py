@@ -77,7 +77,9 @@ def without_pasted(prompt: str) -> str:
 
 def may_take_back(said: str, rule: str) -> bool:
     """Tell whether a sentence gives up a thing that the rule chose. A judge must decide."""
-    return bool(abandoned(said) & key_terms(rule) - abandoned(rule))
+    chosen = key_terms(rule) - abandoned(rule)
+    things = (key_terms(name) - languages.common_stems() for name in _abandoned_names(said))
+    return any(each and each <= chosen for each in things)
 
 
 def contradicts(one: str, other: str) -> bool:
@@ -203,8 +205,12 @@ class Change:
 
 def abandoned(said: str) -> set[str]:
     """Return the terms of what a text says was given up, as in "Prisma was dropped"."""
-    names = (name for match in re.finditer(_ABANDONED, said) for name in match.groups() if name)
+    names = _abandoned_names(said)
     return {term for name in names for term in _terms(name)} - languages.common_stems() - {_NEGATED}
+
+
+def _abandoned_names(said: str) -> list[str]:
+    return [name for match in re.finditer(_ABANDONED, said) for name in match.groups() if name]
 
 
 def says_more(note: str, facts: Iterable[str]) -> bool:

@@ -72,7 +72,7 @@ def test_a_script_makes_no_fact_however_often_it_runs(talk, facts):
 def test_a_rule_that_the_user_may_have_taken_back_is_told_with_their_later_words(talk, tell):
     talk("We always use pnpm for installs", "Ok.")
     talk("We always use pnpm for installs", "Ok.")
-    assert tell("SessionStart").count("2 conversations) We always use pnpm") == 1
+    assert tell("SessionStart").count("2 times) We always use pnpm") == 1
 
     talk("Switch to bun instead of pnpm for installs", "Switched.")
 
