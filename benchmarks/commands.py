@@ -2,7 +2,7 @@
 
 python -m benchmarks.commands ENTIRE_CLI_REPOSITORY [--out LESSONS.jsonl]
 
-It plays only the shell commands and edits of the conversations that `benchmarks.replay` plays.
+It plays only the shell commands and edits of a repository's published conversations.
 """
 
 import argparse
