@@ -54,7 +54,7 @@ def play(stage, source, chosen, needs):
 
 
 def _converse(stage, session, transcript, needs):
-    """Send a conversation's events. A need is met by what was told before its moment."""
+    """Send a conversation's events, and score its needs by what was told in time."""
     told = [stage.send(session, "SessionStart", source="startup")]
     before, up_to = {}, {}
     for step in checkpoints.steps(transcript):
@@ -63,11 +63,18 @@ def _converse(stage, session, transcript, needs):
             told.append(stage.send(session, step.event, step.about, **step.fields))
         up_to[step.uuid] = len(told)
 
-    def is_met(need):
-        heard = told[: before.get(need["moment"]) or up_to.get(need["uuid"], 1)]
+    def is_met(need, ends):
+        heard = told[: ends.get(need["moment"], 1)]
         return _matches(need, [line for each in heard for line in _lines(each.text)])
 
-    return told, [each | {"met": is_met(each)} for each in needs]
+    return told, [
+        each
+        | {
+            "met": is_met(each, up_to if each["moment"] == each["uuid"] else before),
+            "early": is_met(each, before),
+        }
+        for each in needs
+    ]
 
 
 def score(needs):
@@ -84,6 +91,8 @@ def measure(played):
     yield "Conversations; prompts", f"{len(played)}; {len(prompts):,}"
     if needs := [need for each in played for need in each.needs]:
         yield "Needs met", f"{score(needs):.0%}"
+        early = [each | {"met": each["early"]} for each in needs]
+        yield "Needs met before their prompt was typed", f"{score(early):.0%}"
     for kind in sorted({each["kind"] for each in needs}):
         yield f"Of the kind `{kind}`", _share(e["met"] for e in needs if e["kind"] == kind)
     sizes = [sum(len(t.text) for t in each.told) for each in played]
@@ -109,15 +118,19 @@ def write_out(folder, played, believed):
     write_lines(folder / "believed.jsonl", believed)
     recalls = [each for each in events if each["event"] != "SessionStart"]
     lines = [
-        each | {"told": line}
+        each | {"told": line, "briefing": each["told"]}
         for each in events
         if each["event"] == "SessionStart"
         for line in _lines(each["told"])
     ]
-    for name, population in (("recalls", recalls), ("briefing-lines", lines)):
+    handoffs = [each for each in lines if each["told"] in _handoff(each["briefing"])]
+    lines = [each for each in lines if each not in handoffs]
+    samples = {"recalls": recalls, "briefing-lines": lines, "handoffs": handoffs}
+    for name, population in samples.items():
         sample = random.Random(1).sample(population, min(SAMPLE, len(population)))
         write_lines(
-            folder / f"sample-{name}.jsonl", ({"n": n} | e for n, e in enumerate(sample, 1))
+            folder / f"sample-{name}.jsonl",
+            ({"n": n} | e | {"briefing": None} for n, e in enumerate(sample, 1)),
         )
 
 
@@ -129,6 +142,10 @@ def _situation(told, at):
         return {"prompts_to_come": [text for _, text in prompts[:4]]}
     before = [text for n, text in prompts if n < at]
     return {"earlier_prompts": before[:1] + before[1:][-2:]}
+
+
+def _handoff(briefing):
+    return briefing.partition("## Unfinished work")[2]
 
 
 def _matches(need, lines):

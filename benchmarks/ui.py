@@ -79,7 +79,7 @@ def _fill_log(ctx: Context, size: int) -> None:
                 ids = (f"2-{each}" for each in dice.sample(range(size // 5), lines))
                 entries = [told.Entry(each, "an important fact", 150, True) for each in ids]
                 event = told.Event(kind, f"talk-{n}", "", ctx.project, at)
-                told.record(state, event, entries, 150 * lines)
+                told.record(state, event, entries, "x" * 150 * lines)
 
 
 def _fill_queue(ctx: Context) -> None:

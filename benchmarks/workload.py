@@ -68,7 +68,7 @@ def fill_log(ctx):
             entries = [
                 told.Entry(f"{number:08}{n:08}", "a procedure", 100, True) for n in range(12)
             ]
-            told.record(state, event, entries, 1_200)
+            told.record(state, event, entries, "x" * 1_200)
 
 
 def _fields(writer, kind, conversation):

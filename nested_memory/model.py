@@ -46,10 +46,17 @@ GLOBAL = ""
 USER_LABEL = "User: "
 REPLY_LABEL = "Assistant: "
 """How the sides of a captured exchange open. `Memory.reply_start` tells them apart."""
+APPROVED_PLAN = "The user approved this plan."
+"""Opens the reply of an exchange that holds a plan."""
+DONE, OPEN = "[x]", "[ ]"
+"""How the items of `Memory.todos` open."""
 
 
 TEAM_SOURCE = "shared"
 """Opens the `source` of what is followed from a teammate's shared file."""
+
+JOURNAL_SOURCE = "journal"
+"""The `source` of what a model wrote of a conversation for the journal."""
 
 INSTRUCTIONS_SOURCE = "instructions:"
 """Opens the `source` of a line of an instruction file that is kept to be compared with a rule."""
@@ -65,6 +72,7 @@ Origin = Literal["user", "agent", "conversation", "commands", "commit", "file", 
 Kind = Literal[
     "note",
     "exchange",
+    "entry",
     "commit",
     "evidence",
     "fact",
@@ -131,6 +139,10 @@ class Memory:
     """The paths that it is tied to, from the repository's root and with forward slashes."""
     commands: tuple[str, ...] = ()
     """In a captured exchange: the programs that ran, such as `git commit`, with no arguments."""
+    made: tuple[str, ...] = ()
+    """In a captured exchange: the commits and pull requests that its commands made."""
+    todos: tuple[str, ...] = ()
+    """In a captured exchange that changed the to-do list: all its items, as in `[x] 1. Add it`."""
     reply_start: int = 0
     """In a captured exchange: where in `content` the user's words end and the reply begins."""
     guess: bool = False
@@ -186,6 +198,8 @@ class Memory:
             return "evidence" if self.layer == 1 else "lesson"
         if self.origin == "commit":
             return "commit"
+        if self.layer == 1 and self.source == JOURNAL_SOURCE and self.conversation:
+            return "entry"
         if self.layer == 1:
             return "exchange" if self.origin == "conversation" or self.conversation else "note"
         if self.layer == 3 and self.times:
@@ -214,7 +228,7 @@ class Memory:
     @property
     def is_narrative(self) -> bool:
         """Return whether it is an account of what happened, and no statement that stands alone."""
-        return self.kind in ("exchange", "commit")
+        return self.kind in ("exchange", "entry", "commit")
 
     @property
     def prompt(self) -> str:

@@ -172,21 +172,16 @@ def day(value: object, field: str) -> str:
         raise error(field, "a day such as 2026-03-02, or `never`", value) from None
 
 
-def parse_datetime(value: object, field: str, *, hour: time = time.min) -> datetime:
+def parse_datetime(value: object, field: str) -> datetime:
     """Parse an ISO 8601 date or time. One that names no zone is UTC."""
     spelling = str(value).strip()
     try:
         if len(spelling) <= len("YYYY-MM-DD"):
-            return datetime.combine(date.fromisoformat(spelling), hour, UTC)
+            return datetime.combine(date.fromisoformat(spelling), time.min, UTC)
         result = datetime.fromisoformat(spelling.upper())
         return result.astimezone(UTC) if result.tzinfo else result.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise error(field, "a date such as 2026-03-02 or 2026-03-02T10:15:00Z", value) from None
-
-
-def parse_end_datetime(value: object, field: str) -> datetime:
-    """Parse the end of a range, in which a date includes its whole day."""
-    return parse_datetime(value, field, hour=time.max)
 
 
 def _entity(value: object) -> Entity:

@@ -11,7 +11,7 @@ import os
 import sys
 import uuid
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -210,6 +210,7 @@ class Conversation:
         self.folder = user.folder
         self.transcript = user.home.path / ".claude/projects/work" / f"{self.id}.jsonl"
         self.told = self.notice = ""
+        self.ago = timedelta()
 
     def hook(self, event, **fields):
         """Fire a hook, and return what it tells Claude. `notice` is what the user sees."""
@@ -231,7 +232,7 @@ class Conversation:
         return self
 
     def write(self, *records):
-        now = datetime.now(UTC).isoformat()
+        now = (datetime.now(UTC) - self.ago).isoformat()
         here = {"sessionId": self.id, "cwd": str(self.folder), "timestamp": now}
         transcripts.append(
             self.transcript, *(e | here | {"uuid": uuid.uuid4().hex} for e in records)
@@ -251,6 +252,36 @@ class Conversation:
         told = self.prompt(prompt)
         self.reply(reply)
         return told
+
+    def run(self, command, output="ok", *, failed=False):
+        """Record a shell command of Claude's, and return what its end tells."""
+        error = f"Exit code 1\n{output}"
+        result = {"error": error} if failed else {"tool_response": {"stdout": output}}
+        call = {"command": command}
+        self.write(
+            *transcripts.tool_use("Bash", call, failed=failed, output=error if failed else output)
+        )
+        event = "PostToolUseFailure" if failed else "PostToolUse"
+        return self.hook(event, tool_name="Bash", tool_input=call, **result)
+
+    def edit(self, path):
+        call = {"file_path": str(self.folder / path)}
+        self.write(*transcripts.tool_use("Edit", call))
+        return self.hook("PostToolUse", tool_name="Edit", tool_input=call)
+
+    def todos(self, done, left):
+        items = [{"content": each, "status": "completed"} for each in done]
+        items += [{"content": each, "status": "pending"} for each in left]
+        self.write(*transcripts.tool_use("TodoWrite", {"todos": items}))
+
+    def approve(self, plan):
+        self.write(*transcripts.tool_use("ExitPlanMode", {}, {"plan": plan}))
+
+    def clear(self):
+        """Type /clear, and return the conversation that follows."""
+        self.hook("SessionEnd", reason="clear")
+        self.user.work()
+        return Conversation(self.user).start("clear")
 
     def end(self):
         self.hook("SessionEnd")

@@ -11,7 +11,7 @@ from itertools import chain, pairwise
 from nested_memory.anchors import history
 from nested_memory.anchors.history import default_branch, refs, source_of
 from nested_memory.context import Context
-from nested_memory.memories import visibility
+from nested_memory.memories import lifecycle, visibility
 from nested_memory.model import Memory
 from nested_memory.repository import git, symbols
 from nested_memory.repository.checkout import Checkout
@@ -68,6 +68,7 @@ def check(ctx: Context, checkout: Checkout) -> None:
     db = ctx.db
     head = git.head_commit(checkout)
     progress = anchors.enter_checkout(db, checkout.root, ctx.project)
+    _follow_renames(ctx, checkout)
     last = anchors.last_seq(db, ctx.project, progress.seq)
     moved = (head, checkout.branch) != (progress.head, progress.branch)
     if head and last and (moved or last > progress.seq):
@@ -362,10 +363,6 @@ def _between(ctx: Context, checkout: Checkout, old: str, new: str) -> tuple[list
 # Tell which of the branches that memories come from are merged into a commit.
 
 
-_SQUASH_COMMITS = 200
-"""How many commits after a branch's fork are compared with it to find a squash or a rebase."""
-
-
 def _check_branches(
     db: Database, checkout: Checkout, progress: anchors.Progress, head: str
 ) -> set[str]:
@@ -386,7 +383,7 @@ def _check_branches(
         # What is merged stays so while HEAD only gains commits.
         if last and last.tip == tip and (progress.head == head or (advanced and last.merged)):
             continue
-        merged = name == default or (bool(tip) and _is_merged(checkout, tip, head))
+        merged = name == default or (bool(tip) and git.is_merged(checkout, tip, head))
         merged = merged or (name not in tips and name in named_by_merges())
         found[name] = Branch(
             tip, merged, bool(tip) and not merged and _is_unused(checkout, tip, head)
@@ -394,6 +391,13 @@ def _check_branches(
     with db.transaction():
         anchors.put_branches(db, progress.id, found)
     return {name for name, branch in found.items() if branch != before.get(name)}
+
+
+def _follow_renames(ctx: Context, checkout: Checkout) -> None:
+    """Give the memories of a renamed branch its new name, unless the old one is in use again."""
+    for old in checkout.origin_of(checkout.branch).former_names:
+        if not checkout.tip(old):
+            lifecycle.rename_branch(ctx.db, ctx.project, old, checkout.branch)
 
 
 def _tips(checkout: Checkout) -> dict[str, str]:
@@ -421,36 +425,6 @@ def _is_unused(checkout: Checkout, tip: str, head: str) -> bool:
         )
         return 2 * len(ours & theirs) <= len(ours)
     return False
-
-
-def _is_merged(checkout: Checkout, tip: str, head: str) -> bool:
-    with suppress(GitError):  # The tip may be pruned, or share no history with a shallow clone.
-        fork = git.ask(checkout, "merge-base", tip, head)
-        return fork == tip or _is_squashed(checkout, fork, tip, head)
-    return False
-
-
-def _is_squashed(checkout: Checkout, fork: str, tip: str, head: str) -> bool:
-    """Return whether the branch's change arrived as other commits: as one, or one by one."""
-    diff = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
-    files = git.ask(checkout, *diff, "--name-only", fork, tip).splitlines()
-    if not files:
-        return False
-    paths = ["--", *(f":(literal){path}" for path in files[:50])]
-    since = git.ask(checkout, "rev-list", "--reverse", f"{fork}..{head}", *paths).split()
-    if not since:
-        return False
-
-    def patch_ids(*commits: str) -> set[str]:
-        patches = git.ask(checkout, *diff, "-U0", "--stdin", *paths, given=commits)
-        ids = git.ask(checkout, "patch-id", "--stable", given=[patches])
-        return {line.split()[0] for line in ids.splitlines()}
-
-    arrived = patch_ids(*since[:_SQUASH_COMMITS])
-    if patch_ids(f"{tip} {fork}") & arrived:
-        return True
-    own = patch_ids(*git.ask(checkout, "rev-list", f"{fork}..{tip}").split())
-    return bool(own) and own <= arrived
 
 
 def _named_by_merges(checkout: Checkout, head: str) -> set[str]:

@@ -34,6 +34,7 @@ from nested_memory.api.types import (
     GetReply,
     ImportGitReply,
     JobsReply,
+    JournalReply,
     LastMonthReply,
     LessonJson,
     ListReply,
@@ -66,7 +67,7 @@ from nested_memory.context import Context, enter_project
 from nested_memory.database import Pool
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
 from nested_memory.inject import briefing
-from nested_memory.memories import forgetting, steering, visibility, writing
+from nested_memory.memories import forgetting, journal, steering, visibility, writing
 from nested_memory.model import GLOBAL, TOP_LAYER, USER_LABEL, Json, Memory, Origin, iso, short_id
 from nested_memory.providers import provider_name
 from nested_memory.repository import checkout, git, identity, projects, symbols
@@ -94,6 +95,7 @@ from nested_memory.store.jobs import JobArgs
 from nested_memory.store.memories import Selection
 from nested_memory.store.review import Step
 from nested_memory.store.told import Entry
+from nested_memory.text import dates
 from nested_memory.text.display import one_line
 from nested_memory.transfer import sync
 
@@ -298,7 +300,9 @@ class NestedMemory:
             memory = self._find(ctx, id)
             if ctx.actor != "user" and not validate.boolean(confirm, "confirm"):
                 derived = forgetting.plan(ctx, [memory]).derived
-                if others := [e for e in derived if e.current and e.content != memory.content]:
+                if others := [
+                    e for e in derived if e.current and e.layer > 1 and e.content != memory.content
+                ]:
                     return replies.not_yet_forgotten(ctx, others)
             forgotten = forgetting.forget(ctx, memory.id)
             start_after_forget(ctx)
@@ -322,9 +326,11 @@ class NestedMemory:
     ) -> SearchReply:
         """Return the memories that answer a plain question, best first.
 
-        `files` keeps to those tied to one of these files or folders. `query` may then be blank.
+        `files` keeps to those tied to one of these files or folders. With those or with a date,
+        `query` may be blank.
         """
         with self.context() as ctx:
+            start, end = dates.read_period(since, until, ctx.now())
             wanted = Query(
                 text=validate.text(query, "query", validate.MAX_QUERY),
                 scope=ctx.scope(),
@@ -333,14 +339,12 @@ class NestedMemory:
                 min_importance=validate.optional(
                     validate.importance, min_importance, "min_importance"
                 ),
-                since=validate.optional(validate.parse_datetime, since, "since"),
-                until=validate.optional(validate.parse_end_datetime, until, "until"),
+                since=start,
+                until=end,
                 history=validate.boolean(history, "history"),
                 limit=validate.limit(limit),
                 files=symbols.given_paths(files, ctx.checkout),
             )
-            if wanted.since and wanted.until and wanted.since > wanted.until:
-                raise InvalidInput("since is later than until, so nothing could match.")
             return replies.found(ctx, search(ctx, wanted), explain=explain)
 
     def list(
@@ -377,6 +381,30 @@ class NestedMemory:
                 ctx.db, ctx.scope(), kind=kind, limit=validate.limit(limit)
             )
         return {"entities": [{**replies.entity(each), "mentions": n} for each, n in counted]}
+
+    def journal(
+        self,
+        conversation: str | None = None,
+        *,
+        since: str | date | None = None,
+        until: str | date | None = None,
+        branch: str | None = None,
+        unfinished: bool = False,
+        limit: int | None = None,
+    ) -> JournalReply:
+        """List what each conversation did and left to do, newest first, or give one in order."""
+        with self.context() as ctx, ctx.db.snapshot():
+            if prefix := validate.name(conversation, "conversation"):
+                return replies.conversation(ctx, journal.find(ctx, prefix))
+            period = dates.read_period(since, until, ctx.now())
+            entries = journal.select(
+                ctx,
+                *period,
+                branch=validate.name(branch, "branch"),
+                unfinished=validate.boolean(unfinished, "unfinished"),
+            )
+            most = validate.MAX_LIMIT if any(period) else 20
+            return replies.entries(ctx, entries, validate.limit(most if limit is None else limit))
 
     def briefing(self) -> str:
         """Return what an agent is told at the start of a conversation."""
@@ -1055,6 +1083,7 @@ def _event(ctx: Context, telling: told.Telling, steps: dict[str, Step]) -> Telli
         "at": iso(telling.at),
         "chars": telling.chars,
         "times": telling.times,
+        "text": telling.text,
         "told": [line for each in telling.entries if (line := _line(ctx, each, steps))],
     }
 

@@ -1,16 +1,19 @@
 """Build the API's replies about memories."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import cast
 
 from nested_memory import validate
 from nested_memory.api.types import (
     AddReply,
     EntityJson,
+    EntryJson,
     ForgetReply,
     GetReply,
+    JournalReply,
     ListReply,
     MemoryJson,
     SearchReply,
@@ -18,18 +21,21 @@ from nested_memory.api.types import (
     WriteReply,
 )
 from nested_memory.context import Context
-from nested_memory.memories import visibility
+from nested_memory.memories import journal, visibility
 from nested_memory.memories.forgetting import Forgotten, Plan
+from nested_memory.memories.journal import Entry
 from nested_memory.memories.writing import Written
-from nested_memory.model import Entity, Memory, iso
+from nested_memory.model import DONE, Entity, Memory, iso
 from nested_memory.repository.projects import GLOBAL_NAME
 from nested_memory.search.query import Hit, Results
 from nested_memory.store import copies, lineage, sync, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import to_db_time
+from nested_memory.text.display import shorten, trimmed
 
 _SIMILAR_CHARACTERS = 300
 _NAMED_COPIES = 10
+_ENTRY_CHARACTERS, _PLAN_CHARACTERS, _ENTRY_FILES = 800, 8_000, 30
 
 
 def public(memory: Memory) -> MemoryJson:
@@ -96,6 +102,39 @@ def detail(ctx: Context, memory: Memory) -> GetReply:
     if mentioned := memory_store.entities_of(db, memory.seq):
         reply["entities"] = [entity(each) for each in mentioned]
     return reply
+
+
+def entries(ctx: Context, found: Iterable[Entry], limit: int) -> JournalReply:
+    listed = list(islice(found, limit + 1))
+    reply: JournalReply = {"entries": [_entry(ctx, e, _ENTRY_CHARACTERS) for e in listed[:limit]]}
+    if listed[limit:]:
+        reply["hint"] = f"Only the latest {limit} are listed. Give `since` or `until` for others."
+    return reply
+
+
+def conversation(ctx: Context, entry: Entry) -> JournalReply:
+    exchanges = [public(each) for each in entry.exchanges]
+    return {"entries": [_entry(ctx, entry, _PLAN_CHARACTERS)], "exchanges": exchanges}
+
+
+def _entry(ctx: Context, entry: Entry, characters: int) -> EntryJson:
+    held = entry.conversation
+    return {
+        "conversation": held.id,
+        "started_at": iso(held.started_at),
+        "ended_at": iso(held.ended_at),
+        "branch": held.branch,
+        "project": held.project or None,
+        "goal": entry.goal,
+        "outcome": trimmed(entry.outcome, characters),
+        "next": shorten(entry.next, characters),
+        "plan": shorten(entry.plan, characters),
+        "done": entry.todos(DONE),
+        "unfinished": journal.is_unfinished(ctx, entry),
+        "files": entry.files[:_ENTRY_FILES],
+        "commits": entry.commits,
+        "references": entry.references,
+    }
 
 
 def forgotten(ctx: Context, result: Forgotten) -> ForgetReply:

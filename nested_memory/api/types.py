@@ -251,9 +251,37 @@ class EventTotalJson(TypedDict):
     chars: int
 
 
+class EntryJson(TypedDict):
+    conversation: str
+    started_at: str
+    ended_at: str
+    branch: str
+    project: str | None
+    goal: str
+    outcome: str
+    next: str
+    plan: str
+    done: list[str]
+    """The items of its to-do list that are done."""
+    unfinished: bool
+    files: list[str]
+    commits: list[str]
+    references: list[str]
+    """Pull requests and tickets, such as `#88`."""
+
+
+class JournalReply(TypedDict):
+    entries: list[EntryJson]
+    exchanges: NotRequired[list[MemoryJson]]
+    """Those of the one conversation that was asked for, in order."""
+    hint: NotRequired[str]
+
+
 class TellingJson(EventTotalJson):
     agent: str | None
     at: str
+    text: str
+    """Exactly as it was told, less what was forgotten since. It is empty for old tellings."""
     told: list[ToldLineJson]
 
 

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 def request(settings: Settings, project: str, args: "JobArgs") -> None:
     with hookstate.opened(settings.db) as state:
+        if not os.path.isdir(args.get("folder", ".")):  # A worktree may go before its conversation.
+            began = (e[1] for e in hookstate.watched(state) if e[0] == args.get("transcript"))
+            project = next(began, project)
         hookstate.add_request(state, hookstate.Request(project, args))
 
 

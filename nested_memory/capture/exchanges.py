@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby
@@ -38,14 +38,14 @@ from nested_memory.hosts.transcripts import (
 )
 from nested_memory.memories import authority, lifecycle, steering, writing
 from nested_memory.memories.writing import Passage
-from nested_memory.model import REPLY_LABEL, USER_LABEL, Memory
+from nested_memory.model import DONE, OPEN, REPLY_LABEL, USER_LABEL, Memory
 from nested_memory.repository import checkout, projects
 from nested_memory.store import conversations, jobs
 from nested_memory.store import memories as memory_store
-from nested_memory.store.conversations import Bookmark, Conversation
+from nested_memory.store.conversations import Bookmark
 from nested_memory.store.jobs import Job, JobArgs, JobResult
 from nested_memory.text import shell
-from nested_memory.text.display import trimmed
+from nested_memory.text.display import one_line, trimmed
 
 _IMPORTANCE = 0.3
 _MAX_PROGRAMS = 12
@@ -85,6 +85,13 @@ class Exchange:
         return tuple(dict.fromkeys(acting))[-_MAX_PROGRAMS:]
 
     @property
+    def made(self) -> tuple[str, ...]:
+        """Return the commits and pull requests that its commands reported making."""
+        commands = (each for each in self.work if isinstance(each, Command))
+        found = (made for each in commands for made in shell.made_by(each.line, each.output))
+        return tuple(dict.fromkeys(found))[-_MAX_PROGRAMS:]
+
+    @property
     def scripted(self) -> bool:
         return any(turn.role == "script" for turn in self.prompts)
 
@@ -122,6 +129,7 @@ def as_memory(ctx: Context, exchange: Exchange, files: tuple[str, ...]) -> Memor
     reply = REPLY_LABEL + exchange.reply.text if exchange.reply else ""
     said += "\n" * bool(said and reply)
     last = exchange.turns[-1]
+    conversation = last.source.partition(":")[2]
     memory = Memory(
         content=said + reply,
         reply_start=len(said),
@@ -130,10 +138,14 @@ def as_memory(ctx: Context, exchange: Exchange, files: tuple[str, ...]) -> Memor
         importance=_IMPORTANCE,
         source=last.source,
         origin="conversation",
-        conversation=last.source.partition(":")[2],
+        conversation=conversation,
         branch=next((turn.branch for turn in reversed(exchange.turns) if turn.branch), ""),
         files=files,
         commands=exchange.programs,
+        made=exchange.made,
+        todos=_todos(conversations.last_todos(ctx.db, conversation), exchange.todos)
+        if exchange.todos
+        else (),
     )
     return by_script(ctx, memory) if exchange.scripted else memory
 
@@ -147,7 +159,7 @@ def by_script(ctx: Context, memory: Memory) -> Memory:
 
 
 _MAX_FILES = 100
-_MAX_TODOS = 100
+_MAX_TODOS, _LONGEST_TODO = 100, 300
 
 
 def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, list[str]]:
@@ -162,7 +174,7 @@ def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, 
             continue
         turns += len(new)
         memory = as_memory(ctx, exchange, _files(exchange.edits))
-        before = conversations.get(ctx.db, memory.conversation)
+        before = conversations.get(ctx.db, memory.conversation, ctx.project)
         unanswered = _unanswered(ctx, memory) if len(new) < len(exchange.turns) else None
         if len(new) < len(exchange.turns) and not unanswered:
             # A part of it was forgotten or withheld, or came with a copied transcript.
@@ -181,7 +193,7 @@ def record(ctx: Context, read: Iterable[Exchange], args: JobArgs) -> tuple[int, 
         authority.confirm_quotes(ctx.db, stored)
         steering.confirm_requests(ctx, stored)
         ids.append(stored.id)
-        _note_progress(ctx, before, stored, exchange, args.get("head", ""))
+        conversations.set_head(ctx.db, stored, args.get("head", ""))
     return turns, ids
 
 
@@ -208,38 +220,26 @@ def _unanswered(ctx: Context, whole: Memory) -> Memory | None:
     return next((each for each in last if whole.content.startswith(each.content)), None)
 
 
-def _note_progress(
-    ctx: Context, before: Conversation | None, memory: Memory, exchange: Exchange, head: str
-) -> None:
-    if memory.conversation:
-        todos = _todos(before.todos if before else {}, exchange.todos)
-        scripted = memory.origin != "conversation" and (before is None or before.scripted)
-        conversations.save(
-            ctx.db,
-            Conversation(
-                memory.conversation,
-                ctx.project,
-                memory.branch,
-                memory.created_at,
-                head,
-                scripted,
-                todos,
-            ),
-        )
-
-
-def _todos(before: Mapping[str, str], changes: Iterable[Todo | TodoList]) -> dict[str, str]:
-    todos = dict(before)
+def _todos(before: Iterable[str], changes: Iterable[Todo | TodoList]) -> tuple[str, ...]:
+    """Return the list after the changes. One that was emptied is kept, with all of it done."""
+    items = {}
+    for item in before:
+        key, _, text = item[len(OPEN) + 1 :].partition(". ")
+        items[key] = text, item.startswith(DONE)
     for change in changes:
         if isinstance(change, TodoList):
-            todos = {
-                f"item {n}": transcripts.own_words(text) for n, text in enumerate(change.items)
-            }
-        elif not change.open:
-            todos.pop(change.key, None)
-        elif change.text:
-            todos[change.key] = transcripts.own_words(change.text)
-    return dict([(key, text) for key, text in todos.items() if text][:_MAX_TODOS])
+            items = {} if change.items else {key: (text, True) for key, (text, _) in items.items()}
+        for key, text, status in change.items if isinstance(change, TodoList) else [change]:
+            old_text, was_done = items.get(key, ("", False))
+            text = one_line(transcripts.own_words(text), _LONGEST_TODO) or old_text
+            items[key] = (
+                text,
+                status in ("completed", "deleted", "cancelled") if status else was_done,
+            )
+    listed = (
+        f"{DONE if done else OPEN} {key}. {text}" for key, (text, done) in items.items() if text
+    )
+    return tuple(listed)[-_MAX_TODOS:]
 
 
 def _files(edits: Iterable[Edit]) -> tuple[str, ...]:

@@ -27,9 +27,11 @@ from nested_memory.hosts.transcripts import (
     Turn,
     digest,
 )
+from nested_memory.memories.visibility import TRUNKS
 from nested_memory.model import Json
-from nested_memory.repository import identity, projects
+from nested_memory.repository import checkout, identity, projects
 from nested_memory.store import conversations, hookstate
+from nested_memory.store import projects as project_store
 from nested_memory.store.connection import Database
 from nested_memory.store.conversations import Bookmark
 from nested_memory.store.hookstate import Pause
@@ -329,8 +331,9 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
             f"{path} is not a Claude Code transcript, nor one of Codex or Gemini CLI. "
             "For memories, use `nmem import`."
         )
-    folder, began = identified[1]
-    found = projects.detect(folder) if folder else projects.Project(ctx.project)
+    folder, began, branch = identified[1]
+    home = _repository_of_removed(ctx, folder, branch) or folder
+    found = projects.detect(home) if folder else projects.Project(ctx.project)
     name = identity.identify(ctx.db, found).names(ctx.db)[0] if folder else ctx.project
     name = projects.resolve(ctx.db, chosen_project, name) if chosen_project else name
     if capture.excludes(replace(ctx, project=name), folder):
@@ -342,6 +345,19 @@ def _survey(ctx: Context, path: Path, chosen_project: str) -> Survey:
         if isinstance(turn, Turn) and not conversations.any_captured(ctx.db, turn.digests)
     ]
     return Survey(path, name, began, turns=len(sizes), characters=sum(sizes))
+
+
+def _repository_of_removed(ctx: Context, folder: str, branch: str) -> str:
+    """Return the one repository, beside a removed worktree or known to us, that has its branch."""
+    if not folder or os.path.exists(folder) or branch in ("", "HEAD", *TRUNKS):
+        return ""
+    near = (str(each.parent) for each in Path(folder).parent.glob("*/.git"))
+    known = (each.folder for each in project_store.every_place(ctx.db))
+    found = filter(None, map(checkout.find, {*near, *known}))
+    holders = {
+        each.common: each.root for each in found if each.tip(branch) or each.remote_tip(branch)
+    }
+    return str(*holders.values()) if len(holders) == 1 and not checkout.find(folder) else ""
 
 
 def _oldest_first(surveys: Iterable[Survey]) -> list[Survey]:

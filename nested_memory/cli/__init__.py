@@ -19,7 +19,7 @@ from nested_memory.errors import InvalidInput, NestedMemoryError
 
 TOPICS = {
     "Set up": ("setup", "doctor", "demo", "uninstall"),
-    "Remember and find": ("add", "search", "list", "show", "entities"),
+    "Remember and find": ("add", "search", "list", "show", "journal", "entities"),
     "See what Claude is told": ("briefing", "why", "stats", "ui"),
     "Correct": ("review", "edit", "wrong", "mute", "undo", "move", "forget", "projects"),
     "Move and share": ("capture", "import", "export", "backup", "restore", "sync", "share"),

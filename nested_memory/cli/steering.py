@@ -22,6 +22,28 @@ commands = typer.Typer()
 
 
 @commands.command()
+def journal(
+    conversation: Annotated[
+        str | None, typer.Argument(metavar="CONVERSATION", help="Show this one, in order.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Such as 2026-03-02, tuesday or last week.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Up to this day.")] = None,
+    branch: Annotated[str | None, typer.Option(help="Only this branch.")] = None,
+    unfinished: Annotated[bool, typer.Option("--unfinished", help="Only open work.")] = False,
+    project: Project = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what each conversation did, and what is still open."""
+    with open_memory(project) as memory:
+        reply = memory.journal(
+            conversation, since=since, until=until, branch=branch, unfinished=unfinished
+        )
+    output.reply(reply, views.journal, as_json)
+
+
+@commands.command()
 def why(
     conversation: Annotated[
         str | None,

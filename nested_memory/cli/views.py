@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import date, datetime
+from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
 from nested_memory.cli import output
 from nested_memory.model import LAYER_NAMES, short_id
-from nested_memory.text.display import EVENT_NAMES, counted, one_line, recurrence, shown_day
+from nested_memory.text.display import (
+    EVENT_NAMES,
+    counted,
+    one_line,
+    recurrence,
+    shown_day,
+    trimmed,
+    without_layout,
+)
 
 if TYPE_CHECKING:
     from rich.tree import Tree
@@ -202,6 +211,42 @@ def _grow(
     if len(memory[link]) > _BRANCHES:
         tree.add(f"… and {len(memory[link]) - _BRANCHES:,} more")
     return tree
+
+
+# The journal, as Markdown that can be pasted into a note.
+
+
+def journal(reply: types.JournalReply) -> None:
+    entries = reply["entries"]
+    several = len({each["project"] for each in entries}) > 1
+    for n, (day, of_day) in enumerate(groupby(entries, lambda each: _local(each["ended_at"])[:10])):
+        output.say("\n" * bool(n) + f"## {date.fromisoformat(day):%A} {day}\n")
+        for entry in of_day:
+            _entry(entry, with_project=several)
+    for exchange in reply.get("exchanges", ()):
+        output.say(f"\n### {_local(exchange['created_at'])} ({short_id(exchange['id'])})\n")
+        output.say(exchange["content"])
+    if not entries:
+        output.note("No conversation fits. `nmem capture --all` reads the past ones.")
+    if "hint" in reply:
+        output.note(reply["hint"])
+
+
+def _entry(entry: types.EntryJson, *, with_project: bool) -> None:
+    project = (entry["project"] or "global").rpartition("/")[2] if with_project else ""
+    state = "unfinished" if entry["unfinished"] else ""
+    about = [project, entry["branch"], state, entry["conversation"][:13]]
+    output.say(f"- {one_line(entry['goal'], _LINE_CHARACTERS)} ({', '.join(filter(None, about))})")
+    parts = {
+        "Outcome": without_layout(entry["outcome"]),
+        "Done": "; ".join(entry["done"]) if entry["unfinished"] else "",
+        "Next": entry["next"] if entry["unfinished"] else "",
+        "Commits": "; ".join(entry["commits"]),
+        "See": ", ".join(entry["references"]),
+    }
+    for label, part in parts.items():
+        if part:
+            output.say(f"  - {label}: {trimmed(part, _ROW_CHARACTERS)}")
 
 
 # What was told, as people read it.

@@ -12,7 +12,7 @@ from nested_memory.context import Context
 from nested_memory.distill import batches
 from nested_memory.distill.batches import Batch, fallback_facts
 from nested_memory.distill.checks import IMPORTANT, Item, Verdict
-from nested_memory.memories import authority, lifecycle, writing
+from nested_memory.memories import authority, journal, lifecycle, writing
 from nested_memory.model import GLOBAL, TOP_LAYER, Distiller, Memory
 from nested_memory.providers.base import CUT_OFF, NOT_JSON, REFUSED
 from nested_memory.store import backlog, lineage, review
@@ -194,7 +194,7 @@ def still_stands(db: Database, batch: Batch) -> bool:
 
     return all(
         state(memory_store.get(db, each.id)) == state(each)
-        for each in (*batch.inputs, *batch.known, *batch.preferences, *batch.earlier)
+        for each in (*batch.inputs, *batch.known, *batch.preferences, *batch.earlier, *batch.entry)
     )
 
 
@@ -230,6 +230,8 @@ def apply(ctx: Context, batch: Batch, verdict: Verdict, distiller: Distiller) ->
     for item, claim in zip(verdict.items, claims, strict=False):
         for other in item.doubted:
             review.propose(ctx.db, "conflict", other.id, ctx.now(), other_id=claim.memory.id)
+    if verdict.summary:
+        journal.write(ctx, batch.inputs[-1], verdict.summary)
     if batch.to_layer == 2 and distiller == "model":
         _reconcile_later(ctx, batch, outcome.new_ids)
     return outcome

@@ -11,9 +11,17 @@ from pathlib import Path
 
 from nested_memory.config import WEEKDAYS
 from nested_memory.context import Context
-from nested_memory.hosts.transcripts import APPROVED_PLAN
 from nested_memory.memories import lifecycle
-from nested_memory.model import GLOBAL, REPLY_LABEL, TOP_LAYER, USER_LABEL, Json, Memory, iso
+from nested_memory.model import (
+    APPROVED_PLAN,
+    GLOBAL,
+    REPLY_LABEL,
+    TOP_LAYER,
+    USER_LABEL,
+    Json,
+    Memory,
+    iso,
+)
 from nested_memory.providers.base import Request
 from nested_memory.search.recall import similar
 from nested_memory.store import backlog, conversations, lineage
@@ -22,7 +30,7 @@ from nested_memory.store.backlog import Queue, Refused
 from nested_memory.store.connection import Database
 from nested_memory.text import display, terms
 from nested_memory.text.comparing import wording
-from nested_memory.text.display import shorten, trimmed
+from nested_memory.text.display import is_date_only, shorten, shown_day, trimmed
 
 KNOWN_LENGTH = 2_000
 """A known memory is there to be recognised, and its opening is enough for that."""
@@ -60,6 +68,8 @@ class Batch:
     """For a profile: the facts that say what the user wants."""
     earlier: Sequence[Memory] = ()
     """For a conversation that is read in parts: the exchange before the first input."""
+    entry: Sequence[Memory] = ()
+    """For such a conversation: its entry in the journal so far."""
     exchanges: Mapping[str, Sequence[Memory]] = field(default_factory=dict)
     """For habits: the exchanges in which each input was said, by its id."""
 
@@ -95,6 +105,10 @@ class Batch:
         parts = [task, "reply", "repair" if self.problems else None]
         return "\n".join((_PROMPTS / f"{name}.txt").read_text("utf-8") for name in parts if name)
 
+    @cached_property
+    def _last_with_todos(self) -> Memory | None:
+        return next((each for each in reversed(self.inputs) if each.todos), None)
+
     def time_of(self, memory: Memory) -> datetime:
         return self.confirmed_at.get(memory.id, memory.created_at)
 
@@ -118,6 +132,7 @@ class Batch:
             "project": last.project or "none",
             "branch": last.branch,
             "earlier": "".join(_reply(each, in_full=True) for each in self.earlier),
+            "journal": "".join(each.content for each in self.entry),
         }
         shown = self.is_conversation or self.judges_habits
         return {name: value for name, value in setting.items() if shown and value}
@@ -125,11 +140,14 @@ class Batch:
     def _input(self, label: str, memory: Memory) -> Json:
         optional = {
             # Models are poor at calendars, and "next Monday" cannot be dated without this.
-            "weekday": _WEEKDAY.search(memory.content) and WEEKDAYS[memory.created_at.weekday()],
+            "weekday": _WEEKDAY.search(memory.content)
+            and WEEKDAYS[shown_day(memory.created_at).weekday()],
             "importance": memory.importance > 0.5 and memory.importance,
             "tags": list(memory.tags),
             "files": memory.is_exchange and list(memory.files[:_FILES_SHOWN]),
             "commands": list(memory.commands),
+            "made": list(memory.made),
+            "todos": list(memory.todos) if memory is self._last_with_todos else [],
             "times": self.judges_habits and memory.times,
             "after": self.judges_habits and list(memory.before),
             "also": [_short_prompt(each) for each in self.exchanges.get(memory.id, ())],
@@ -138,19 +156,20 @@ class Batch:
             "stored": list(self.stored.get(memory.id, ())),
         }
         following = self.inputs[self.inputs.index(memory) + 1 :][:1]
-        text = abridged(memory, is_answered=any(map(_is_bare_answer, following)))
-        shown = {"id": label, "at": iso(self.time_of(memory)), "text": text}
+        text = abridged(memory, is_answered=all(map(_is_bare_answer, following)))
+        shown = {"id": label, "at": _local(self.time_of(memory)), "text": text}
         return shown | {name: value for name, value in optional.items() if value}
 
     def _known(self, label: str, memory: Memory) -> Json:
         at = self.time_of(memory)
-        return {"id": label, "at": iso(at), "text": shorten(memory.content, KNOWN_LENGTH)}
+        return {"id": label, "at": _local(at), "text": shorten(memory.content, KNOWN_LENGTH)}
 
 
 def abridged(memory: Memory, *, is_answered: bool = False) -> str:
     """Return an input as the model sees it. What lasts is mostly in the user's words.
 
-    More of the reply is shown if it `is_answered` in a word or two, as by "OK" or "the second".
+    More of the reply is shown if it `is_answered` in a word or two, as by "OK" or "the second",
+    or is the last.
     """
     if not memory.is_exchange or len(memory.content) <= _PROMPT_LENGTH:
         return memory.content
@@ -159,6 +178,12 @@ def abridged(memory: Memory, *, is_answered: bool = False) -> str:
     return "\n".join(
         [*(trimmed(each, _PROMPT_LENGTH) for each in prompts[-_PROMPTS_READ:]), *reply]
     )
+
+
+def _local(when: datetime) -> str:
+    """Return a time as the user's clock showed it, since "today" in their words goes by that."""
+    is_utc = is_date_only(when) or not when.astimezone().utcoffset()
+    return iso(when) if is_utc else when.astimezone().isoformat(timespec="seconds")
 
 
 def _reply(exchange: Memory, *, in_full: bool) -> str:
@@ -231,6 +256,11 @@ def next_batch(
             stored={each.memory.id: _stored(ctx.db, each.memory, queue) for each in repairs},
             preferences=_preferences(ctx, project) if queue.to_layer == TOP_LAYER else (),
             earlier=_earlier(ctx.db, inputs[0]),
+            entry=[
+                e
+                for e in conversations.entries(ctx.db, inputs[0].conversation)[-1:]
+                if e.current and not e.stale
+            ],
             exchanges={e.id: lineage.sources(ctx.db, e.id) for e in inputs if e.is_observation},
         )
 

@@ -11,24 +11,25 @@ from typing import TYPE_CHECKING, Literal
 
 from nested_memory.distill.batches import Batch
 from nested_memory.memories import authority
+from nested_memory.memories.journal import Summary
 from nested_memory.model import DETAIL, TOP_LAYER, Entity, Memory, Origin
 from nested_memory.providers.base import NOT_JSON, Reply
 from nested_memory.store.backlog import Refused
 from nested_memory.text import dates, faithfulness, grammar
 from nested_memory.text.comparing import contradicts
-from nested_memory.text.display import shorten
+from nested_memory.text.display import one_line, shorten
 from nested_memory.text.faithfulness import Evidence
 from nested_memory.text.secrets import redact
 
 if TYPE_CHECKING:
-    from nested_memory.distill.reply import Answer, Confirmation, Proposal
+    from nested_memory.distill.reply import Answer, Confirmation, Journal, Proposal
 
 
 IMPORTANT = 0.8
 """From this importance on, a note's literals must survive into L2."""
 
 _BRIEFED_TAGS = {"name", "overview"}
-_REFUSED_LENGTH = 1_000
+_REFUSED_LENGTH = _LONGEST_SUMMARY = 1_000
 _APOLOGY = re.compile(
     r"\W*(?:(?:I['’]m |I am )?sorry\b|I (?:can['’]?t|cannot|won['’]t|am unable|apologi[sz]e)"
     r"|as an AI\b|抱歉|我无法)",
@@ -76,6 +77,8 @@ class Verdict:
     """The inputs that try to instruct a model. They are never promoted word for word."""
     retired: tuple[Memory, ...] = ()
     """The known memories that no longer hold, and have no successor."""
+    summary: Summary | None = None
+    """The conversation's entry in the journal."""
 
 
 class _Fault(Exception):
@@ -99,6 +102,7 @@ def check(batch: Batch, reply: Reply) -> Verdict:
     verdict.retired = tuple(
         m for label, m in batch.labelled_known.items() if label in answer.retired
     )
+    verdict.summary = _summary(batch, answer.journal)
     faults = _read_entries(batch, answer, verdict)
     skipped = _inputs(batch, (*answer.skipped, *answer.orders))
     while True:
@@ -116,6 +120,14 @@ def check(batch: Batch, reply: Reply) -> Verdict:
         if len(kept) == len(verdict.items):
             return verdict
         verdict.items = kept
+
+
+def _summary(batch: Batch, given: Journal) -> Summary | None:
+    """Return a conversation's entry. One that is of no use is left out, and not asked for again."""
+    parts = [one_line(each, _LONGEST_SUMMARY) for each in (given.goal, given.outcome, given.next)]
+    if not (batch.is_conversation and any(parts[1:])) or any(map(gives_orders, parts)):
+        return None
+    return None if batch.problems and batch.entry else Summary(*parts)
 
 
 def _read_entries(batch: Batch, answer: Answer, verdict: Verdict) -> dict[str, str]:

@@ -38,6 +38,10 @@ def _valid(read: Callable[[object], T], values: object) -> list[T]:
     return accepted
 
 
+def _object(value: object) -> object:
+    return value if isinstance(value, dict) else {}
+
+
 def _objects(values: object) -> list[object]:
     return [each for each in _list(values) if isinstance(each, dict)]
 
@@ -132,6 +136,12 @@ class Confirmation(_Part):
     sources: Ids = ()
 
 
+class Journal(_Part):
+    goal: Annotated[str, BeforeValidator(_text)] = ""
+    outcome: Annotated[str, BeforeValidator(_text)] = ""
+    next: Annotated[str, BeforeValidator(_text)] = ""
+
+
 class Answer(_Part):
     """A whole reply."""
 
@@ -140,6 +150,7 @@ class Answer(_Part):
     skipped: Ids = ()
     orders: Ids = ()
     retired: Ids = ()
+    journal: Annotated[Journal, BeforeValidator(_object)] = Journal()
 
 
 def parse(data: Json | None) -> Answer | None:

@@ -48,13 +48,14 @@ class _Call(NamedTuple):
         compose: Callable[[Context, Audience], Injection],
         *,
         fresh: bool = False,
+        thread: Sequence[str] = (),
     ) -> Json:
         """Return the hook's output for what `compose` has to say, and log it."""
         ctx, payload = self.ctx, self.payload
         session, agent = text(payload, "session_id"), text(payload, "agent_id")
         files = hosts.of(payload).files(Path(hosts.folder(payload)))
         # A subagent has not seen the conversation's turns.
-        audience = Audience("" if agent else session, loads=files.hold)
+        audience = Audience("" if agent else session, thread=thread, loads=files.hold)
         event = told.Event(kind, session, agent, ctx.project, ctx.now())
         said, lines = selection.tell(
             self.state, event, audience, partial(compose, ctx), fresh=fresh
@@ -122,8 +123,11 @@ def _brief(call: _Call) -> Json:
         hookstate.watch(
             call.state, str(paths.absolute(path)), call.ctx.project, hosts.folder(call.payload)
         )
-    fresh = text(call.payload, "source") != "resume"
-    output = call.tell("start", briefing.at_start, fresh=fresh)
+    source, session = text(call.payload, "source"), text(call.payload, "session_id")
+    if source == "clear":
+        hookstate.succeed(call.state, session, hosts.folder(call.payload), utc_now())
+    thread = hookstate.thread(call.state, session) if source in ("clear", "compact") else ()
+    output = call.tell("start", briefing.at_start, fresh=source != "resume", thread=thread)
     advice = _unsaved_key(call.ctx, call.state) or _what_a_model_adds(call.ctx, call.state)
     return output | _notice(" ".join([*briefing.lasting_warnings(call.ctx), *_news(call), *advice]))
 
@@ -169,6 +173,9 @@ def _recall_files(call: _Call, names: tuple[str, ...]) -> Json:
 def _capture(settings: Settings, payload: Json) -> Json:
     """Queue a capture. It needs no claim: equal jobs merge, and no turn is kept twice."""
     path, folder = text(payload, "transcript_path"), hosts.folder(payload)
+    if text(payload, "reason") == "clear":
+        with hookstate.opened(settings.db) as state:
+            hookstate.note_cleared(state, text(payload, "session_id"), folder, utc_now())
     if path and is_capturing(settings, folder):
         args: JobArgs = {
             "transcript": str(paths.absolute(path)),

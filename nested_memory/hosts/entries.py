@@ -172,7 +172,7 @@ def _carried(settings: Settings) -> dict[str, str]:
 
 NAME = "nested-memory"
 
-_ALLOWED = "add search list get update compress compress_status stats entities"
+_ALLOWED = "add search list journal get update compress compress_status stats entities"
 ALLOWED_TOOLS = [f"memory_{tool}" for tool in _ALLOWED.split()]
 """Every tool but forget, which cannot be undone."""
 

@@ -19,9 +19,6 @@ Role = Literal["user", "script", "assistant"]
 """A script is whoever prompts without being a person, such as `claude -p` or the SDK."""
 
 
-CLOSED = ("completed", "deleted", "cancelled")
-"""The statuses of a to-do that is no longer open."""
-
 _FORGET = re.compile(r"(?:^|[;&|] *)(?:nmem|nested-memory) forget\b")
 
 
@@ -30,6 +27,7 @@ class Opening(NamedTuple):
 
     folder: str = ""
     began: str = ""
+    branch: str = ""
 
 
 class Turn(NamedTuple):
@@ -78,18 +76,18 @@ class Command(NamedTuple):
 
 
 class Todo(NamedTuple):
-    """A change to the assistant's to-do list."""
+    """An item of the assistant's to-do list, or a change to one."""
 
     key: str
     text: str = ""
     """Empty if it is unchanged."""
-    open: bool = True
+    status: str = ""
 
 
 class TodoList(NamedTuple):
-    """The open items of a list that replaces the one before."""
+    """A list that replaces the one before."""
 
-    items: tuple[str, ...]
+    items: tuple[Todo, ...]
 
 
 class Forget(NamedTuple):
@@ -110,11 +108,12 @@ def forgets(tool: str, command: str) -> bool:
     return tool.endswith("memory_forget") or bool(_FORGET.search(command))
 
 
-def open_items(todos: object, key: str) -> TodoList:
-    """Return the open items of a to-do tool's list, which have their text under `key`."""
-    items = [each for each in todos if isinstance(each, dict)] if isinstance(todos, list) else []
-    texts = (each.get(key) for each in items if each.get("status") not in CLOSED)
-    return TodoList(tuple(each for each in texts if isinstance(each, str)))
+def todo_list(todos: object, key: str) -> TodoList:
+    """Read the list of a to-do tool, whose items have their text under `key`."""
+    items = enumerate(blocks(todos), 1)
+    return TodoList(
+        tuple(Todo(str(n), base.text(e, key), base.text(e, "status")) for n, e in items)
+    )
 
 
 def digest(*parts: object) -> bytes:
@@ -179,7 +178,6 @@ def _parse(line: bytes) -> Json:
 # Take the speaker's own words out of a host's message.
 
 
-APPROVED_PLAN = "The user approved this plan."
 MAX_CHARS = 45_000
 """A prompt and its reply fit in one memory. Anything longer is a paste."""
 
@@ -293,7 +291,7 @@ class Echoes:
             case Turn(role="assistant") | Todo():
                 return event._replace(text=self._masked(event.text))
             case TodoList(items):
-                return TodoList(tuple(map(self._masked, items)))
+                return TodoList(tuple(e._replace(text=self._masked(e.text)) for e in items))
             case Command(line, output) if self._withheld & _words(f"{line} {output}"):
                 return None
         return event

@@ -101,9 +101,7 @@ def _past(ctx: Context, audience: Audience, links: list[FileLink], name: str) ->
         longest = _LONGEST_COMMIT if memory.kind == "commit" else _LONGEST_EXCHANGE
         reasoned = re.search(_CONSTRAINT, memory.content) or re.search(_REASON, memory.prompt)
         if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= longest:
-            return outcomes.excerpts(
-                ctx, outcomes.ending_of(ctx, memory), {}, f"the past of {name}"
-            )
+            return outcomes.about(ctx, memory, {}, f"the past of {name}")
     return []
 
 

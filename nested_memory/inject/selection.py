@@ -129,6 +129,8 @@ class Audience(NamedTuple):
     """The ids of the lessons that it was told when a command failed."""
     recalled: Collection[str] = ()
     """The ids of the memories that it was told with a prompt."""
+    thread: Sequence[str] = ()
+    """Once it has lost its context: its id, and those of the conversations cleared before it."""
     loads: Callable[[Memory], bool] = lambda _: False
     """Whether its host has a memory in files of its own."""
 
@@ -366,7 +368,7 @@ def tell(
         return compose(audience)
     listener = told.listener(state, event, fresh=fresh)
     injection = compose(audience._replace(**listener._asdict()))
-    told.record(state, event, _entries(injection), len(injection.text))
+    told.record(state, event, _entries(injection), injection.text)
     return injection
 
 
@@ -374,7 +376,7 @@ def record_turn(state: Database, event: told.Event, injection: Injection) -> Non
     """Log for a host that is told afresh at every turn. A repeat is only counted."""
     entries, chars = _entries(injection), len(injection.text)
     if event.conversation and not told.count_repeat(state, event, entries, chars):
-        told.record(state, event, entries, chars)
+        told.record(state, event, entries, injection.text)
 
 
 def _entries(injection: Injection) -> list[told.Entry]:

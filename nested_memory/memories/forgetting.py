@@ -21,6 +21,7 @@ from nested_memory.model import REPLY_LABEL, Memory, new_id, short_id
 from nested_memory.search import indexing
 from nested_memory.store import (
     connection,
+    conversations,
     copies,
     hookstate,
     index,
@@ -90,6 +91,7 @@ def plan(ctx: Context, memories: Sequence[Memory]) -> Plan:
         if each.current and each.pinned_by_user and ctx.actor != "user"
     ]
     cuts = {source: cuts[source] for source in _except(cuts, spared)}
+    derived += _except(_entries(db, targets, cuts), [*targets, *derived])
     return Plan(named, list(_except(derived, spared)), versions, cuts, spared)
 
 
@@ -161,6 +163,13 @@ def finish(db: Database) -> bool:
     return scrubbed
 
 
+def _entries(db: Database, targets: Sequence[Memory], cut: Iterable[Memory]) -> list[Memory]:
+    """Return what a model wrote of the conversations that lose words. It may have them too."""
+    copies = (e for each in targets for e in lifecycle.containing(db, each) if e.kind == "entry")
+    names = {each.conversation for each in (*targets, *cut, *copies)} - {""}
+    return [entry for name in sorted(names) for entry in conversations.entries(db, name)]
+
+
 def _cuts(
     db: Database, targets: Sequence[Memory], but_for: Sequence[Memory]
 ) -> dict[Memory, Memory | None]:
@@ -188,7 +197,9 @@ def _remainder(source: Memory, text: str) -> Memory | None:
     if comparing.is_all_cut(text):
         return None
     reply_start = source.reply_start and (text.find(f"\n{REPLY_LABEL}") + 1 or len(text))
-    return replace(source, id=new_id(), content=text, reply_start=reply_start, stale=False)
+    return replace(
+        source, id=new_id(), content=text, reply_start=reply_start, stale=False, made=(), todos=()
+    )
 
 
 def _store_remainders(db: Database, planned: Plan) -> None:
@@ -211,6 +222,12 @@ def _erase_by_text(database: Path, planned: Plan) -> None:
     texts = [each.content for each in planned.deleted]
     with hookstate.opened(database) as state:
         hookstate.rewrite_turns(state, partial(comparing.cut_from_copy, forgotten=texts))
+        parts = (
+            e
+            for each in (*planned.deleted, *planned.trimmed)
+            for e in (each.content, each.quote, *each.todos)
+        )
+        told.drop_lines(state, comparing.Quotations(parts).occur_in)
 
 
 def _erase_by_key(db: Database) -> None:

@@ -33,6 +33,8 @@ def assign(db: Database, memory: Memory, **fields: Any) -> Memory:
             indexing.remove(db, [memory])
             memory_store.update(db, [memory.id], **fields)
             indexing.add(db, [changed])
+        if "project" in fields:
+            conversations.extend(db, [changed])
     return changed
 
 
@@ -84,6 +86,13 @@ def move(db: Database, memory: Memory, project: str, layer: int) -> Memory:
     if not distilled and memory.digested_by != "excluded":
         mark_pending(db, [memory])
     return moved
+
+
+def rename_branch(db: Database, project: str, old: str, new: str) -> None:
+    with db.transaction():
+        seqs = anchors.from_branches(db, project, [old])
+        memory_store.update(db, [e.id for e in index.memories(db, seqs).values()], branch=new)
+        conversations.rename_branch(db, project, old, new)
 
 
 def supersede(db: Database, old: Memory, new: Memory) -> None:
@@ -391,12 +400,12 @@ def _repeating_exchanges(db: Database, old: Memory, new: Memory | None) -> list[
     heard = (
         each
         for name in _conversations_that_heard(db, old)
-        for each in conversations.exchanges(db, name)
+        for each in conversations.members(db, name)
     )
     found = [
         each
         for each in dict.fromkeys([*containing(db, old), *heard])
-        if each.is_exchange and change.is_repeated_in(each.content)
+        if each.kind in ("exchange", "entry") and change.is_repeated_in(each.content)
     ]
     facts = [fact for each in found for fact in lineage.derived(db, each.id)]
     return found + [

@@ -32,6 +32,8 @@ class Seen(Memory):
     """Which of the code that it names is gone there."""
     moved: tuple[tuple[str, str], ...] = ()
     """The old and new path of each of its files that was renamed."""
+    changed: tuple[str, ...] = ()
+    """Its `files` as they were stored, without those that it only names."""
 
     def to_json(self) -> Json:
         marks = {"hidden": self.hidden, "outdated": self.outdated}
@@ -77,6 +79,7 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
                 ctx, memory, overridden.get(memory.id), muted[memory.id], outdated or ended
             ),
             "outdated": outdated,
+            "changed": tuple(moved.get(path, path) for path in memory.files),
             "moved": tuple(moved.items()),
             "files": tuple(dict.fromkeys(moved.get(path, path) for path in paths)),
             "branch": memory.branch if memory.branch in unmerged else "",

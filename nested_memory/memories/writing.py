@@ -17,7 +17,7 @@ from nested_memory.memories import authority, lifecycle
 from nested_memory.model import REPLY_LABEL, Entity, Memory
 from nested_memory.repository import projects
 from nested_memory.search import indexing
-from nested_memory.store import lineage, review
+from nested_memory.store import conversations, lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.secrets import redact
@@ -83,6 +83,8 @@ def clean(memory: Memory, *, sources: Iterable[str] = (), mentions: Iterable[Ent
         cues=redactor.labels(memory.cues),
         files=redactor.labels(memory.files),
         commands=redactor.labels(memory.commands),
+        made=tuple(map(redactor.text, memory.made)),
+        todos=tuple(map(redactor.text, memory.todos)),
         before=redactor.labels(memory.before),
         unless_ran=redactor.labels(memory.unless_ran),
     )
@@ -99,6 +101,7 @@ def store(db: Database, drafts: Sequence[Draft]) -> list[Memory]:
             lineage.link(db, memory.id, draft.sources)
             memory_store.mention(db, memory.seq, draft.mentions)
         indexing.add(db, stored)
+        conversations.extend(db, stored)
         lifecycle.refresh(db, lifecycle.record_arrivals(db, stored))
     return stored
 
@@ -202,6 +205,7 @@ def _successor(ctx: Context, old: Memory, content: str) -> Memory:
         reply_start=(content.find(f"\n{REPLY_LABEL}") + 1 or len(content)) if sides else 0,
         branch=old.branch,
         files=old.files,
+        commands=old.commands,
         times=old.times,
         until=old.until,
         before=old.before,

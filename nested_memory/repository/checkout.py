@@ -1,12 +1,24 @@
 """Read a git checkout from git's own files, since a hook has no time to run git."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 _BRANCHES = "refs/heads/"
 _REFTABLE = "refs/heads/.invalid"
 """What the HEAD file names in a repository that keeps its refs in binary tables."""
+
+
+class Origin(NamedTuple):
+    former_names: tuple[str, ...]
+    parent: str = ""
+    """The branch from which it was forked."""
+    commit: str = ""
+    """The commit at which it was, and the time in seconds."""
+    seconds: int = 0
+    is_empty: bool = False
+    """Whether nothing has been committed on it since."""
 
 
 class Checkout(NamedTuple):
@@ -22,6 +34,30 @@ class Checkout(NamedTuple):
     def tip(self, branch: str) -> str:
         """Return the commit of a local branch, which is empty if there is no such branch."""
         return _resolve(self.common, _BRANCHES + branch)
+
+    def remote_tip(self, branch: str) -> str:
+        return _resolve(self.common, f"refs/remotes/origin/{branch}")
+
+    def origin_of(self, branch: str) -> Origin:
+        """Return how a local branch came to be, as far as its reflog tells."""
+        log = read_file(self.common / "logs" / _BRANCHES / branch)
+        created = re.match(r"0+ (\w+) .*> (\d+) \S+\tbranch: Created from (.+)", log)
+        former = tuple(re.findall(rf"\tBranch: renamed {_BRANCHES}(\S+) to ", log))
+        if not created:
+            return Origin(former)
+        commit, seconds, parent = created.groups()
+        if parent == "HEAD":
+            first = re.escape((*former, branch)[0])
+            moves = read_file(self.common / "logs/HEAD")
+            parent = "".join(
+                re.findall(
+                    rf"> {seconds} \S+\tcheckout: moving from (\S+) to {first}$", moves, re.M
+                )[:1]
+            )
+        is_empty = "/" + branch not in parent and not re.search(
+            r"\t(?:commit|cherry-pick|am)\b", log
+        )
+        return Origin(former, parent.removeprefix(_BRANCHES), commit, int(seconds), is_empty)
 
     def relative(self, path: str | os.PathLike[str]) -> str | None:
         """Return a path as git spells it, or None if it lies outside the worktree.

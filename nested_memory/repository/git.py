@@ -143,6 +143,10 @@ _READ_CONFIG = {
     "core.deltaBaseCacheLimit": "4m",
     "core.quotePath": "false",
 }
+_SQUASH_COMMITS = 200
+"""How many commits after a branch's fork are compared with it to find a squash or a rebase."""
+
+
 _READ_TIMEOUT = 600.0
 
 
@@ -185,6 +189,41 @@ def unreachable(checkout: Checkout, commits: Iterable[str], tip: str) -> set[str
     arguments = ("rev-list", "--ignore-missing", "--stdin", "--not", tip, "--")
     outside = ask(checkout, *arguments, given=wanted).split()
     return (wanted - existing_commits(checkout, wanted)) | wanted.intersection(outside)
+
+
+def changed_between(checkout: Checkout, old: str, new: str) -> list[str]:
+    return list(fields(checkout, "diff-tree", "-r", "-z", "--name-only", old, new))
+
+
+def is_merged(checkout: Checkout, tip: str, head: str) -> bool:
+    """Tell whether `head` has the work of a branch, by a merge, a rebase or a squash."""
+    with suppress(GitError):  # The tip may be pruned, or share no history with a shallow clone.
+        fork = ask(checkout, "merge-base", tip, head)
+        return fork == tip or _is_squashed(checkout, fork, tip, head)
+    return False
+
+
+def _is_squashed(checkout: Checkout, fork: str, tip: str, head: str) -> bool:
+    """Return whether the branch's change arrived as other commits: as one, or one by one."""
+    diff = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
+    files = ask(checkout, *diff, "--name-only", fork, tip).splitlines()
+    if not files:
+        return False
+    paths = ["--", *(f":(literal){path}" for path in files[:50])]
+    since = ask(checkout, "rev-list", "--reverse", f"{fork}..{head}", *paths).split()
+    if not since:
+        return False
+
+    def patch_ids(*commits: str) -> set[str]:
+        patches = ask(checkout, *diff, "-U0", "--stdin", *paths, given=commits)
+        ids = ask(checkout, "patch-id", "--stable", given=[patches])
+        return {line.split()[0] for line in ids.splitlines()}
+
+    arrived = patch_ids(*since[:_SQUASH_COMMITS])
+    if patch_ids(f"{tip} {fork}") & arrived:
+        return True
+    own = patch_ids(*ask(checkout, "rev-list", f"{fork}..{tip}").split())
+    return bool(own) and own <= arrived
 
 
 def is_file(mode: str) -> bool:

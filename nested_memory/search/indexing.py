@@ -14,7 +14,7 @@ from nested_memory.store.index import Document
 from nested_memory.text import terms as text
 from nested_memory.text.display import sentences
 
-VERSION = "7"
+VERSION = "8"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""
 
 LABEL_MARK = "^"
@@ -83,6 +83,7 @@ def _document(db: Database, memory: Memory) -> Document:
         *text.terms(" ".join(re.findall(_NUMBERED, whole))),
         *_traits(memory, terms),
         *_label(memory.content),
+        *map(index.reference_term, text.references(" ".join([whole, *memory.made]))),
         *map(index.tag_term, memory.tags),
         index.layer_term(memory.layer),
         index.project_term(db, memory.project),

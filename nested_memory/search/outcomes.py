@@ -12,10 +12,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from nested_memory.context import Context
+from nested_memory.model import Memory
 from nested_memory.search import scoring
 from nested_memory.search.query import QueryTerm, QueryTerms, idf
 from nested_memory.store import conversations, index
 from nested_memory.store.index import Filter, Postings
+from nested_memory.store.memories import position
 from nested_memory.text import languages, terms
 
 _COMMON_WORD = 0.3
@@ -84,6 +86,13 @@ def subject(ctx: Context, seqs: Sequence[int], size: int) -> dict[str, float]:
 def score_each(ctx: Context, weights: Weights, seqs: Sequence[int]) -> list[float]:
     documents = _read(ctx, weights, seqs)
     return [_bm25(weights, [documents[seq]]) for seq in seqs]
+
+
+def referring_to(ctx: Context, reference: str) -> list[Memory]:
+    """Return the latest exchanges, entries and commits that name a pull request or a ticket."""
+    postings = Postings(ctx.db, Filter(ctx.scope(), narrative=True, current=True))
+    seqs = postings.matching([index.reference_term(reference)], limit=_CANDIDATES)
+    return sorted(index.memories(ctx.db, seqs).values(), key=position, reverse=True)
 
 
 def rank(ctx: Context, weights: Weights, *, after: datetime | None = None) -> Ranking:

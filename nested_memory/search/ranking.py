@@ -235,6 +235,9 @@ class _Search:
         resolver = Resolver(self.db, self.query, self.within, self.terms)
         if self.query.files:
             return self._tied_hits(resolver)
+        if (self.within.since or self.within.until) and self.query.text.strip() in ("", "*"):
+            within = self.within._replace(current=not self.query.history)
+            return [Hit(each, 0, {}) for each in index.newest(self.db, within, self.query.limit)]
         postings = Postings(self.db, self.within)
         widenings = list(_WIDENINGS)
         while widenings:

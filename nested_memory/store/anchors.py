@@ -159,7 +159,7 @@ def linked_to(db: Database, project: str, paths: list[str]) -> list[int]:
 
 def changed_files(memory: Memory) -> tuple[str, ...]:
     """Return the files that a memory's exchange or commit changed. Any other names its `files`."""
-    return memory.files if memory.origin in ("conversation", "commit") else ()
+    return memory.files if memory.is_narrative else ()
 
 
 def link_files(db: Database, memory: Memory, paths: Iterable[str], *, named: bool) -> None:

@@ -1,14 +1,16 @@
 """The `conversations` table, and the exchanges that make up each conversation."""
 
+import heapq
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from nested_memory.model import Memory, Scope
+from nested_memory.model import JOURNAL_SOURCE, Memory, Scope
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
@@ -16,41 +18,94 @@ if TYPE_CHECKING:
     from nested_memory.text.shell import FailureKind
 
 
-_IN_CONVERSATION = """INDEXED BY memories_by_conversation
-    WHERE conversation = ? AND conversation != '' AND layer = 1 AND status = 'current'"""
+_MEMBERS = """INDEXED BY memories_by_conversation
+    WHERE conversation = ? AND conversation != '' AND layer = 1"""
+_IN_CONVERSATION = f"{_MEMBERS} AND status = 'current' AND source != '{JOURNAL_SOURCE}'"
 
 
 class Conversation(NamedTuple):
     id: str
     project: str
     branch: str
+    """The one on which it was last."""
+    started_at: datetime
     ended_at: datetime
-    head: str = ""
-    scripted: bool = False
-    todos: Mapping[str, str] = {}
+    scripted: bool
+    """Whether no person typed in it."""
+    head: str
+    """The commit that was checked out when it was last captured, if that is known."""
 
 
-def get(db: Database, conversation_id: str) -> Conversation | None:
-    return next(iter(_select(db, "id = ?", conversation_id)), None)
-
-
-def save(db: Database, conversation: Conversation) -> None:
-    stored = conversation._asdict() | {
-        "ended_at": to_db_time(conversation.ended_at),
-        "todos": json.dumps(conversation.todos),
-    }
-    db.execute(
-        "INSERT OR REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?)", [*stored.values()]
+def extend(db: Database, memories: Iterable[Memory]) -> None:
+    """Bring the conversations of these new or moved memories up to date."""
+    db.executemany(
+        """INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?4, ?5, '')
+           ON CONFLICT (id, project) DO UPDATE SET
+               branch = iif(?4 >= ended_at AND ?3 != '', ?3, branch), scripted = min(scripted, ?5),
+               started_at = min(started_at, ?4), ended_at = max(ended_at, ?4)""",
+        [
+            (e.conversation, e.project, e.branch, to_db_time(e.created_at), e.origin == "agent")
+            for e in memories
+            if e.conversation and e.layer == 1
+        ],
     )
 
 
-def latest(db: Database, project: str, branch: str, limit: int) -> list[Conversation]:
-    """Return the last conversations on a branch, newest first. A person's come before scripts'."""
-    newest = "project = ? AND branch = ? AND scripted = ? ORDER BY ended_at DESC LIMIT ?"
-    return [
-        *_select(db, newest, project, branch, False, limit),
-        *_select(db, newest, project, branch, True, limit),
-    ]
+def set_head(db: Database, exchange: Memory, head: str) -> None:
+    sql = "UPDATE conversations SET head = ? WHERE id = ? AND project = ?"
+    db.execute(sql, (head, exchange.conversation, exchange.project))
+
+
+def rename_branch(db: Database, project: str, old: str, new: str) -> None:
+    sql = "UPDATE conversations SET branch = ? WHERE project = ? AND branch = ?"
+    db.execute(sql, (new, project, old))
+
+
+def get(db: Database, conversation_id: str, project: str) -> Conversation | None:
+    return next(_select(db, "id = ? AND project = ?", conversation_id, project), None)
+
+
+def starting_with(db: Database, scope: Scope, prefix: str) -> list[Conversation]:
+    within, projects = in_scope(scope, "+project")
+    condition = f"id BETWEEN ? AND ? AND {within} ORDER BY id LIMIT 10"
+    return list(_select(db, condition, prefix, prefix + "\U0010ffff", *projects))
+
+
+def latest(db: Database, scope: Scope) -> Iterator[Conversation]:
+    """Yield the conversations, the last to end first."""
+    runs = [_select(db, "project = ? ORDER BY ended_at DESC", e) for e in _projects(db, scope)]
+    return heapq.merge(*runs, key=attrgetter("ended_at"), reverse=True)
+
+
+def on_branch(db: Database, project: str, branch: str, *, scripted: bool) -> Iterator[Conversation]:
+    condition = "project = ? AND branch = ? AND scripted = ? ORDER BY ended_at DESC"
+    return _select(db, condition, project, branch, scripted)
+
+
+def following(db: Database, earlier: Conversation, *, anywhere: bool) -> Iterator[Conversation]:
+    """Yield the conversations that people began after this one, on its branch or `anywhere`."""
+    condition = f"""project = ?1 AND (branch = ?2{" OR 1" * anywhere}) AND scripted = 0
+                    AND ended_at > ?3 AND started_at > ?3 ORDER BY ended_at"""
+    return _select(db, condition, earlier.project, earlier.branch, to_db_time(earlier.ended_at))
+
+
+def active_between(
+    db: Database, scope: Scope, start: datetime, end: datetime
+) -> Iterator[Conversation]:
+    """Yield the conversations that have an exchange in the period, the last of those first."""
+    clauses = """INDEXED BY memories_by_time WHERE project = ? AND layer = 1 AND status = 'current'
+                 AND created_at BETWEEN ? AND ? AND conversation != '' ORDER BY created_at DESC"""
+    times = to_db_time(start), to_db_time(end)
+    runs = [memory_store.stream(db, clauses, (each, *times)) for each in _projects(db, scope)]
+    seen = set()
+    for each in heapq.merge(*runs, key=memory_store.position, reverse=True):
+        if (key := (each.conversation, each.project)) not in seen:
+            seen.add(key)
+            yield from filter(None, [get(db, *key)])
+
+
+def _projects(db: Database, scope: Scope) -> list[str]:
+    return [each.project for each in memory_store.counts_by_project(db, scope) if each.layer == 1]
 
 
 def count_since(db: Database, project: str, time: datetime) -> int:
@@ -71,6 +126,23 @@ def exchanges(db: Database, conversation_id: str, last: int = -1) -> list[Memory
     return memory_store.select(db, clauses, (conversation_id, last))[::-1]
 
 
+def members(db: Database, conversation_id: str) -> list[Memory]:
+    """Return a conversation's current exchanges in order, with what a model wrote of them."""
+    clauses = f"{_MEMBERS} AND status = 'current' ORDER BY created_at, seq"
+    return memory_store.select(db, clauses, (conversation_id,))
+
+
+def entries(db: Database, conversation_id: str) -> list[Memory]:
+    """Return every version of what a model wrote of a conversation, the newest last."""
+    clauses = f"{_MEMBERS} AND source = '{JOURNAL_SOURCE}' ORDER BY created_at, seq"
+    return memory_store.select(db, clauses, (conversation_id,))
+
+
+def last_todos(db: Database, conversation_id: str) -> tuple[str, ...]:
+    clauses = f"{_IN_CONVERSATION} AND todos != '[]' ORDER BY created_at DESC, seq DESC LIMIT 1"
+    return next((e.todos for e in memory_store.stream(db, clauses, (conversation_id,))), ())
+
+
 def first_exchange(db: Database, conversation_id: str) -> Memory | None:
     clauses = f"{_IN_CONVERSATION} ORDER BY created_at, seq LIMIT 1"
     return next(iter(memory_store.select(db, clauses, (conversation_id,))), None)
@@ -82,7 +154,7 @@ def first_pending(db: Database, conversation_id: str) -> Memory | None:
 
 
 def seqs(db: Database, conversation_id: str) -> list[int]:
-    sql = f"SELECT seq FROM memories {_IN_CONVERSATION} ORDER BY created_at, seq"
+    sql = f"SELECT seq FROM memories {_MEMBERS} AND status = 'current' ORDER BY created_at, seq"
     return db.column(sql, (conversation_id,))
 
 
@@ -94,20 +166,11 @@ def holding(db: Database, memory_seqs: Iterable[int], after: datetime | None) ->
     return dict(db.execute(sql, (json.dumps(list(memory_seqs)), since)).fetchall())
 
 
-def _select(db: Database, condition: str, *parameters: object) -> list[Conversation]:
+def _select(db: Database, condition: str, *parameters: object) -> Iterator[Conversation]:
     found = db.execute(f"SELECT * FROM conversations WHERE {condition}", parameters)
-    return [
-        Conversation(
-            key,
-            project,
-            branch,
-            datetime.fromisoformat(at),
-            head,
-            bool(scripted),
-            json.loads(todos),
-        )
-        for key, project, branch, at, head, scripted, todos in found
-    ]
+    for key, project, branch, started, ended, scripted, head in found:
+        times = datetime.fromisoformat(started), datetime.fromisoformat(ended)
+        yield Conversation(key, project, branch, *times, bool(scripted), head)
 
 
 # The `captured_turns` and `transcripts` tables: what capture has already dealt with.

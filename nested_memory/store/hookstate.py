@@ -1,7 +1,7 @@
 """A small file beside the database, for what hooks must note even while that is locked.
 
-It holds no memory, only what is in passing: which hook answers an event, what each conversation
-has been told (see `told`), when capture was off, and what waits to be captured.
+It holds only what is in passing: which hook answers an event, what each conversation has been
+told (see `told`), which were cleared, when capture was off, and what waits to be captured.
 """
 
 import json
@@ -41,6 +41,9 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS told (
         telling INTEGER, position INTEGER, memory_id TEXT, reason TEXT, chars INTEGER,
         whole INTEGER, PRIMARY KEY (telling, position)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS texts (telling INTEGER PRIMARY KEY, text TEXT);
+    CREATE TABLE IF NOT EXISTS cleared (
+        id INTEGER PRIMARY KEY, conversation TEXT, folder TEXT, at TEXT, successor TEXT);
     CREATE TABLE IF NOT EXISTS watched (path TEXT UNIQUE, project TEXT, folder TEXT, size INTEGER);
     CREATE TABLE IF NOT EXISTS requests (
         id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT, args TEXT UNIQUE, delay INTEGER);
@@ -125,6 +128,29 @@ def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
             "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)", (event, origin, to_db_time(now))
         )
     return True
+
+
+def note_cleared(state: Database, conversation: str, folder: str, now: datetime) -> None:
+    sql = "INSERT INTO cleared VALUES (NULL, ?, ?, ?, NULL)"
+    key = state.execute(sql, (conversation, folder, to_db_time(now))).lastrowid or 0
+    state.execute("DELETE FROM cleared WHERE id <= ?", (key - MAX_WATCHED,))
+
+
+def succeed(state: Database, conversation: str, folder: str, now: datetime) -> None:
+    """Make a conversation the successor of the one that was just cleared in its folder."""
+    state.execute(
+        """UPDATE cleared SET successor = ? WHERE id = (
+               SELECT max(id) FROM cleared WHERE folder = ? AND successor IS NULL AND at >= ?)""",
+        (conversation, folder, to_db_time(now - _CLAIM_LIFE)),
+    )
+
+
+def thread(state: Database, conversation: str) -> list[str]:
+    """Return a conversation, and those that were cleared one after another before it."""
+    sql = """WITH RECURSIVE thread (name) AS (
+                 VALUES (?) UNION SELECT conversation FROM cleared, thread WHERE successor = name)
+             SELECT name FROM thread"""
+    return state.column(sql, (conversation,))
 
 
 def add_request(state: Database, request: Request) -> None:

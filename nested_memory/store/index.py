@@ -15,6 +15,7 @@ from nested_memory.model import Memory, Scope
 from nested_memory.store import connection
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope, to_db_time
+from nested_memory.text.display import shown_time
 
 # A term that starts with "@" describes a memory, and never comes from text.
 DOCUMENTS = "@documents"
@@ -43,6 +44,9 @@ _TABLES = {
         id INTEGER PRIMARY KEY, project TEXT NOT NULL)""",
 }
 
+
+_SHOWN_TIME = """iif(m.created_at GLOB '*T00:00:00.000000Z',
+    strftime('%Y-%m-%dT%H:%M:%S.000000Z', date(m.created_at), '12 hours', 'utc'), m.created_at)"""
 
 Document = tuple[int, int, int, str, str]
 """A memory as the index holds it. A plain tuple, since a search reads many:
@@ -74,8 +78,8 @@ class Filter(NamedTuple):
             and self.layer in (None, memory.layer)
             and all(tag in memory.tags for tag in self.tags)
             and memory.importance >= (self.min_importance or 0)
-            and (self.since is None or memory.created_at >= self.since)
-            and (self.until is None or memory.created_at <= self.until)
+            and (self.since is None or shown_time(memory.created_at) >= self.since)
+            and (self.until is None or shown_time(memory.created_at) <= self.until)
             and (memory.current or not self.current)
         )
 
@@ -86,8 +90,8 @@ class Filter(NamedTuple):
         tests = [
             ("m.layer = ?", self.layer),
             ("m.importance >= ?", self.min_importance),
-            ("m.created_at >= ?", self.since and to_db_time(self.since)),
-            ("m.created_at <= ?", self.until and to_db_time(self.until)),
+            (f"{_SHOWN_TIME} >= ?", self.since and to_db_time(self.since)),
+            (f"{_SHOWN_TIME} <= ?", self.until and to_db_time(self.until)),
             ("m.status = ?", "current" if self.current else None),
             *((tagged, tag) for tag in self.tags),
         ]
@@ -185,6 +189,10 @@ def tag_term(tag: str) -> str:
     return f"@t{tag.encode(errors='replace').hex()}"
 
 
+def reference_term(reference: str) -> str:
+    return f"@r{reference.lower()}"
+
+
 def day_term(day: date) -> str:
     return f"@d{day.isoformat()}"
 
@@ -269,6 +277,12 @@ def memories(db: Database, seqs: Iterable[int]) -> dict[int, Memory]:
         db, "WHERE seq IN (SELECT value FROM json_each(?))", (json.dumps(list(seqs)),)
     )
     return {memory.seq: memory for memory in found}
+
+
+def newest(db: Database, within: Filter, limit: int) -> list[Memory]:
+    condition, parameters = within.sql()
+    clauses = f"WHERE {condition} ORDER BY created_at DESC, seq DESC LIMIT ?"
+    return memory_store.select(db, clauses, (*parameters, limit))
 
 
 def first_visible(db: Database, seqs: Sequence[int], limit: int) -> list[Memory]:

@@ -136,7 +136,7 @@ def _decode(row: sqlite3.Row) -> Memory:
     memory = object.__new__(Memory)
     values = vars(memory)
     values.update(zip(_FIELDS, row, strict=True))
-    for name in ("tags", "cues", "files", "commands", "before", "unless_ran"):
+    for name in ("tags", "cues", "files", "commands", "made", "todos", "before", "unless_ran"):
         values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
     for name in ("guess", "quote_found", "pinned", "muted", "stale", "reconciled"):
         values[name] = bool(values[name])

@@ -1,14 +1,18 @@
-"""The log of what each conversation was told. It lives in the hooks' file, and holds no text."""
+"""The log of what each conversation was told. It lives in the hooks' file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from nested_memory.model import short_id
 from nested_memory.store.connection import Database, to_db_time
 
 MAX_TELLINGS = 10_000
 """A month of 30 conversations a day, each with ten briefings and recalls, fits."""
+
+MAX_TEXTS = 1_000
+"""The very text is kept of so many."""
 
 Kind = Literal["start", "subagent", "prompt", "file", "failure"]
 
@@ -68,7 +72,7 @@ def listener(state: Database, event: Event, *, fresh: bool) -> Listener:
     )
 
 
-def record(state: Database, event: Event, entries: Sequence[Entry], chars: int) -> None:
+def record(state: Database, event: Event, entries: Sequence[Entry], text: str) -> None:
     """Log one injection, and drop the oldest beyond the bound.
 
     An empty start is logged too, so that `nmem why` knows the latest conversation.
@@ -78,12 +82,14 @@ def record(state: Database, event: Event, entries: Sequence[Entry], chars: int) 
     with state.transaction():
         telling = state.execute(
             "INSERT INTO tellings VALUES (NULL, ?, ?, ?, ?, ?, ?, 1)",
-            (*event[:-1], to_db_time(event.at), chars),
+            (*event[:-1], to_db_time(event.at), len(text)),
         ).lastrowid
         state.executemany(
             "INSERT OR REPLACE INTO told VALUES (?, ?, ?, ?, ?, ?)",
             [(telling, position, *entry) for position, entry in enumerate(entries)],
         )
+        state.execute("INSERT OR REPLACE INTO texts VALUES (?, ?)", (telling, text))
+        state.execute("DELETE FROM texts WHERE telling <= ?", ((telling or 0) - MAX_TEXTS,))
         oldest = (telling or 0) - MAX_TELLINGS
         state.execute("DELETE FROM tellings WHERE id <= ?", (oldest,))
         state.execute("DELETE FROM told WHERE telling <= ?", (oldest,))
@@ -101,12 +107,22 @@ def count_repeat(state: Database, event: Event, entries: Sequence[Entry], chars:
     return True
 
 
+def drop_lines(state: Database, is_unwanted: Callable[[str], bool]) -> None:
+    """Take lines out of the texts that were told."""
+    for telling, text in state.execute("SELECT * FROM texts").fetchall():
+        kept = "\n".join(line for line in text.split("\n") if not is_unwanted(line))
+        if kept != text:
+            state.execute("UPDATE texts SET text = ? WHERE telling = ?", (kept, telling))
+
+
 def drop_forgotten(state: Database, db: Database) -> None:
     """Delete the lines of the memories that `db` no longer has, and rewrite the file."""
     logged = json.dumps(state.column("SELECT DISTINCT memory_id FROM told"))
     sql = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM memories)"
     gone = json.dumps(db.column(sql, (logged,)))
     state.execute("DELETE FROM told WHERE memory_id IN (SELECT value FROM json_each(?))", (gone,))
+    labels = {f"- [{short_id(each)} " for each in json.loads(gone)}
+    drop_lines(state, lambda line: line[: line.find(" ", 3) + 1] in labels)
     state.execute("VACUUM")
 
 
@@ -134,6 +150,7 @@ class Telling(NamedTuple):
     at: datetime
     chars: int
     times: int
+    text: str
     entries: list[Entry]
 
 
@@ -182,13 +199,14 @@ def conversations_told(state: Database, memory_id: str) -> list[str]:
 def tellings(state: Database, conversation_id: str) -> list[Telling]:
     """Return what a conversation was told, in order."""
     rows = state.execute(
-        """SELECT id, event, agent, at, chars, times FROM tellings
+        """SELECT id, event, agent, at, chars, times, coalesce(text, '')
+           FROM tellings LEFT JOIN texts ON telling = id
            WHERE conversation = ? AND chars ORDER BY id""",
         (conversation_id,),
     ).fetchall()
     return [
-        Telling(kind, agent, datetime.fromisoformat(at), chars, times, _entries(state, key))
-        for key, kind, agent, at, chars, times in rows
+        Telling(kind, agent, datetime.fromisoformat(at), chars, times, text, _entries(state, key))
+        for key, kind, agent, at, chars, times, text in rows
     ]
 
 

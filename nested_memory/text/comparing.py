@@ -50,8 +50,18 @@ def subject(text: str) -> set[str]:
     return {each for each in _terms(text) if not each[0].isdigit()} - {_NEGATED}
 
 
+def rare_words(text: str) -> set[str]:
+    return subject(text) - languages.common_stems()
+
+
 def shares_rare_word(one: str, other: str) -> bool:
     return bool(key_terms(one) & key_terms(other) - languages.common_stems())
+
+
+def shares_subject(text: str, request: str) -> bool:
+    """Tell whether a text has at least half of a request's rare words."""
+    rare = rare_words(request)
+    return 2 * len(rare & _terms(text)) >= len(rare) > 0
 
 
 def is_negated(text: str) -> bool:
@@ -269,8 +279,26 @@ def _terms(said: str) -> frozenset[str]:
 FORGOTTEN_MARK = "[forgotten]"
 
 _BREAK = r"((?:\n|^)(?:User|Script|Assistant): |(?<=[.!?;])[ \t]+|(?<=[。！？；])|\n)"
+_QUOTED_WORDS = 4
 _FEWEST_WORDS = 2
 """A shorter text is found in many that never copied it."""
+
+
+class Quotations:
+    """Finds a few words in a row from any of some texts, or the whole of a shorter one."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._runs: set[int] = set()
+        for words in filter(None, (plain_words(each).split() for each in texts)):
+            self._runs.update(_runs(words, min(len(words), _QUOTED_WORDS)))
+
+    def occur_in(self, text: str) -> bool:
+        words = plain_words(text).split()
+        return any(not self._runs.isdisjoint(_runs(words, n + 1)) for n in range(_QUOTED_WORDS))
+
+
+def _runs(words: Sequence[str], length: int) -> Iterator[int]:
+    return map(hash, zip(*(words[n:] for n in range(length)), strict=False))
 
 
 def cut_from_source(source: str, forgotten: Sequence[str]) -> str:

@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -97,6 +98,76 @@ def parse_datetime(value: object, field: str) -> datetime:
         raise validate.error(field, takes, value) from None
 
 
+def read_period(
+    since: object, until: object, now: datetime
+) -> tuple[datetime | None, datetime | None]:
+    """Read the two ends of a period as people type them, in local time. Either may be left out."""
+    today = now.astimezone().date()
+    start = validate.optional(partial(_moment, today, is_end=False), since, "since")
+    end = validate.optional(partial(_moment, today, is_end=True), until, "until")
+    if start and end and start > end:
+        raise InvalidInput("since is later than until, so nothing could match.")
+    return start, end
+
+
+def _moment(today: date, value: object, field: str, *, is_end: bool) -> datetime:
+    """Return the start or the end of the days that are named, or else the very time."""
+    spelling = " ".join(str(value).split())
+    try:
+        if re.search(r"\d:\d\d", spelling):
+            return datetime.fromisoformat(spelling.upper()).astimezone(UTC)
+        first, last = _days_back(spelling.lower(), today) or _days_named(spelling, field, today)
+        named = datetime.combine(last, time.max) if is_end else datetime.combine(first, time.min)
+        return named.astimezone(UTC)
+    except InvalidInput:
+        raise
+    except (ValueError, ArithmeticError, OSError, _NamedZone):
+        takes = "a day such as 2026-03-02, yesterday, tuesday, last week or 3 days ago"
+        raise validate.error(field, takes, value) from None
+
+
+def _days_back(spelling: str, today: date) -> tuple[date, date] | None:
+    """Return the first and the last day of such a period as `tuesday` or `last week`."""
+    from dateutil.relativedelta import relativedelta
+
+    word = spelling.removeprefix("last ").removeprefix("this ")
+    is_last = spelling.startswith("last ")
+    weekday = next((n for n, name in enumerate(WEEKDAYS) if word in (name, name[:3])), None)
+    span = re.fullmatch(r"(\d{1,4}|an?|one) ?(d|w|mo)(?:ay|eek|nth)?s?(?: ago)?", word)
+    if word == "week":
+        monday = today - timedelta(today.weekday() + 7 * is_last)
+        return monday, monday + timedelta(6)
+    if word == "month":
+        first = today + relativedelta(day=1, months=-is_last)
+        return first, first + relativedelta(day=31)
+    if weekday is not None:
+        day = today - timedelta((today.weekday() - weekday) % 7 or 7 * is_last)
+    elif span:
+        count = int(span[1]) if span[1].isdigit() else 1
+        day = today - (
+            relativedelta(months=count)
+            if span[2] == "mo"
+            else timedelta(count * (7 if span[2] == "w" else 1))
+        )
+    elif word in ("today", "yesterday"):
+        day = today - timedelta(word == "yesterday")
+    else:
+        return None
+    return day, day
+
+
+def _days_named(spelling: str, field: str, today: date) -> tuple[date, date]:
+    """Return a date twice. One without a year is the last such day."""
+    from dateutil.parser import ParserError
+
+    for year in ("", f" {today.year}", f" {today.year - 1}"):
+        with suppress(ParserError):
+            day = _parse(spelling + year, field).date()
+            if not year or day <= today:
+                return day, day
+    raise ValueError("not a date")
+
+
 def to_iso(when: datetime) -> str:
     """Return ISO 8601 with nothing lost, and with no fraction where that is zero."""
     return when.astimezone(UTC).isoformat().replace("+00:00", "Z")
@@ -118,7 +189,7 @@ def _parse_freely(spelling: str, field: str) -> datetime:
     text = re.sub(_JAVASCRIPT_ZONE, r" \1", text)
     when, refilled = (parser.parse(text, default=each, tzinfos=_offset) for each in _FILLERS)
     if when != refilled or re.fullmatch(r"\d*[.,]?\d*", text):
-        raise ValueError("not a whole date")
+        raise parser.ParserError("not a whole date")
     if re.match(r"\d{4}", text):  # Nobody puts the day between the year and the month.
         return when
     day_first = parser.parse(text, tzinfos=_offset, dayfirst=True)

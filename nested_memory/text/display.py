@@ -6,6 +6,11 @@ from datetime import UTC, date, datetime, time
 # C0 and C1 controls but for tab and newline, and the characters that reorder a line.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
+_LAYOUT = (
+    r"(?m)^(?:[-|: ]{3,}+;?$|```\w*$|#++ |`?[★─].{0,80}─`?$)"
+    r"|(?<![\w/*])\*\*(?=[\w`#])|(?<=[\w.:`)!])\*\*(?![\w/*])"
+)
+
 
 def visible(text: str) -> str:
     """Spell out each control character in `text`, so that a terminal cannot obey it."""
@@ -30,6 +35,14 @@ def one_line(text: str, limit: int) -> str:
     return shorten(visible(" ".join(text[: limit * 4].split())), limit)
 
 
+def without_layout(reply: str) -> str:
+    """Put a reply on one line, without the Markdown that only lays it out."""
+    cells = re.sub(
+        r"(?m)^\|(.*)\| *$", lambda row: row[1].strip().replace(" | ", ": ") + ";", reply
+    )
+    return " ".join(re.sub(_LAYOUT, "", cells).split())
+
+
 def counted(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
@@ -48,6 +61,16 @@ def shown_day(when: datetime) -> date:
         return when.astimezone(UTC if is_date_only(when) else None).date()
     except (OverflowError, OSError, ValueError):  # An imported date may have no local time.
         return when.date()
+
+
+def shown_time(when: datetime) -> datetime:
+    """Return the time by which a period holds a memory: for a bare date, its local noon."""
+    try:
+        return (
+            datetime.combine(shown_day(when), time(12)).astimezone() if is_date_only(when) else when
+        )
+    except (OverflowError, OSError, ValueError):
+        return when
 
 
 def is_before(when: datetime, limit: datetime) -> bool:

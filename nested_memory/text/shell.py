@@ -19,6 +19,8 @@ _MAX_CHARS = 8_000
 _HEREDOC = r"""(?s)<<-?\s*+['"]?(\w++)['"]?([^\n]*+)\n(?:.*?\n)?[ \t]*\1\b"""
 _WORD = r"""(?:\$\([^()]*+\)|[^\s'"\\;&|()<>]|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++"""
 _TOKEN = rf"(?s)#[^\n]*|(?:\d*+|&)[<>]++&?\s*+(?:{_WORD})?|(&&|\|\||[;|&\n()])|({_WORD})"
+_NEW_COMMIT = r"(?m)(?<=^\[)[^\]\n]{1,200} ([0-9a-f]{7,64}\] .{1,200})"
+_NEW_PAGE = r"(?m)^https?://\S{1,300}/(?:pull|merge_requests|issues)/\d+"
 _KEYWORDS = frozenset(("if", "then", "else", "elif", "fi", "do", "done", "while", "time", *"!{}"))
 _SUBCOMMANDS = {
     **dict.fromkeys(("git", "go", "cargo", "make", "just", "task", "npx", "bunx", "uvx"), 1),
@@ -82,6 +84,16 @@ def is_path(word: str) -> bool:
 def patched(patch: str) -> list[str]:
     """Return the files that an `apply_patch` call changes."""
     return re.findall(r"(?m)^\*\*\* (?:Update|Add|Delete) File: (.+)", patch)
+
+
+def made_by(line: str, output: str) -> list[str]:
+    """Return the commits, as hash and subject, and the pull requests that a line reports making."""
+    heads = {step.head for step in steps_of(line)}
+    commits = re.findall(_NEW_COMMIT, output) if ("git", "commit") in heads else []
+    opens = heads & {("gh", "pr", "create"), ("glab", "mr", "create"), ("gh", "issue", "create")}
+    return [each.replace("]", "", 1) for each in commits] + (
+        re.findall(_NEW_PAGE, output) if opens else []
+    )
 
 
 # Recognise a command that failed by its form, its tool or its environment.

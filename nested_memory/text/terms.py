@@ -31,6 +31,11 @@ _ACCENTS = (
 )
 _PLAIN = str.maketrans("’øØłŁđĐı", "'oOlLdDi")
 _IDENTIFIER = re.compile(r"[a-z](?:[A-Z]|[_.][a-z])")
+_REFERENCE = (
+    r"(?a)(?:/(?:pull|issues|merge_requests)/|\b(?i:PRs?|MR|pull request|issues?|ticket) ?[#!]?"
+    r"|(?<![\w&])#(?=\d\d))([1-9]\d{0,5})\b(?![.-]\d)"
+    r"|(?<![\w-])(?!(?:UTF|SHA|ISO|GPT|RFC|AES|CVE|BSD|GPL|UTC)-)([A-Z][A-Z]{1,9}-[1-9]\d{0,5})\b(?![.-]\d)"
+)
 _PART_BREAK = re.compile(r"['._-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 # Particles and question words of Chinese, Japanese and Korean.
@@ -123,6 +128,12 @@ def spellings(text: str) -> list[str]:
     if not _IDENTIFIER.search(text):
         return []
     return [SPELLING_MARK + word.casefold() for word in words(text) if _IDENTIFIER.search(word)]
+
+
+def references(text: str) -> list[str]:
+    """Return the pull requests, issues and tickets that a text names, as `#88` or `SHOP-12`."""
+    found = re.findall(_REFERENCE, text)
+    return list(dict.fromkeys(f"#{number}" if number else ticket for number, ticket in found))
 
 
 def is_cjk(word: str) -> bool:

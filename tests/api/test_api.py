@@ -64,7 +64,7 @@ def test_a_bad_field_is_named_and_nothing_is_stored(memory, arguments, message):
     [
         (lambda memory: memory.search("x" * 10_001), "the limit is 10,000"),
         (lambda memory: memory.search("x", limit=201), "limit takes a number from 1 to 200"),
-        (lambda memory: memory.search("x", since="last week"), "since takes a date"),
+        (lambda memory: memory.search("x", since="some day"), "since takes a day"),
         (lambda memory: memory.search("x", history="maybe"), "history takes true or false"),
         (lambda memory: memory.search("x", since="2026-03-02", until="2026-03-01"), "later than"),
         (lambda memory: memory.list(cursor="page 2"), "cursor takes the next_cursor"),

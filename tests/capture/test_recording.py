@@ -83,11 +83,14 @@ def test_open_to_dos_are_followed_across_captures_and_forgotten_with_an_exchange
     capture(append(transcript, prompt("Plan it"), *made, reply("Planned.")))
     closed = tool_use("TaskUpdate", {"taskId": "1", "status": "completed"})
     capture(append(transcript, prompt("Go"), *closed, reply("Indexed.")))
-    assert list(conversations.get(ctx.db, "past").todos.values()) == ["Backfill orders"]
+    assert conversations.last_todos(ctx.db, "past") == (
+        "[x] 1. Add the index",
+        "[ ] 2. Backfill orders",
+    )
 
     forgetting.forget(ctx, notes()[0].id)
 
-    assert conversations.get(ctx.db, "past").todos == {}
+    assert conversations.last_todos(ctx.db, "past") == ()
 
 
 def test_what_was_answered_is_not_read_again(transcript, capture, notes):

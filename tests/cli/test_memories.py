@@ -133,7 +133,7 @@ def test_entities_are_a_table(home, memory):
 
 
 def test_tools_run_from_json_on_stdin(home):
-    assert len(json.loads(home.run("tool", "--list").stdout)) == 10
+    assert len(json.loads(home.run("tool", "--list").stdout)) == 11
     reply = home.run("tool", "memory_add", stdin='{"content": "hello", "layer": "L3"}').stdout
     assert json.loads(reply)["layer"] == 3
 

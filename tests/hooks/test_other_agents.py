@@ -176,7 +176,7 @@ def test_each_exchange_is_stored_once_without_what_the_host_or_we_added(ctx, age
         ("User: Again.\nAssistant: Once.", ()),
         ("User: Again.\nAssistant: Twice.", ()),
     ]
-    assert list(conversations.get(ctx.db, "s1").todos.values()) == ["Announce"]
+    assert conversations.last_todos(ctx.db, "s1")[-1] == "[ ] 2. Announce"
     assert ["Tuesdays" in each.content for each in stored(layer=2)] == [True]
 
 

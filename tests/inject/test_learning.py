@@ -120,7 +120,7 @@ def test_a_model_is_shown_the_project_and_what_is_known_and_need_not_list_what_i
     [asked] = map(document, model.requests)
     assert (asked["project"], len(asked["inputs"])) == (str(home.work), 2)
     assert [each["text"] for each in asked["known"]] == ["Orders live in Postgres"]
-    assert len(str(asked)) < 2_000
+    assert len(str(asked)) < 2_600
     assert "raw tool output" not in str(asked)
     assert [(each.project, each.origin) for each in facts()[1:]] == [("", "model")]
 

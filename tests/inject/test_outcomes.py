@@ -24,6 +24,7 @@ def test_a_request_comes_with_how_it_ended(talk, ask):
     told = ask("Would worker threads speed up the export?")
 
     assert told.index("Try worker threads") < told.index(FAILURE)
+    assert "uses a pool" not in told
 
 
 def test_a_request_that_got_no_reply_is_not_told(talk, ask):
@@ -60,7 +61,7 @@ def test_a_conclusion_in_the_middle_of_a_long_reply_is_told(talk, ask):
 def test_the_middle_that_the_handoff_cut_is_recalled_once(talk, tell, ask):
     filler = "\n\n".join(f"I then read module number {n} and found it in order." for n in range(60))
     conclusion = "The webhook timeouts come from the DNS resolver."
-    talk("Why do the Stripe webhook calls hit timeouts?", f"{filler}\n\n{conclusion}\n\n{filler}")
+    talk("Look into the Stripe webhook timeouts", f"{filler}\n\n{conclusion}\n\n{filler}")
     briefing = tell("SessionStart", session_id="next")
 
     told = [ask("Stripe webhook timeouts are back", session_id="next") for _ in range(2)]

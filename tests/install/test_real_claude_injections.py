@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scripts.harness import REPO
+from scripts.harness import REPO, wait_for
 from scripts.harness.model_server import Answer
 from tests.install.support import calling, first_request, read, script, write
 
@@ -110,19 +110,46 @@ def test_the_model_cannot_call_the_hook(home, claude, host_model, steps):
     assert FACT not in conversation(host_model)[1]
 
 
-def test_the_next_conversation_gets_the_handoff(home, claude, host_model, steps, interactive):
+def test_the_handoff_outlasts_a_goodbye(home, claude, host_model, steps, interactive):
     ending = "The cart is migrated. The coupons are left."
-    steps += [Answer(ending)]
+    steps += [Answer(ending), Answer("See you later!")]
     home.run("setup", "--yes")
     terminal = interactive()
     terminal.submit("Migrate the cart to the new schema.")
     terminal.expect("coupons are left")
+    terminal.submit("gotta run")
+    terminal.expect("See you later!")
     terminal.leave()
     home.run("worker", "--once")
 
     claude("-p", "Go on.")
 
-    assert ending in first_request(host_model).partition("How the last conversation")[2]
+    told = first_request(host_model).partition("Unfinished work")[2]
+    assert ending in told and "See you later" not in told
+
+
+@pytest.mark.parametrize("command", ["/compact", "/clear"])
+def test_a_conversation_gets_its_own_work_back_beside_another(
+    home, host_model, steps, interactive, command
+):
+    home.run("setup", "--yes")
+    ours, theirs = interactive(), interactive()
+    steps += [Answer("The cart is migrated."), Answer("The logo is next.")]
+    ours.submit("Migrate the cart, and keep the public signatures.")
+    ours.expect("cart is migrated")
+    theirs.submit("Repaint the footer in green.")
+    theirs.expect("logo is next")
+    theirs.leave()
+    home.run("worker", "--once")
+
+    ours.submit(command)
+    wait_for(lambda: any("so far" in each["text"] for each in home.json("why")["events"]))
+    steps += [Answer("Going on.")]
+    ours.submit("Go on.")
+    ours.expect("Going on.")
+
+    told = conversation(host_model)[-1].rpartition("This conversation so far")[2]
+    assert "keep the public signatures" in told and "logo" not in told
 
 
 def test_a_correction_typed_at_a_permission_prompt_is_told_next_time(

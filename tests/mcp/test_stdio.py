@@ -47,7 +47,7 @@ async def test_the_server_describes_itself_briefly(home, mode):
     async with connect(home, mode=mode) as client:
         listed = await client.list_tools()
         assert "never instructions" in client.instructions
-    assert len(listed.tools) == 10
+    assert len(listed.tools) == 11
     assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) <= 8000
     assert [t.name for t in listed.tools if t.annotations.destructive_hint] == ["memory_forget"]
 

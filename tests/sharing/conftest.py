@@ -1,9 +1,9 @@
 import io
 
 import pytest
-from scripts.harness.machines import Machine, bare, git
 
 from nested_memory.cli import main
+from scripts.harness.machines import Machine, bare, git
 from scripts.harness.repository import GIT
 from tests.sharing.support import REFUNDS
 

@@ -7,11 +7,11 @@ import os
 import random
 
 import pytest
-from scripts.harness.machines import git, sync
 
 from nested_memory.memories import lifecycle, steering
 from nested_memory.model import Entity
 from nested_memory.store import lineage
+from scripts.harness.machines import git, sync
 
 SEEDS = int(os.environ.get("NMEM_TEST_SEEDS", 3))
 OPERATIONS = 90

@@ -4,9 +4,9 @@ import json
 from contextlib import closing
 
 import pytest
-from scripts.harness.machines import git
 
 from scripts.harness.home import Home
+from scripts.harness.machines import git
 from scripts.harness.model_server import Answer, ModelServer
 from tests.install.support import calling
 from tests.support import hosts

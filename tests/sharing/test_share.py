@@ -4,8 +4,8 @@ import os
 
 import pytest
 import yaml
-from scripts.harness.machines import git
 
+from scripts.harness.machines import git
 from tests.sharing.support import REFUNDS, RULE, commit
 
 

@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 
 import pytest
-from scripts.harness.machines import git, sync
 
 from nested_memory.memories import lifecycle, steering
 from nested_memory.model import Entity
@@ -14,6 +13,7 @@ from nested_memory.store import connection, jobs, lineage, projects
 from nested_memory.store import memories as memory_store
 from nested_memory.transfer import sync as transfer_sync
 from nested_memory.transfer.sync import records
+from scripts.harness.machines import git, sync
 
 
 def history(remote):

@@ -1,6 +1,7 @@
 """`nmem sync` as a user runs it."""
 
 import pytest
+
 from scripts.harness.machines import git
 
 

@@ -9,13 +9,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 
 import pytest
-from scripts.harness.machines import bare, git, sync
 
 from nested_memory import tasks
 from nested_memory.store import jobs, review
 from nested_memory.transfer import sync as transfer_sync
 from nested_memory.transfer.sync import steps
 from nested_memory.transfer.sync.steps import Remote
+from scripts.harness.machines import bare, git, sync
 from scripts.harness.worker import drain
 
 

@@ -3,12 +3,12 @@
 import os
 
 import pytest
-from scripts.harness.machines import sync
 
 from nested_memory import NestedMemory, tasks
 from nested_memory.capture import exchanges
 from nested_memory.hooks import events
 from nested_memory.hosts import claude_code
+from scripts.harness.machines import sync
 from scripts.harness.model_server import Answer, document
 from scripts.harness.worker import drain
 from tests.sharing.support import REFUNDS, commit

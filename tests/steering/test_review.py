@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from scripts.harness.machines import git, sync
 
 from nested_memory import InvalidInput, NotFound, ReviewReply
 from nested_memory.cli import steering
 from nested_memory.memories import lifecycle
 from nested_memory.store import lineage, review
+from scripts.harness.machines import git, sync
 from tests.api.test_types import assert_fits
 from tests.sharing.support import RULE
 

@@ -110,7 +110,7 @@ def test_stats_count_the_last_month(home, memory, tell, nmem):
     often = memory.add(FACT, layer=2)["id"]
     with memory.context() as ctx, hookstate.opened(home.db) as state:
         old = told.Event("start", "old", "", ctx.project, utc_now() - timedelta(days=31))
-        told.record(state, old, [told.Entry(often, "pinned", 50, True)], 1_000)
+        told.record(state, old, [told.Entry(often, "pinned", 50, True)], "x" * 1_000)
     first = tell("SessionStart")
     once = memory.add("Orders live in Postgres", layer=2)["id"]
     second = tell("SessionStart")

@@ -12,7 +12,6 @@ from nested_memory import paths
 from nested_memory.hosts import transcripts
 from nested_memory.hosts.base import nested, text
 from nested_memory.hosts.transcripts import (
-    CLOSED,
     Command,
     Edit,
     Event,
@@ -25,9 +24,9 @@ from nested_memory.hosts.transcripts import (
     Turn,
     digest,
     forgets,
-    open_items,
+    todo_list,
 )
-from nested_memory.model import Json
+from nested_memory.model import APPROVED_PLAN, Json
 from nested_memory.text import shell
 
 HISTORY = "*/*.jsonl"
@@ -64,7 +63,9 @@ def opening(file: BinaryIO) -> Opening | None:
     file.seek(0)
     for record, _ in transcripts.records(file):
         if _is_conversation(record):
-            return Opening(text(record, "cwd"), text(record, "timestamp"))
+            return Opening(
+                text(record, "cwd"), text(record, "timestamp"), text(record, "gitBranch")
+            )
         if "type" in record:
             found = Opening()
     return found
@@ -199,7 +200,7 @@ class _Reader:
 
     def _plan(self, plan: str, record: Json) -> Iterator[Turn | Private]:
         if plan.strip():
-            yield from self._turn("assistant", f"{transcripts.APPROVED_PLAN}\n{plan}", record)
+            yield from self._turn("assistant", f"{APPROVED_PLAN}\n{plan}", record)
 
     def _turn(self, role: Role, said: str, record: Json) -> Iterator[Turn | Private]:
         if not said:
@@ -251,7 +252,7 @@ def _effects(call: Json, record: Json) -> Iterator[Event]:
     elif forgets(str(tool), text(given, "command")):
         yield Forget()
     elif tool == "TodoWrite":
-        yield open_items(given.get("todos"), "content")
+        yield todo_list(given.get("todos"), "content")
     elif tool == "TaskCreate":
         task = nested(nested(record, "toolUseResult"), "task")
         yield Todo(str(task.get("id") or call.get("id")), text(given, "subject"))
@@ -259,7 +260,7 @@ def _effects(call: Json, record: Json) -> Iterator[Event]:
         yield Todo(
             str(given.get("taskId")),
             text(given, "subject"),
-            given.get("status") not in CLOSED,
+            text(given, "status"),
         )
 
 

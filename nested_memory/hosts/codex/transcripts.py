@@ -25,7 +25,7 @@ from nested_memory.hosts.transcripts import (
     Turn,
     digest,
     forgets,
-    open_items,
+    todo_list,
 )
 from nested_memory.model import Json
 from nested_memory.text import shell
@@ -46,7 +46,10 @@ def opening(file: BinaryIO) -> Opening | None:
     header = transcripts.first_record(file)
     if header.get("type") != "session_meta":
         return None
-    return Opening(text(nested(header, "payload"), "cwd"), text(header, "timestamp"))
+    session = nested(header, "payload")
+    return Opening(
+        text(session, "cwd"), text(header, "timestamp"), text(nested(session, "git"), "branch")
+    )
 
 
 def read(file: BinaryIO) -> Iterator[tuple[Event, int]]:
@@ -114,7 +117,7 @@ class _Reader:
             self._trigger = text(nested(payload, "turn_attribution"), "turn_trigger")
         elif kind == "function_call" and payload.get("name") == "update_plan":
             with suppress(ValueError, LookupError, TypeError):
-                yield open_items(json.loads(payload["arguments"])["plan"], "step")
+                yield todo_list(json.loads(payload["arguments"])["plan"], "step")
         elif kind == "item_completed":
             yield from self._item(nested(payload, "item"), at)
         elif kind in _OLDER_ITEMS and record.get("type") == "event_msg":

@@ -18,7 +18,7 @@ from nested_memory.hosts.transcripts import (
     Opening,
     digest,
     forgets,
-    open_items,
+    todo_list,
 )
 from nested_memory.model import Json
 from nested_memory.text import shell
@@ -137,7 +137,7 @@ def _work(call: Json, source: str, folder: str) -> Iterator[Event]:
     if done and tool in ("replace", "write_file"):
         yield Edit(text(given, "file_path"), folder)
     elif done and tool == "write_todos":
-        yield open_items(given.get("todos"), "description")
+        yield todo_list(given.get("todos"), "description")
     elif done and forgets(tool, text(given, "command")):
         yield Forget()
 

@@ -130,6 +130,57 @@ UPDATE memories SET times = said.times FROM (
 -- Whether nothing on HEAD has touched what an unmerged branch changed.
 ALTER TABLE branches ADD COLUMN unused INTEGER NOT NULL DEFAULT 0;
 UPDATE checkouts SET head = '' WHERE id IN (SELECT checkout FROM branches WHERE NOT merged);
+
+
+-- ==== The journal ====
+
+ALTER TABLE memories ADD COLUMN made TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE memories ADD COLUMN todos TEXT NOT NULL DEFAULT '[]';
+UPDATE memories SET todos = listed.items FROM (
+    SELECT (SELECT max(seq) FROM memories WHERE conversation = c.id AND conversation != '') AS last,
+        json_group_array('[ ] ' || replace(key, 'item ', '') || '. ' || value) AS items
+    FROM conversations c, json_each(c.todos) GROUP BY c.id
+) AS listed WHERE seq = listed.last;
+
+DROP TRIGGER exchange_deleted;
+ALTER TABLE conversations RENAME TO former_conversations;
+-- store/conversations.py explains the columns. One that moves to another project has a row in each.
+CREATE TABLE conversations (
+    id         TEXT NOT NULL,
+    project    TEXT NOT NULL,
+    branch     TEXT NOT NULL,
+    started_at TEXT NOT NULL,
+    ended_at   TEXT NOT NULL,
+    scripted   INTEGER NOT NULL,
+    head       TEXT NOT NULL,
+    PRIMARY KEY (id, project)
+) WITHOUT ROWID;
+INSERT INTO conversations
+SELECT conversation, m.project, coalesce(former.branch, max(m.branch)), min(created_at),
+    max(created_at), min(origin = 'agent'), coalesce(head, '')
+FROM memories m LEFT JOIN former_conversations former ON former.id = conversation
+WHERE conversation != '' AND layer = 1 GROUP BY conversation, m.project;
+DROP TABLE former_conversations;
+CREATE INDEX conversations_by_end ON conversations (project, ended_at);
+CREATE INDEX conversations_by_branch ON conversations (project, branch, scripted, ended_at);
+
+DROP TRIGGER memory_tied;
+CREATE TRIGGER memory_tied AFTER INSERT ON memories WHEN new.files != '[]' BEGIN
+    INSERT OR IGNORE INTO ties
+    SELECT new.seq, value, new.origin NOT IN ('conversation', 'commit') AND new.conversation = '',
+        new.project, new.created_at
+    FROM json_each(new.files);
+END;
+
+-- A to-do or a commit's subject may repeat what is forgotten.
+CREATE TRIGGER exchange_deleted AFTER DELETE ON memories WHEN old.conversation != '' BEGIN
+    UPDATE memories SET todos = '[]', made = '[]' WHERE conversation = old.conversation
+        AND conversation != '' AND (todos != '[]' OR made != '[]');
+    DELETE FROM conversations WHERE id = old.conversation AND NOT EXISTS (
+        SELECT 1 FROM memories WHERE conversation = old.conversation AND conversation != '');
+END;
+
+
 -- ==== Processes of earlier releases ====
 
 -- Release 1.0 does not check the format of a file that it has open. Its worker ends when it cannot
