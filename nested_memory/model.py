@@ -141,6 +141,8 @@ class Memory:
     """In a captured exchange: the programs that ran, such as `git commit`, with no arguments."""
     made: tuple[str, ...] = ()
     """In a captured exchange: the commits and pull requests that its commands made."""
+    uncommitted: bool = False
+    """In a captured exchange: whether a file was changed after its last commit."""
     todos: tuple[str, ...] = ()
     """In a captured exchange that changed the to-do list: all its items, as in `[x] 1. Add it`."""
     reply_start: int = 0
@@ -214,6 +216,20 @@ class Memory:
     def is_observation(self) -> bool:
         """Return whether it is a habit that was only counted, and that nobody has judged."""
         return self.kind == "habit" and self.origin == "conversation"
+
+    @property
+    def commits(self) -> bool:
+        """Return whether it is an exchange that committed or published work."""
+        return bool(self.made or {"git commit", "git push", "gh pr merge"} & {*self.commands})
+
+    @property
+    def is_plan(self) -> bool:
+        return self.reply.startswith(APPROVED_PLAN)
+
+    @property
+    def acts(self) -> bool:
+        """Return whether, as an exchange, it changed files or to-dos, committed or had a plan."""
+        return bool(self.files or self.todos or self.commits or self.is_plan)
 
     @property
     def from_team(self) -> bool:

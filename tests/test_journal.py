@@ -9,6 +9,7 @@ import pytest
 
 from scripts.harness import transcripts
 from scripts.harness.model_server import Answer, document
+from tests.driver import Conversation
 
 NEXT_STEP = "What is left to check is the on_miss callback."
 FIX = (
@@ -83,6 +84,53 @@ def test_a_passing_question_leaves_the_handoff_alone(user, repo, asked, branch):
     user.say(asked, "It is 3.12.")
 
     assert NEXT_STEP in handoff(user)
+
+
+@pytest.mark.parametrize(
+    "parting",
+    [
+        (
+            "I have to pick up the kids, let's continue tomorrow at 9",
+            "Sounds good, enjoy the evening!",
+        ),
+        ("can we stop here?", "Of course. Have a nice evening, and see you tomorrow."),
+        ("今日はここまでにします", "お疲れさまでした。また明日お会いしましょう。"),
+    ],
+)
+def test_no_goodbye_takes_the_place_of_the_result(user, repo, parting):
+    talk = work(user, "Fix the cache", NEXT_STEP)
+    talk.say(*parting)
+    talk.end()
+
+    assert NEXT_STEP in handoff(user) and parting[1] not in handoff(user)
+
+
+def test_neither_questions_nor_another_small_task_close_open_to_dos(user, repo):
+    repo.git("checkout", "-b", "cache")
+    talk = work(user, "The cache raises KeyError", "Eviction is ruled out.", "cache.py")
+    talk.todos([], ["Check on_miss"])
+    talk.reply(NEXT_STEP)
+    repo.git("checkout", "main")
+    talk.say("is main up to date?", "Yes.")
+    talk.end()
+    repo.git("checkout", "cache")
+    user.say("remind me where we were", f"The cache raises KeyError. {NEXT_STEP}")
+    for number in range(5):
+        user.say(f"Is ruff {number} installed?", "No.")
+    work(user, "Fix the typo", "Fixed.", "README.md").end()
+
+    assert "Next: Check on_miss" in handoff(user)
+
+
+def test_an_edit_after_the_commit_is_unfinished(user, repo):
+    talk = user.start()
+    talk.prompt("Commit what we have, then start on refunds")
+    talk.run("git commit -am Orders", "[main 1a2b3c4] Orders")
+    talk.edit("refunds.py")
+    talk.reply("Refunds have a model, and no endpoint yet.")
+    talk.end()
+
+    assert "no endpoint yet" in handoff(user)
 
 
 def test_a_scripts_question_is_no_work(user, repo):
@@ -233,6 +281,31 @@ def test_a_plan_outlasts_one_clear_after_another(user, repo):
     assert "Drop the euro default" in told and "phase 2 is done" in told
 
 
+def test_a_turn_that_is_captured_after_the_clear_comes_with_the_first_prompt(user, repo):
+    talk = work(user)
+    talk.approve(PLAN)
+    talk.hook("SessionEnd", reason="clear")
+    later = Conversation(user).start("clear")
+    user.work()
+
+    assert ["Drop the euro" in later.prompt("go on") for _ in range(2)] == [True, False]
+
+
+def test_a_limit_outlasts_the_requests_of_a_long_conversation(user, repo):
+    talk = work(user)
+    for number in range(40):
+        talk.prompt(
+            f"Now rework the handler number {number}, in the way that we did the one before"
+        )
+        talk.edit(f"handler{number}.py")
+        talk.reply("Reworked.")
+        if number == 18:
+            talk.say("no new deps", "Understood.")
+    user.work()
+
+    assert "no new deps" in talk.start("compact").told
+
+
 def test_clearing_finished_work_starts_clean(user, repo):
     talk = work(user)
     commit(talk)
@@ -287,6 +360,7 @@ def test_a_pull_requests_number_brings_its_conversation(user, repo):
 
     assert "The index is in." in user.start().prompt("address the comments on PR 88")
     assert user.start().prompt("address the comments on PR 89") == ""
+    assert user.start().prompt("see https://example.com/pallets/flask/pull/88") == ""
     assert entries(user)[0]["references"] == ["#88"]
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -91,6 +91,14 @@ class Exchange:
         found = (made for each in commands for made in shell.made_by(each.line, each.output))
         return tuple(dict.fromkeys(found))[-_MAX_PROGRAMS:]
 
+    def since_last_commit(self) -> "Exchange":
+        later = takewhile(lambda each: not Exchange(work=[each]).commits, reversed(self.work))
+        return Exchange(work=list(later))
+
+    @property
+    def commits(self) -> bool:
+        return "git commit" in self.programs
+
     @property
     def scripted(self) -> bool:
         return any(turn.role == "script" for turn in self.prompts)
@@ -143,6 +151,7 @@ def as_memory(ctx: Context, exchange: Exchange, files: tuple[str, ...]) -> Memor
         files=files,
         commands=exchange.programs,
         made=exchange.made,
+        uncommitted=bool(files and _files(exchange.since_last_commit().edits)),
         todos=_todos(conversations.last_todos(ctx.db, conversation), exchange.todos)
         if exchange.todos
         else (),

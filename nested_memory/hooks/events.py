@@ -143,7 +143,8 @@ def _recall(call: _Call) -> Json:
     from nested_memory.inject import recall
 
     prompt = hosts.of(call.payload).prompt(text(call.payload, "prompt"))
-    output = call.tell("prompt", partial(recall.for_prompt, prompt=prompt))
+    thread = hookstate.thread(call.state, text(call.payload, "session_id"))
+    output = call.tell("prompt", partial(recall.for_prompt, prompt=prompt), thread=thread)
     return output | _notice(" ".join(_news(call)))
 
 

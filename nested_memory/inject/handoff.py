@@ -8,16 +8,16 @@ from nested_memory.context import Context
 from nested_memory.inject import selection
 from nested_memory.inject.selection import Audience, Line, Section
 from nested_memory.memories import journal
-from nested_memory.memories.journal import Entry
+from nested_memory.memories.journal import Entry, Weight
 from nested_memory.model import DONE, OPEN, Memory
 from nested_memory.repository.projects import last_part
 from nested_memory.store import conversations
 from nested_memory.store.conversations import Conversation
 from nested_memory.text.display import one_line, sentences, shorten, trimmed, without_layout
 
-_LOOKED_AT = 5
-"""How many of a branch's last conversations may be the one to hand on."""
-_LATELY = 6
+_LOOKED_AT, _PASSED_OVER = 3, 50
+"""How many of a branch's last conversations may be handed on, and how many if they acted."""
+_LATELY = 4
 """How many of the last conversations are searched for other branches and other projects."""
 _OTHER_BRANCHES = 3
 _LONGEST_GOAL, _LONGEST_OUTCOME, _LONGEST_PLAN, _LONGEST_ITEM = 200, 900, 900, 100
@@ -29,7 +29,7 @@ _OWN_WORDS, _LONGEST_PROMPT = 2_000, 500
 def sections(ctx: Context, audience: Audience) -> list[Section]:
     """Return what a conversation is told of unfinished work as it starts, or starts afresh."""
     if audience.thread:
-        return _own_work(ctx, audience)
+        return own_work(ctx, audience)
     if audience.prompts or audience.told:  # It is resumed, and has all that it had.
         return []
     branch = ctx.checkout.branch if ctx.checkout else ""
@@ -42,13 +42,22 @@ def sections(ctx: Context, audience: Audience) -> list[Section]:
 
 def line_of(entry: Entry, reason: str, *, plan: str) -> Line:
     """Put an entry on one line, with as much of its plan as the occasion calls for."""
-    last = [e for e in entry.exchanges[1:][-1:] if not (e.reply or e.hidden or entry.summary)]
-    request = "".join(journal.typed(each) for each in last if not journal.is_aside(each))
+    asked = (
+        []
+        if entry.summary
+        else [entry.ending[0], *(e for e in entry.exchanges[-1:] if not e.reply)]
+    )
+    requests = (
+        journal.typed(e) for e in dict.fromkeys(asked) if not (e.hidden or journal.is_aside(e))
+    )
+    request = "; ".join(
+        one_line(e, _LONGEST_GOAL) for e in requests if e[:50] not in entry.goal and " " in e
+    )
     parts = {
         "Goal": one_line(entry.goal, _LONGEST_GOAL),
-        "Approved plan": plan,
+        "Plan that was approved": plan,
+        "Last asked": request,
         "Outcome": trimmed(without_layout(entry.outcome), _LONGEST_OUTCOME),
-        "Last request": one_line(request, _LONGEST_GOAL),
     }
     return labelled(entry.source, reason, parts | progress(entry) | pointers(entry))
 
@@ -81,7 +90,7 @@ def _latest_unfinished(ctx: Context, found: Iterable[Conversation]) -> Entry | N
     for entry in journal.read_all(ctx, found):
         if (not best or entry.weight > best.weight) and journal.is_unfinished(ctx, entry):
             best = entry
-        if best and best.acts:
+        if best and best.next:
             break
     return best if best and not best.source.hidden else None
 
@@ -92,7 +101,11 @@ def _on_this_branch(ctx: Context, audience: Audience) -> Iterator[Conversation]:
     names, origin = [here.branch if here else ""], here.origin_of(here.branch) if here else None
     names += reversed(origin.former_names) if origin else ()
     own = [each for name in names for each in _last_on(ctx, name)]
-    if origin and origin.parent and not any(e.weight > 1 for e in journal.read_all(ctx, own)):
+    if (
+        origin
+        and origin.parent
+        and not any(e.weight > Weight.REQUEST for e in journal.read_all(ctx, own))
+    ):
         before = _last_on(ctx, origin.parent)
         own += [each for each in before if int(each.started_at.timestamp()) <= origin.seconds]
     return (each for each in own if each.id != audience.conversation)
@@ -102,8 +115,9 @@ def _last_on(ctx: Context, branch: str) -> Iterator[Conversation]:
     """Yield the last conversations that people had on a branch, or else those of scripts."""
     for scripted in (False, True):
         found = conversations.on_branch(ctx.db, ctx.project, branch, scripted=scripted)
-        if last := list(islice(found, _LOOKED_AT)):
-            yield from last
+        last = enumerate(islice(found, _PASSED_OVER))
+        if kept := [each for at, each in last if each.acted or at < _LOOKED_AT]:
+            yield from kept[: 2 * _LOOKED_AT]
             return
 
 
@@ -126,31 +140,28 @@ def _was_reset(ctx: Context, entry: Entry) -> bool:
 
 
 def _left_by_other_projects(ctx: Context) -> Iterator[Line]:
-    """Yield the sentences that name this project, where one of the same owner ended with them."""
+    """Yield the sentences that name this repository, where one of its owner's ended with them."""
     last = next(conversations.latest(ctx.db, (ctx.project,)), None)
     lately = islice(conversations.latest(ctx.db, None), _LATELY)
     since = takewhile(lambda each: not last or each.ended_at > last.ended_at, lately)
-    owner = ctx.project.replace("\\", "/").rpartition("/")[0]
-    related = (e for e in since if e.project.replace("\\", "/").rpartition("/")[0] == owner != "")
-    for entry in journal.read_all(ctx, related):
+    related = (each for each in since if each.head and _owner(each.project) == _owner(ctx.project))
+    for entry in journal.read_all(ctx, related if ctx.checkout else ()):
+        name = rf"(?<![\w-]){re.escape(last_part(ctx.project))}(?![\w-])"
         said = sentences(f"{entry.outcome}\n{entry.next}")
-        if named := [each for each in said if _names(each, last_part(ctx.project))]:
+        if named := [each for each in said if re.search(name, each)]:
             other = last_part(entry.conversation.project)
             parts = {f"A conversation in {other} ended with": one_line(" ".join(named), 400)}
             yield labelled(entry.source, f"work that was left by {other}", parts)
 
 
-def _names(sentence: str, project: str) -> bool:
-    """Tell whether a sentence has a project's name. A plain word must be marked as one."""
-    name = rf"(?<![\w-]){re.escape(project)}(?![\w-])"
-    marked = rf"`{name}`|\.\./{name}|{name}\W+(?:repo|project)|(?:repo\w*|project)\W+{name}"
-    return bool(re.search(marked if project.isalpha() else name, sentence, re.IGNORECASE))
+def _owner(project: str) -> str:
+    return project.replace("\\", "/").rpartition("/")[0]
 
 
 # After a compaction or /clear, a conversation gets its own work back, and nobody else's.
 
 
-def _own_work(ctx: Context, audience: Audience) -> list[Section]:
+def own_work(ctx: Context, audience: Audience) -> list[Section]:
     found = (conversations.get(ctx.db, each, ctx.project) for each in audience.thread)
     entries = journal.read_all(ctx, filter(None, found))
     # To clear a conversation whose work is finished is to begin something else.
@@ -171,19 +182,21 @@ def _own_work(ctx: Context, audience: Audience) -> list[Section]:
 
 
 def _is_done(entry: Entry) -> bool:
-    return bool(entry.summary or entry.acts) and not entry.left_work
+    return bool(entry.summary or entry.conversation.acted) and not entry.left_work
 
 
 def _users_words(entries: Sequence[Entry]) -> str:
-    """Quote what the user typed, since any of it may set a limit. The middle is cut first."""
+    """Quote what the user typed. What led to no work is kept longest, since it may set a limit."""
     exchanges = chain.from_iterable(each.exchanges for each in reversed(entries))
-    prompts = (
-        one_line(journal.typed(each), _LONGEST_PROMPT) for each in exchanges if not each.hidden
+    said = {one_line(journal.typed(e), _LONGEST_PROMPT): e for e in exchanges if not e.hidden}
+    kept = [each for each in said if " " in each or not each.isascii()]
+    by_need = sorted(
+        kept, key=lambda e: (not (said[e].acts or said[e].commands), "?" not in e, -len(e))
     )
-    quoted = [f'"{each}"' for each in dict.fromkeys(prompts) if len(each.encode()) > 15]
-    while sum(map(len, quoted)) > _OWN_WORDS:
-        del quoted[len(quoted) // 2]
-    return "; ".join(quoted)
+    for each in by_need:
+        if sum(map(len, kept)) > _OWN_WORDS:
+            kept.remove(each)
+    return "; ".join(f'"{each}"' for each in kept)
 
 
 def _outline(plan: str, room: int = _LONGEST_PLAN) -> str:

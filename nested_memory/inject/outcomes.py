@@ -12,6 +12,7 @@ from nested_memory.memories import journal
 from nested_memory.memories.journal import Entry
 from nested_memory.memories.visibility import Seen, visible
 from nested_memory.model import Memory
+from nested_memory.repository.projects import last_part
 from nested_memory.search import outcomes
 from nested_memory.search.outcomes import Match, Ranking, Weights
 from nested_memory.store import conversations, index
@@ -22,7 +23,7 @@ _REASON = "earlier work on the prompt's subject"
 _SUBJECT_TERMS = 12
 _SHORT_EXCHANGE = 600
 _DISTINCTIVE = 0.5
-_QUOTATION = 12
+_QUOTATION, _FRAGMENT = 12, 80
 _RECENT = (1.6, 1.3, 1.2, 1.15)
 """People often go on with one of their last conversations, so those count for more."""
 _LONGEST_OUTCOME, _LONGEST_PLAN, _LONGEST_COMMIT = 1_000, 900, 2_800
@@ -66,7 +67,11 @@ def earlier_outcome(
 
     # An earlier word is nothing without the last.
     news = list(filter(is_news, lines)) if lines and is_news(lines[-1]) else []
-    return [Section("## Earlier work on this" + ", the latest last" * bool(news[1:]), news)]
+    return [
+        Section(
+            "## Earlier work on this, as it stood then" + ", the latest last" * bool(news[1:]), news
+        )
+    ]
 
 
 def about(ctx: Context, memory: Memory, weights: Weights, reason: str) -> list[Line]:
@@ -81,20 +86,28 @@ def about(ctx: Context, memory: Memory, weights: Weights, reason: str) -> list[L
 
 def _referred_to(ctx: Context, audience: Audience, prompt: str) -> Match | None:
     """Return the last conversation that opened, or was asked about, a pull request or a ticket."""
-    for reference in terms.references(prompt)[:3]:
+    for reference in _references(ctx, prompt)[:3]:
         holders = outcomes.referring_to(ctx, reference)
         if any(each.conversation == audience.conversation for each in holders):
             continue
         for each in holders:
             said = each.content if each.kind == "entry" else each.prompt + each.reply[:200]
             said *= len(reference) > len("#1")  # "Issue 1" is mostly the first of a list.
-            if each.conversation and reference in terms.references(" ".join([said, *each.made])):
+            if each.conversation and reference in _references(ctx, " ".join([said, *each.made])):
                 seqs = conversations.seqs(ctx.db, each.conversation)
                 first = min(
                     seqs.index(e.seq) for e in holders if e.conversation == each.conversation
                 )
                 return Match(0, each.conversation, seqs[first:], 1, [])
     return None
+
+
+def _references(ctx: Context, text: str) -> list[str]:
+    """Return what a text refers to, but for the pages of other repositories."""
+    own = f"/{last_part(ctx.project)}/"
+    return terms.references(
+        re.sub(r"https?://\S+", lambda url: url[0] * (own in url[0].lower()), text)
+    )
 
 
 def _matching(ctx: Context, audience: Audience, prompt: str, weights: Weights) -> Match | None:
@@ -169,7 +182,7 @@ def _up_to_date(ctx: Context, match: Match, weights: Weights) -> Iterator[Line]:
     later = _returning(ctx, match, both, subject, first.memory.created_at)
     last = later and _ending(ctx, later, _entry_of(ctx, later), both)
     # Where unfinished work was taken up again, how it stood before is a dead end.
-    if not (last and entry and entry.left_work and entry.acts):
+    if not (last and entry and entry.left_work and entry.conversation.acted):
         yield first
     yield from filter(None, [last])
 
@@ -210,7 +223,7 @@ def _ending(ctx: Context, match: Match, entry: Entry | None, weights: Weights) -
     if not entry:
         found = visible(ctx, index.memories(ctx.db, match.seqs[:1]).values())
         return next((describe(ctx, each, _LONGEST_COMMIT, _REASON) for each in found), None)
-    if entry.conversation.scripted and not entry.acts:
+    if entry.conversation.scripted and not entry.conversation.acted:
         return None
     run = _on_subject(ctx, [e for e in entry.exchanges if e.seq in match.seqs], weights)
     plan = _excerpt(entry.plan, weights, _LONGEST_PLAN)
@@ -222,15 +235,18 @@ def _ending(ctx: Context, match: Match, entry: Entry | None, weights: Weights) -
         return None
     shown = [each for each in run if not each.hidden and each.seq <= ending[0].seq]
     earlier = [e for e in entry.exchanges if e.seq < ending[0].seq and not e.hidden]
-    settled = _paragraphs(
+    paragraphs = _paragraphs(
         "\n\n".join(e.reply for e in earlier if _stood(e, entry)), _ON_THE_WAY // 2
     )
+    settled = [
+        each for each in paragraphs if len(each) > _FRAGMENT and not each.endswith(("?", ":"))
+    ]
     parts = {
         "Goal": ""
         if not shown or entry.goal[:50] in journal.typed(shown[0])
         else one_line(entry.goal, _LONGEST_PROMPT // 2),
         "The user said": _users_words(shown, weights),
-        "Approved plan": plan if _worth(plan, weights) else "",
+        "Plan that was approved": plan if _worth(plan, weights) else "",
         "On the way": _joined(settled, _best_first(settled, weights), _ON_THE_WAY),
         "Outcome": _excerpt(journal.retold(ending), weights, _LONGEST_OUTCOME),
     }
@@ -246,8 +262,10 @@ def _ending(ctx: Context, match: Match, entry: Entry | None, weights: Weights) -
 
 def _stood(exchange: Seen, entry: Entry) -> bool:
     """Tell whether a reply was no mere attempt: it was committed, or is a report amid the work."""
-    is_report = len(exchange.reply) > _SHORT_EXCHANGE and not exchange.changed and entry.acts
-    return bool(journal.commits(exchange) or is_report)
+    is_report = (
+        len(exchange.reply) > _SHORT_EXCHANGE and not exchange.changed and entry.conversation.acted
+    )
+    return bool(exchange.commits or is_report)
 
 
 def _on_subject(ctx: Context, exchanges: Sequence[Seen], weights: Weights) -> Sequence[Seen]:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from nested_memory.context import Context
-from nested_memory.inject import outcomes, selection
+from nested_memory.inject import handoff, outcomes, selection
 from nested_memory.inject.selection import Audience, Injection, Line, Offer, Section, choose, framed
 from nested_memory.memories.visibility import visible
 from nested_memory.search.recall import relevant
@@ -39,7 +39,21 @@ def for_prompt(ctx: Context, audience: Audience, prompt: str) -> Injection:
     with ctx.db.snapshot():
         facts = choose(ctx, audience, _facts(ctx, audience, prompt)).sections
         known = [*audience.told, *(line.memory.id for each in facts for line in each.lines)]
-        return framed([*facts, *outcomes.earlier_outcome(ctx, audience, prompt, known)])
+        return framed(
+            [
+                *_since_the_clear(ctx, audience),
+                *facts,
+                *outcomes.earlier_outcome(ctx, audience, prompt, known),
+            ]
+        )
+
+
+def _since_the_clear(ctx: Context, audience: Audience) -> list[Section]:
+    """Return the cleared conversation's work, if its last turn was captured only after /clear."""
+    sections = (
+        handoff.own_work(ctx, audience) if audience.thread[1:] and not audience.prompts else []
+    )
+    return [each for each in sections if each.lines[0].memory.id not in audience.told]
 
 
 def _facts(ctx: Context, audience: Audience, prompt: str) -> Offer:

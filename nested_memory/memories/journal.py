@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from enum import IntEnum
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -17,20 +18,31 @@ from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.memories.visibility import TRUNKS, Seen, as_seen
 from nested_memory.model import APPROVED_PLAN, JOURNAL_SOURCE, OPEN, USER_LABEL, Memory
+from nested_memory.repository import checkout
 from nested_memory.repository.checkout import Checkout
-from nested_memory.store import anchors, conversations
+from nested_memory.store import anchors, conversations, projects
 from nested_memory.store.conversations import Conversation
 from nested_memory.text import comparing, terms
 from nested_memory.text.display import one_line
 
 _LONGEST_GOAL, _MAX_FILES = 300, 30
-_SHORT_PROMPT, _SHORT_REPLY = 60, 200
-_SHORTEST_RESULT, _CURT, _WORDS_OF_A_GREETING = 40, 8, 4
+_SHORT_PROMPT, _SHORT_REPLY, _BARE_REPLY = 60, 200, 40
+_WORDS_OF_A_GREETING, _READ = 4, 1_500
 _COMMITS_PAST_TODOS = 2
-"""A to-do list is dropped once so many exchanges have committed without touching it."""
+"""A to-do list is dropped after a pull request, or so many commits, that left it untouched."""
 _SUCCESSORS = 2
-"""On the trunk, unfinished work is given up after so many later conversations that did work."""
-_LOOKED_AHEAD = 10
+"""Unfinished work is given up after so many other tasks, or one more if it says what is next."""
+_LOOKED_AHEAD, _LAST_EXCHANGES = 10, 4
+
+
+class Weight(IntEnum):
+    """How much there is to take up in a conversation."""
+
+    NONE = 0
+    REQUEST = 1
+    DISCUSSION = 2
+    ACTION = 3
+    NEXT_STEP = 4
 
 
 class Summary(NamedTuple):
@@ -84,7 +96,7 @@ class Entry:
             and (goal := Summary.parse(self.written.content).goal)
         ):
             return goal
-        shown = [each for each in self._shown if each.prompt or is_plan(each)]
+        shown = [each for each in self._shown if each.prompt or each.is_plan]
         first = next((each for each in shown if not is_aside(each)), shown[0] if shown else None)
         if first and not first.prompt:  # It began with a plan, whose first line is its title.
             return one_line(_plan_in(first).partition("\n")[0].lstrip("# "), _LONGEST_GOAL)
@@ -104,7 +116,7 @@ class Entry:
 
     @property
     def plan(self) -> str:
-        return next((_plan_in(each) for each in reversed(self._shown) if is_plan(each)), "")
+        return next((_plan_in(each) for each in reversed(self._shown) if each.is_plan), "")
 
     @cached_property
     def files(self) -> list[str]:
@@ -130,28 +142,28 @@ class Entry:
             if each.todos:
                 items = () if each.hidden or ignored >= _COMMITS_PAST_TODOS else each.todos
                 return [item.partition(". ")[2] for item in items if item.startswith(mark)]
-            ignored += len({"git commit", "gh pr create"} & {*each.commands})
+            ignored += ("git commit" in each.commands) + 2 * ("gh pr create" in each.commands)
         return []
 
     @cached_property
-    def acts(self) -> list[Seen]:
-        """Return the exchanges that changed files or to-dos, committed, or agreed on a plan."""
-        return [e for e in self.exchanges if e.changed or e.todos or commits(e) or is_plan(e)]
-
-    @cached_property
-    def weight(self) -> int:
-        """Return 3 if it acted, 2 for a discussion, 1 for a request, 0 for a passing question."""
-        if self.acts or (self.summary and self.summary.next):
-            return 3
-        real = list(islice((e for e in self.exchanges if not is_aside(e)), 2))
-        is_question = len(real) == 1 and re.search("[?？]", real[0].prompt)
-        return 0 if is_question or self.conversation.scripted else len(real)
+    def weight(self) -> Weight:
+        if self.next:
+            return Weight.NEXT_STEP
+        if self.conversation.acted:
+            return Weight.ACTION
+        real = list(islice((each for each in self.exchanges if not is_aside(each)), 2))
+        if real[1:] and not self.conversation.scripted:
+            return Weight.DISCUSSION
+        is_passing = (
+            not real or re.search("[?？]", real[0].prompt) or 0 < len(real[0].reply) <= _BARE_REPLY
+        )
+        return Weight.NONE if is_passing or self.conversation.scripted else Weight.REQUEST
 
     @property
     def is_committed(self) -> bool:
         """Tell whether a commit followed its last change and its last plan."""
-        last = (e for e in reversed(self.acts) if e.changed or commits(e) or is_plan(e))
-        return any(map(commits, islice(last, 1)))
+        last = (e for e in reversed(self.exchanges) if e.changed or e.commits or e.is_plan)
+        return any(each.commits and not each.uncommitted for each in islice(last, 1))
 
     @property
     def left_work(self) -> bool:
@@ -198,7 +210,7 @@ def write(ctx: Context, last: Memory, summary: Summary) -> None:
         source=JOURNAL_SOURCE,
         origin="model",
         conversation=last.conversation,
-        branch=last.branch,
+        branch=entry.conversation.branch,
         files=tuple(entry.files[:_MAX_FILES]),
         made=tuple(made for each in entry.exchanges for made in each.made)[-_MAX_FILES:],
         digested_at=ctx.now(),
@@ -228,7 +240,7 @@ def select(
         found = conversations.latest(ctx.db, ctx.scope())
     read_ones = (read(ctx, each, as_record=True) for each in found if branch in ("", each.branch))
     for entry in filter(None, read_ones):
-        is_wanted = entry.acts or not entry.conversation.scripted
+        is_wanted = entry.conversation.acted or not entry.conversation.scripted
         if is_wanted and (not unfinished or is_unfinished(ctx, entry)):
             yield entry
 
@@ -249,82 +261,65 @@ def find(ctx: Context, prefix: str) -> Entry:
 # The parts of a conversation.
 
 
-def is_plan(exchange: Memory) -> bool:
-    return exchange.reply.startswith(APPROVED_PLAN)
-
-
 def typed(exchange: Memory) -> str:
     return exchange.prompt.replace(USER_LABEL, "")
 
 
 def is_aside(exchange: Memory) -> bool:
-    """Tell whether an exchange is too slight to be a goal or a result, as a greeting is."""
-    if not _is_brief(exchange):
+    """Tell whether an exchange is too slight to be a goal or to make work, as a greeting is."""
+    said, reply = typed(exchange), exchange.reply
+    if len(said) > _SHORT_PROMPT or len(reply) > _SHORT_REPLY or exchange.acts:
         return False
-    said = typed(exchange)
-    is_curt = len(said) <= _CURT or len(comparing.rare_words(said)) <= 1
-    return is_curt and len(comparing.rare_words(exchange.reply)) <= _WORDS_OF_A_GREETING
-
-
-def _is_brief(exchange: Memory) -> bool:
-    """Tell whether it is short, changed nothing, asked nothing and names no code or number."""
-    is_short = len(typed(exchange)) <= _SHORT_PROMPT and len(exchange.reply) <= _SHORT_REPLY
-    if not is_short or exchange.files or exchange.todos or is_plan(exchange):
-        return False
-    if not exchange.prompt:  # The assistant only reported on a task in the background.
-        return True
-    has_substance = re.search(r"[?？]", exchange.prompt) or re.search(r"[`/\d]", exchange.content)
-    return not (has_substance or terms.spellings(exchange.content))
+    return (
+        len(comparing.rare_words(said)) <= 1
+        and len(comparing.rare_words(reply)) <= _WORDS_OF_A_GREETING
+    )
 
 
 def ending_of(exchanges: Sequence[Seen]) -> Sequence[Seen]:
-    """Return the last exchange with a result, and those after it that may take it back."""
+    """Return the last exchange with a result, and the last short ones after it that bear on it."""
     answered = [each for each in exchanges if each.reply] or exchanges
     start = len(answered) - 1
     while start and not _is_result(answered[start], answered[:start]):
         start -= 1
     result, *rest = answered[start:]
-    return [result, *(each for each in rest if each.prompt and _bears_on(each, result))]
+    return [result, *[each for each in rest if _bears_on(each, result)][-2:]]
 
 
 def retold(ending: Sequence[Memory]) -> str:
     """Return the reply of the first exchange, followed by both sides of the others."""
     result, *rest = ending
     later = (f'Then the user said "{typed(each)}": {each.reply}' for each in rest)
-    return "\n\n".join(["" if is_plan(result) else result.reply, *later]).strip()
+    return "\n\n".join(["" if result.is_plan else result.reply, *later]).strip()
 
 
-def _is_result(exchange: Memory, earlier: Sequence[Memory]) -> bool:
-    """Tell whether an exchange can stand for those before it. A brief one must be on subject."""
-    if is_aside(exchange) or _is_bare(exchange):
-        return False
-    if not _is_brief(exchange):
-        return True
-    before = " ".join(f"{typed(each)} {each.reply}" for each in earlier[-3:])
-    return len(comparing.rare_words(exchange.reply) & comparing.rare_words(before)) > 2
-
-
-def _is_bare(exchange: Memory) -> bool:
-    """Tell whether its reply says too little to stand alone, as "Committed as 1a2b3c4." does."""
-    shortest = _SHORT_REPLY if commits(exchange) and not exchange.files else _SHORTEST_RESULT
-    return len(exchange.reply) <= shortest and len(typed(exchange)) <= _SHORT_PROMPT
+def _is_result(exchange: Seen, earlier: Sequence[Memory]) -> bool:
+    """Tell whether an exchange can stand for those before it: it acts, or is on their subject."""
+    is_long = len(exchange.reply) > _SHORT_REPLY
+    if exchange.changed or exchange.todos or exchange.is_plan:
+        return len(exchange.reply) > _BARE_REPLY or not earlier[-1].files
+    if exchange.commands:
+        return is_long
+    return len(_shared_words(exchange.reply, [earlier[0], *earlier[-3:]])) > 2 - is_long
 
 
 def _bears_on(later: Memory, result: Memory) -> bool:
-    if later.commands or not _is_brief(later) or comparing.is_negated(later.prompt):
-        return True
-    if len(comparing.rare_words(later.reply)) > 2 * _WORDS_OF_A_GREETING:
-        return True
-    said = f"{typed(later)} {later.reply}"
-    return comparing.shares_rare_word(said, f"{typed(result)} {result.reply}")
+    """Tell whether a short exchange may add to a result, or take it back."""
+    if not later.prompt or len(later.reply) > _SHORT_REPLY:
+        return False
+    has_substance = (
+        later.commands or terms.spellings(later.reply) or comparing.is_negated(later.prompt)
+    )
+    return bool(has_substance or _shared_words(f"{typed(later)} {later.reply}", [result]))
+
+
+def _shared_words(text: str, exchanges: Iterable[Memory]) -> set[str]:
+    said = " ".join(f"{typed(each)[:_READ]} {each.reply[:_READ]}" for each in exchanges)
+    return comparing.rare_words(text[:_READ]) & comparing.rare_words(said)
 
 
 def _plan_in(exchange: Memory) -> str:
     return exchange.reply.removeprefix(APPROVED_PLAN).strip()
-
-
-def commits(exchange: Memory) -> bool:
-    return bool(exchange.made or {"git commit", "git push", "gh pr merge"} & {*exchange.commands})
 
 
 # What has become of the work since.
@@ -339,7 +334,7 @@ def is_unfinished(ctx: Context, entry: Entry) -> bool:
     return entry.left_work and not _is_taken_over(ctx, entry) and not _has_landed(ctx, entry)
 
 
-def continues(later: Entry, earlier: Entry) -> bool:
+def _continues(later: Entry, earlier: Entry) -> bool:
     """Tell whether two conversations changed the same file, or set out to do much the same."""
     if {*later.files} & {*earlier.files}:
         return True
@@ -347,30 +342,41 @@ def continues(later: Entry, earlier: Entry) -> bool:
 
 
 def _is_taken_over(ctx: Context, entry: Entry) -> bool:
-    on_trunk = is_trunk(entry.conversation.branch)  # Its work may go on on any branch.
-    left = _SUCCESSORS if on_trunk else 1
-    following = conversations.following(ctx.db, entry.conversation, anywhere=on_trunk)
-    for later in read_all(ctx, islice(following, _LOOKED_AHEAD)):
-        left -= bool(later.acts)
-        if not left or ((later.weight or later.summary) and continues(later, entry)):
+    """Tell whether a later conversation went on with it, or so many did other work instead."""
+    own, left = entry.conversation, _SUCCESSORS + bool(entry.next)
+    for each in islice(conversations.following(ctx.db, own), _LOOKED_AHEAD):
+        is_here = is_trunk(own.branch) or each.branch == own.branch  # The trunk's work may move.
+        if not is_here or each.acted < own.acted or not (later := read(ctx, each)):
+            continue
+        left -= each.acted
+        if not left or (later.weight and _continues(later, entry)):
             return True
     return False
 
 
 def _has_landed(ctx: Context, entry: Entry) -> bool:
-    """Tell whether its branch is merged or gone or, on the trunk, its files were committed."""
-    here, (_, project, branch, *_, head) = ctx.checkout, entry.conversation
-    if not (here and here.head) or project != ctx.project:
+    """Tell whether its branch is merged or gone or, on the trunk, its changes were committed."""
+    own = entry.conversation
+    here = ctx.checkout if own.project == ctx.project else _checkout_of(ctx, own.project)
+    if not (here and here.head):
         return False
-    if not is_trunk(branch):
-        return _is_closed(ctx, here, branch)
-    if entry.next or not (entry.files and head) or head == here.head:
+    if not is_trunk(own.branch):
+        return _is_closed(ctx, here, own.branch)
+    if entry.next or own.head in ("", here.head):
         return False
+    # The trunk has moved on. Only work that stopped in the middle of a change is still open.
+    if not any(each.changed or each.is_plan for each in entry.exchanges[-_LAST_EXCHANGES:]):
+        return True
     from nested_memory.repository import git  # Most starts need no process.
 
     with suppress(git.GitError):
-        return bool({*git.changed_between(here, head, here.head)} & {*entry.files})
+        return bool({*git.changed_between(here, own.head, here.head)} & {*entry.files})
     return False
+
+
+def _checkout_of(ctx: Context, project: str) -> Checkout | None:
+    folders = (each.folder for each in projects.every_place(ctx.db) if each.project == project)
+    return next(filter(None, map(checkout.find, folders)), None)
 
 
 def _is_closed(ctx: Context, here: Checkout, branch: str) -> bool:

@@ -35,6 +35,10 @@ class Seen(Memory):
     changed: tuple[str, ...] = ()
     """Its `files` as they were stored, without those that it only names."""
 
+    @property
+    def acts(self) -> bool:
+        return bool(self.changed or self.todos or self.commits or self.is_plan)
+
     def to_json(self) -> Json:
         marks = {"hidden": self.hidden, "outdated": self.outdated}
         return super().to_json() | {name: why for name, why in marks.items() if why}

@@ -27,11 +27,12 @@ class Conversation(NamedTuple):
     id: str
     project: str
     branch: str
-    """The one on which it was last."""
+    """The one on which it last acted, or else the one on which it was last."""
     started_at: datetime
     ended_at: datetime
     scripted: bool
     """Whether no person typed in it."""
+    acted: bool
     head: str
     """The commit that was checked out when it was last captured, if that is known."""
 
@@ -39,12 +40,20 @@ class Conversation(NamedTuple):
 def extend(db: Database, memories: Iterable[Memory]) -> None:
     """Bring the conversations of these new or moved memories up to date."""
     db.executemany(
-        """INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?4, ?5, '')
+        """INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, '')
            ON CONFLICT (id, project) DO UPDATE SET
-               branch = iif(?4 >= ended_at AND ?3 != '', ?3, branch), scripted = min(scripted, ?5),
+               branch = iif(?4 >= ended_at AND ?3 != '' AND ?6 >= acted, ?3, branch),
+               scripted = min(scripted, ?5), acted = max(acted, ?6),
                started_at = min(started_at, ?4), ended_at = max(ended_at, ?4)""",
         [
-            (e.conversation, e.project, e.branch, to_db_time(e.created_at), e.origin == "agent")
+            (
+                e.conversation,
+                e.project,
+                e.branch,
+                to_db_time(e.created_at),
+                e.origin == "agent",
+                e.acts,
+            )
             for e in memories
             if e.conversation and e.layer == 1
         ],
@@ -82,11 +91,12 @@ def on_branch(db: Database, project: str, branch: str, *, scripted: bool) -> Ite
     return _select(db, condition, project, branch, scripted)
 
 
-def following(db: Database, earlier: Conversation, *, anywhere: bool) -> Iterator[Conversation]:
-    """Yield the conversations that people began after this one, on its branch or `anywhere`."""
-    condition = f"""project = ?1 AND (branch = ?2{" OR 1" * anywhere}) AND scripted = 0
-                    AND ended_at > ?3 AND started_at > ?3 ORDER BY ended_at"""
-    return _select(db, condition, earlier.project, earlier.branch, to_db_time(earlier.ended_at))
+def following(db: Database, earlier: Conversation) -> Iterator[Conversation]:
+    """Yield the conversations that people began in the project after this one's end."""
+    condition = "project = ?1 AND ended_at > ?2 AND started_at > ?2 AND NOT scripted"
+    return _select(
+        db, f"{condition} ORDER BY ended_at", earlier.project, to_db_time(earlier.ended_at)
+    )
 
 
 def active_between(
@@ -168,9 +178,9 @@ def holding(db: Database, memory_seqs: Iterable[int], after: datetime | None) ->
 
 def _select(db: Database, condition: str, *parameters: object) -> Iterator[Conversation]:
     found = db.execute(f"SELECT * FROM conversations WHERE {condition}", parameters)
-    for key, project, branch, started, ended, scripted, head in found:
+    for key, project, branch, started, ended, scripted, acted, head in found:
         times = datetime.fromisoformat(started), datetime.fromisoformat(ended)
-        yield Conversation(key, project, branch, *times, bool(scripted), head)
+        yield Conversation(key, project, branch, *times, bool(scripted), bool(acted), head)
 
 
 # The `captured_turns` and `transcripts` tables: what capture has already dealt with.

@@ -138,7 +138,7 @@ def _decode(row: sqlite3.Row) -> Memory:
     values.update(zip(_FIELDS, row, strict=True))
     for name in ("tags", "cues", "files", "commands", "made", "todos", "before", "unless_ran"):
         values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
-    for name in ("guess", "quote_found", "pinned", "muted", "stale", "reconciled"):
+    for name in ("guess", "uncommitted", "quote_found", "pinned", "muted", "stale", "reconciled"):
         values[name] = bool(values[name])
     for name in ("created_at", "digested_at"):
         values[name] = values[name] and datetime.fromisoformat(values[name])

@@ -135,6 +135,7 @@ UPDATE checkouts SET head = '' WHERE id IN (SELECT checkout FROM branches WHERE 
 -- ==== The journal ====
 
 ALTER TABLE memories ADD COLUMN made TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE memories ADD COLUMN uncommitted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE memories ADD COLUMN todos TEXT NOT NULL DEFAULT '[]';
 UPDATE memories SET todos = listed.items FROM (
     SELECT (SELECT max(seq) FROM memories WHERE conversation = c.id AND conversation != '') AS last,
@@ -152,12 +153,13 @@ CREATE TABLE conversations (
     started_at TEXT NOT NULL,
     ended_at   TEXT NOT NULL,
     scripted   INTEGER NOT NULL,
+    acted      INTEGER NOT NULL,
     head       TEXT NOT NULL,
     PRIMARY KEY (id, project)
 ) WITHOUT ROWID;
 INSERT INTO conversations
 SELECT conversation, m.project, coalesce(former.branch, max(m.branch)), min(created_at),
-    max(created_at), min(origin = 'agent'), coalesce(head, '')
+    max(created_at), min(origin = 'agent'), max(files != '[]' OR m.todos != '[]'), coalesce(head, '')
 FROM memories m LEFT JOIN former_conversations former ON former.id = conversation
 WHERE conversation != '' AND layer = 1 GROUP BY conversation, m.project;
 DROP TABLE former_conversations;
