@@ -30,6 +30,7 @@ class Step(NamedTuple):
     event: str
     about: str = ""
     fields: dict = {}  # noqa: RUF012
+    at: str = ""
 
 
 class Checkpoints:
@@ -85,20 +86,23 @@ def steps(transcript):
     """Yield each record, and then the event of its prompt, Read, Edit or Bash call."""
     calls = {}
     for record in _records(transcript.split("\n")):
-        if record.get("type") not in ("user", "assistant") or record.get("isSidechain"):
-            continue
-        content = record["message"]["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        yield Step(record["uuid"], "")
-        for block in blocks:
-            if block["type"] == "tool_use":
-                calls[block["id"]] = block
-                if block["name"] == "Bash":
-                    yield Step(record["uuid"], "PreToolUse", *_about(block))
-            elif block["type"] == "tool_result" and block["tool_use_id"] in calls:
-                yield _tool_step(record["uuid"], calls.pop(block["tool_use_id"]), block)
-        if record["type"] == "user" and not record.get("isMeta") and (prompt := _prompt(blocks)):
-            yield Step(record["uuid"], "UserPromptSubmit", prompt, {"prompt": prompt})
+        if record.get("type") in ("user", "assistant") and not record.get("isSidechain"):
+            yield from (e._replace(at=record["timestamp"]) for e in _steps_of(record, calls))
+
+
+def _steps_of(record, calls):
+    content = record["message"]["content"]
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    yield Step(record["uuid"], "")
+    for block in blocks:
+        if block["type"] == "tool_use":
+            calls[block["id"]] = block
+            if block["name"] == "Bash":
+                yield Step(record["uuid"], "PreToolUse", *_about(block))
+        elif block["type"] == "tool_result" and block["tool_use_id"] in calls:
+            yield _tool_step(record["uuid"], calls.pop(block["tool_use_id"]), block)
+    if record["type"] == "user" and not record.get("isMeta") and (prompt := _prompt(blocks)):
+        yield Step(record["uuid"], "UserPromptSubmit", prompt, {"prompt": prompt})
 
 
 def _prompt(blocks):
@@ -115,7 +119,7 @@ def _about(call):
 
 def _tool_step(uuid, call, result):
     (about, fields), output = _about(call), str(result.get("content"))
-    if call["name"] in ("Read", "Edit", "Bash") and not result.get("is_error"):
+    if call["name"] in ("Read", "Edit", "Write", "Bash") and not result.get("is_error"):
         return Step(uuid, "PostToolUse", about, fields | {"tool_response": {"stdout": output}})
     if call["name"] == "Bash" and output.startswith("Exit code"):
         return Step(uuid, "PostToolUseFailure", about, fields | {"error": output})

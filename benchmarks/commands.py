@@ -22,7 +22,7 @@ from nested_memory.model import short_id
 from nested_memory.store import conversations as conversation_store
 from nested_memory.store import lineage
 from nested_memory.store import memories as memory_store
-from nested_memory.text import shell
+from nested_memory.text import failures
 
 
 def work_in(transcript):
@@ -36,7 +36,7 @@ def failures_in(ctx, transcript, briefing):
     Call it before the conversation is captured.
     """
     calls = (each for each in work_in(transcript) if isinstance(each, Command))
-    found = (shell.find_failure(each.line, each.output, failed=each.failed) for each in calls)
+    found = (failures.find_failure(*each[:4]) for each in calls)
     lessons = {
         each.key: conversation_store.lesson(ctx.db, None, each.key) for each in found if each
     }

@@ -62,7 +62,11 @@ class Stage:
         output = events.answer(payload | fields).get("hookSpecificOutput", {})
         if error := last_hook_error():  # Silence from a broken hook must not pass for tact.
             sys.exit(error)
-        return Told(event, about, output.get("additionalContext", ""))
+        return Told(
+            event,
+            about,
+            output.get("additionalContext") or output.get("permissionDecisionReason", ""),
+        )
 
     def end(self, session, transcript):
         """Write the conversation's transcript, send SessionEnd and run the worker."""

@@ -13,6 +13,7 @@ from contextlib import closing
 from functools import partial
 
 from benchmarks import conversations, support, workload
+from nested_memory import NestedMemory
 from nested_memory.capture import lessons
 from nested_memory.context import enter_project
 from nested_memory.hosts.transcripts import Command
@@ -37,12 +38,14 @@ def cases(folder):
         "SubagentStart": lambda: {"agent_id": "a1"},
         "UserPromptSubmit": lambda: {"prompt": writer.chance.choice(asked)},
         "UserPromptSubmit, 60 words": lambda: {"prompt": writer.text(60)},
+        "PreToolUse": lambda: bash,
         "PostToolUse, Read": lambda: {
             "tool_name": "Read",
             "tool_input": {"file_path": str(folder / writer.files(1)[0])},
         },
         "PostToolUse, Bash": lambda: bash | {"tool_response": {"stdout": "12 passed in 1s"}},
         "PostToolUseFailure": lambda: bash | {"error": f"Exit code 127\n{NOT_FOUND}"},
+        "Stop": lambda: {"transcript_path": str(folder / "none.jsonl")},
     }
     for name, more in fields.items():
         common = {"hook_event_name": name.partition(",")[0], "cwd": str(folder)}
@@ -78,7 +81,6 @@ def latencies(home):
             yield name, *inside, *measure(partial(run, HOOK), payloads)
     stop = {"hook_event_name": "Stop", "transcript_path": str(home.path / "none.jsonl")}
     stops = [stop | {"cwd": str(home.work)}] * (ROUNDS // 4)
-    yield "Stop", "", "", *measure(partial(run, HOOK), stops)
     with closing(connection.connect(home.db)) as db, db.transaction():
         yield "Stop, database locked", "", "", *measure(partial(run, HOOK), stops)
 
@@ -103,6 +105,9 @@ def main():
         workload.fill(ctx, size)
         workload.fill_log(ctx)
         teach(ctx, stage.clone)
+        with NestedMemory(project=ctx.project) as memory:
+            for command in ("git commit", "git push", "gh pr create", "npm publish"):
+                memory.add(f"Lint before {command}", before=command, unless_ran="ruff check")
         ctx.db.close()
         home.config.write_text('provider = "offline"')
         # An installed package has its bytecode cached, which a checkout may not allow.

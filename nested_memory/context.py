@@ -4,12 +4,15 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import partial
+from pathlib import Path
 
 from nested_memory.config import Settings
 from nested_memory.model import GLOBAL, Actor, Scope, utc_now
 from nested_memory.repository import identity, projects
 from nested_memory.repository.checkout import Checkout
 from nested_memory.repository.projects import EVERY_PROJECT
+from nested_memory.store import projects as project_store
 from nested_memory.store.connection import Database
 
 Clock = Callable[[], datetime]
@@ -71,6 +74,8 @@ def enter_project(
     while inner.checkout and (outer := projects.superproject(inner.checkout)):
         related += identity.identify(db, outer).names(db)
         inner = outer
+    if name and not found.checkout:  # A plain folder also sees the one that it lies in.
+        related += filter(partial(project_store.exists, db), map(str, Path(found.folder).parents))
     return replace(
         ctx,
         project=name,

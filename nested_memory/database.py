@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 from nested_memory.config import Settings
 from nested_memory.context import Clock, Context, enter_project
 from nested_memory.errors import DatabaseReplaced, DatabaseUnusable
-from nested_memory.model import actor_in_shell, utc_now
+from nested_memory.model import Memory, actor_in_shell, utc_now
 from nested_memory.repository import projects
 from nested_memory.store import connection, files, hookstate
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 
 HOOK_TIMEOUT = 0.1
@@ -155,6 +156,11 @@ def reading(settings: Settings, folder: str) -> Iterator[Context]:
     """Yield a context in the folder's project, for a hook that writes nothing to the database."""
     with _for_hooks.context(settings, timeout=5 * HOOK_TIMEOUT, read_only=True) as ctx:
         yield enter_project(ctx, folder, read_only=True)
+
+
+def reminders(settings: Settings) -> list[Memory]:
+    with _for_hooks.context(settings, timeout=5 * HOOK_TIMEOUT, read_only=True) as ctx:
+        return memory_store.reminders(ctx.db)
 
 
 def project_of(settings: Settings, folder: str) -> str:

@@ -224,7 +224,8 @@ class Conversation:
         with self.user.with_env(CLAUDE_PROJECT_DIR=self.user.folder, CLAUDECODE=1).shell():
             output = events.answer(payload)
         self.notice = output.get("systemMessage", "")
-        self.told = output.get("hookSpecificOutput", {}).get("additionalContext", "")
+        self.output = output.get("hookSpecificOutput", {})
+        self.told = self.output.get("additionalContext", "")
         return self.told
 
     def start(self, source="startup"):
@@ -252,6 +253,11 @@ class Conversation:
         told = self.prompt(prompt)
         self.reply(reply)
         return told
+
+    def attempt(self, command, **fields):
+        """Have Claude set about a shell command, and return the reason if the call is held."""
+        self.hook("PreToolUse", tool_name="Bash", tool_input={"command": command}, **fields)
+        return self.output.get("permissionDecisionReason", "")
 
     def run(self, command, output="ok", *, failed=False):
         """Record a shell command of Claude's, and return what its end tells."""

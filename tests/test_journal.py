@@ -311,7 +311,7 @@ def test_clearing_finished_work_starts_clean(user, repo):
     commit(talk)
     hunt(user)
 
-    assert talk.clear().told == ""
+    assert "- [" not in talk.clear().told
 
 
 # Outcomes

@@ -50,7 +50,9 @@ _CHANGE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 """An item in a list of what was done."""
-_NOT_PROSE = re.compile(r"^.{0,40}:$|https?://\S+", re.MULTILINE)
+_NOT_PROSE = re.compile(r"^.{0,40}:$|^#+ .*|https?://\S+", re.MULTILINE)
+_CHECKLIST = r"(?m)^[ \t]*[-*] \[[ xX]\] .*|<!--[^>]{0,2000}-->"
+"""What a pull request's template leaves."""
 _CAUSE = re.compile(
     r"\b(?:because|since|so (?:that|we|it|they|the|a|an)|otherwise|due to|in order to|as it"
     r"|to (?:avoid|prevent|stop|keep|ensure|work around)|caus(?:es|ed|ing)|which (?:broke|breaks)"
@@ -80,8 +82,10 @@ def gives_reason(text: str) -> bool:
     """Return whether the text says why: by a word of cause, or in a body that is no mere list."""
     if text.startswith(_TEMPORARY):
         return False
-    prose = _NOT_PROSE.sub("", _CHANGE.sub("", _REVERTS.sub("", body(text))))
-    return bool(_CAUSE.search(text)) or len(terms(prose)) >= _FEWEST_TERMS
+    prose = _NOT_PROSE.sub(
+        "", _CHANGE.sub("", _REVERTS.sub("", body(re.sub(_CHECKLIST, "", text))))
+    )
+    return bool(_CAUSE.search(re.sub(_CHECKLIST, "", text))) or len(terms(prose)) >= _FEWEST_TERMS
 
 
 def subject(text: str) -> str:
@@ -137,7 +141,9 @@ def source_of(commit: str) -> str:
 
 def _read_commits(checkout: Checkout, head: str, after: str, limit: int) -> Iterator[Commit]:
     """Yield the newest commits that `head` has and `after` lacks, oldest first, without merges."""
-    log = (*git.LOG, "--format=%x01%H %at %an%n%B", "--encoding=UTF-8", "--name-status", "-z")
+    log: tuple[str, ...] = (*git.LOG, "--format=%x01%H %at %an%n%B", "--encoding=UTF-8", "-z")
+    is_treeless = "partialclonefilter = tree:" in read_file(checkout.common / "config")
+    log += () if is_treeless else ("--name-status",)
     span = ("--no-renames", "--root", "--date-order", "--reverse", f"--max-count={limit}", head)
     fields = git.fields(checkout, *log, *span, *([f"^{after}"] if after else []), "--")
     # The first commits of a shallow clone seem to add every file.

@@ -1094,7 +1094,7 @@ def _line(ctx: Context, entry: Entry, steps: dict[str, Step]) -> ToldLineJson | 
         return None
     step = steps.get(found.id)
     return ToldLineJson(
-        **replies.as_it_stands(ctx, found),
+        **replies.with_holds(ctx, found),
         reason=entry.reason,
         chars=entry.chars,
         whole=bool(entry.whole),

@@ -28,7 +28,7 @@ from nested_memory.memories.writing import Written
 from nested_memory.model import DONE, Entity, Memory, iso
 from nested_memory.repository.projects import GLOBAL_NAME
 from nested_memory.search.query import Hit, Results
-from nested_memory.store import copies, lineage, sync, tombstones
+from nested_memory.store import copies, hookstate, lineage, sync, told, tombstones
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import to_db_time
 from nested_memory.text.display import shorten, trimmed
@@ -93,7 +93,7 @@ def read_cursor(value: object, field: str) -> memory_store.Position:
 
 def detail(ctx: Context, memory: Memory) -> GetReply:
     db = ctx.db
-    reply = cast(GetReply, as_it_stands(ctx, memory))
+    reply = cast(GetReply, with_holds(ctx, memory))
     reply["sources"] = as_they_stand(ctx, lineage.sources(db, memory.id))
     reply["derived"] = as_they_stand(ctx, lineage.derived(db, memory.id))
     reply["history"] = as_they_stand(ctx, lineage.versions(db, memory))
@@ -192,6 +192,15 @@ def as_they_stand(ctx: Context, memories: Sequence[Memory]) -> list[MemoryJson]:
 
 def as_it_stands(ctx: Context, memory: Memory) -> MemoryJson:
     return as_they_stand(ctx, [memory])[0]
+
+
+def with_holds(ctx: Context, memory: Memory) -> MemoryJson:
+    """Return a memory as it stands, and for a reminder what has come of it."""
+    reply = as_it_stands(ctx, memory)
+    if memory.before and memory.has_authority:
+        with hookstate.opened(ctx.settings.db) as state:
+            reply["held"], reply["followed"] = told.holds(state, memory.id)
+    return reply
 
 
 def _explained(result: MemoryJson, hit: Hit) -> MemoryJson:

@@ -35,6 +35,10 @@ class MemoryJson(TypedDict):
     until: NotRequired[str]
     before: NotRequired[list[str]]
     unless_ran: NotRequired[list[str]]
+    held: NotRequired[int]
+    """For a reminder, in `get` and `why`: how many calls it has held."""
+    followed: NotRequired[int]
+    """And after how many of those one of `unless_ran` then ran."""
     pinned: NotRequired[bool]
     pinned_by: NotRequired[Actor]
     muted: NotRequired[bool]

@@ -73,12 +73,20 @@ class Exchange:
 
     @property
     def edits(self) -> list[Edit]:
-        return [each for each in self.work if isinstance(each, Edit)]
+        found = []
+        for each in self.work:
+            if isinstance(each, Edit):
+                found.append(each)
+            elif not each.status:
+                found += (
+                    Edit(path, each.folder) for path in shell.files_changed(each.line, each.folder)
+                )
+        return found
 
     @property
     def programs(self) -> tuple[str, ...]:
         """Return the last programs that ran and did more than look, each with its subcommand."""
-        lines = (each.line for each in self.work if isinstance(each, Command) and not each.failed)
+        lines = (each.line for each in self.work if isinstance(each, Command) and not each.status)
         heads = [" ".join(step.head) for line in lines for step in shell.steps_of(line)]
         named = (each for each in heads if re.fullmatch(_PROGRAM, each))
         acting = (each for each in named if each.split()[0] not in (*shell.INSPECTORS, "cd"))
@@ -254,10 +262,13 @@ def _todos(before: Iterable[str], changes: Iterable[Todo | TodoList]) -> tuple[s
 def _files(edits: Iterable[Edit]) -> tuple[str, ...]:
     """Return the edited paths from the project's root. Plans and scratch files lie outside it."""
     found: dict[str, None] = {}
-    for path, folder in edits:
+    for path, folder in dict.fromkeys(edits):
         if path and folder and "\0" not in path + folder:
             inside = Path(os.path.realpath(Path(folder, path)))
-            if inside.is_relative_to(root := _root(folder)):
+            own, root = checkout.find(inside.parent), _root(folder)
+            if own and (here := checkout.find(folder)) and own.common == here.common:
+                root = own.root  # Another worktree has the same files.
+            if inside.is_relative_to(root) and ".git" not in inside.parts:
                 found[inside.relative_to(root).as_posix()] = None
     return tuple(map(transcripts.own_words, found))[:_MAX_FILES]
 

@@ -1,4 +1,4 @@
-"""Judge whether a later command shows what works in place of one that failed."""
+"""Learn from an agent's shell commands: which ones keep failing here, and what works instead."""
 
 import os
 import posixpath
@@ -12,26 +12,30 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.hosts.base import ROUTINE_TAG
 from nested_memory.hosts.transcripts import Command, Edit, digest
 from nested_memory.memories import lifecycle, writing
 from nested_memory.model import Memory
 from nested_memory.repository import checkout
 from nested_memory.store import conversations, lineage
 from nested_memory.store import memories as memory_store
-from nested_memory.store.conversations import Incident, Routine
-from nested_memory.text import shell
+from nested_memory.store.conversations import Incident
+from nested_memory.text import failures, shell
 from nested_memory.text.display import one_line
 from nested_memory.text.secrets import redact
 from nested_memory.text.shell import INSPECTORS, Step
 
 GUESS = 0.1
-"""The likeness of a command that has nothing in common with the failed one, but came next."""
+"""The likeness of the same command with other words, or of another script of the package."""
 
 _SIMILAR = 0.5
 _HOUSEKEEPING = INSPECTORS | {"rm", "mv", "cp", "mkdir", "touch", "chmod", "kill", "git"}
 _SETTING_UP = ("source", ".", "export", "unset", "eval", "nvm", "fnm", "conda")
 _PROBES = frozenset(("--help", "-h", "help", "--version", "version", "install", "which"))
+_FORCE = frozenset(
+    ("sudo", "--force", "--no-verify", "--hard", "--insecure", "--break-system-packages")
+)
+"""What overrides a safeguard is never advice."""
+_PACKAGE_SCRIPTS = frozenset(("npm", "npx", "pnpm", "yarn", "bun", "bunx"))
 _PASSING_ON = ("head", "tail", "tee", "cat", "jq")
 
 
@@ -73,10 +77,10 @@ def proven(command: Command, found: Sequence[Run]) -> list[Run]:
     steps = [each.step for each in found]
     if "2>/dev/null" in command.line.replace(" ", "") or any(s.operator == "||" for s in steps):
         return []
-    findings = shell.has_findings(command.output)
-    if command.failed:  # Of several, there is no telling which one ran.
+    findings = failures.has_findings(command.output)
+    if command.status:  # Of several, there is no telling which one ran.
         working = [each for each in found if each.step.program not in (*INSPECTORS, *_SETTING_UP)]
-        return working[:1] if findings and shell.is_clean(command.output) else []
+        return working[:1] if findings and failures.is_clean(command.output) else []
     if not any(each.operator == "|" for each in steps):
         return list(found)
     is_whole = "2>&1" not in command.line or all(
@@ -84,17 +88,20 @@ def proven(command: Command, found: Sequence[Run]) -> list[Run]:
         for step, following in pairwise(steps)
         if step.operator == "|"
     )
-    is_sound = command.output.strip() and (findings or shell.is_clean(command.output))
+    is_sound = command.output.strip() and (findings or failures.is_clean(command.output))
     return list(found) if is_whole and is_sound else []
 
 
-def _likeness(kind: shell.FailureKind, failed: Step, later: Step) -> float:
+def _likeness(kind: failures.FailureKind, failed: Step, later: Step) -> float:
     """Return how surely `later` does the job of `failed`, from 0 (it does not) to 1."""
     new_words = set(later.words) - set(failed.words)
     is_aside = later.program in _HOUSEKEEPING and failed.program not in _HOUSEKEEPING
-    if is_aside or new_words & _PROBES or later.program in _SETTING_UP:
+    is_forced = new_words & _FORCE or (later.program == "git" and new_words & {"-f", "-D"})
+    if is_aside or is_forced or new_words & _PROBES or later.program in _SETTING_UP:
         return 0
-    if kind == "request" and shell.writes(failed) != shell.writes(later):
+    if kind in ("blocked", "folder"):
+        return 0
+    if kind == "request" and failures.writes(failed) != failures.writes(later):
         return 0
     ours, theirs = _tokens(failed), _tokens(later)
     shared = 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
@@ -106,9 +113,17 @@ def _likeness(kind: shell.FailureKind, failed: Step, later: Step) -> float:
     if wrapped or unwrapped or (later.head == failed.head and kind not in ("request", "other")):
         return (1 + shared) / 2
     is_other_job = later.program == failed.program and not _job(failed) & _job(later)
-    if shared >= _SIMILAR and not is_other_job:
+    # Another program on the same files does another job, unless it takes the same other words.
+    same_words = {*failed.words[1:]} & {*later.words[1:]}
+    has_same_task = later.program == failed.program or not all(map(_may_be_file, same_words))
+    if shared >= _SIMILAR and has_same_task and not is_other_job:
         return shared
-    return 0 if later.program in _HOUSEKEEPING else GUESS
+    is_other_script = kind == "usage" and {failed.program, later.program} <= _PACKAGE_SCRIPTS
+    return GUESS if is_other_script or later.head == failed.head else 0
+
+
+def _may_be_file(word: str) -> bool:
+    return shell.is_path(word) or word in (".", "src", "lib", "tests")
 
 
 def _job(step: Step) -> set[str]:
@@ -153,13 +168,24 @@ def _evidence_text(incident: Incident) -> str:
 
 
 def _lesson_text(incidents: Sequence[Incident], remedied: Sequence[Incident]) -> str:
-    """Return the line for one failure, with the remedy that worked most often."""
+    """Return the line for one failure, with the remedy that worked most often if there is one."""
     votes = Counter(made for _, made in {(each.source, _change(each)) for each in remedied})
-    best = max(remedied, key=lambda each: (votes[_change(each)], each.likeness, -len(each.command)))
+    best = max(
+        remedied or incidents,
+        key=lambda each: (votes[_change(each)], each.likeness, -len(each.command)),
+    )
+    if best.kind == "folder":
+        return (
+            f"The shell is often left in `{best.folder}/`, where paths from the repository's root "
+            f"fail ({best.error}). Return to the root first."
+        )
+    if best.kind == "blocked":
+        head = " ".join(shell.steps_of(best.command)[-1].head)
+        return f"`{head}` gets blocked here ({best.error})."
     constant = set.intersection(*(set(each.command.split()) for each in incidents))
     varying = set(best.command.split()) - constant
     wrong, right = (_general(each, varying, best) for each in (best.command, best.remedy))
-    return f"`{wrong}` fails here ({best.error}). What worked: `{right}`."
+    return f"`{wrong}` fails here ({best.error})." + f" What worked: `{right}`." * bool(remedied)
 
 
 def _change(incident: Incident) -> frozenset[str]:
@@ -167,7 +193,7 @@ def _change(incident: Incident) -> frozenset[str]:
     added = set(incident.remedy.split()) - set(incident.command.split())
     arguments = {word for step in shell.steps_of(incident.remedy)[-1:] for word in step.words[1:]}
     incidental = set() if incident.kind == "request" else set(filter(shell.is_path, arguments))
-    return frozenset(map(shell.shape, added - incidental))
+    return frozenset(map(failures.shape, added - incidental))
 
 
 def _general(line: str, varying: Collection[str], incident: Incident) -> str:
@@ -178,7 +204,7 @@ def _general(line: str, varying: Collection[str], incident: Incident) -> str:
         if incident.kind == "request":
             words[at] = re.sub(r"(?<=/)\d+\b", "<id>", word)
         elif is_argument and word in varying and word not in incident.error:
-            is_incidental = shell.is_path(word) or shell.shape(word) == "N"
+            is_incidental = shell.is_path(word) or failures.shape(word) == "N"
             words[at] = "…" if is_incidental else word
     return re.sub(r"( …)+", " …", " ".join(words))
 
@@ -198,7 +224,7 @@ def _shortened(word: str) -> str:
     return f"{name[0] if name else ''}…"
 
 
-# Learn from an agent's shell commands: which ones fail here, and what works instead.
+# Follow each failure to its remedy.
 
 
 REMEDY_WITHIN = 8
@@ -213,7 +239,6 @@ def learn(ctx: Context, work: Iterable[Command | Edit]) -> None:
     root_of = cache(_root)
     edited = False
     changed: set[str] = set()
-    routines = False
     for event in work:
         if isinstance(event, Edit):
             edited = True
@@ -221,12 +246,9 @@ def learn(ctx: Context, work: Iterable[Command | Edit]) -> None:
             conversations.mark_captured(ctx.db, [event.digest])
             call = _Call(ctx, event, root_of(event.folder))
             changed |= call.follow_up(edited=edited) | call.note_failure() | call.note_success()
-            routines |= _note_routines(ctx, event, call.proven, call.root)
             edited = False
     for key in sorted(changed):
         _review_lesson(ctx, key)
-    if routines:
-        _review_routines(ctx)
 
 
 class _Call:
@@ -236,7 +258,9 @@ class _Call:
         self._ctx, self._command, self.root = ctx, command, root
         self._at: datetime = min(command.at or ctx.now(), ctx.now())
         self._runs = runs(command.line, command.folder, root)
-        self._failure = shell.find_failure(command.line, command.output, failed=command.failed)
+        self._failure = failures.find_failure(
+            command.line, command.output, command.status, command.folder
+        )
         self.proven = [] if self._failure else proven(command, self._runs)
 
     def note_failure(self) -> set[str]:
@@ -244,6 +268,8 @@ class _Call:
         if not failure or conversations.is_forgotten(ctx.db, ctx.project, failure.key):
             return set()
         run = next(each for each in self._runs if each.step == failure.step)
+        if failure.kind == "folder" and run.folder == ".":
+            return set()
         if run.folder.startswith("..") and not _fails_anywhere(failure.kind, run):
             return set()  # It is not about this project.
         incident = Incident(
@@ -261,8 +287,6 @@ class _Call:
         if not incident.command:  # It was all private.
             return set()
         conversations.add_incident(ctx.db, ctx.project, incident)
-        if failure.kind in ("missing", "usage"):
-            conversations.drop_routine(ctx.db, ctx.project, incident.command)
         return {failure.key}
 
     def follow_up(self, *, edited: bool) -> set[str]:
@@ -310,16 +334,16 @@ class _Call:
 
 
 def _forms(run: Run) -> Sequence[bytes]:
-    return [_form(form, kind, run) for kind, form in shell.failure_forms(run.step)]
+    return [_form(form, kind, run) for kind, form in failures.failure_forms(run.step)]
 
 
-def _form(form: str, kind: shell.FailureKind, run: Run) -> bytes:
+def _form(form: str, kind: failures.FailureKind, run: Run) -> bytes:
     """Identify a failing form with as much of its setting as can be the cause."""
     return digest(form, (run._replace(folder=".") if _fails_anywhere(kind, run) else run).setting)
 
 
-def _fails_anywhere(kind: shell.FailureKind, run: Run) -> bool:
-    return kind in ("missing", "request", "glob") and "/" not in run.step.program
+def _fails_anywhere(kind: failures.FailureKind, run: Run) -> bool:
+    return kind in ("missing", "request", "glob", "blocked") and "/" not in run.step.program
 
 
 def _root(folder: str) -> str:
@@ -337,6 +361,8 @@ def _root(folder: str) -> str:
 
 CONVERSATIONS = 2
 """In how many a failure must have occurred."""
+_WITHOUT_REMEDY = {"environment": 2, "folder": 2, "blocked": 2, "missing": 3}
+"""These are worth knowing of even so, after so many conversations."""
 
 _MAX_EVIDENCE = 5
 _EVIDENCE_IMPORTANCE = 0.1
@@ -346,12 +372,13 @@ def _review_lesson(ctx: Context, key: str) -> None:
     """Bring a failure's lesson into line with its incidents."""
     incidents = conversations.open_incidents(ctx.db, ctx.project, key)
     present = conversations.lesson(ctx.db, (ctx.project,), key)
-    if present and not is_ours(present):
+    if present and not _is_ours(present):
         return
     if present and not incidents:
         lifecycle.retire(ctx.db, present, None)
     remedied = _trusted_remedies(incidents)
-    if not remedied or len({each.source for each in incidents}) < CONVERSATIONS:
+    needed = CONVERSATIONS if remedied or not incidents else _WITHOUT_REMEDY.get(incidents[0].kind)
+    if not needed or len({each.source for each in incidents}) < needed:
         return
     # Of each conversation, the incident that says the most.
     chosen = {each.source: each for each in sorted(incidents, key=lambda each: each.likeness)}
@@ -360,10 +387,10 @@ def _review_lesson(ctx: Context, key: str) -> None:
     made = replace(
         made, source=conversations.lesson_source(key), importance=_importance(len(chosen))
     )
-    publish(ctx, made, [_evidence(ctx, each) for each in shown], present)
+    _publish(ctx, made, [_evidence(ctx, each) for each in shown], present)
 
 
-def is_ours(lesson: Memory) -> bool:
+def _is_ours(lesson: Memory) -> bool:
     """Tell whether a lesson may be rewritten or retired: not once someone edited or pinned it."""
     return lesson.origin == "commands" and not lesson.pinned
 
@@ -382,7 +409,7 @@ def _lesson_memory(ctx: Context, content: str, at: datetime, *, layer: int) -> M
     )
 
 
-def publish(ctx: Context, lesson: Memory, evidence: Sequence[str], present: Memory | None) -> None:
+def _publish(ctx: Context, lesson: Memory, evidence: Sequence[str], present: Memory | None) -> None:
     """Store a lesson in place of the present one, or add to that if it says the same."""
     if present and present.content == lesson.content:
         lineage.link(ctx.db, present.id, evidence)
@@ -423,109 +450,3 @@ def _evidence(ctx: Context, incident: Incident) -> str:
     stored = writing.write(ctx.db, replace(note, source=incident.source)).memory
     conversations.update_incident(ctx.db, incident._replace(evidence=stored.id))
     return stored.id
-
-
-# Learn how a project is tested, linted and built from the commands that keep working.
-
-
-ROUTINE_CONVERSATIONS = 3
-"""In how many of the latest a command must have been used."""
-
-_KEY = "routines"
-_LATEST = 30
-_IMPORTANCE = 0.5
-_PURPOSES = {
-    "tested": r"tests?(?:[:_-]\S+)?|pytest|unittest|vitest|jest|rspec|phpunit|tox|nextest|ctest",
-    "linted": r"lint(?:[:_-]\S+)?|eslint|ruff|clippy|flake8|golangci-lint|rubocop|biome",
-    "built": r"build(?:[:_-]\S+)?|compile|xcodebuild|assemble",
-}
-_RUNNERS = (
-    r"npm|pnpm|yarn|bunx?|npx|deno|uvx?|poetry|pdm|hatch|pipenv|python[\d.]*|mise|make|just|task"
-    r"|go|cargo|bundle|rake|rails|mix|dotnet|swift|mvnw?|gradlew?|bazel|turbo|nx|composer|docker"
-    r"|flutter|dart|zig|bash|sh"
-)
-_NOT_RUNNING = frozenset(
-    ("install", "add", "remove", "show", "why", "--help", "--version", "format")
-)
-_FILTERS = frozenset(("-run", "-k", "-t", "--filter", "--grep"))
-"""A run of a few tests is often not how the project runs them all."""
-
-
-def _note_routines(ctx: Context, command: Command, proven: Sequence[Run], root: str) -> bool:
-    """Count the routine commands among these steps, and tell whether any count rose."""
-    at, rose = min(command.at or ctx.now(), ctx.now()), False
-    for run in proven:
-        if (found := _routine(run)) and not run.folder.startswith(".."):
-            purpose, usual = found
-            routine = Routine(purpose, command_text(usual.line(), root), command.source, at)
-            rose |= bool(routine.command) and conversations.add_routine(
-                ctx.db, ctx.project, routine
-            )
-    return rose
-
-
-def _review_routines(ctx: Context) -> None:
-    """Bring the one line about the project's routines up to date."""
-    present = conversations.lesson(ctx.db, (ctx.project,), _KEY)
-    if conversations.is_forgotten(ctx.db, ctx.project, _KEY):
-        return
-    if present and not is_ours(present):
-        return
-    told = present.cues if present else ()
-    usual = [each for purpose in _PURPOSES if (each := _usual(ctx, purpose, told))]
-    commands = tuple(dict.fromkeys(each.command for each in usual))
-    if not usual or commands == told:
-        return
-    *others, last = (f"{each.purpose} with `{each.command}`" for each in usual)
-    text = f"This project is {' and '.join(filter(None, [', '.join(others), last]))}."
-    lesson = replace(
-        _lesson_memory(ctx, text, max(each.at for each in usual), layer=3),
-        source=conversations.lesson_source(_KEY),
-        importance=_IMPORTANCE,
-        tags=(ROUTINE_TAG,),
-        cues=commands,
-    )
-    kept = {each.cues: each.id for each in lineage.sources(ctx.db, present.id)} if present else {}
-    evidence = [kept.get((each.command,)) or _routine_evidence(ctx, each) for each in usual]
-    publish(ctx, lesson, evidence, present)
-
-
-def _usual(ctx: Context, purpose: str, told: Sequence[str]) -> Routine | None:
-    """Return the latest use of the usual command. One that is told stays until it is outrun."""
-    uses = conversations.routines(ctx.db, ctx.project, purpose, _LATEST)
-    counts = Counter(each.command for each in uses)
-    frequent = [
-        each
-        for each in uses
-        if counts[each.command] >= ROUTINE_CONVERSATIONS or each.command in told
-    ]
-    return max(
-        frequent,
-        key=lambda each: counts[each.command] * (2 if each.command in told else 1),
-        default=None,
-    )
-
-
-def _routine_evidence(ctx: Context, routine: Routine) -> str:
-    others = ROUTINE_CONVERSATIONS - 1
-    text = f"`{routine.command}` ran in this and at least {others} other conversations."
-    note = _lesson_memory(ctx, text, routine.at, layer=1)
-    note = replace(note, source=routine.source, cues=(routine.command,))
-    return writing.write(ctx.db, note).memory.id
-
-
-def _routine(run: Run) -> tuple[str, Run] | None:
-    """Return a step's purpose, and the step up to the word that shows it."""
-    words = run.step.words
-    names = [re.sub(r"^.*/|\.(?:sh|py)$", "", each) for each in words[:6]]
-    if run.step.program in shell.INSPECTORS or (_NOT_RUNNING | _FILTERS) & set(words):
-        return None
-    for at, name in enumerate(names):
-        purpose = next((key for key, word in _PURPOSES.items() if re.fullmatch(word, name)), "")
-        is_file = "/" in words[at] and at and not words[at].endswith(".sh")
-        if purpose and not is_file and (not at or re.fullmatch(_RUNNERS, names[0])):
-            end = at + 1 + (words[at + 1 : at + 2] in (("run",), ("check",), ("./...",), (".",)))
-            if purpose == "built" and words[end:]:  # It builds a part, or for an experiment.
-                return None
-            return purpose, run._replace(step=run.step._replace(words=words[:end]))
-    return None

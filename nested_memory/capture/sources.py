@@ -1,13 +1,15 @@
 """Where a job's events come from: a transcript on disk, or the turns that a host handed us."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol, cast
 
 from nested_memory import capture, model, paths
 from nested_memory.context import Context
@@ -35,6 +37,11 @@ from nested_memory.store import projects as project_store
 from nested_memory.store.connection import Database
 from nested_memory.store.conversations import Bookmark
 from nested_memory.store.hookstate import Pause
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 # The hosts whose transcripts can be read, and which of them wrote a file.
 
@@ -164,11 +171,14 @@ class Spool:
             hookstate.drop_turns(state, self._session_id, position)
 
 
-def open_transcript(path: Path) -> BinaryIO:
+@contextmanager
+def open_transcript(path: Path) -> Iterator[BinaryIO]:
     try:
-        return path.open("rb")
-    except OSError as error:
-        raise NestedMemoryError(f"Cannot read the transcript {path}: {error.strerror}.") from error
+        with zstd.open(path) if path.suffix == ".zst" else path.open("rb") as file:
+            yield cast(BinaryIO, file)
+    except (OSError, EOFError, zstd.ZstdError) as error:
+        cause = getattr(error, "strerror", error)
+        raise NestedMemoryError(f"Cannot read the transcript {path}: {cause}.") from error
 
 
 def _hear_private_words(echoes: Echoes, events: Iterable[tuple[Event, int]]) -> None:
@@ -315,7 +325,7 @@ def by_project(surveys: Iterable[Survey]) -> dict[str, list[str]]:
 def _transcript_files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
-    elif found := sorted(path.glob("*.jsonl")):
+    elif found := sorted(path.glob("*.jsonl*")):
         yield from found
     else:
         raise InvalidInput(f"{path} holds no .jsonl file. Name a transcript, or pass --all.")

@@ -12,6 +12,7 @@ from nested_memory.model import LAYER_NAMES, short_id
 from nested_memory.text.display import (
     EVENT_NAMES,
     counted,
+    holds,
     one_line,
     recurrence,
     shown_day,
@@ -74,6 +75,10 @@ def detail(memory: types.GetReply, get: Callable[[str], types.GetReply]) -> None
         "tags": ", ".join(memory.get("tags", ())),
         "files": ", ".join(memory.get("files", ())),
         "entities": ", ".join(each["name"] for each in memory.get("entities", ())),
+        "before": ", ".join(memory.get("before", ())),
+        "unless_ran": ", ".join(memory.get("unless_ran", ())),
+        "held": _holds(memory),
+        "followed": "",
     }
     for name, value in facts.items():
         if value != "" and name not in ("content", "sources", "derived", "history"):
@@ -173,6 +178,8 @@ def marked(memory: types.MemoryJson, characters: int) -> str:
         marks.append(f"not told: {hidden}")
     if memory.get("times", 0) > 1:
         marks.append(f"{memory['times']} conversations")
+    if "before" in memory:
+        marks.append(f"before {', '.join(memory['before'])}")
     if "until" in memory:
         marks.append(f"until {memory['until']}")
     if "branch" in memory:
@@ -283,7 +290,7 @@ def why(reply: types.WhyReply) -> None:
         for line in event["told"]:
             reason = f"{line['reason']} ({counted(line['chars'], 'character')})"
             output.say(f"  {line['id']}  {marked(line, 160)}")
-            output.say(f"  {'':{len(line['id'])}}  why: {reason}")
+            output.say(f"  {'':{len(line['id'])}}  why: {reason} {_holds(line)}".rstrip())
     output.note(_STEERING)
 
 
@@ -328,6 +335,12 @@ def last_month(reply: types.LastMonthReply) -> None:
 
 def undone(reply: types.UndoReply) -> None:
     output.say(f'Undid "{reply["undone"]}": {line(reply["memory"])}')
+
+
+def _holds(memory: types.MemoryJson) -> str:
+    if "held" not in memory:
+        return ""
+    return holds(memory["held"], memory["followed"], has_step="unless_ran" in memory)
 
 
 def _brief(memory: types.MemoryJson) -> str:

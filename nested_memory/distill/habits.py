@@ -88,6 +88,9 @@ def observe(ctx: Context, *, for_a_model: bool) -> None:
                 lifecycle.assign(db, habit, times=times)
         for group in groups:
             _store(ctx, group, observed.pop(group.quote.text, None), requests)
+        for rule in (each for each in rules if each.has_authority and not each.before):
+            if command := _command_before(rule, grouping.like(rule.quote or rule.content)):
+                review.propose(db, "reminder", rule.id, ctx.now(), text=command)
         for gone in observed.values():
             if not gone.pinned:
                 lifecycle.retire(db, gone, None)
@@ -142,11 +145,12 @@ class Grouping:
         self._weights = {term: self._weigh(term) for term in self._with}
         self._totals = [self._total(each.terms) for each in requests]
 
+    def like(self, text: str) -> list[Request]:
+        return [self._requests[at] for at in self._like(text, _terms(text))]
+
     def count(self, text: str) -> int:
         """Count the conversations that have a request like this text."""
-        return len(
-            {self._requests[at].exchange.conversation for at in self._like(text, _terms(text))}
-        )
+        return len({each.exchange.conversation for each in self.like(text)})
 
     def set_aside(self, text: str, least: float = _ALIKE) -> None:
         """Keep the requests that are like a text out of any group."""
@@ -296,3 +300,13 @@ def _moment(group: Group, requests: Sequence[Request]) -> tuple[str, ...]:
         if command.endswith(_MILESTONES) and count >= FEWEST_CONVERSATIONS
     }
     return tuple(each for each, share in Counter(shares).most_common(1) if share >= 0.5)
+
+
+def _command_before(rule: Memory, said: Sequence[Request]) -> str:
+    """Return the command after which the user said a rule: twice, or once if the rule names it."""
+    counts = Counter(e for each in said for e in each.after if e.endswith(_MILESTONES))
+    named = terms.key_terms(rule.content)
+    for command, count in counts.most_common():
+        if 2 * count >= len(said) and (count > 1 or terms.key_terms(command.split()[-1]) & named):
+            return command
+    return ""

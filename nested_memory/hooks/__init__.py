@@ -33,7 +33,7 @@ def _answer_stdin() -> None:
         print(_USAGE, file=sys.stderr, flush=True)
         return
     event = base.parse_payload(sys.stdin.buffer.read())
-    if hosts.is_uneventful(event):  # Most commands are, and need not wait for the rest to load.
+    if hosts.is_uneventful(event):  # Many commands are, and need not wait for the rest to load.
         return
     from nested_memory.hooks import events
 

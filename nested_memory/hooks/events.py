@@ -17,22 +17,23 @@ from nested_memory import anchors, capture, database, hosts, paths
 from nested_memory.config import Settings, is_off, load_settings, switched_off
 from nested_memory.context import Context
 from nested_memory.errors import DatabaseUnusable, NestedMemoryError, record_hook_error
-from nested_memory.hosts.base import text
-from nested_memory.inject import selection
+from nested_memory.hosts.base import ToolUse, text
+from nested_memory.inject import reminders, selection
 from nested_memory.inject.selection import Audience, Injection, Line
 from nested_memory.model import USER_LABEL, Json, utc_now
 from nested_memory.repository import checkout
 from nested_memory.store import connection, hookstate, told
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
+from nested_memory.text import failures, shell
 from nested_memory.text.display import one_line
 
 if TYPE_CHECKING:
     from nested_memory.store.jobs import JobArgs
-    from nested_memory.text.shell import Failure
 
 
 _NOTICE_CHARS = 600
+_FILES_AT_ONCE = 8
 
 
 class _Call(NamedTuple):
@@ -41,6 +42,10 @@ class _Call(NamedTuple):
     ctx: Context
     state: Database
     payload: Json
+
+    def event(self, kind: told.Kind) -> told.Event:
+        session, agent = text(self.payload, "session_id"), text(self.payload, "agent_id")
+        return told.Event(kind, session, agent, self.ctx.project, self.ctx.now())
 
     def tell(
         self,
@@ -56,9 +61,8 @@ class _Call(NamedTuple):
         files = hosts.of(payload).files(Path(hosts.folder(payload)))
         # A subagent has not seen the conversation's turns.
         audience = Audience("" if agent else session, thread=thread, loads=files.hold)
-        event = told.Event(kind, session, agent, ctx.project, ctx.now())
         said, lines = selection.tell(
-            self.state, event, audience, partial(compose, ctx), fresh=fresh
+            self.state, self.event(kind), audience, partial(compose, ctx), fresh=fresh
         )
         output = {"hookEventName": payload["hook_event_name"], "additionalContext": said}
         announced = lines and kind != "start" and not agent and ctx.settings.recall_notice
@@ -148,27 +152,51 @@ def _recall(call: _Call) -> Json:
     return output | _notice(" ".join(_news(call)))
 
 
+def _before_tool(settings: Settings, payload: Json) -> Json:
+    """Hold a call at which a rule is due. Few are, so the project is looked up only for those."""
+    use = _tool_use(payload)
+    if not (use.command and text(payload, "session_id") and settings.db.exists()):
+        return {}
+    rules = reminders.named_in(use.command, database.reminders(settings))
+
+    def respond(call: _Call) -> Json:
+        event = call.event("command")
+        with call.state.transaction():
+            held = reminders.hold(call.ctx, call.state, event, use, rules)
+            selection.record(call.state, event, held)
+        return hosts.of(payload).hold(held.text) if held.text else {}
+
+    return _reading(respond)(settings, payload) if rules else {}
+
+
 def _after_tool(settings: Settings, payload: Json) -> Json:
+    use = _tool_use(payload)
+    named = (*use.read, *use.changed, *shell.files_changed(use.command, use.folder))
+    printed = shell.files_read(use.command, use.folder)
+    files = [Path(use.folder, each) for each in dict.fromkeys([*named, *printed])][-_FILES_AT_ONCE:]
+    failure = failures.find_failure(use.command, use.output, use.status, use.folder)
+    errors = failures.error_lines(use.command, use.output, use.status)
+    rules = (
+        [e for e in database.reminders(settings) if e.unless_ran] if settings.db.exists() else []
+    )
+
+    def respond(call: _Call) -> Json:
+        from nested_memory.inject import recall
+
+        if rules:
+            reminders.note(call.ctx, call.state, text(payload, "session_id"), use, rules)
+        remedy = partial(recall.for_failure, failure=failure, errors=errors)
+        if (failure or errors) and (output := call.tell("failure", remedy)):
+            return output
+        composers = (partial(recall.for_file, path=e, folder=hosts.folder(payload)) for e in files)
+        return next(filter(None, (call.tell("file", each) for each in composers)), {})
+
+    return _reading(respond)(settings, payload) if files or failure or errors or rules else {}
+
+
+def _tool_use(payload: Json) -> ToolUse:
     use = hosts.of(payload).tool_use(payload)
-    failure = use.failure()
-    if failure and (output := _reading(lambda call: _remedy(call, failure))(settings, payload)):
-        return output
-    return _reading(partial(_recall_files, names=use.paths))(settings, payload) if use.paths else {}
-
-
-def _remedy(call: _Call, failure: "Failure") -> Json:
-    from nested_memory.inject.recall import for_failure
-
-    return call.tell("failure", partial(for_failure, failure=failure))
-
-
-def _recall_files(call: _Call, names: tuple[str, ...]) -> Json:
-    """Tell of the first file on which there is something new."""
-    from nested_memory.inject import recall
-
-    cwd, folder = text(call.payload, "cwd"), hosts.folder(call.payload)
-    composers = (partial(recall.for_file, path=Path(cwd, name), folder=folder) for name in names)
-    return next(filter(None, (call.tell("file", each) for each in composers)), {})
+    return use._replace(folder=os.path.normpath(os.path.join(text(payload, "cwd"), use.folder)))
 
 
 def _capture(settings: Settings, payload: Json) -> Json:
@@ -206,6 +234,7 @@ EVENTS: dict[str, Handler] = {
     "SessionStart": _start,
     "SubagentStart": _reading(_brief_subagent),
     "UserPromptSubmit": _reading(_recall),
+    "PreToolUse": _before_tool,
     "PostToolUse": _after_tool,
     "PostToolUseFailure": _after_tool,
     "Stop": _capture,
@@ -215,6 +244,7 @@ EVENTS: dict[str, Handler] = {
     "SessionEnd": _capture,
     # Gemini CLI's names.
     "BeforeAgent": _reading(_recall),
+    "BeforeTool": _before_tool,
     "AfterTool": _after_tool,
     "AfterAgent": _capture,
 }

@@ -32,8 +32,17 @@ def folder(payload: Json) -> str:
 
 
 def is_uneventful(payload: Json) -> bool:
-    """Tell whether a payload is of a tool call with no file and no failure to tell of."""
-    if "tool_name" not in payload or "hook_event_name" not in payload:
+    """Tell whether a payload is of a command that has only looked around, and at no file."""
+    if payload.get("hook_event_name") not in ("PostToolUse", "AfterTool"):
         return False
-    use = of(payload).tool_use(payload)
-    return not (use.paths or use.failure())
+    from nested_memory.text import failures, shell
+
+    read, changed, line, output, status, _ = of(payload).tool_use(payload)
+    if (
+        read
+        or changed
+        or any(each.program not in shell.INSPECTORS for each in shell.steps_of(line))
+    ):
+        return False
+    files = shell.files_read(line, "") or shell.files_changed(line, "")
+    return not (files or failures.find_failure(line, output, status))

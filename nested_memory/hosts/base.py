@@ -17,7 +17,6 @@ from nested_memory.text.display import plain_words, sentences
 
 if TYPE_CHECKING:
     from nested_memory.model import Json, Memory
-    from nested_memory.text.shell import Failure
 
 
 def parse_payload(raw: bytes) -> Json:
@@ -44,21 +43,28 @@ def nested(payload: Json, name: str) -> Json:
 
 
 class ToolUse(NamedTuple):
-    """A tool call that has ended."""
+    """A tool call. Once it has ended, it has an output and an exit status."""
 
-    paths: tuple[str, ...] = ()
-    """The files that it read or changed."""
+    read: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    """The files that the host says it changed. Its command may change others."""
     command: str = ""
     output: str = ""
-    failed: bool = False
+    status: int = 0
+    folder: str = ""
+    """Where its command runs, if the call names a folder."""
 
-    def failure(self) -> Failure | None:
-        """Return how its command failed, if that is by its form, its tool or its environment."""
-        if not self.command:
-            return None
-        from nested_memory.text import shell
 
-        return shell.find_failure(self.command, self.output, failed=self.failed)
+def exit_status(error: str) -> int:
+    """Read the status from the start of a failure, as Claude Code words it."""
+    found = re.match(r"(?:Error: )?Exit code (\d{1,9})", error)
+    return int(found[1]) if found else 0
+
+
+def hold(reason: str) -> Json:
+    """Return the hook's output that keeps a call from running."""
+    decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
 
 
 class Host(NamedTuple):
@@ -66,10 +72,9 @@ class Host(NamedTuple):
     tool_use: Callable[[Json], ToolUse]
     prompt: Callable[[str], str] = str
     """Takes what the user typed out of the payload's prompt."""
+    hold: Callable[[str], Json] = hold
 
 
-ROUTINE_TAG = "routine"
-"""Marks the lesson on how a project is tested and built. Its cues are the commands."""
 _MAX_BYTES = 100_000
 
 
@@ -81,8 +86,6 @@ class HostFiles:
 
     def hold(self, memory: Memory) -> bool:
         """Tell whether the host has this memory in a file of its own."""
-        if memory.origin == "commands" and ROUTINE_TAG in memory.tags:
-            return self._names_most(memory.cues)
         if memory.origin == "file" and any(memory.source == e.name for e in self._instructions):
             return True
         return not memory.is_exchange and plain_words(memory.content) in self._sentences
@@ -98,15 +101,6 @@ class HostFiles:
         here, folder = checkout.find(self._folder), Path(os.path.realpath(self._folder))
         above = (each for each in folder.parents if here and each.is_relative_to(here.root))
         return [folder, *above]
-
-    def _names_most(self, commands: tuple[str, ...]) -> bool:
-        """Tell whether the instructions name at least half of these commands."""
-        texts = [read_text(path) for path in self._instructions]
-        if any("@AGENTS.md" in each for each in texts):
-            texts.append(read_text(self._folder / "AGENTS.md"))
-        said = f" {plain_words(' '.join(texts))} "
-        named = [each for each in commands if f" {plain_words(each.rpartition('&&')[2])} " in said]
-        return 2 * len(named) >= len(commands) > 0
 
     @cached_property
     def _instructions(self) -> list[Path]:

@@ -238,6 +238,9 @@ _TOOL = "hook"
 _COMMON_FIELDS = ("hook_event_name", "session_id", "prompt_id", "agent_id", "cwd")
 _TOOL_FIELDS = ("tool_name", "tool_use_id", "tool_input.command")
 _FILE_FIELDS = ("tool_input.file_path", "tool_input.notebook_path")
+_RESPONSE_FIELDS = tuple(
+    f"tool_response.{each}" for each in ("stdout", "stderr", "bashEditDiff.changedFiles")
+)
 
 
 class Event(NamedTuple):
@@ -250,12 +253,13 @@ EVENTS = {
     "SessionStart": Event(),  # It fires before any server is started.
     "SubagentStart": Event(fields=()),
     "UserPromptSubmit": Event(fields=("prompt",)),
-    "PostToolUse": Event(
-        "Read|Edit|MultiEdit|Write|NotebookEdit|Bash",  # A pipe hides a failure's exit status.
-        (*_TOOL_FIELDS, *_FILE_FIELDS, "tool_response.stdout", "tool_response.stderr"),
+    "PreToolUse": Event("Bash|PowerShell", _TOOL_FIELDS),
+    "PostToolUse": Event(  # A pipe hides a failure's exit status, so commands come here too.
+        "Read|Edit|MultiEdit|Write|NotebookEdit|Bash|PowerShell",
+        (*_TOOL_FIELDS, *_FILE_FIELDS, *_RESPONSE_FIELDS),
     ),
-    "PostToolUseFailure": Event("Bash", (*_TOOL_FIELDS, "error")),
-    "Stop": Event(),
+    "PostToolUseFailure": Event("Bash|PowerShell", (*_TOOL_FIELDS, "error")),
+    "Stop": Event(fields=("transcript_path",)),
     "StopFailure": Event(),
     "Interrupt": Event(),
     "PreCompact": Event(),
@@ -311,8 +315,11 @@ def server_hook(event: Event, server: str) -> Json:
     """Return a hook that calls the server, with arguments in the shape of a command's payload."""
     payload: Json = {}
     for path in (*_COMMON_FIELDS, *(event.fields or ())):
-        parent, _, name = path.rpartition(".")
-        (payload.setdefault(parent, {}) if parent else payload)[name] = f"${{{path}}}"
+        *parents, name = path.split(".")
+        inner = payload
+        for parent in parents:
+            inner = inner.setdefault(parent, {})
+        inner[name] = f"${{{path}}}"
     call = {"server": server, "tool": _TOOL, "input": payload}
     return {"type": "mcp_tool", **call, "timeout": SERVER_SECONDS}
 

@@ -63,8 +63,7 @@ class Command(NamedTuple):
 
     line: str
     output: str
-    failed: bool
-    """By its exit status."""
+    status: int
     folder: str
     """Where it began."""
     at: datetime | None
@@ -120,20 +119,28 @@ def digest(*parts: object) -> bytes:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()
 
 
+def answers(asked: Iterable[tuple[object, object]]) -> str:
+    """Word the user's answers to the assistant's questions."""
+    return "\n".join(f'Asked "{question}": {answer}' for question, answer in asked)
+
+
 # Stream the records of a JSON Lines transcript that its host may still be writing.
 
 
 _BLOCK, _MOST_REWOUND = 2**18, 2**25
 MAX_LINE_BYTES = 6_000_000
-"""A longer record holds images or a tool's output. Parsing it would take many times its size."""
+"""Without its images, a longer record is a tool's output. Parsing it takes many times its size."""
+_ENCODED = rb"(?<![A-Za-z0-9+/])([A-Za-z0-9+/]{8})[A-Za-z0-9+/]{2000,}"
 
 
 def records(file: BinaryIO) -> Iterator[tuple[Json, int]]:
     """Yield each line as a record, empty if it is none, with the position of its end."""
-    while line := file.readline(MAX_LINE_BYTES):
-        record = _parse(line)
-        while len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
-            line = file.readline(MAX_LINE_BYTES)
+    while line := file.readline(_BLOCK):
+        kept = bytearray(line)
+        while len(line) == _BLOCK and not line.endswith(b"\n"):
+            line = file.readline(_BLOCK)
+            kept += re.sub(_ENCODED, rb"\1", line) if len(kept) < MAX_LINE_BYTES else b""
+        record = _parse(kept)
         if not record and not line.endswith(b"\n"):
             return  # The host is still writing this line.
         yield record, file.tell()
@@ -165,8 +172,8 @@ def first_record(file: BinaryIO) -> Json:
     return record
 
 
-def _parse(line: bytes) -> Json:
-    if len(line) == MAX_LINE_BYTES:
+def _parse(line: bytes | bytearray) -> Json:
+    if len(line) >= MAX_LINE_BYTES:
         return {}
     try:
         record = json.loads(line.decode("utf-8-sig", "replace"))

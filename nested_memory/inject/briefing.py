@@ -10,6 +10,7 @@ from nested_memory.inject import handoff, selection
 from nested_memory.inject.selection import Audience, Injection, Offer, choose, cost, framed
 from nested_memory.memories.visibility import visible
 from nested_memory.model import DETAIL, Memory, short_id
+from nested_memory.repository import projects
 from nested_memory.store import conversations, lineage, review
 from nested_memory.store import memories as memory_store
 from nested_memory.text.comparing import is_lasting
@@ -25,7 +26,7 @@ _IMPORTANT = 0.7
 _CHARS_FOR_A_LINE = 500
 """At the default `briefing_chars`, that gives a dozen lines beside the pins."""
 _FEWEST_LINES = 6
-_LESSONS = 3
+_LESSONS = 4
 """Lessons from commands beyond these are told only when the command fails."""
 _FREQUENT, _QUIET_CONVERSATIONS = 3, 25
 """Drop a failure seen in under 3 conversations from the briefing after 25 without it."""
@@ -99,8 +100,9 @@ def at_start(ctx: Context, audience: Audience) -> Injection:
     room = min(ctx.settings.briefing_chars, MAX_CHARS) - selection.OVERHEAD - cost(_PINS_LEFT_OUT)
     with ctx.db.snapshot():
         opening = _warning_lines(lasting_warnings(ctx), room // 4)
+        resumed = (audience.prompts or audience.told) and not audience.thread
+        opening += () if resumed or room < _CHARS_FOR_A_LINE else _repository(ctx)
         room -= sum(map(cost, opening))
-        resumed = audience.prompts or audience.told
         work = handoff.sections(ctx, audience)
         needed = sum(
             cost(text) for e in work for text in (e.heading, *(n.text for n in e.lines)) if e.lines
@@ -111,6 +113,19 @@ def at_start(ctx: Context, audience: Audience) -> Injection:
     closing = [_PINS_LEFT_OUT if left_out[0] else _CLOSING]
     is_cut = (any(left_out) or not is_all) and not resumed
     return framed([*sections, *work], opening=opening, closing=closing if is_cut else ())
+
+
+def _repository(ctx: Context) -> list[str]:
+    """Name the repository, whose owner agents often guess, once the project is in use."""
+    host, _, name = ctx.project.partition("/")
+    is_known = (
+        ctx.checkout
+        and "." in host
+        and "/" in name
+        and ctx.project == projects.detect(ctx.checkout.root).name
+    )
+    in_use = is_known and conversations.count_latest(ctx.db, ctx.project, 1)
+    return [selection.inert(f"This repository is {name} on {host}.", 200)] if in_use else []
 
 
 def for_subagent(ctx: Context, audience: Audience) -> Injection:
@@ -147,7 +162,7 @@ def _candidates(ctx: Context, audience: Audience) -> tuple[_Candidates, bool]:
     procedures = shown(e for e in above if e.kind == "procedure" and not _retells_rules(ctx, e))
     facts, profile = shown(_briefed_facts(ctx, background(2))), shown(background(4))
     turns = _in_turns(
-        rules, rules, habits, rules, rules, habits, lessons, facts, profile, procedures
+        rules, rules, habits, lessons, rules, rules, habits, lessons, facts, profile, procedures
     )
     chosen = list(islice(turns, lines))
     pins = list(memory_store.pinned(db, scope))

@@ -164,7 +164,7 @@ def _words_raised(ctx: Context, ranking: Ranking, match: Match) -> int:
 # Follow the subject to where it was settled: through its conversation, and through later ones.
 
 
-_SHORT_CONVERSATION = 12
+SHORT_CONVERSATION = 12
 """One of up to so many exchanges tends to keep to its subject."""
 _ON_SUBJECT, _NEAR_SUBJECT = 0.5, 0.15
 """Shares of the best exchange's score: to be on the subject, and to be a result on it."""
@@ -273,7 +273,7 @@ def _on_subject(ctx: Context, exchanges: Sequence[Seen], weights: Weights) -> Se
     scores = outcomes.score_each(ctx, weights, [each.seq for each in exchanges])
     best = max(scores, default=0)
     last = max((at for at, score in enumerate(scores) if score >= _ON_SUBJECT * best), default=0)
-    is_short = len(exchanges) <= _SHORT_CONVERSATION
+    is_short = len(exchanges) <= SHORT_CONVERSATION
     for at in range(last + 1, len(exchanges)):
         following = exchanges[at]
         is_rework = any({*following.changed} & {*e.changed} for e in exchanges[: last + 1])

@@ -1,18 +1,27 @@
 """What an agent is told with a prompt, a file or a failed command."""
 
+import os
 import re
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from nested_memory.context import Context
+from nested_memory.context import Context, enter_project
 from nested_memory.inject import handoff, outcomes, selection
 from nested_memory.inject.selection import Audience, Injection, Line, Offer, Section, choose, framed
 from nested_memory.memories.visibility import visible
+from nested_memory.model import Memory
+from nested_memory.repository import checkout
+from nested_memory.search.outcomes import weigh
 from nested_memory.search.recall import relevant
 from nested_memory.store import anchors, conversations, index
 from nested_memory.store import memories as memory_store
 from nested_memory.store.anchors import FileLink
-from nested_memory.text.shell import Failure
+from nested_memory.store.index import Filter, Postings
+from nested_memory.store.memories import position
+from nested_memory.text import languages, terms
+from nested_memory.text.display import plain_words
+from nested_memory.text.failures import Failure
 
 MAX_FACTS = 3
 
@@ -77,25 +86,40 @@ _LONGEST_FILE_FACT = 1_000
 _FEW_OCCASIONS = 2
 """Of a file with a longer past, no single conversation or commit says what matters."""
 _FEW_FILES = 2
-_LONGEST_COMMIT, _LONGEST_EXCHANGE = 1_500, 600
-"""Anything longer reports on work, and is no decision about one file."""
+_LONGEST_COMMIT, _SHORTEST_OUTCOME = 1_500, 80
+_CONSTRAINT = r"(?i)\b(?:must|never|invariant|deliberate(?:ly)?|on purpose|rolled back|the only)\b"
 _MOST_TOLD = 24
 """Past so many memories in one conversation, only facts are worth the room."""
-_CONSTRAINT = r"(?i)\b(?:must|never|invariant|deliberate(?:ly)?|on purpose|rolled back|the only)\b"
-_REASON = r"(?i)\b(?:because|always|intentional(?:ly)?|work-?around)\b"
-"""These count only in the user's words. Every report of work has them."""
 
 
 def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Injection:
-    root = ctx.checkout.root if ctx.checkout else Path(folder)
-    outside_git = path.relative_to(root).as_posix() if path.is_relative_to(root) else None
-    name = ctx.checkout.relative(path) if ctx.checkout else outside_git
-    if not (name and ctx.settings.recall):
+    if not ctx.settings.recall:
         return Injection()
+    found = (_about_file(here, audience, name) for here, name in _names_of(ctx, path, folder))
+    return next((each for each in found if each.text), Injection())
+
+
+def _names_of(ctx: Context, path: Path, folder: str) -> Iterator[tuple[Context, str]]:
+    """Yield each project in reach that has the file, with its path from that project's root."""
+    real = Path(os.path.realpath(path))
+    own = checkout.find(real.parent)
+    if own and ctx.checkout and own.common == ctx.checkout.common:
+        yield ctx, real.relative_to(own.root).as_posix()  # It may be another worktree.
+        return
+    if own and own.root.is_relative_to(os.path.realpath(folder)) and ctx.project:
+        yield enter_project(ctx, own.root, read_only=True), real.relative_to(own.root).as_posix()
+    roots = [ctx.checkout.root] if ctx.checkout else [os.path.realpath(folder), *ctx.related]
+    inside = (each for each in roots if real.is_relative_to(each))
+    yield from ((ctx, real.relative_to(each).as_posix()) for each in inside)
+
+
+def _about_file(ctx: Context, audience: Audience, name: str) -> Injection:
     heading = f"## On {selection.inert(name, 200)}"
     with ctx.db.snapshot():
         links = anchors.links_to(ctx.db, ctx.scope(), name, _LINKS_READ).links
-        stated = list(visible(ctx, (each.memory for each in links if not each.memory.is_narrative)))
+        stated = list(
+            visible(ctx, (e.memory for e in links if e.named and not e.memory.is_narrative))
+        )
         if not stated:
             narrative = [each for each in links if each.memory.is_narrative]
             return framed([Section(heading, _past(ctx, audience, narrative, name))])
@@ -105,27 +129,75 @@ def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Injec
 
 
 def _past(ctx: Context, audience: Audience, links: list[FileLink], name: str) -> list[Line]:
-    """Return the last word on a file with a short past, if it states a constraint."""
+    """Return the last word on a file with a short past, if that was about this file."""
     occasions = {link.memory.conversation or link.memory.id for link in links}
     if not 0 < len(occasions) <= _FEW_OCCASIONS or len(audience.told) > _MOST_TOLD:
         return []
     if any(link.memory.id in audience.told or audience.knows(link.memory) for link in links):
         return []
     for memory, _, changed in links:
-        longest = _LONGEST_COMMIT if memory.kind == "commit" else _LONGEST_EXCHANGE
-        reasoned = re.search(_CONSTRAINT, memory.content) or re.search(_REASON, memory.prompt)
-        if reasoned and 0 < changed <= _FEW_FILES and len(memory.content) <= longest:
-            return outcomes.about(ctx, memory, {}, f"the past of {name}")
+        if 0 < changed <= _FEW_FILES and _is_about_few_files(ctx, memory):
+            lines = outcomes.about(ctx, memory, {}, f"the past of {name}")
+            return list(filter(audience.is_news, lines))
     return []
 
 
-# What an agent is told when a command fails as it has before: what worked then.
+def _is_about_few_files(ctx: Context, memory: Memory) -> bool:
+    """Tell whether a commit states a constraint, or a whole conversation was work on its files."""
+    if memory.kind == "commit":
+        return len(memory.content) <= _LONGEST_COMMIT and bool(
+            re.search(_CONSTRAINT, memory.content)
+        )
+    whole = conversations.exchanges(ctx.db, memory.conversation)
+    is_narrow = len({path for each in whole for path in each.files}) <= _FEW_FILES
+    return (
+        is_narrow
+        and len(whole) <= outcomes.SHORT_CONVERSATION
+        and len(memory.content) >= _SHORTEST_OUTCOME
+    )
 
 
-def for_failure(ctx: Context, audience: Audience, failure: Failure) -> Injection:
-    """Return the failure's lesson, once. That the briefing had it did not prevent the failure."""
-    lesson = conversations.lesson(ctx.db, ctx.scope(), failure.key)
-    if not (lesson and ctx.settings.recall) or lesson.id in audience.reminded:
+# What an agent is told when a command fails as it has before.
+
+
+_FAILED_BEFORE = "## This has failed before"
+_QUOTED_WORDS = 7
+"""A memory quotes an error if it has so many of its first words, or of its last."""
+_MOST_QUOTING = 12
+"""An error that more memories quote is too common to say what went wrong."""
+
+
+def for_failure(
+    ctx: Context, audience: Audience, failure: Failure | None, errors: Sequence[str]
+) -> Injection:
+    """Return the failure's lesson, or what quotes its error, even if it was briefed."""
+    if not ctx.settings.recall:
         return Injection()
-    offer = Offer([lesson], "a command failed in the same way", "## This has failed before", 600)
-    return framed(choose(ctx, Audience(), offer).sections)
+    lesson = failure and conversations.lesson(ctx.db, ctx.scope(), failure.key)
+    quoting = [e for error in errors for e in _quoting(ctx, error) if e.origin != "commands"]
+    stated = [each for each in (lesson, *quoting) if each and not each.is_narrative]
+    reason = "a command failed in the same way"
+    offer = Offer(stated, reason, _FAILED_BEFORE, _LONGEST_FILE_FACT, most=2)
+    sections = choose(ctx, Audience(told=dict.fromkeys(audience.reminded, True)), offer).sections
+    earlier = [e for e in quoting if e.is_narrative and e.conversation != audience.conversation]
+    if earlier and not stated:
+        lines = outcomes.about(ctx, max(earlier, key=position), weigh(ctx, errors[0]), reason)
+        sections = [Section(_FAILED_BEFORE, list(filter(audience.is_news, lines)))]
+    return framed(sections)
+
+
+def _quoting(ctx: Context, error: str) -> list[Memory]:
+    """Return the visible memories that quote an error, if it says anything of its own."""
+    words = plain_words(error).split()
+    runs = [words[:_QUOTED_WORDS]] + [words[-_QUOTED_WORDS:]] * (words[0:1] != ["error"])
+    counts = index.document_counts(ctx.db, terms.key_terms(error) - languages.common_stems())
+    if len(words) < 2 or not counts:
+        return []
+    rarest = sorted(counts, key=counts.__getitem__)[:3]
+    postings = Postings(ctx.db, Filter(ctx.scope(), current=True))
+    seqs = {seq for term in rarest for seq in postings.matching([term], limit=5 * _MOST_QUOTING)}
+    texts = {
+        each: f" {plain_words(each.content)} " for each in index.memories(ctx.db, seqs).values()
+    }
+    found = [e for e, said in texts.items() if any(f" {' '.join(run)} " in said for run in runs)]
+    return list(visible(ctx, found)) if len(found) <= _MOST_QUOTING else []

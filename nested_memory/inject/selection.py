@@ -228,7 +228,7 @@ def _not_yet_read(ctx: Context, rule: Memory) -> Iterator[str]:
                 yield from (each for each in short if shares_rare_word(each, rule.content))
 
 
-def _is_instruction(ctx: Context, memory: Memory) -> bool:
+def is_instruction(ctx: Context, memory: Memory) -> bool:
     """Tell whether to give a memory as an order. None may contradict a newer instruction file."""
     disputes = _disputes(ctx, memory) if memory.has_authority and not memory.pinned else ()
     return memory.has_authority and not any(e.instruction_file for _, e in disputes)
@@ -329,7 +329,7 @@ class _Filling:
     def sections(self, audience: Audience) -> Iterator[Section]:
         """Leave out what is known only now, or a second read would bring the next best."""
         news = [e for e in self._lines if audience.is_news(e) and not self._said.retells(e.memory)]
-        orders = [each for each in news if _is_instruction(self._ctx, each.memory)]
+        orders = [each for each in news if is_instruction(self._ctx, each.memory)]
         yield Section(self._offer.heading, orders, is_instruction=True)
         yield Section(self._offer.heading, [each for each in news if each not in orders])
 
@@ -368,8 +368,12 @@ def tell(
         return compose(audience)
     listener = told.listener(state, event, fresh=fresh)
     injection = compose(audience._replace(**listener._asdict()))
-    told.record(state, event, _entries(injection), injection.text)
+    record(state, event, injection)
     return injection
+
+
+def record(state: Database, event: told.Event, injection: Injection) -> None:
+    told.record(state, event, _entries(injection), injection.text)
 
 
 def record_turn(state: Database, event: told.Event, injection: Injection) -> None:

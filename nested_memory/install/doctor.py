@@ -175,6 +175,11 @@ def _check_repository(ctx: Context) -> Check | None:
     except GitError as error:
         remedy = "Until then, commits are not read and memories are not checked against the code."
         return Check("git", "warn", str(error), remedy)
+    if ctx.checkout and git.is_partial(ctx.checkout):
+        detail = (
+            "This is a partial clone. Code and history that it has not fetched are not checked."
+        )
+        return Check("git", "ok", detail)
     return None
 
 

@@ -24,7 +24,14 @@ from nested_memory.store import connection
 
 
 TOOL = "hook"
-EVENTS = ("SubagentStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
+EVENTS = (
+    "SubagentStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Stop",
+)
 
 _MODEL_CALL = "claudecode/toolUseId"
 

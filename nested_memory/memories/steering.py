@@ -243,7 +243,7 @@ class Item:
     id: str
     kind: Kind
     text: str
-    """The likely rule, why the memory is outdated, or the shared file's path."""
+    """The likely rule, a reminder's command, why the memory is outdated, or a shared file."""
     memory: Memory | None
     """Of two that disagree, the older or the one that lost."""
     other: Memory | None
@@ -251,8 +251,8 @@ class Item:
     @property
     def draft(self) -> str:
         """Return the text from which an edit starts, which is empty if it cannot be edited."""
-        if self.kind in ("rule", "shared", "wrong", "mute"):
-            return self.text if self.kind == "rule" else ""
+        if self.kind in ("rule", "reminder", "shared", "wrong", "mute"):
+            return self.text if self.kind in ("rule", "reminder") else ""
         statements = (each for each in (self.other, self.memory) if each and not each.is_narrative)
         return next((each.content for each in statements), "")
 
@@ -306,6 +306,8 @@ def _applies(ctx: Context, item: Item) -> bool:
         return not (apart or lifecycle.awaits_rebuild(ctx.db, memory))
     if item.kind == "skill":
         return bool(ctx.checkout) and memory.project == ctx.project
+    if item.kind == "reminder":
+        return not memory.before
     if item.kind == "pin":
         return memory.pinned and not memory.has_authority
     if item.kind == "global":
@@ -415,6 +417,7 @@ QUESTIONS: dict[Kind, str] = {
     "pin": "An agent pinned this. Is it a standing instruction of yours?",
     "rule": "You said this once. Is it a standing rule?",
     "habit": "You keep asking for this. Should Claude do it unasked?",
+    "reminder": "You asked for this after this command. Remind Claude of it before that runs?",
     "skill": "You keep typing this. Write it to .claude/skills, as a slash command?",
     "wrong": "Claude heard that this rule of yours no longer holds. Is that so?",
     "mute": "Claude heard that you no longer want this rule told. Is that so?",
@@ -433,6 +436,7 @@ CHOICES: dict[Kind, dict[Verdict, str]] = {
     "pin": {"accept": "Make it my own pin", "reject": "Leave it as background"},
     "rule": {"accept": "Make it a rule", "reject": "Not a rule"},
     "habit": {"accept": "Make it a rule", "reject": "Stop telling it"},
+    "reminder": {"accept": "Hold the command once", "reject": "No reminder"},
     "skill": {"accept": "Write a skill", "reject": "No skill"},
     "wrong": {"accept": "It is wrong", "reject": "It still holds"},
     "mute": {"accept": "Stop telling it", "reject": "Keep telling it"},
@@ -473,6 +477,8 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
         return writing.write(ctx.db, rule, sources=[memory.id]).memory
     if item.kind == "pin":
         return writing.update(ctx, memory.id, content, pinned=True).memory
+    if item.kind == "reminder":
+        return writing.update(ctx, memory.id, None, before=(content or item.text,)).memory
     if item.kind == "habit":
         return writing.update(ctx, memory.id, content, quote="").memory
     if item.other:

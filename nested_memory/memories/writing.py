@@ -135,7 +135,7 @@ def add(
 ) -> Written:
     """Store what a person or an agent says, in place of the memories that `replaces` names."""
     db = ctx.db
-    layer = max(memory.layer, 2) if memory.quote else memory.layer  # A quote states a rule.
+    layer = max(memory.layer, 2) if memory.quote or memory.before else memory.layer  # It is a rule.
     with db.transaction():
         outdated = [memory_store.find(db, prefix) for prefix in replaces]
         written = write(db, replace(memory, layer=layer, reconciled=layer != 2), mentions=mentions)

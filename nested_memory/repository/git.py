@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
@@ -224,6 +224,26 @@ def _is_squashed(checkout: Checkout, fork: str, tip: str, head: str) -> bool:
         return True
     own = patch_ids(*ask(checkout, "rev-list", f"{fork}..{tip}").split())
     return bool(own) and own <= arrived
+
+
+def is_partial(checkout: Checkout) -> bool:
+    """Tell whether the clone leaves some objects on its remote."""
+    return any((checkout.common / "objects" / "pack").glob("*.promisor"))
+
+
+def held_objects(checkout: Checkout, hashes: Iterable[str]) -> set[str]:
+    """Return those of the objects that a clone has. To ask for another would fetch it."""
+    if not is_partial(checkout):
+        return set(hashes)
+    listing = ("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+    with stream_from(checkout, *listing) as output:
+        return set(hashes).intersection([line.decode().strip() for line in output])
+
+
+def log_fields(checkout: Checkout, *arguments: str) -> Iterator[str]:
+    """Yield the fields of a log of changes, as far back as a partial clone has the trees."""
+    with suppress(GitError) if is_partial(checkout) else nullcontext():
+        yield from fields(checkout, *arguments)
 
 
 def is_file(mode: str) -> bool:

@@ -108,10 +108,11 @@ def checksum(name: str) -> int:
 
 def words_of(cache: Cache | None, checkout: Checkout, hashes: list[str]) -> Iterator[Words]:
     """Yield the words of each blob, in order. Without a cache, each is read from git."""
+    held = git.held_objects(checkout, hashes)
     for start in range(0, len(hashes), _BATCH):
         batch = hashes[start : start + _BATCH]
         found = anchors.get_words(cache.db, cache.project, batch) if cache else {}
-        if missing := [each for each in batch if each not in found]:
+        if missing := [each for each in batch if each in held and each not in found]:
             read = {blob: _words(code) for blob, code in _contents(checkout, missing)}
             if cache:
                 with cache.db.transaction():
@@ -258,9 +259,9 @@ class Removal(NamedTuple):
 
 def removed_paths(checkout: Checkout, head: str, since: int = 0) -> dict[str, Removal]:
     """Return the latest deletion or rename of each file, and of the folders above it."""
-    similarity = "-M100%" if _is_partial(checkout) else _SIMILARITY
+    similarity = "-M100%" if git.is_partial(checkout) else _SIMILARITY
     log = (*git.LOG, _FORMAT, "--name-status", "-z", "--diff-filter=DR", similarity)
-    fields = git.fields(checkout, *log, *_span(checkout, head, PATH_COMMITS, since))
+    fields = git.log_fields(checkout, *log, *_span(checkout, head, PATH_COMMITS, since))
     removals: dict[str, Removal] = {}
     header = ""
     for status in fields:
@@ -283,7 +284,7 @@ def removed_symbols(
     """Return the latest commit since that time to remove each symbol from the code."""
     wanted = {symbol.encode() for symbol in symbols}
     removals: dict[str, Removal] = {}
-    if not wanted or _is_partial(checkout):
+    if not wanted or git.is_partial(checkout):
         return removals
     for header, path, code in _removed_code(checkout, head, since):
         used = used_words(code) & wanted
@@ -325,11 +326,6 @@ def _span(checkout: Checkout, head: str, count: int, since: int) -> list[str]:
     """Return the range of the last commits. `--max-count` would count only those that match."""
     oldest = git.ask(checkout, "rev-list", f"--skip={count}", "--max-count=1", head, "--")
     return [f"--max-age={max(since, 1)}", head, *([f"^{oldest}"] if oldest else []), "--"]
-
-
-def _is_partial(checkout: Checkout) -> bool:
-    """Return whether the clone lacks the contents of old files."""
-    return any((checkout.common / "objects" / "pack").glob("*.promisor"))
 
 
 def _removal(header: str, path: str, renamed_to: str = "") -> Removal:

@@ -15,7 +15,7 @@ from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
 if TYPE_CHECKING:
-    from nested_memory.text.shell import FailureKind
+    from nested_memory.text.failures import FailureKind
 
 
 _MEMBERS = """INDEXED BY memories_by_conversation
@@ -213,12 +213,10 @@ def set_bookmark(db: Database, path: Path, mark: Bookmark) -> None:
     db.execute("INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?)", values)
 
 
-# The `incidents`, `routines` and `forgotten_lessons` tables: what lessons are made from.
+# The `incidents` and `forgotten_lessons` tables: what lessons are made from.
 
 
 MAX_INCIDENTS = 5_000
-MAX_ROUTINES = 100
-"""For each purpose in a project."""
 
 _LESSONS = "INDEXED BY memories_by_lesson WHERE source GLOB 'commands:*' AND status = 'current'"
 _MAX_FORMS = 500
@@ -247,13 +245,6 @@ class Incident(NamedTuple):
     evidence: str = ""
     """The id of the note that tells of it, once a lesson rests on it."""
     id: int | None = None
-
-
-class Routine(NamedTuple):
-    purpose: str
-    command: str
-    source: str
-    at: datetime
 
 
 class Recurrence(NamedTuple):
@@ -336,7 +327,7 @@ def open_incidents(db: Database, project: str, key: str) -> list[Incident]:
 
 
 def incidents_of(db: Database, lesson: Memory) -> list[Incident]:
-    """Return a lesson's incidents: none if it is about routines, or came from another machine."""
+    """Return a lesson's incidents: none if it came from another machine."""
     return open_incidents(db, lesson.project, lesson.source.partition(":")[2])
 
 
@@ -361,36 +352,6 @@ def close_incidents(db: Database, project: str, forms: Sequence[bytes], at: date
             (project, json.dumps(keys), time),
         )
     return keys
-
-
-def add_routine(db: Database, project: str, routine: Routine) -> bool:
-    """Note a use of a command, and tell whether it is the first in its conversation."""
-    values = (project, *routine[:-1], to_db_time(routine.at))
-    if not db.execute("INSERT OR IGNORE INTO routines VALUES (?, ?, ?, ?, ?)", values).rowcount:
-        return False
-    db.execute(
-        """DELETE FROM routines WHERE project = ?1 AND purpose = ?2 AND at < (
-               SELECT at FROM routines WHERE project = ?1 AND purpose = ?2
-               ORDER BY at DESC LIMIT 1 OFFSET ?3)""",
-        (project, routine.purpose, MAX_ROUTINES),
-    )
-    return True
-
-
-def drop_routine(db: Database, project: str, command: str) -> None:
-    db.execute("DELETE FROM routines WHERE project = ? AND command = ?", (project, command))
-
-
-def routines(db: Database, project: str, purpose: str, conversations: int) -> list[Routine]:
-    """Return the commands of the latest conversations that had this purpose, newest first."""
-    found = db.execute(
-        """SELECT command, source, at FROM routines WHERE project = ?1 AND purpose = ?2
-           AND source IN (SELECT source FROM routines WHERE project = ?1 AND purpose = ?2
-                          GROUP BY source ORDER BY max(at) DESC LIMIT ?3)
-           ORDER BY at DESC""",
-        (project, purpose, conversations),
-    )
-    return [Routine(purpose, text, place, datetime.fromisoformat(at)) for text, place, at in found]
 
 
 def _select_incidents(db: Database, condition: str, parameters: Sequence[object]) -> list[Incident]:

@@ -44,6 +44,12 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS texts (telling INTEGER PRIMARY KEY, text TEXT);
     CREATE TABLE IF NOT EXISTS cleared (
         id INTEGER PRIMARY KEY, conversation TEXT, folder TEXT, at TEXT, successor TEXT);
+    CREATE TABLE IF NOT EXISTS ran (
+        conversation TEXT, command TEXT, UNIQUE (conversation, command));
+    CREATE TABLE IF NOT EXISTS holds (
+        id INTEGER PRIMARY KEY, conversation TEXT, agent TEXT, memory_id TEXT, state TEXT,
+        followed INTEGER);
+    CREATE INDEX IF NOT EXISTS holds_by_conversation ON holds (conversation);
     CREATE TABLE IF NOT EXISTS watched (path TEXT UNIQUE, project TEXT, folder TEXT, size INTEGER);
     CREATE TABLE IF NOT EXISTS requests (
         id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT, args TEXT UNIQUE, delay INTEGER);

@@ -264,6 +264,12 @@ def habits(db: Database, scope: Scope, *, dismissed: bool = False) -> list[Memor
     return select(db, clauses, parameters)
 
 
+def reminders(db: Database) -> list[Memory]:
+    """Return the rules of every project that are due at a command."""
+    due = f"before != '[]' AND {MAY_BE_VISIBLE} AND (pinned OR quote_found OR origin = 'user')"
+    return select(db, f"INDEXED BY memories_reminding WHERE {due} ORDER BY seq DESC LIMIT 1000")
+
+
 def ended_before(db: Database, day: date) -> list[Memory]:
     ending = "until != '' AND status = 'current' AND until < ?"
     return select(db, f"INDEXED BY memories_ending WHERE {ending}", (day.isoformat(),))

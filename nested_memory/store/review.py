@@ -26,6 +26,7 @@ Kind = Literal[
     "pin",
     "rule",
     "habit",
+    "reminder",
     "skill",
     "global",
 ]

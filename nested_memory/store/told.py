@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from nested_memory.model import short_id
 from nested_memory.store.connection import Database, to_db_time
@@ -14,7 +14,7 @@ MAX_TELLINGS = 10_000
 MAX_TEXTS = 1_000
 """The very text is kept of so many."""
 
-Kind = Literal["start", "subagent", "prompt", "file", "failure"]
+Kind = Literal["start", "subagent", "prompt", "file", "failure", "command"]
 
 
 class Event(NamedTuple):
@@ -241,3 +241,60 @@ def full_since(state: Database) -> datetime | None:
 def _entries(state: Database, telling: int) -> list[Entry]:
     sql = "SELECT memory_id, reason, chars, whole FROM told WHERE telling = ? ORDER BY position"
     return [*map(Entry._make, state.execute(sql, (telling,)))]
+
+
+# The `ran` and `holds` tables: what has run since the last edit, and which calls were held.
+
+
+EDITED, EDITED_PROSE = "(an edit)", "(an edit of prose)"
+"""These stand among the commands that have run."""
+
+HoldState = Literal["held", "passed", "over"]
+"""A hold awaits its retry, has let that pass, or is over since a file was changed after that."""
+
+
+class Holds(NamedTuple):
+    held: int
+    followed: int
+    """How often what the rule asks for ran before the retry."""
+
+
+def note_run(state: Database, conversation: str, command: str) -> None:
+    key = state.execute(
+        "INSERT OR REPLACE INTO ran VALUES (?, ?)", (conversation, command)
+    ).lastrowid
+    state.execute("DELETE FROM ran WHERE rowid <= ?", ((key or 0) - MAX_TEXTS,))
+
+
+def note_edit(state: Database, conversation: str) -> None:
+    state.execute("DELETE FROM ran WHERE conversation = ?", (conversation,))
+    note_run(state, conversation, EDITED)
+    sql = "UPDATE holds SET state = 'over' WHERE conversation = ? AND state = 'passed'"
+    state.execute(sql, (conversation,))
+
+
+def runs(state: Database, conversation: str) -> set[str]:
+    return set(state.column("SELECT command FROM ran WHERE conversation = ?", (conversation,)))
+
+
+def last_hold(state: Database, event: Event, memory_id: str) -> HoldState | None:
+    sql = """SELECT state FROM holds WHERE conversation = ? AND agent = ? AND memory_id = ?
+             ORDER BY id DESC"""
+    return cast("HoldState | None", state.value(sql, (event.conversation, event.agent, memory_id)))
+
+
+def add_hold(state: Database, event: Event, memory_id: str) -> None:
+    sql = "INSERT INTO holds VALUES (NULL, ?, ?, ?, 'held', 0)"
+    key = state.execute(sql, (event.conversation, event.agent, memory_id)).lastrowid
+    state.execute("DELETE FROM holds WHERE id <= ?", ((key or 0) - MAX_TELLINGS,))
+
+
+def pass_hold(state: Database, event: Event, memory_id: str, *, followed: bool) -> None:
+    sql = """UPDATE holds SET state = 'passed', followed = ?
+             WHERE conversation = ? AND agent = ? AND memory_id = ? AND state = 'held'"""
+    state.execute(sql, (followed, event.conversation, event.agent, memory_id))
+
+
+def holds(state: Database, memory_id: str) -> Holds:
+    sql = "SELECT count(*), count(nullif(followed, 0)) FROM holds WHERE memory_id = ?"
+    return Holds(*state.execute(sql, (memory_id,)).fetchone())

@@ -86,6 +86,7 @@ EVENT_NAMES = {
     "subagent": "To a subagent",
     "prompt": "With a prompt",
     "file": "With a file",
+    "command": "Before a command, which was held",
     "failure": "After a failed command",
 }
 
@@ -110,3 +111,9 @@ def sentences(text: str) -> list[str]:
 def plain_words(text: str) -> str:
     """Return the words alone, in lower case."""
     return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def holds(held: int, followed: int, *, has_step: bool) -> str:
+    """Say what has come of a reminder."""
+    then = f", and its step then ran {counted(followed, 'time')}" if has_step and held else ""
+    return f"It has held {counted(held, 'call')}{then}."

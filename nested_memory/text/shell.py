@@ -1,12 +1,14 @@
-"""Read shell commands: the programs that a line runs, and how one of them failed."""
+"""Read shell commands: the programs that a line runs, and the files that it reads and changes.
 
+Nothing is expanded or executed.
+"""
+
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
-from typing import Literal, NamedTuple
-
-# Split a shell line into the programs that it runs. Nothing is expanded or executed.
-
+from fnmatch import fnmatchcase
+from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 INSPECTORS = frozenset(
     """[ [[ ag awk basename bat cat cd command cut date diff dirname du echo egrep exit false fd
@@ -15,10 +17,11 @@ INSPECTORS = frozenset(
 )
 """Programs that look around or filter. What they print is seldom about themselves."""
 
-_MAX_CHARS = 8_000
-_HEREDOC = r"""(?s)<<-?\s*+['"]?(\w++)['"]?([^\n]*+)\n(?:.*?\n)?[ \t]*\1\b"""
-_WORD = r"""(?:\$\([^()]*+\)|[^\s'"\\;&|()<>]|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++"""
-_TOKEN = rf"(?s)#[^\n]*|(?:\d*+|&)[<>]++&?\s*+(?:{_WORD})?|(&&|\|\||[;|&\n()])|({_WORD})"
+_MAX_CHARS = 50_000
+"""Of a line, not counting its here-documents."""
+_HEREDOC = r"""(?<!<)<<-?[ \t]*+['"\\]?([A-Za-z_][\w-]*+)['"]?"""
+_WORD = r"""(?:\$\([^()]*+\)|[^\s'"\\;&|()<>]|\\.|'[^']*+'?|"(?:[^"\\]|\\.)*+"?)++"""
+_TOKEN = rf"(?s)#[^\n]*|(?:\d?|&)([<>]++&?)[ \t]*+({_WORD})?|(&&|\|\||[;|&\n()])|({_WORD})"
 _NEW_COMMIT = r"(?m)(?<=^\[)[^\]\n]{1,200} ([0-9a-f]{7,64}\] .{1,200})"
 _NEW_PAGE = r"(?m)^https?://\S{1,300}/(?:pull|merge_requests|issues)/\d+"
 _KEYWORDS = frozenset(("if", "then", "else", "elif", "fi", "do", "done", "while", "time", *"!{}"))
@@ -28,6 +31,13 @@ _SUBCOMMANDS = {
     **dict.fromkeys(("gh", "glab", "aws", "docker", "kubectl", "mise", "uv", "poetry"), 2),
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "deno", "bundle"), 2),
 }
+_WRAPPERS = {
+    *("sudo", "env", "command", "exec", "nice", "nohup", "timeout", "xargs", "npx", "bunx", "uvx"),
+    *("uv run", "poetry run", "pdm run", "pipenv run", "bundle exec", "pnpm exec", "mise exec"),
+}
+"""These run the command that follows their options."""
+_SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "bun", "mise")
+"""For these, `run build` and `build` are the same."""
 
 
 class Step(NamedTuple):
@@ -37,17 +47,25 @@ class Step(NamedTuple):
     words: tuple[str, ...]
     operator: str = ""
     """What follows it, such as `&&` or `|`."""
+    targets: tuple[str, ...] = ()
+    """The files to which its output goes."""
 
     @property
     def program(self) -> str:
         return unquoted(self.words[0])
 
     @property
+    def arguments(self) -> list[str]:
+        return [unquoted(each) for each in self.words[1:]]
+
+    @property
     def head(self) -> tuple[str, ...]:
         """Return the program with its subcommand, such as `gh pr diff`."""
         if self.words[1:2] == ("-m",):
             return self.words[:3]
-        rest = self.words[3:] if self.words[1:2] == ("-C",) else self.words[1:]
+        rest = self.words[1:]
+        while rest[:1] in (("-C",), ("-c",)):
+            rest = rest[2:]
         following = rest[: _SUBCOMMANDS.get(self.program, 0)]
         return self.program, *takewhile(re.compile(r"[a-z][a-z0-9:_-]*").fullmatch, following)
 
@@ -57,19 +75,46 @@ class Step(NamedTuple):
 
 
 def steps_of(line: str) -> list[Step]:
-    """Return a line's steps in order, without redirections, comments and here-documents."""
-    line = re.sub(_HEREDOC, r"\2", line[:_MAX_CHARS]).replace("\\\n", " ")
+    """Return a line's steps in order, without comments and here-documents."""
+    line = _without_heredocs(line)[:_MAX_CHARS].replace("\\\n", " ")
     found = []
     words: list[str] = []
-    for operator, word in [*re.findall(_TOKEN, line), (";", "")]:
+    targets: list[str] = []
+    for arrow, target, operator, word in [*re.findall(_TOKEN, line), ("", "", ";", "")]:
         if word and (words or word not in _KEYWORDS):
             words.append(word)
+        elif arrow in (">", ">>") and target and not target.startswith("/dev/"):
+            targets.append(unquoted(target))
         elif operator:
             variables = tuple(takewhile(re.compile(r"\w+=").match, words))
             if rest := tuple(words[len(variables) :]):
-                found.append(Step(variables, rest, operator))
-            words = []
+                found.append(Step(variables, rest, operator, tuple(targets)))
+            words, targets = [], []
     return found
+
+
+def placed_steps(line: str, folder: str) -> Iterator[tuple[Step, str]]:
+    """Yield each step with the folder in which it runs. A `$` is left in one that is not known."""
+    folder, outer = folder.replace("\\", "/"), ""
+    for step in steps_of(line):
+        inside = step.arguments[1:2] if step.program == "git" and "-C" in step.words[1:2] else []
+        yield step, posixpath.normpath(posixpath.join(folder, *inside))
+        if step.program in ("cd", "pushd") and step.arguments:
+            outer = outer or folder
+            folder = posixpath.join(folder, posixpath.expanduser(step.arguments[0]))
+        if step.operator == ")":  # A subshell's `cd` ends with it.
+            folder, outer = outer or folder, ""
+
+
+def _without_heredocs(line: str) -> str:
+    kept, ends = [], list[str]()
+    for each in line.split("\n") if "<<" in line else [line]:
+        if not ends:
+            ends = re.findall(_HEREDOC, each)
+            kept.append(re.sub(_HEREDOC, "", each))
+        elif (closing := each.strip()) == ends[0] or closing.startswith(f"{ends[0]})"):
+            kept.append(closing.removeprefix(ends.pop(0)))
+    return "\n".join(kept)
 
 
 def unquoted(word: str) -> str:
@@ -79,11 +124,6 @@ def unquoted(word: str) -> str:
 def is_path(word: str) -> bool:
     """Tell whether an argument looks like a file or a folder."""
     return not word.startswith("-") and bool(re.search(r"/|\w\.[A-Za-z]\w{0,4}\b", word))
-
-
-def patched(patch: str) -> list[str]:
-    """Return the files that an `apply_patch` call changes."""
-    return re.findall(r"(?m)^\*\*\* (?:Update|Add|Delete) File: (.+)", patch)
 
 
 def made_by(line: str, output: str) -> list[str]:
@@ -96,242 +136,115 @@ def made_by(line: str, output: str) -> list[str]:
     )
 
 
-# Recognise a command that failed by its form, its tool or its environment.
-#
-# A red test or a lint finding is no such failure: the command did its job.
+# Tell whether a step is a command that a rule names. Text in an argument never is.
 
 
-FailureKind = Literal["missing", "usage", "glob", "request", "environment", "other"]
-
-_EDGE_CHARS = 3_000
-_EDGE_LINES = 20
-_LONGEST_LINE = 400
-_ESCAPE = r"\x1b\[[\d;]*[A-Za-z]"
-_SHELL_PREFIX = r"^(?:\(eval\)|/?(?:\w+/)*(?:ba|z|da)?sh)(?::(?: line)? ?\d+)?: (?:line \d+: )?"
-
-# A line that holds none of these words is spared the patterns below.
-_TROUBLE = (
-    r"(?i)\bno\b|not|n't|un(?:kn|rec|exp|sup|able)|invalid|illegal|missing|err|fa[it]|denied"
-    r"|deprecated|requir|must|refused|http [45]|at most"
-)
-_WARNING = r"(?i)^.{0,40}(?:\bwarn\b|warning\b|\bnotice\b|\bhint:)"
-_MISSING = (
-    r"command not found: (\S+)|([^\s:]+): (?:command )?not found$|^env: .?([\w.-]+).?: No such"
-    r"|'([^']+)' is not recognized as|Failed to spawn: `([^`]+)`"
-)
-_KNOWN: dict[FailureKind, str] = {
-    "glob": r"^no matches found: ",
-    "usage": (
-        r"(?i)\b(?:unknown|unrecogni[sz]ed|invalid|illegal|unexpected|unsupported|no such|bad) "
-        r"(?:shorthand |json |compiler )?(?:flag|option|argument|switch|(?:sub)?command|field)"
-        r"|flag provided but not defined|missing script|no rule to make target|script not found"
-        r"|no task \S+ found|is not a \S+ command|command \S+ not found|does not contain recipe"
-        r"|accepts (?:at most )?\d+ arg"
-    ),
-    "request": r"^[\w-]+: .*\(HTTP 4(?:0[45]|22)\)",
-    "environment": (
-        r"(?i)no module named|externally-managed-environment|are not trusted|permission denied: \S"
-        r"|^\S+: permission denied$|cannot connect to the docker daemon|is being deprecated"
-        r"|environment variable.* (?:not set|not found|not defined|required|missing)|must be set"
-        r"|go\.mod file not found|specify a project or solution file"
-        r"|could not read package\.json|could not find `cargo\.toml`|cannot find main module"
-        r"|gpg failed to sign|ambiguous argument '(?:origin/)?[a-z]+(?:\.\.+\w*)?': unknown rev"
-    ),
-}
-_ERROR_LINE = r"(?i)^\W{0,3}(?:[\w.-]+:? ){0,2}(?:\w*error|err[!_]\w*|fatal)\b[:\[ ].{8}"
-_NO_FILE = r"(?i)no such file or directory|can't open file"
-_CAUSE = r"(?i)\b(?:no|not|cannot|can't|unable|must|requires?|required|missing|refused)\b"
-_ONE_OFF = r"(?i)syntax ?error|parse error|failed to parse|timed out|conflict|no matches found"
-_NO_CAUSE = r"(?i)task failed|command failed|lifecycle|exit(?:ed with)? (?:code|status)|\*\*\* \["
-_FINDINGS = (
-    r"(?m)^[^\w\n]*+\S{1,300}\.\w{1,8}[:(]\d+[:,)]|^ *+(?:--- )?FAIL(?:ED)?\b|^ ++at .*:\d+"
-    r"|\b\d++ (?:failed|failing|passed)\b|^Traceback|(?i:would reformat|code style issues)"
-    r"|^ *+\d+:\d+ +(?:error|warning)|^ *+--> |AssertionError|\b\d+ (?:issue|problem|error)s?\b"
-)
-_GLOB = r"""[^'"]*(?:\?\w+=|\[\w|=\*)[^'"]*"""
+def is_run_by(command: Step, step: Step) -> bool:
+    """Tell whether a step runs a command: its program and subcommands, with its other arguments."""
+    return "--help" not in step.words and any(_fits(command, each) for each in _unwrapped(step))
 
 
-class Failure(NamedTuple):
-    kind: FailureKind
-    step: Step
-    error: str
-    """The one line of the output that names the cause."""
-    form: str
-    """What is wrong about the step. If one of a later step's `forms`, that step is the same."""
-    signature: str
-    """The same for each occurrence of this failure, whatever its arguments."""
-
-    @property
-    def key(self) -> str:
-        import hashlib  # Most commands do not fail, and their hooks need not load it.
-
-        return hashlib.sha256(self.signature.encode(errors="replace")).hexdigest()[:16]
-
-
-def find_failure(command: str, output: str, *, failed: bool) -> Failure | None:
-    """Return a command's failure, if it is one. `failed` is its status, which a pipe may hide."""
-    output = excerpt(output)
-    if not (failed or re.search(r"[|;\n]", command)) or not (lines := _troubled_lines(output)):
-        return None
-    if any(re.search(r"\bcd:.*[Nn]o such file", each) for each in lines):
-        return None  # The agent lost track of where its shell stood.
-    steps = steps_of(command)
-    for line in lines:
-        if (failure := _known(steps, line, failed=failed)) and (
-            failure.kind == "environment" or _is_named(failure) or not has_findings(output)
-        ):
-            return failure
-    return None if has_findings(output) else _other(steps, lines, failed=failed)
+def _unwrapped(step: Step, depth: int = 4) -> Iterator[Step]:
+    """Yield a step, and the commands that it runs in turn, as `sudo` and `uv run` do."""
+    yield step
+    name, words = _name(step), step.words[1:]
+    inner: list[Step] = []
+    if name in ("bash", "sh", "zsh") and words[1:] and re.fullmatch(r"-l?c", words[0]):
+        inner = steps_of(words[1][1:-1])
+    elif words[:1] == ("-m",) and name.startswith("python"):
+        inner = [Step((), words[1:])]
+    elif name in _WRAPPERS or f"{name} {''.join(words[:1])}" in _WRAPPERS:
+        rest = dropwhile(re.compile(r"-|\w+=|\d").match, words[name not in _WRAPPERS :])
+        inner = [] if words[:1] == ("-v",) else [Step((), tuple(rest))]
+    for each in inner:
+        yield from _unwrapped(each, depth - 1) if depth and each.words else ()
 
 
-def excerpt(output: str) -> str:
-    """Return the two ends of a command's output, where errors are, without the host's opening."""
-    output = re.sub(r"\A(?:Error: )?Exit code \d+\n?", "", output)
-    is_short = len(output) <= 2 * _EDGE_CHARS + 1
-    return output if is_short else f"{output[:_EDGE_CHARS]}\n{output[-_EDGE_CHARS:]}"
+def _fits(command: Step, step: Step) -> bool:
+    if _name(command) != _name(step):
+        return False
+    wanted, given = _arguments(command), _arguments(step)
+    subcommands = list(takewhile(lambda each: re.fullmatch(r"\w[\w:-]*", each), wanted))
+    left = list(subcommands)
+    for before, word in zip(["", *given], given, strict=False):
+        if left and word == left[0]:
+            left.pop(0)
+        elif left and not word.startswith("-") and not re.fullmatch(r"-[^=]+", before):
+            return False  # It is neither an option nor an option's value.
+    return not left and all(_is_given(each, given) for each in wanted[len(subcommands) :])
 
 
-def has_findings(output: str) -> bool:
-    """Tell whether a test runner, a linter or a compiler has reported on the code."""
-    return bool(re.search(_FINDINGS, re.sub(_ESCAPE, "", output)))
+def _is_given(wanted: str, given: Sequence[str]) -> bool:
+    """Tell whether an option is among the arguments, or a path, which may have wildcards."""
+    if re.fullmatch(r"-[A-Za-z]+", wanted):
+        flags = "".join(each for each in given if re.fullmatch(r"-[A-Za-z]{1,4}", each))
+        return wanted in given or {*wanted} <= {*flags}
+    wanted = wanted.removeprefix("./").rstrip("/")
+    paths = (each.removeprefix("./") for each in given)
+    forms = (wanted, f"{wanted}[/=?]*")
+    return any(fnmatchcase(each, form) for each in paths for form in forms)
 
 
-def is_clean(output: str) -> bool:
-    """Tell whether an output shows no error at all, where the exit status cannot be seen."""
-    errors = (re.search(_ERROR_LINE, line) for line in _troubled_lines(output))
-    return not (any(errors) or re.search(r"(?im)^(?:usage|flags|options):", output))
+def _name(step: Step) -> str:
+    return posixpath.basename(step.program).removesuffix(".exe")
 
 
-def failure_forms(step: Step) -> Iterator[tuple[FailureKind, str]]:
-    """Yield every `Failure.form` that would apply to this step, with its kind."""
-    kinds: list[FailureKind] = ["missing", "request", "other"]
-    if any(re.fullmatch(_GLOB, word) for word in step.words[1:]):
-        kinds.append("glob")
-    yield from ((kind, _form(step, kind)) for kind in kinds)
-    for word in step.words[1:]:
-        yield from (("usage", _form(step, "usage", name)) for name in _names(word))
+def _arguments(step: Step) -> list[str]:
+    return [each for each in step.arguments if each != "run" or _name(step) not in _SCRIPT_RUNNERS]
 
 
-def writes(request: Step) -> bool:
-    """Tell whether an HTTP client's step sends something, as opposed to fetching."""
-    return bool({"-f", "-F", "-X", "--method", "-d"} & set(request.words))
+# The files that a line reads and changes, as far as its words tell.
 
 
-def shape(word: str) -> str:
-    """Return an argument without the numbers and hashes that differ from run to run."""
-    return re.sub(r"\b(?=[a-f]*\d)[0-9a-f]{7,}\b|\b\d+\b", "N", unquoted(word))
+_READERS = frozenset(("cat", "head", "tail", "sed", "nl", "bat", "less", "awk", "Get-Content"))
+_PATCHED = r"(?m)^(?:\*\*\* (?:(?:Update|Add|Delete) File|Move to): |\+\+\+ b/)(.+)"
+_INTERPRETERS = r"python[\d.]*|node|ruby|perl|deno|bun|uv"
+_WRITING = r"""\.write_(?:text|bytes)\(|writeFile(?:Sync)?\(|File\.write\(|, ?['"][wa]b?['"][,)]"""
+_QUOTED_FILE = r"""['"]((?:[\w.@-]{0,80}/){0,20}[\w.@-]{1,80}\.[A-Za-z]\w{0,4})['"]"""
 
 
-def _troubled_lines(output: str) -> list[str]:
-    """Return the lines at either end that may be errors, without the shell's own prefix."""
-    lines = output.splitlines()
-    edges = lines[:_EDGE_LINES] + lines[_EDGE_LINES:][-_EDGE_LINES:]
-    short = (each for each in edges if len(each) < _LONGEST_LINE)
-    troubled = (e for e in short if re.search(_TROUBLE, e) and not re.search(_WARNING, e))
-    return [re.sub(_SHELL_PREFIX, "", re.sub(_ESCAPE, "", each).strip()) for each in troubled]
+def files_read(line: str, folder: str) -> list[str]:
+    """Return the paths of the files that a line prints. Some may be no file at all."""
+    readers = (each for each in placed_steps(line, folder) if each[0].program in _READERS)
+    return [path for step, place in readers for path in _placed(_operands(step), place)]
 
 
-def _known(steps: Sequence[Step], line: str, *, failed: bool) -> Failure | None:
-    if missing := re.search(_MISSING, line):
-        name = next(filter(None, missing.groups()))
-        if step := next((each for each in steps if each.program == name), None):
-            return Failure("missing", step, line, _form(step, "missing"), f"missing {name}")
-        return _failure("environment", _culprit(steps, line, failed=failed), line)
-    kind = next((kind for kind, pattern in _KNOWN.items() if re.search(pattern, line)), None)
-    if kind == "glob":  # Where the pattern was meant as one, "no match" is simply the answer.
-        word = line.partition(": ")[2]
-        step = next((s for s in steps if word in s.words and re.fullmatch(_GLOB, word)), None)
-        return step and Failure(kind, step, line, _form(step, kind), kind)
-    if kind == "usage" and (named := _named_argument(steps, line)):
-        step, name = named
-        is_option = name.startswith("-") and line[0].isalpha() and step.program not in INSPECTORS
-        if failed or is_option or _is_running_work(step) or line.startswith(f"{step.program}:"):
-            return Failure(kind, step, line, *[_form(step, kind, name)] * 2)
-    return kind and _failure(kind, _culprit(steps, line, failed=failed), line)
+def files_changed(line: str, folder: str) -> list[str]:
+    placed = placed_steps(line, folder)
+    return [path for step, place in placed for path in _placed(changed_by(step, line), place)]
 
 
-def _other(steps: Sequence[Step], lines: Sequence[str], *, failed: bool) -> Failure | None:
-    """Return a failure whose message we do not know. Git's are about a passing state."""
-    if any(re.search(_ONE_OFF, each) for each in lines):
-        return None
-    lines = [each for each in lines if not re.search(_NO_CAUSE, each)]
-    errors = (each for each in lines if re.search(_ERROR_LINE, each))
-    causes = (each for each in lines if failed and re.search(_CAUSE, each))
-    line = next(errors, "") or next(causes, "")
-    step = _culprit(steps, line, failed=failed) if line else None
-    if not step or step.program == "git":
-        return None
-    return _failure("other", step, line)
+def changed_by(step: Step, line: str) -> list[str]:
+    """Return the files that a step writes. Its patch or its script stands elsewhere in the line."""
+    name, found = _name(step), list(step.targets)
+    if name == "tee" or (name in ("sed", "perl") and any(map(_is_in_place, step.words))):
+        found += _operands(step)
+    elif name in ("cp", "mv") or step.head == ("git", "mv"):
+        found += filter(is_path, _operands(step)[-1:])
+    elif name in ("apply_patch", "patch") or step.head == ("git", "apply"):
+        found += patched(line)
+    elif re.fullmatch(_INTERPRETERS, name) and re.search(_WRITING, line):
+        found += re.findall(_QUOTED_FILE, line)
+    return found
 
 
-def _failure(kind: FailureKind, step: Step | None, line: str) -> Failure | None:
-    if not step:
-        return None
-    form = _form(step, kind)
-    subject = form if kind == "request" else " ".join(step.head)
-    return Failure(kind, step, line, form, f"{subject}: {_without_arguments(line, step)}")
+def patched(patch: str) -> list[str]:
+    """Return the files that a diff, or an `apply_patch` call, changes."""
+    return [each.partition("\t")[0].strip() for each in re.findall(_PATCHED, patch)]
 
 
-def _is_named(failure: Failure) -> bool:
-    """Tell whether the error quotes the command itself, and so is not a test's own output."""
-    return failure.kind in ("missing", "glob") or failure.form == failure.signature
+def _is_in_place(word: str) -> bool:
+    return bool(re.match(r"-[Enrp0]*i|--in-place", word))
 
 
-def _culprit(steps: Sequence[Step], line: str, *, failed: bool) -> Step | None:
-    """Return the step that printed a line: the one that it names, or else the last that works."""
-    if line.partition(":")[0] in INSPECTORS:
-        return None
-    from_git = line.startswith("fatal: ")
-    working = [e for e in steps if _is_running_work(e) or (from_git and e.program == "git")]
-    if not failed:
-        working = [each for each in working if each.operator != "&&" and each is not steps[-1]]
-    words = set(re.findall(r"[\w./:-]*\w", line))
-    named = (each for each in working if words & set(map(unquoted, each.words)))
-    return next(named, working[-1] if working else None)
+def _operands(step: Step) -> list[str]:
+    """Return the arguments that are no options, nor the script of `sed`, `awk` or `perl`."""
+    words = step.arguments
+    pairs = zip(["", *words], words, strict=False)
+    plain = [word for before, word in pairs if word[:1] not in "-" and before != "-e"]
+    return plain[step.program in ("sed", "awk", "perl") and "-e" not in words :]
 
 
-def _is_running_work(step: Step) -> bool:
-    """Tell whether a step does something, as opposed to printing files, history or logs."""
-    prints = {"log", "logs", "show", "diff", "blame", "grep", "--log", "--log-failed"}
-    return step.program not in INSPECTORS and not prints & set(step.words)
-
-
-def _named_argument(steps: Sequence[Step], line: str) -> tuple[Step, str] | None:
-    """Return the step and the option or subcommand of which a usage error complains."""
-    complaint = re.sub(r"option -- '?(\w)'?$", r"-\1", line)
-    complaint = re.sub(r"(?:option|switch) `(\w+)'", lambda m: "--"[: len(m[1])] + m[1], complaint)
-    named = re.findall(r"-*\w[\w:.-]*\w|-\w", complaint)
-    own = [each for each in steps if line.startswith(f"{each.program}:")] or steps
-    held = [(step, {name for word in step.words[1:] for name in _names(word)}) for step in own]
-    options_first = sorted(named, key=lambda each: not each.startswith("-"))
-    return next(((s, name) for name in options_first for s, names in held if name in names), None)
-
-
-def _names(word: str) -> list[str]:
-    """Return the names under which an error may quote an argument: `-oP` also holds `-P`."""
-    word = unquoted(word)
-    letters = [f"-{each}" for each in word[1:]] if re.fullmatch(r"-[A-Za-z]{2,4}", word) else []
-    return [*word.partition("=")[0].split(",")[:20], *letters]
-
-
-def _form(step: Step, kind: FailureKind, name: str = "") -> str:
-    if kind == "glob":
-        return kind
-    if kind == "missing":
-        return " ".join((kind, *(each for each in step.variables if "PATH=" in each), step.program))
-    if name:
-        return " ".join((kind, *step.head, name))
-    if kind == "request":
-        address = next(filter(is_path, step.words[1:]), "")
-        return " ".join(
-            (kind, *step.head, shape(address).partition("?")[0], "write" * writes(step))
-        )
-    arguments = ("PATH" if is_path(e) and " " not in e else shape(e) for e in step.words[1:])
-    return " ".join((*step.variables, step.program, *dict.fromkeys(arguments)))
-
-
-def _without_arguments(line: str, step: Step) -> str:
-    if not re.search(_NO_FILE, line):  # There the file's name is the cause.
-        for word in filter(is_path, step.words[1:]):
-            line = line.replace(unquoted(word), "PATH")
-    return shape(re.sub(r"(?<![\w.])[~/][^\s:'\"]*/", "", line))
+def _placed(paths: Sequence[str], folder: str) -> list[str]:
+    whole = (posixpath.join(folder, posixpath.expanduser(each)) for each in paths)
+    return [posixpath.normpath(each) for each in whole if not re.search(r"[$*`\0\n]", each)]

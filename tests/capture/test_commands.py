@@ -9,6 +9,7 @@ from scripts.harness.transcripts import append, tool_use
 
 NO_PYTEST = "/bin/bash: line 1: pytest: command not found"
 RED = "FAILED tests/test_cart.py::test_total - AssertionError\n1 failed, 3 passed"
+BLOCKED = "PreToolUse:Bash hook error: rm is not allowed, use git rm"
 LESSON = "`pytest …` fails here (pytest: command not found). What worked: `uv run pytest …`."
 
 
@@ -16,8 +17,8 @@ def ok(command, output="done"):
     return "Bash", {"command": command}, False, output
 
 
-def fails(command, output):
-    return "Bash", {"command": command}, True, f"Exit code 1\n{output}"
+def fails(command, output, status=1):
+    return "Bash", {"command": command}, True, f"Exit code {status}\n{output}"
 
 
 def edit():
@@ -158,6 +159,8 @@ CANCELLED = "<tool_use_error>Sibling tool call errored</tool_use_error>"
         [fails("cd web && make", "(eval):cd:1: no such file or directory: web"), ok("make")],
         [fails("pytest", NO_PYTEST), ok("which pytest; pip install pytest"), ok("pytest")],
         [fails("pytest", NO_PYTEST), ok("git status")],
+        [fails("ruff check src", "sh: ruff: not found"), ok("docker compose down -v")],
+        [fails("ruff src", "sh: ruff: not found"), ok("mypy src")],
         [ok("npm ci | tail", "npm warn x is being deprecated"), ok("npm ci --quiet")],
         [fails("git push", "error: failed to push some refs"), ok("git push --force")],
     ],
@@ -267,41 +270,59 @@ def test_a_recurrence_before_the_period_is_not_recent(ctx, user, learned):
     assert (found.before, found.since, found.recently) == (2, 1, 0)
 
 
-def test_routines_are_told_unless_claude_md_names_them(user):
-    for number in range(3):
-        assert lessons(user) == []
-        converse(
-            user,
-            ok(f"uv run pytest tests/{number}.py -q 2>&1 | tail", "3 passed"),
-            ok("uv run ruff check . && cd web && pnpm build"),
-            ok("cat tests"),
-        )
-    line = "tested with `uv run pytest`, linted with `uv run ruff check` and built with `cd web &&"
-    assert line in user.start().told
-    (user.folder / "CLAUDE.md").write_text("Run `uv run pytest -q` and `uv run ruff check .`.")
-    assert line not in user.start().told
-
-
-def test_a_routine_gives_way_to_one_that_outruns_it(user):
-    for command in ["npm test"] * 3 + ["pnpm test"] * 5:
-        converse(user, ok(command))
-    assert "`npm test`" in lessons(user)[0]
-    converse(user, ok("pnpm test"))
-    assert lessons(user) == ["This project is tested with `pnpm test`."]
-
-
-def test_only_a_command_that_is_gone_loses_its_count_as_a_routine(user):
-    converse(user, ok("make test"), ok("make lint"))
-    converse(user, ok("make test"), ok("make lint"))
-    converse(user, fails("make lint", "make: *** No rule to make target 'lint'.  Stop."))
-    converse(user, fails("make test", "Error: the disk is not writable"))
-    converse(user, ok("make test"), ok("make lint"))
-    assert lessons(user) == ["This project is tested with `make test`."]
-
-
 @pytest.mark.parametrize("step", ["wrong", "mute"])
 def test_a_dismissed_lesson_is_not_told_after_more_failures(user, learned, step):
     user.nmem(step, learned)
     converse(user, fails("pytest a.py", NO_PYTEST), ok("python -m pytest a.py"))
     converse(user, *stumble("user"))
     assert "fails here" not in user.start().told
+
+
+@pytest.mark.parametrize(
+    "error", ["python: 未找到命令", "bash: 行 1: python: コマンドが見つかりません"]
+)
+def test_a_missing_program_is_known_in_any_language(user, error):
+    for name in ("a", "b"):
+        converse(user, fails(f"python {name}.py", error, 127), ok(f"python3 {name}.py"))
+    assert "What worked: `python3 …`" in lessons(user)[0]
+
+
+@pytest.mark.parametrize(
+    "failures, told",
+    [
+        (
+            [
+                fails("docker ps", "Cannot connect to the Docker daemon at unix:///a/docker.sock."),
+                fails("make up", "Cannot connect to the Docker daemon at unix:///b/docker.sock."),
+            ],
+            "Docker daemon",
+        ),
+        ([("Bash", {"command": f"rm {name}"}, True, BLOCKED) for name in "ab"], "use git rm"),
+    ],
+)
+def test_one_fault_of_the_environment_is_one_lesson(user, failures, told):
+    for each in failures:
+        converse(user, each)
+    [lesson] = lessons(user)
+    assert told in lesson and "What worked" not in lesson
+
+
+def test_a_shell_that_is_left_in_a_subfolder_is_one_lesson(user):
+    user.repository()
+    for failure in (
+        fails("git add cli/a.py", "fatal: pathspec 'cli/a.py' did not match any files"),
+        fails("node cli/b.js", "Error: Cannot find module '/srv/cli/cli/b.js'"),
+    ):
+        converse(user.at("work/cli"), failure)
+    assert "often left in `cli/`" in user.start().told
+
+
+def test_to_override_a_safeguard_is_no_remedy(user):
+    ignored = "The following paths are ignored by one of your .gitignore files:\ndocs/plans"
+    for name in ("a", "b"):
+        path = f"docs/plans/{name}.md"
+        converse(
+            user, fails(f"git add {path}", ignored), ok(f"git add -f {path}"), ok("git add a.py")
+        )
+    [lesson] = lessons(user)
+    assert "docs/plans" in lesson and "-f" not in lesson

@@ -60,8 +60,8 @@ def test_the_recall_hooks_import_no_library_but_the_stemmer_and_start_no_process
     assert packages - sys.stdlib_module_names - {"org"} <= {"nested_memory", "Stemmer"}
 
 
-def test_a_command_that_went_well_loads_neither_the_settings_nor_the_database(hook, event):
-    ran = {"tool_input": {"command": "pytest | tail"}, "tool_response": {"stdout": "12 passed"}}
+def test_a_command_that_only_looks_around_loads_neither_the_settings_nor_the_database(hook, event):
+    ran = {"tool_input": {"command": "ls | tail"}, "tool_response": {"stdout": "a.py"}}
 
     done = hook(event("PostToolUse", tool_name="Bash", **ran), [sys.executable, "-c", WATCHED_HOOK])
 

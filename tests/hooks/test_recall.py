@@ -143,11 +143,10 @@ def test_the_project_is_the_launch_folder_wherever_the_shell_has_gone(
     home, remember, told, monkeypatch
 ):
     remember(FACT, layer=2, project=str(home.work))
-    assert told("SessionStart", cwd=str(home.work / "src")) == ""
-
     monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(home.work))
 
     assert FACT in told("SessionStart", cwd=str(home.work / "src"))
+    assert told("SessionStart", cwd=str(home.path / "elsewhere")) == ""
 
 
 def test_another_programs_database_is_refused_untouched(home, event):

@@ -9,8 +9,15 @@ from mcp import Client, StdioServerParameters
 
 from scripts.harness.model_server import Answer
 
-SERVER_EVENTS = ["SubagentStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure"]
-COMMAND_EVENTS = ["SessionStart", "Stop", "StopFailure", "Interrupt", "PreCompact", "SessionEnd"]
+SERVER_EVENTS = [
+    "SubagentStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Stop",
+]
+COMMAND_EVENTS = ["SessionStart", "StopFailure", "Interrupt", "PreCompact", "SessionEnd"]
 EVENTS = [COMMAND_EVENTS[0], *SERVER_EVENTS, *COMMAND_EVENTS[1:]]
 
 _calls = itertools.count(1)

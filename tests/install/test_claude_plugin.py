@@ -20,7 +20,7 @@ def fire(home, event):
 def test_without_nmem_it_says_so_once_and_lets_every_event_pass(home):
     start, *others = (fire(home, event) for event in COMMAND_EVENTS)
     assert "not installed" in json.loads(start)["systemMessage"]
-    assert others == [""] * 5
+    assert others == [""] * 4
     server = home.run("serve", program=[PLUGIN / "scripts/launch"], check=False)
     assert (server.returncode, server.stdout) == (1, "")
     assert "not installed" in server.stderr
@@ -28,7 +28,7 @@ def test_without_nmem_it_says_so_once_and_lets_every_event_pass(home):
 
 def test_a_broken_hook_cannot_block_the_host(home):
     script(home.bin / "nmem-hook", "exit 2")
-    assert fire(home, "Stop") == ""
+    assert fire(home, "SessionEnd") == ""
 
 
 def test_it_briefs_until_setup_has_hooks_of_its_own(home, nmem, installed):

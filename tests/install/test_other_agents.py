@@ -99,8 +99,14 @@ def test_doctor_warns_until_codex_is_wired_and_trusts_the_hooks(home, nmem):
     assert "/hooks" in nmem("setup", "--yes")
     assert states("Codex") == ["ok", "warn"]
 
-    key = f"{config.with_name('hooks.json')}:stop:0:0"
-    text = f"{config.read_text()}[hooks.state.'{key}']\ntrusted_hash = 'sha256:0'\n"
+    def trusting(*events):
+        keys = (f"{config.with_name('hooks.json')}:{each}:0:0" for each in events)
+        return "".join(f"[hooks.state.'{key}']\ntrusted_hash = 'sha256:0'\n" for key in keys)
+
+    earlier = "session_start subagent_start user_prompt_submit post_tool_use stop interrupt"
+    config.write_text(config.read_text() + trusting(*earlier.split(), "session_end"))
+    assert states("Codex") == ["ok", "warn"]
+    text = config.read_text() + trusting("pre_tool_use")
     config.write_text(text)
     assert states("Codex") == ["ok", "ok"]
     config.write_text("features.hooks = false\n" + text.replace("required = true", ""))

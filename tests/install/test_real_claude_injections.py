@@ -1,6 +1,7 @@
 """What the real Claude Code's model is told, and when, after `nmem setup`."""
 
 import json
+import shutil
 
 import pytest
 
@@ -173,3 +174,31 @@ def test_a_correction_typed_at_a_permission_prompt_is_told_next_time(
     claude("-p", "Add a date library.")
 
     assert "always use pnpm in this repo, never npm" in first_request(host_model)
+
+
+def test_a_reminder_its_retry_and_a_file_read_by_cat(home, claude, host_model, steps, wired):
+    write(home.work / "refunds.py", b"x = 1\n")
+    (home.bin / "cat").symlink_to(shutil.which("cat", path="/usr/bin:/bin"))
+    script(home.bin / "deploy", "echo deployed-$((6 * 7))")
+    home.config.write_text("briefing_chars = 0")
+    home.run("add", RULE, "--before", "deploy")
+    home.run("add", FACT, "--file", "refunds.py")
+    steps += [calling("Bash", command=each) for each in ("deploy", "deploy", "cat refunds.py")]
+
+    claude("-p", "Ship it.", "--allowedTools", "Bash")
+
+    seen = [(e.count(RULE), "deployed-42" in e, FACT in e) for e in conversation(host_model)]
+    assert seen == [(0, False, False), (1, False, False), (1, True, False), (1, True, True)]
+
+
+def test_stop_captures_through_the_server(home, claude, host_model, steps, interactive):
+    home.run("setup", "--yes")
+    steps += [Answer("The cart is migrated.")]
+    terminal = interactive()
+    terminal.submit("Migrate the cart.")
+    terminal.expect("cart is migrated")
+
+    wait_for(lambda: any(each["kind"] == "capture" for each in home.json("jobs")["jobs"]))
+    home.run("worker", "--once")
+
+    assert "cart is migrated" in home.run("list").stdout

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.install.support import calling, write
+from tests.install.support import calling, script, write
 from tests.support import hosts
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(900)]
@@ -92,3 +92,34 @@ def test_a_decision_in_either_agent_reaches_the_other(home, host_model, installe
     assert [note["origin"] for note in notes if note["content"] == BY_TOOL] == ["agent"]
     for decision in (IN_CLAUDE, IN_OTHER):
         assert sum(decision in note["content"] for note in notes) == 1
+
+
+@pytest.mark.parametrize("agent", [codex, gemini])
+def test_a_reminder_its_retry_and_a_file_read_by_cat(home, host_model, installed, agent):
+    hosts.provide(home, "node", agent.__name__)
+    for name in ("bash", "cat"):
+        (home.bin / name).symlink_to(shutil.which(name, path="/usr/bin:/bin"))
+    (home.work / "limits.py").write_text("LIMIT = 7\n")
+    script(home.bin / "deploy", "echo deployed-$((6 * 7))")
+    words, _ = agent(home, host_model)
+    home.run("setup", "--yes", program=[installed / "nmem"])
+    home.config.write_text("briefing_chars = 0")
+    home.run("add", IN_OTHER, "--before", "deploy")
+    home.run("add", ON_FILE, "--file", "limits.py")
+    host_model.script = [
+        calling("exec_command", cmd=each, login=False)
+        if agent is codex
+        else calling("run_shell_command", command=each)
+        for each in ("deploy", "deploy", "cat limits.py")
+    ]
+
+    allowed = ["--yolo"] if agent is gemini else []
+    home.run(*allowed, *words, "Ship it.", program=[home.bin / agent.__name__])
+
+    asked = [json.dumps(each) for each in host_model.requests]
+    assert [(IN_OTHER in e, "deployed-42" in e, ON_FILE in e) for e in asked] == [
+        (False, False, False),
+        (True, False, False),
+        (True, True, False),
+        (True, True, True),
+    ]

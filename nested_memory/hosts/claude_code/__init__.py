@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nested_memory import paths
-from nested_memory.hosts.base import Host, HostFiles, ToolUse, nested, read_text, text
+from nested_memory.hosts.base import Host, HostFiles, ToolUse, exit_status, nested, read_text, text
 from nested_memory.repository import checkout
 from nested_memory.text.display import plain_words
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 AUTO_MEMORY = "claude-code-memory"
 """Opens the `source` of what is followed from Claude Code's own memory folder."""
+
+EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+SHELL_TOOLS = ("Bash", "PowerShell")
 
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
 _SHARED_ID = r"\nnested-memory:\s+id: ['\"]?([^\s'\"]+)"
@@ -40,7 +43,7 @@ def auto_memory_folder(folder: Path) -> Path:
 
 
 class ClaudeFiles(HostFiles):
-    """CLAUDE.md, the rules and skills in .claude/, and Claude Code's own memory."""
+    """CLAUDE.md or else AGENTS.md, the rules and skills in .claude/, and its own memory."""
 
     def hold(self, memory: Memory) -> bool:
         if memory.from_team or memory.id in self._shared_ids:
@@ -52,6 +55,8 @@ class ClaudeFiles(HostFiles):
     def _candidates(self) -> list[Path]:
         folders = (self._folder, *self._folder.parents)
         above = [each / name for each in folders for name in _INSTRUCTIONS]
+        if not any(map(os.path.isfile, above)):
+            above = [each / "AGENTS.md" for each in folders]
         return [*above, _config_folder() / "CLAUDE.md"]
 
     def _lines(self) -> list[str]:
@@ -81,14 +86,28 @@ def _config_folder() -> Path:
     return paths.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
 
 
+def changed_by_shell(result: Json) -> tuple[str, ...]:
+    """Return the files that Claude Code saw a command change. The server gets them as text."""
+    listed = nested(result, "bashEditDiff").get("changedFiles")
+    with suppress(ValueError, RecursionError):
+        listed = json.loads(listed) if isinstance(listed, str) else listed
+    return (
+        tuple(each for each in listed if isinstance(each, str)) if isinstance(listed, list) else ()
+    )
+
+
 def _tool_use(payload: Json) -> ToolUse:
     tool, given = text(payload, "tool_name"), nested(payload, "tool_input")
     failed = payload["hook_event_name"] == "PostToolUseFailure"
-    if tool in ("Read", "Edit", "MultiEdit", "Write", "NotebookEdit") and not failed:
-        return ToolUse((text(given, "file_path") or text(given, "notebook_path"),))
+    path = text(given, "file_path") or text(given, "notebook_path")
+    if tool in ("Read", *EDITING_TOOLS) and not failed:
+        return ToolUse((path,)) if tool == "Read" else ToolUse(changed=(path,))
+    if tool not in SHELL_TOOLS:
+        return ToolUse()
     response = nested(payload, "tool_response")
     output = text(payload, "error") or f"{text(response, 'stdout')}\n{text(response, 'stderr')}"
-    return ToolUse((), text(given, "command"), output, failed) if tool == "Bash" else ToolUse()
+    status = failed and (exit_status(output) or 1)
+    return ToolUse((), changed_by_shell(response), text(given, "command"), output, status)
 
 
 HOST = Host(ClaudeFiles, _tool_use)

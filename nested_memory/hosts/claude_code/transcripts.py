@@ -10,7 +10,8 @@ from typing import BinaryIO
 
 from nested_memory import paths
 from nested_memory.hosts import transcripts
-from nested_memory.hosts.base import nested, text
+from nested_memory.hosts.base import TAG, exit_status, nested, text
+from nested_memory.hosts.claude_code import EDITING_TOOLS, SHELL_TOOLS, changed_by_shell
 from nested_memory.hosts.transcripts import (
     Command,
     Edit,
@@ -27,7 +28,7 @@ from nested_memory.hosts.transcripts import (
     todo_list,
 )
 from nested_memory.model import APPROVED_PLAN, Json
-from nested_memory.text import shell
+from nested_memory.text import failures
 
 HISTORY = "*/*.jsonl"
 
@@ -48,9 +49,8 @@ _REJECTED = "The user doesn't want to proceed with this tool use."
 _PLAN_OPENING = "Implement the following plan:"
 _PLAN_ENDING = "If you need specific details from before exiting plan mode"
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
-_EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _MAX_REPLY_RECORDS = 20
-_EXIT_STATUS = re.compile(r"(?:Error: )?Exit code \d")
+_BLOCKED = r"(?:<tool_use_error>)?Blocked: |(?:Hook )?PreToolUse:|Permission to use \w+ .* denied"
 
 
 def history_folder() -> Path:
@@ -155,7 +155,7 @@ class _Reader:
             elif block.get("type") == "tool_result":
                 call = self._calls.pop(text(block, "tool_use_id"), {})
                 yield from self._answered(block, call, record)
-                if call.get("name") == "Bash":
+                if call.get("name") in SHELL_TOOLS:
                     yield from _command(call, block, record)
                 if not block.get("is_error"):
                     yield from _effects(call, record)
@@ -192,8 +192,7 @@ class _Reader:
         if not said and block.get("is_error") and output.startswith(_REJECTED):
             said = output.partition("the user said:")[2]
         if call.get("name") in ("AskUserQuestion", None):
-            answers = nested(result, "answers").items()
-            said = said or "\n".join(f'Asked "{asked}": {answer}' for asked, answer in answers)
+            said = said or transcripts.answers(nested(result, "answers").items())
         yield from self._turn(_speaker(record), said, record)
         if call.get("name") in ("ExitPlanMode", None) and not block.get("is_error"):
             yield from self._plan(text(result, "plan"), record)
@@ -223,17 +222,19 @@ class _Reader:
 
 
 def _command(call: Json, result: Json, record: Json) -> Iterator[Command]:
-    """Yield a Bash call, unless it was refused, cancelled with a sibling or left running."""
+    """Yield a shell call, unless the user refused it, or it was cancelled or left running."""
     given, output = nested(call, "input"), transcripts.text_of(result.get("content"))
-    failed, status = bool(result.get("is_error")), _EXIT_STATUS.match(output)
+    failed = bool(result.get("is_error"))
+    is_blocked = re.match(_BLOCKED, output[:2_000]) and TAG not in output  # Ours is no obstacle.
+    status = failed and (failures.REFUSED if is_blocked else exit_status(output))
     details = nested(record, "toolUseResult")
     unfinished = given.get("run_in_background") or details.get("backgroundTaskId")
     if unfinished or details.get("interrupted") or (failed and not status):
         return
     yield Command(
         text(given, "command"),
-        shell.excerpt(output),
-        failed,
+        failures.excerpt(output),
+        status,
         text(call, "cwd"),
         transcripts.parse_time(record.get("timestamp")),
         transcripts.source("claude-code", record.get("sessionId")),
@@ -244,7 +245,9 @@ def _command(call: Json, result: Json, record: Json) -> Iterator[Command]:
 def _effects(call: Json, record: Json) -> Iterator[Event]:
     """Yield what a tool call that succeeded has changed."""
     tool, given = call.get("name"), nested(call, "input")
-    if tool in _EDITING_TOOLS:
+    changed = changed_by_shell(nested(record, "toolUseResult"))
+    yield from (Edit(path, text(record, "cwd")) for path in changed)
+    if tool in EDITING_TOOLS:
         yield Edit(
             text(given, "file_path") or text(given, "notebook_path"),
             text(record, "cwd"),

@@ -26,22 +26,15 @@ class CodexFiles(HostFiles):
         return [each if os.path.isfile(each) else each.with_name("AGENTS.md") for each in overrides]
 
 
-_FILE_READERS = ("cat", "head", "tail", "sed", "nl", "bat")
-
-
 def _tool_use(payload: Json) -> ToolUse:
-    from nested_memory.text import shell
+    from nested_memory.text import failures, shell
 
-    tool, command = text(payload, "tool_name"), text(nested(payload, "tool_input"), "command")
+    tool, given = text(payload, "tool_name"), nested(payload, "tool_input")
+    command, output = text(given, "command"), text(payload, "tool_response")
     if tool == "apply_patch":
-        return ToolUse(tuple(shell.patched(command)))
-    if tool != "Bash":
-        return ToolUse()
-    # Codex reads files with the shell.
-    reads = (each for each in shell.steps_of(command) if each.program in _FILE_READERS)
-    paths = (shell.unquoted(word) for each in reads for word in each.words if shell.is_path(word))
-    # It sends no exit status. A lesson is told only if its own error is in the output.
-    return ToolUse(tuple(paths), command, text(payload, "tool_response"), failed=True)
+        return ToolUse(changed=tuple(shell.patched(command)))
+    use = ToolUse((), (), command, output, failures.UNKNOWN, text(given, "workdir"))
+    return use if tool == "Bash" else ToolUse()
 
 
 HOST = Host(CodexFiles, _tool_use)

@@ -1,5 +1,6 @@
 """Codex: the MCP server in config.toml, and the hooks in hooks.json."""
 
+import re
 import shutil
 
 from nested_memory.config import Settings
@@ -14,6 +15,7 @@ _EVENTS = {  # In seconds. Codex warns of more than 3 for the last two.
     "SessionStart": ShellEvent(10),
     "SubagentStart": ShellEvent(10),
     "UserPromptSubmit": ShellEvent(10),
+    "PreToolUse": ShellEvent(10, "Bash"),
     "PostToolUse": ShellEvent(10, "Bash|apply_patch"),
     "Stop": ShellEvent(10),
     "Interrupt": ShellEvent(3),
@@ -69,9 +71,11 @@ def _check_hooks(settings: Settings) -> Check:
     if files.lookup(config, "features").get("hooks") is False:
         return Check(found.name, "warn", "`features.hooks` is off", "Remove that setting.")
     states = files.lookup(config, "hooks", "state")
-    trusted = [key for key in states if "trusted_hash" in files.lookup(states, key)]
-    if found.state == "ok" and not any(_hooks().path.name in key for key in trusted):
-        return Check(found.name, "warn", "they are registered, but not trusted", _TRUST)
+    trusted = " ".join(key for key in states if "trusted_hash" in files.lookup(states, key))
+    spelt = {event: re.sub("(?<=.)(?=[A-Z])", "_", event).lower() for event in _EVENTS}
+    untrusted = [e for e in _EVENTS if f"{_hooks().path.name}:{spelt[e]}:" not in trusted]
+    if found.state == "ok" and untrusted:
+        return Check(found.name, "warn", f"not trusted yet: {', '.join(untrusted)}", _TRUST)
     return found
 
 

@@ -1,15 +1,17 @@
 """Stream the events out of a Codex rollout.
 
-Only its `event_msg` records are conversation. The others repeat them among injected text.
+Only its `event_msg` records are conversation. The others repeat them among injected text. Most
+versions log a command only as a call and its output, and newer ones as an item too.
 """
 
 import json
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from urllib.parse import unquote
 
 from nested_memory.hosts import codex, transcripts
@@ -28,11 +30,15 @@ from nested_memory.hosts.transcripts import (
     todo_list,
 )
 from nested_memory.model import Json
-from nested_memory.text import shell
+from nested_memory.text import failures, shell
 
-HISTORY = "*sessions/**/rollout-*.jsonl"  # Also archived_sessions.
+HISTORY = "*sessions/**/rollout-*.jsonl*"  # Also archived_sessions, and .zst.
 
 _OLDER_ITEMS = {"user_message": "UserMessage", "agent_message": "AgentMessage"}
+_OUTPUT = (
+    r"(?s)(?:Chunk ID: \w+\n)?(?:Wall time: .*?\n)?(?:(?:Exit code:|Process exited with code) "
+    r"(-?\d{1,9})|Process running with session ID (\d+))\n(?:[^\n]*\n){0,3}?Output:\n?(.*)"
+)
 _ROLLBACK = "thread_rolled_back"
 _REQUEST = r"(?m)^## My request(?: for Codex)?:"
 """It follows the files and the selection that the editor has attached."""
@@ -92,6 +98,12 @@ def _rolled_back(file: BinaryIO, session: Json, end: int) -> Iterator[Turn]:
             return
 
 
+class _Call(NamedTuple):
+    id: str
+    tool: str
+    given: Json
+
+
 class _Reader:
     """Keeps what one record needs of those before it."""
 
@@ -102,6 +114,8 @@ class _Reader:
         self._scheduled = session.get("thread_source") == "automation"
         self._trigger = ""
         self._branch = ""
+        self._calls: dict[str, _Call] = {}
+        """Those that await their output, by their id or by that of their running process."""
 
     def events(self, record: Json) -> Iterator[Event]:
         payload = nested(record, "payload")
@@ -115,9 +129,12 @@ class _Reader:
             self._folder = text(payload, "cwd") or self._folder
         elif kind == "task_started":
             self._trigger = text(nested(payload, "turn_attribution"), "turn_trigger")
-        elif kind == "function_call" and payload.get("name") == "update_plan":
-            with suppress(ValueError, LookupError, TypeError):
-                yield todo_list(json.loads(payload["arguments"])["plan"], "step")
+        elif kind in ("function_call", "custom_tool_call", "local_shell_call"):
+            yield from self._call(payload)
+        elif kind.endswith("_call_output") and (
+            call := self._calls.pop(text(payload, "call_id"), None)
+        ):
+            yield from self._output(call, payload.get("output"), at)
         elif kind == "item_completed":
             yield from self._item(nested(payload, "item"), at)
         elif kind in _OLDER_ITEMS and record.get("type") == "event_msg":
@@ -127,6 +144,7 @@ class _Reader:
     def _item(self, item: Json, at: str) -> Iterator[Event]:
         kind, done = item.get("type"), item.get("status") == "completed"
         said = "\n".join(text(each, "text") for each in transcripts.blocks(item.get("content")))
+        self._calls.pop(text(item, "id") * (kind in ("FileChange", "CommandExecution")), None)
         if kind == "UserMessage":
             # A script's conversation may be resumed by a person.
             scripted = self._scheduled or (self._scripted and self._trigger in ("", "exec"))
@@ -139,9 +157,9 @@ class _Reader:
                 moved = text(change, "move_path") if isinstance(change, dict) else ""
                 yield Edit(moved or path, self._folder)
         elif kind == "CommandExecution" and isinstance(item.get("exit_code"), int):
-            yield (command := self._command(item, at))
-            if done and forgets("", command.line):
-                yield Forget()
+            given = item | {"workdir": unquote(text(item, "cwd").removeprefix("file://"))}
+            call = _Call(text(item, "id"), "", given)
+            yield from self._command(call, text(item, "aggregated_output"), item["exit_code"], at)
         elif kind == "McpToolCall" and done and forgets(text(item, "tool"), ""):
             yield Forget()
 
@@ -155,16 +173,63 @@ class _Reader:
                 else each
             )
 
-    def _command(self, item: Json, at: str) -> Command:
-        given = item.get("command")
-        words = [*map(str, given)] if isinstance(given, list) else []
-        in_shell = words[-2:-1] in (["-lc"], ["-c"], ["-Command"])
-        return Command(
-            words[-1] if in_shell else shlex.join(words),
-            shell.excerpt(text(item, "aggregated_output")),
-            item["exit_code"] != 0,
-            unquote(text(item, "cwd").removeprefix("file://")) or self._folder,
-            transcripts.parse_time(at),
-            self._source,
-            digest("command", item.get("id"), at),
+    def _call(self, payload: Json) -> Iterator[Event]:
+        given = _object(payload.get("arguments")) or nested(payload, "action") or payload
+        call = _Call(text(payload, "call_id"), text(payload, "name"), given)
+        if call.tool == "update_plan":
+            yield todo_list(given.get("plan"), "step")
+        elif call.tool == "write_stdin":  # It polls a command that is still running.
+            call = self._calls.get(str(given.get("session_id")), call)
+        self._calls[text(payload, "call_id")] = call
+
+    def _output(self, call: _Call, given: object, at: str) -> Iterator[Event]:
+        output = transcripts.text_of(given) or "".join(
+            text(e, "text") for e in transcripts.blocks(given)
         )
+        older, found = _object(output), re.match(_OUTPUT, output)
+        status = int(found[1]) if found and found[1] else nested(older, "metadata").get("exit_code")
+        if call.tool == "request_user_input":
+            yield from self._turn("user", _answers(call.given, older), {"id": call.id}, at)
+        elif call.tool == "apply_patch" and (status == 0 or output.startswith("Success")):
+            yield from (
+                Edit(each, self._folder) for each in shell.patched(text(call.given, "input"))
+            )
+        elif found and found[2]:
+            self._calls[found[2]] = call
+        elif isinstance(status, int) and call.given.keys() & {"cmd", "command"}:
+            yield from self._command(call, found[3] if found else text(older, "output"), status, at)
+        elif forgets(call.tool, ""):
+            yield Forget()
+
+    def _command(self, call: _Call, output: str, status: int, at: str) -> Iterator[Event]:
+        given = call.given.get("cmd") or call.given.get("command")
+        words = [*map(str, given)] if isinstance(given, list) else ["-c", str(given)]
+        in_shell = words[-2:-1] in (["-lc"], ["-c"], ["-Command"])
+        line = words[-1] if in_shell else shlex.join(words)
+        folder = posixpath.join(self._folder, text(call.given, "workdir")).rstrip("/")
+        when, identity = transcripts.parse_time(at), digest("command", call.id, at)
+        yield Command(
+            line, failures.excerpt(output), abs(status), folder, when, self._source, identity
+        )
+        if not status and forgets("", line):
+            yield Forget()
+
+
+def _answers(asked: Json, reply: Json) -> str:
+    questions = {
+        text(e, "id"): text(e, "question") for e in transcripts.blocks(asked.get("questions"))
+    }
+    chosen = {key: nested(nested(reply, "answers"), key).get("answers") for key in questions}
+    return transcripts.answers(
+        (questions[key], ", ".join(map(str, each)))
+        for key, each in chosen.items()
+        if each and isinstance(each, list)
+    )
+
+
+def _object(value: object) -> Json:
+    """Return the object that a field holds as JSON text, or else an empty one."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str) and value.startswith("{"):
+            return dict(json.loads(value))
+    return {}

@@ -20,7 +20,7 @@ def home_folder() -> Path:
 
 _ADDED = r"(?s)<hook_context>.*?</hook_context>|\n--- Content from referenced files ---.*"
 _RESULT = (
-    r"(?s)(?:<untrusted_context>\n)?Output: (.*?)(?:\nExit Code: (-?\d+))?(\nSignal: \w+)?"
+    r"(?s)(?:<untrusted_context>\n)?Output: (.*?)(?:\nExit Code: (-?\d{1,9}))?(\nSignal: \w+)?"
     r"(?:\nBackground PIDs: [\d, ]+)?(?:\nProcess Group PGID: \d+)?(?:\n</untrusted_context>)?"
     r"(?:\n\n<hook_context>.*)?"
 )
@@ -28,7 +28,7 @@ _RESULT = (
 
 class Result(NamedTuple):
     output: str
-    failed: bool
+    status: int
 
 
 def typed(prompt: str) -> str:
@@ -41,7 +41,7 @@ def command_result(response: str) -> Result | None:
     found = re.fullmatch(_RESULT, response)
     if not found or found[3]:
         return None
-    return Result("" if found[1] == "(empty)" else found[1], failed=bool(found[2]))
+    return Result("" if found[1] == "(empty)" else found[1], abs(int(found[2] or 0)))
 
 
 _CONTEXT_FILES = r'(?m)^[^/\n]*"fileName"\s*:\s*(\[[^\]]*|"[^"]*")'
@@ -62,11 +62,12 @@ class GeminiFiles(HostFiles):
 
 def _tool_use(payload: Json) -> ToolUse:
     tool, given = text(payload, "tool_name"), nested(payload, "tool_input")
+    paths = (text(given, "file_path"),)
     if tool in ("read_file", "replace", "write_file"):
-        return ToolUse((text(given, "file_path"),))
-    response = text(nested(payload, "tool_response"), "llmContent")
-    result = command_result(response) if tool == "run_shell_command" else None
-    return ToolUse((), text(given, "command"), *result) if result else ToolUse()
+        return ToolUse(paths) if tool == "read_file" else ToolUse(changed=paths)
+    result = command_result(text(nested(payload, "tool_response"), "llmContent")) or Result("", 0)
+    use = ToolUse((), (), text(given, "command"), *result, text(given, "dir_path"))
+    return use if tool == "run_shell_command" else ToolUse()
 
 
-HOST = Host(GeminiFiles, _tool_use, typed)
+HOST = Host(GeminiFiles, _tool_use, typed, lambda reason: {"decision": "deny", "reason": reason})

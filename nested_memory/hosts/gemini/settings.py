@@ -15,6 +15,7 @@ _TIMEOUT_MS = 10_000
 _EVENTS = {
     "SessionStart": ShellEvent(_TIMEOUT_MS),
     "BeforeAgent": ShellEvent(_TIMEOUT_MS),
+    "BeforeTool": ShellEvent(_TIMEOUT_MS, "^run_shell_command$"),
     "AfterTool": ShellEvent(_TIMEOUT_MS, "^(read_file|replace|write_file|run_shell_command)$"),
     "AfterAgent": ShellEvent(_TIMEOUT_MS),
     "SessionEnd": ShellEvent(_TIMEOUT_MS),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nested_memory import paths
+from nested_memory.errors import InvalidInput
 from nested_memory.hosts import gemini, transcripts
 from nested_memory.hosts.base import nested, text
 from nested_memory.hosts.transcripts import (
@@ -21,9 +22,9 @@ from nested_memory.hosts.transcripts import (
     todo_list,
 )
 from nested_memory.model import Json
-from nested_memory.text import shell
+from nested_memory.text import failures
 
-HISTORY = "*/chats/session-*.jsonl"
+HISTORY = "*/chats/session-*.json*"
 
 _HOST_OPENINGS = (
     "<session_context>",
@@ -42,6 +43,11 @@ def history_folder() -> Path:
 
 def opening(file: BinaryIO) -> Opening | None:
     header = transcripts.first_record(file)
+    if not header and b'"projectHash"' in file.read(500):
+        raise InvalidInput(
+            f"{file.name} is a session of an older Gemini CLI, which names no folder. "
+            "Resume it in a current one, which writes it as .jsonl."
+        )
     if "projectHash" not in header:
         return None
     return Opening(_folder(file), text(header, "startTime"))
@@ -127,8 +133,8 @@ def _work(call: Json, source: str, folder: str) -> Iterator[Event]:
     if tool == "run_shell_command" and (result := gemini.command_result(response)):
         yield Command(
             text(given, "command"),
-            shell.excerpt(result.output),
-            result.failed,
+            failures.excerpt(result.output),
+            result.status,
             folder and str(Path(folder, text(given, "dir_path"))),
             transcripts.parse_time(call.get("timestamp")),
             source,

@@ -183,6 +183,25 @@ CREATE TRIGGER exchange_deleted AFTER DELETE ON memories WHEN old.conversation !
 END;
 
 
+-- ==== Commands ====
+
+CREATE INDEX memories_reminding ON memories (seq) WHERE before != '[]' AND status = 'current';
+
+-- The line on how a project is tested and built is no longer kept up to date.
+UPDATE memories SET status = 'superseded'
+WHERE source = 'commands:routines' AND origin = 'commands' AND NOT pinned;
+DROP TRIGGER lesson_deleted;
+CREATE TRIGGER lesson_deleted AFTER DELETE ON memories WHEN old.source GLOB 'commands:*' BEGIN
+    INSERT OR IGNORE INTO forgotten_lessons VALUES (old.project, substr(old.source, 10));
+    DELETE FROM incidents WHERE project = old.project AND key = substr(old.source, 10);
+END;
+DROP TRIGGER commands_source_deleted;
+CREATE TRIGGER commands_source_deleted AFTER DELETE ON memories WHEN old.source != '' BEGIN
+    DELETE FROM incidents WHERE source = old.source AND evidence IN ('', old.id);
+END;
+DROP TABLE routines;
+
+
 -- ==== Processes of earlier releases ====
 
 -- Release 1.0 does not check the format of a file that it has open. Its worker ends when it cannot
