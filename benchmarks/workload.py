@@ -7,11 +7,10 @@ from itertools import accumulate
 
 from nested_memory.memories import writing
 from nested_memory.model import REPLY_LABEL, USER_LABEL, Memory
-from nested_memory.store import conversations, hookstate, told
-from nested_memory.store.conversations import Conversation
+from nested_memory.store import hookstate, told
 from scripts.harness import REPO
 
-SHOP = tomllib.loads((REPO / "benchmarks/data/software.toml").read_text("utf-8"))["shop"]
+SHOP = tomllib.loads((REPO / "scripts/harness/data/software.toml").read_text("utf-8"))["shop"]
 NOTES = list(SHOP["notes"].values())
 FILES = [f"src/part{n % 40}/module{n}.py" for n in range(2_000)]
 
@@ -52,11 +51,7 @@ def fill(ctx, size):
         memory = Memory(created_at=at, project=ctx.project, **done, **fields)
         drafts.append(writing.Draft(memory, (), (), ()))
         if len(drafts) == 5_000 or number == size - 1:
-            with ctx.db.transaction():
-                for each in writing.store(ctx.db, drafts):
-                    if each.conversation:
-                        stands = each.conversation, ctx.project, "main", each.created_at
-                        conversations.save(ctx.db, Conversation(*stands, "", False, {}))
+            writing.store(ctx.db, drafts)
             drafts = []
 
 

@@ -137,18 +137,19 @@ class Pool:
         return connect()
 
 
-_for_hooks = Pool(keeps=False)
+_for_hooks, _for_queueing = Pool(keeps=False), Pool(keeps=False)
 
 
 @contextmanager
 def kept_open() -> Iterator[None]:
     """Keep the hooks' connections from one event to the next, for as long as a server runs."""
-    _for_hooks.keeps = True
+    _for_hooks.keeps = _for_queueing.keeps = True
     try:
         yield
     finally:
-        _for_hooks.keeps = False
-        _for_hooks.close()
+        for pool in (_for_hooks, _for_queueing):
+            pool.keeps = False
+            pool.close()
 
 
 @contextmanager
@@ -161,6 +162,13 @@ def reading(settings: Settings, folder: str) -> Iterator[Context]:
 def reminders(settings: Settings) -> list[Memory]:
     with _for_hooks.context(settings, timeout=5 * HOOK_TIMEOUT, read_only=True) as ctx:
         return memory_store.reminders(ctx.db)
+
+
+@contextmanager
+def enqueueing(settings: Settings, folder: str) -> Iterator[Context]:
+    """Yield a context in the folder's project, for a hook that must not wait for a writer."""
+    with _for_queueing.context(settings, timeout=HOOK_TIMEOUT) as ctx:
+        yield enter_project(ctx, folder)
 
 
 def project_of(settings: Settings, folder: str) -> str:
@@ -196,7 +204,11 @@ def answer_hook(
             locked = connection.is_locked(error)
             if (locked and needs_log) or not (locked or connection.is_damage(error)):
                 raise
-        with closing(hookstate.blank()) if locked else hookstate.opened(settings.db) as state:
+        with (
+            closing(hookstate.blank())
+            if locked
+            else hookstate.opened(settings.db, suspect=True) as state
+        ):
             return respond(ctx, state)
 
 

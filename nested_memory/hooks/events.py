@@ -311,7 +311,7 @@ def _check_checkout(settings: Settings, folder: str) -> None:
 def _enqueue_git(settings: Settings, folder: str) -> None:
     from nested_memory import tasks, workers
 
-    with database.opened(settings, folder, timeout=database.HOOK_TIMEOUT) as ctx:
+    with database.enqueueing(settings, folder) as ctx:
         tasks.enqueue_git(ctx)
         workers.wake(ctx)
 
@@ -329,7 +329,7 @@ def _enqueue_capture(settings: Settings, folder: str, args: "JobArgs") -> None:
         args["named"] = True
     capture.request(settings, database.project_of(settings, folder), args)
     try:
-        with database.opened(settings, folder, timeout=database.HOOK_TIMEOUT) as ctx:
+        with database.enqueueing(settings, folder) as ctx:
             capture.hand_over(ctx, tasks.enqueue)
             tasks.enqueue_git(ctx)
             workers.wake(ctx)

@@ -23,7 +23,7 @@ _REASON = "earlier work on the prompt's subject"
 _SUBJECT_TERMS = 12
 _SHORT_EXCHANGE = 600
 _DISTINCTIVE = 0.5
-_QUOTATION, _FRAGMENT = 12, 80
+_QUOTATION, _FRAGMENT = 12, 45
 _RECENT = (1.6, 1.3, 1.2, 1.15)
 """People often go on with one of their last conversations, so those count for more."""
 _LONGEST_OUTCOME, _LONGEST_PLAN, _LONGEST_COMMIT = 1_000, 900, 2_800

@@ -19,7 +19,7 @@ from nested_memory.store import memories as memory_store
 from nested_memory.store.anchors import FileLink
 from nested_memory.store.index import Filter, Postings
 from nested_memory.store.memories import position
-from nested_memory.text import languages, terms
+from nested_memory.text import comparing, languages, terms
 from nested_memory.text.display import plain_words
 from nested_memory.text.failures import Failure
 
@@ -72,6 +72,7 @@ def _facts(ctx: Context, audience: Audience, prompt: str) -> Offer:
         each
         for each in relevant(ctx, prompt, partial(visible, ctx), opening=not audience.prompts)
         if not (audience.knows(each) or each.id in retold or each.is_observation)
+        if each.kind != "lesson" or comparing.Quotations([prompt]).occur_in(each.content)
         if not memory_store.is_repeated_by(ctx.db, each, whole)
     )
     most = MAX_FACTS if audience.spent < _MUCH_TOLD or not audience.prompts else 1

@@ -76,7 +76,9 @@ class _Handlers:
             payload = params.arguments or {}
             if payload.get("hook_event_name") == "UserPromptSubmit":
                 self._folder = _hook_folder(payload)
-            output = await run_sync(_answer_hook, payload)
+            # Every command waits for this one, which takes less time than a thread does.
+            is_quick = payload.get("hook_event_name") == "PreToolUse"
+            output = _answer_hook(payload) if is_quick else await run_sync(_answer_hook, payload)
             return types.CallToolResult(content=[_text(output)])
         try:
             memory = self._memory_for(request).serving("agent", self._folder)

@@ -64,6 +64,8 @@ _SCHEMA = """
         id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT, digest BLOB UNIQUE, turn TEXT);
 """
 
+_checked: set[Path] = set()
+
 
 class Request(NamedTuple):
     """A capture job that is yet to be enqueued."""
@@ -97,16 +99,21 @@ def path_for(database: Path) -> Path:
 
 
 @contextmanager
-def opened(database: Path) -> Iterator[Database]:
-    """Open the file that goes with `database`. A damaged one is started afresh."""
+def opened(database: Path, *, suspect: bool = False) -> Iterator[Database]:
+    """Open the file that goes with `database`. A damaged one is started afresh.
+
+    A process checks it once, and again when it is `suspect`.
+    """
     path = path_for(database)
-    with closing(connection.connect(path, _TIMEOUT)) as state:
-        if _is_sound(state):
-            yield _prepared(state)
-            return
-    path.unlink(missing_ok=True)
+    if suspect or path not in _checked:
+        with closing(connection.connect(path, _TIMEOUT)) as state:
+            is_sound = _is_sound(state)
+        if not is_sound:
+            path.unlink(missing_ok=True)
+    _checked.discard(path)  # An error may be one of damage.
     with closing(connection.connect(path, _TIMEOUT)) as state:
         yield _prepared(state)
+    _checked.add(path)
 
 
 def connect(database: Path) -> Database:

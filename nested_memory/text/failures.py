@@ -317,9 +317,8 @@ def _form(step: Step, kind: FailureKind, name: str = "") -> str:
     if name or kind == "blocked":
         return " ".join((kind, *step.head, name))
     if step.head == ("git", "add"):  # It fails for some folders, and works for all others.
-        return " ".join(
-            (*step.head, *map(posixpath.dirname, list(filter(is_path, step.arguments))[-1:]))
-        )
+        last = [posixpath.dirname(each) for each in step.arguments if is_path(each)][-1:]
+        return " ".join((*step.head, *last, *{"-f", "--force"}.intersection(step.words)))
     if kind == "request":
         address = next(filter(is_path, step.words[1:]), "")
         return " ".join(
