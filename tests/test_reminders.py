@@ -58,6 +58,65 @@ def test_the_step_counts_until_the_next_edit(user, rule):
     assert RULE in talk.attempt("git commit")
 
 
+def test_a_fix_after_the_step_calls_for_it_again(user, rule):
+    talk = user.start()
+    assert talk.attempt("git commit")
+    talk.run("npm run lint 2>&1 | tee lint.log")
+    talk.edit("a.js")
+
+    assert RULE in talk.attempt("git commit")
+    assert "its step then ran 1 time" in user.nmem("show", rule)
+
+
+@pytest.mark.parametrize(
+    ("command", "counts"),
+    [
+        ("uv run --extra dev pytest -q", True),
+        ("python -u -m pytest; echo x > .git/MESSAGE", True),
+        ("pytest --version", False),
+        ("uv run echo pytest", False),
+        ("cd /tmp && pytest", False),
+        ("pytest; git rm limits.py", False),
+    ],
+)
+def test_only_a_real_run_of_the_step_counts(user, repo, command, counts):
+    user.add("Test first", "--before", "git commit", "--unless-ran", "pytest")
+    talk = user.start()
+    talk.run(command)
+
+    assert (talk.attempt("git commit") == "") == counts
+
+
+def test_prose_spares_only_a_commit_its_checks(user, rule):
+    user.add("Build the docs", "--before", "git push", "--unless-ran", "mkdocs build")
+    talk = user.start()
+    talk.edit("index.md")
+
+    assert talk.attempt("git commit") == ""
+    assert "Build the docs" in talk.attempt("git push")
+
+
+@pytest.mark.parametrize(
+    ("quoted", "printed", "is_same"),
+    [
+        ("assert 7 == 8", "FAILED t.py::test_tax - assert 7 == 8", True),
+        ("ECONNREFUSED 127.0.0.1:5432", "Error: connect ECONNREFUSED 127.0.0.1:5432", True),
+        ("KeyError: 'tenant'", "KeyError: 'tenant'", True),
+        ("AssertionError: 2 != 3", "test_cart - AssertionError: 2 != 3", False),
+        ("Permission denied", "bash: ./x.sh: Permission denied", False),
+        (
+            "TypeError: Cannot read properties of undefined (reading 'rows')",
+            "TypeError: Cannot read properties of undefined (reading 'theme')",
+            False,
+        ),
+    ],
+)
+def test_an_error_is_known_by_its_particulars(user, repo, quoted, printed, is_same):
+    user.add(f"`{quoted}` means that the sandbox is down")
+
+    assert ("sandbox" in user.start().run("./x.sh", printed, failed=True)) == is_same
+
+
 @pytest.mark.parametrize(
     "command",
     [
@@ -67,6 +126,8 @@ def test_the_step_counts_until_the_next_edit(user, rule):
         "cd src; HUSKY=0 /usr/bin/git commit",
         "(cd /tmp && ls) && git commit",
         "timeout 60 sudo git commit",
+        'cd "$CLAUDE_PROJECT_DIR" && git commit',
+        "pushd /tmp; popd; git commit",
         "bash -c 'git add . && git commit'",
         "npm run lint; echo x > a.js; git commit",
         "echo 'npm run lint'; git commit",
@@ -86,6 +147,7 @@ def test_a_command_is_found_however_it_is_run(user, rule, command):
         "git log --grep commit",
         "git commit-graph write",
         "git commit --help",
+        "git --no-pager grep commit",
         "ls # git commit",
         'echo "unclosed; git commit',
         "cd /tmp && git commit",

@@ -318,7 +318,7 @@ class _Call:
         ]
         likeness, run = max(scored, key=lambda each: each[0], default=(0, None))
         between = REMEDY_WITHIN - incident.chances
-        if not run or (likeness <= GUESS and between > 2):
+        if not run or failures.is_safeguard(incident.error) or (likeness <= GUESS and between > 2):
             return None
         if (likeness := likeness * _FADING**between) <= incident.likeness:
             return None

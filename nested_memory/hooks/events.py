@@ -130,6 +130,8 @@ def _brief(call: _Call) -> Json:
     source, session = text(call.payload, "source"), text(call.payload, "session_id")
     if source == "clear":
         hookstate.succeed(call.state, session, hosts.folder(call.payload), utc_now())
+    elif source == "compact":
+        told.rearm_holds(call.state, session)
     thread = hookstate.thread(call.state, session) if source in ("clear", "compact") else ()
     output = call.tell("start", briefing.at_start, fresh=source != "resume", thread=thread)
     advice = _unsaved_key(call.ctx, call.state) or _what_a_model_adds(call.ctx, call.state)
@@ -184,12 +186,15 @@ def _after_tool(settings: Settings, payload: Json) -> Json:
         from nested_memory.inject import recall
 
         if rules:
-            reminders.note(call.ctx, call.state, text(payload, "session_id"), use, rules)
+            reminders.note(call.ctx, call.state, call.event("command"), use, rules)
         remedy = partial(recall.for_failure, failure=failure, errors=errors)
         if (failure or errors) and (output := call.tell("failure", remedy)):
             return output
-        composers = (partial(recall.for_file, path=e, folder=hosts.folder(payload)) for e in files)
-        return next(filter(None, (call.tell("file", each) for each in composers)), {})
+        return (
+            call.tell("file", partial(recall.for_files, paths=files, folder=hosts.folder(payload)))
+            if files
+            else {}
+        )
 
     return _reading(respond)(settings, payload) if files or failure or errors or rules else {}
 
@@ -431,7 +436,7 @@ def openclaw_file(payload: Json) -> Json:
 
     def respond(ctx: Context, state: Database) -> str:
         event = told.Event("file", session, "", ctx.project, ctx.now())
-        compose = partial(recall.for_file, ctx, path=path, folder=folder)
+        compose = partial(recall.for_files, ctx, paths=[path], folder=folder)
         return selection.tell(state, event, Audience(session), compose).text
 
     if is_off() or not settings.db.exists():

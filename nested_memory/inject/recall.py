@@ -21,7 +21,7 @@ from nested_memory.store.index import Filter, Postings
 from nested_memory.store.memories import position
 from nested_memory.text import comparing, languages, terms
 from nested_memory.text.display import plain_words
-from nested_memory.text.failures import Failure
+from nested_memory.text.failures import Failure, error_parts
 
 MAX_FACTS = 3
 
@@ -93,11 +93,14 @@ _MOST_TOLD = 24
 """Past so many memories in one conversation, only facts are worth the room."""
 
 
-def for_file(ctx: Context, audience: Audience, path: Path, folder: str) -> Injection:
-    if not ctx.settings.recall:
-        return Injection()
-    found = (_about_file(here, audience, name) for here, name in _names_of(ctx, path, folder))
-    return next((each for each in found if each.text), Injection())
+def for_files(ctx: Context, audience: Audience, paths: Sequence[Path], folder: str) -> Injection:
+    sections: list[Section] = []
+    for here, name in (each for path in paths for each in _names_of(ctx, path, folder)):
+        if ctx.settings.recall and len(sections) < _FEW_FILES:
+            sections += (each for each in _about_file(here, audience, name) if each.lines)
+            said = {line.memory.id: True for each in sections for line in each.lines}
+            audience = audience._replace(told={**audience.told, **said})
+    return framed(sections)
 
 
 def _names_of(ctx: Context, path: Path, folder: str) -> Iterator[tuple[Context, str]]:
@@ -114,7 +117,7 @@ def _names_of(ctx: Context, path: Path, folder: str) -> Iterator[tuple[Context, 
     yield from ((ctx, real.relative_to(each).as_posix()) for each in inside)
 
 
-def _about_file(ctx: Context, audience: Audience, name: str) -> Injection:
+def _about_file(ctx: Context, audience: Audience, name: str) -> list[Section]:
     heading = f"## On {selection.inert(name, 200)}"
     with ctx.db.snapshot():
         links = anchors.links_to(ctx.db, ctx.scope(), name, _LINKS_READ).links
@@ -123,10 +126,10 @@ def _about_file(ctx: Context, audience: Audience, name: str) -> Injection:
         )
         if not stated:
             narrative = [each for each in links if each.memory.is_narrative]
-            return framed([Section(heading, _past(ctx, audience, narrative, name))])
+            return [Section(heading, _past(ctx, audience, narrative, name))]
         best = sorted(stated, key=lambda each: (each.pinned, each.importance), reverse=True)
         offer = Offer(best, f"tied to {name}", heading, _LONGEST_FILE_FACT, most=MAX_FACTS)
-        return framed(choose(ctx, audience, offer).sections)
+        return list(choose(ctx, audience, offer).sections)
 
 
 def _past(ctx: Context, audience: Audience, links: list[FileLink], name: str) -> list[Line]:
@@ -162,8 +165,8 @@ def _is_about_few_files(ctx: Context, memory: Memory) -> bool:
 
 
 _FAILED_BEFORE = "## This has failed before"
-_QUOTED_WORDS = 7
-"""A memory quotes an error if it has so many of its first words, or of its last."""
+_FEWEST_WORDS, _FIRST_WORDS, _LAST_WORDS = 3, 10, 7
+"""A memory quotes a long error if it has its first words, or its last: the particulars."""
 _MOST_QUOTING = 12
 """An error that more memories quote is too common to say what went wrong."""
 
@@ -189,10 +192,13 @@ def for_failure(
 
 def _quoting(ctx: Context, error: str) -> list[Memory]:
     """Return the visible memories that quote an error, if it says anything of its own."""
-    words = plain_words(error).split()
-    runs = [words[:_QUOTED_WORDS]] + [words[-_QUOTED_WORDS:]] * (words[0:1] != ["error"])
-    counts = index.document_counts(ctx.db, terms.key_terms(error) - languages.common_stems())
-    if len(words) < 2 or not counts:
+    test, label, message = error_parts(error)
+    words = plain_words(message).split()
+    runs = [words[:_FIRST_WORDS], words[1:][-_LAST_WORDS:]]
+    runs = [e for e in runs if len(e) >= _FEWEST_WORDS] or [plain_words(label + message).split()]
+    own = {e for e in terms.key_terms(message) - languages.common_stems() if not e.isdigit()}
+    counts = index.document_counts(ctx.db, own or terms.key_terms(test))
+    if len(runs[0]) < 2 or not counts:
         return []
     rarest = sorted(counts, key=counts.__getitem__)[:3]
     postings = Postings(ctx.db, Filter(ctx.scope(), current=True))
@@ -201,4 +207,5 @@ def _quoting(ctx: Context, error: str) -> list[Memory]:
         each: f" {plain_words(each.content)} " for each in index.memories(ctx.db, seqs).values()
     }
     found = [e for e, said in texts.items() if any(f" {' '.join(run)} " in said for run in runs)]
+    found = [each for each in found if own or test in each.content]  # `2 != 3` is of one test.
     return list(visible(ctx, found)) if len(found) <= _MOST_QUOTING else []

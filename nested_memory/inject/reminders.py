@@ -20,8 +20,9 @@ from nested_memory.store.connection import Database
 from nested_memory.text import shell
 from nested_memory.text.shell import Step
 
-_PROSE = (".md", ".mdx", ".rst", ".txt")
+_PROSE = (".md", ".mdx", ".rst")
 """A change to such a file does not call for the checks again."""
+_GIT_EDITS = ("rm", "apply", "cherry-pick", "revert")
 _LONGEST_RULE = 600
 
 
@@ -62,9 +63,10 @@ def hold(
 
 
 def note(
-    ctx: Context, state: Database, conversation: str, use: ToolUse, rules: Sequence[Memory]
+    ctx: Context, state: Database, event: told.Event, use: ToolUse, rules: Sequence[Memory]
 ) -> None:
     """Keep track of what a call has edited, and of the commands in it that satisfy a rule."""
+    conversation = event.conversation
     if any(_counts_as_edit(ctx, use.folder, each) for each in use.changed):
         told.note_edit(state, conversation)
     elif any(each.endswith(_PROSE) for each in use.changed):
@@ -72,25 +74,32 @@ def note(
     for step, folder in shell.placed_steps(use.command, use.folder):
         if _edits(ctx, step, folder, use):
             told.note_edit(state, conversation)
-        others = (rule for rule in rules if not _is_about_form(rule))
-        for command in {each for rule in others for each in _satisfied_by(rule, step)}:
-            told.note_run(state, conversation, command)
+        for rule in (each for each in rules if not _is_about_form(each)):
+            for command in _satisfied_by(rule, step):
+                if _applies(ctx, rule, use, folder):
+                    told.note_run(state, conversation, command)
+                if _has_run(rule, told.runs(state, conversation)):
+                    told.pass_hold(state, event, rule.id, followed=True)
 
 
 def _is_met(ctx: Context, rule: Memory, use: ToolUse, ran: set[str]) -> bool | None:
     """Tell whether the rule is satisfied when its command comes, or None if that never does."""
     for step, folder in shell.placed_steps(use.command, use.folder):
-        ran = {
-            *([told.EDITED] if _edits(ctx, step, folder, use) else ran),
-            *_satisfied_by(rule, step),
-        }
-        if ran & {told.EDITED, told.EDITED_PROSE} == {told.EDITED_PROSE} and not _is_about_form(
-            rule
-        ):
-            ran |= {e.text for each in rule.unless_ran for e in _parsed(each)}  # Nothing to check.
-        if _is_due_at(rule, step) and (rule.project == GLOBAL or _is_in_project(ctx, use, folder)):
-            return any({e.text for e in _parsed(each)} <= ran for each in rule.unless_ran)
+        ran = {told.EDITED} if _edits(ctx, step, folder, use) else ran
+        ran = ran.union(_satisfied_by(rule, step))
+        if _is_due_at(rule, step) and _applies(ctx, rule, use, folder):
+            is_check = bool(rule.unless_ran) and not _is_about_form(rule)
+            only_prose = told.EDITED_PROSE in ran and told.EDITED not in ran
+            return _has_run(rule, ran) or (is_check and only_prose and "commit" in step.head)
     return None
+
+
+def _has_run(rule: Memory, ran: set[str]) -> bool:
+    return any({step.text for step in _parsed(each)} <= ran for each in rule.unless_ran)
+
+
+def _applies(ctx: Context, rule: Memory, use: ToolUse, folder: str) -> bool:
+    return rule.project == GLOBAL or _is_in_project(ctx, use.folder, folder)
 
 
 def _is_about_form(rule: Memory) -> bool:
@@ -115,24 +124,24 @@ def _parsed(command: str) -> list[Step]:
 
 
 def _edits(ctx: Context, step: Step, folder: str, use: ToolUse) -> bool:
-    changed = shell.changed_by(
-        step._replace(targets=step.targets * (step.program in shell.INSPECTORS)), use.command
-    )
-    return any(_counts_as_edit(ctx, folder, each) for each in changed)
+    """Tell whether a step changes the project's code. A program's saved output is no code."""
+    if step.program == "git" and (step.head[-1] in _GIT_EDITS or "pop" in step.words[2:3]):
+        return _is_in_project(ctx, use.folder, folder)
+    writer = step if step.program in shell.INSPECTORS else step._replace(targets=())
+    return any(_counts_as_edit(ctx, folder, e) for e in shell.changed_by(writer, use.command))
 
 
 def _counts_as_edit(ctx: Context, folder: str, name: str) -> bool:
     path = os.path.join(folder, name)
-    return not path.endswith(_PROSE) and _is_in_project(
-        ctx, ToolUse(folder=folder), os.path.dirname(path)
-    )
+    is_code = not path.endswith((*_PROSE, ".log")) and "/.git/" not in path
+    return is_code and _is_in_project(ctx, folder, os.path.dirname(path))
 
 
-def _is_in_project(ctx: Context, use: ToolUse, folder: str) -> bool:
+def _is_in_project(ctx: Context, start: str, folder: str) -> bool:
     """Tell whether a folder is in any worktree of the project. One that is not known is not."""
     if "$" in folder:
-        return "--show-toplevel" in folder
+        return "--show-toplevel" in folder or "_PROJECT_DIR" in folder
     if not ctx.checkout:
-        return f"{folder}/".startswith(f"{use.folder}/")
+        return f"{folder}/".startswith(f"{start}/")
     found = checkout.find(folder)
     return bool(found and found.common == ctx.checkout.common)

@@ -134,6 +134,8 @@ def add(
     ctx: Context, memory: Memory, *, replaces: Sequence[str] = (), mentions: Iterable[Entity] = ()
 ) -> Written:
     """Store what a person or an agent says, in place of the memories that `replaces` names."""
+    if memory.unless_ran and not memory.before:
+        raise InvalidInput("unless_ran needs before: the command at which the rule is due.")
     db = ctx.db
     layer = max(memory.layer, 2) if memory.quote or memory.before else memory.layer  # It is a rule.
     with db.transaction():

@@ -295,6 +295,11 @@ def pass_hold(state: Database, event: Event, memory_id: str, *, followed: bool) 
     state.execute(sql, (followed, event.conversation, event.agent, memory_id))
 
 
+def rearm_holds(state: Database, conversation: str) -> None:
+    """Let every rule hold again, for an agent whose context no longer has the reminder."""
+    state.execute("UPDATE holds SET conversation = '' WHERE conversation = ?", (conversation,))
+
+
 def holds(state: Database, memory_id: str) -> Holds:
     sql = "SELECT count(*), count(nullif(followed, 0)) FROM holds WHERE memory_id = ?"
     return Holds(*state.execute(sql, (memory_id,)).fetchone())

@@ -59,7 +59,9 @@ _KNOWN: dict[FailureKind, str] = {
     ),
 }
 _ERROR_LINE = r"(?i)^\W{0,3}(?:[\w.-]+:? ){0,2}(?:\w*error|err[!_]\w*|fatal)\b[:\[ ].{8}"
-_NAMED_ERROR = r"(?:\b\w{1,40}(?:Error|Exception)|\b(?i:error|fatal|panic))(?:\[\w+\]| \w+\d)?: .+"
+_ERROR_LABEL = r"\b(?:\w{1,40}(?:Error|Exception)|(?i:error|fatal|panic))(?:\[\w+\]| \w+\d)?: "
+_NAMED_ERROR = rf"(?:\b\w{{1,80}} - )?(?:{_ERROR_LABEL}|\bassert ).+"
+_SAFEGUARD = r"(?i)certificate|\bgpg\b|refused|authenticat|dubious|forbidden|protected"
 _ERRORS_READ = 4
 _NO_FILE = r"(?i)no such file or directory|can't open file"
 _NO_PATH = rf"{_NO_FILE}|did not match any|path not in the working tree|not found|cannot find"
@@ -129,6 +131,12 @@ def error_lines(command: str, output: str, status: int) -> list[str]:
     return list(dict.fromkeys([*named, *last]))[:_ERRORS_READ]
 
 
+def error_parts(error: str) -> tuple[str, str, str]:
+    """Split such a message into its test's name, its class and its own words. Any may be empty."""
+    found = re.match(rf"(?:(\w+) - )?({_ERROR_LABEL})?(.*)", error)
+    return (found[1] or "", found[2] or "", found[3]) if found else ("", "", error)
+
+
 def excerpt(output: str) -> str:
     """Return the two ends of a command's output, where errors are, without the host's opening."""
     output = re.sub(r"\A(?:Error: )?Exit code \d+\n?", "", output)
@@ -139,6 +147,11 @@ def excerpt(output: str) -> str:
 def has_findings(output: str) -> bool:
     """Tell whether a test runner, a linter or a compiler has reported on the code."""
     return bool(re.search(_FINDINGS, re.sub(_ESCAPE, "", output)))
+
+
+def is_safeguard(error: str) -> bool:
+    """Tell whether a check or a server refused the command. A way round that is never advice."""
+    return bool(re.search(_SAFEGUARD, error))
 
 
 def is_clean(output: str) -> bool:

@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 INSPECTORS = frozenset(
@@ -36,6 +36,7 @@ _WRAPPERS = {
     *("uv run", "poetry run", "pdm run", "pipenv run", "bundle exec", "pnpm exec", "mise exec"),
 }
 """These run the command that follows their options."""
+_WRAPPERS_WORDS = 12
 _SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "bun", "mise")
 """For these, `run build` and `build` are the same."""
 
@@ -102,7 +103,7 @@ def placed_steps(line: str, folder: str) -> Iterator[tuple[Step, str]]:
         if step.program in ("cd", "pushd") and step.arguments:
             outer = outer or folder
             folder = posixpath.join(folder, posixpath.expanduser(step.arguments[0]))
-        if step.operator == ")":  # A subshell's `cd` ends with it.
+        if step.operator == ")" or step.program == "popd":  # A subshell's `cd` ends with it.
             folder, outer = outer or folder, ""
 
 
@@ -141,7 +142,8 @@ def made_by(line: str, output: str) -> list[str]:
 
 def is_run_by(command: Step, step: Step) -> bool:
     """Tell whether a step runs a command: its program and subcommands, with its other arguments."""
-    return "--help" not in step.words and any(_fits(command, each) for each in _unwrapped(step))
+    only_asks = "--help" in step.words or step.words[-1] in ("-h", "--version")
+    return not only_asks and any(_fits(command, each) for each in _unwrapped(step))
 
 
 def _unwrapped(step: Step, depth: int = 4) -> Iterator[Step]:
@@ -149,15 +151,23 @@ def _unwrapped(step: Step, depth: int = 4) -> Iterator[Step]:
     yield step
     name, words = _name(step), step.words[1:]
     inner: list[Step] = []
-    if name in ("bash", "sh", "zsh") and words[1:] and re.fullmatch(r"-l?c", words[0]):
+    if name in ("bash", "sh", "zsh") and words[1:] and re.fullmatch(r"-[elux]*c", words[0]):
         inner = steps_of(words[1][1:-1])
-    elif words[:1] == ("-m",) and name.startswith("python"):
-        inner = [Step((), words[1:])]
+    elif "-m" in words[:3] and name.startswith("python"):
+        inner = [Step((), words[words.index("-m") + 1 :])]
     elif name in _WRAPPERS or f"{name} {''.join(words[:1])}" in _WRAPPERS:
-        rest = dropwhile(re.compile(r"-|\w+=|\d").match, words[name not in _WRAPPERS :])
-        inner = [] if words[:1] == ("-v",) else [Step((), tuple(rest))]
+        inner = [] if words[:1] == ("-v",) else list(_wrapped(words[name not in _WRAPPERS :]))
     for each in inner:
         yield from _unwrapped(each, depth - 1) if depth and each.words else ()
+
+
+def _wrapped(words: tuple[str, ...]) -> Iterator[Step]:
+    """Yield what may be a wrapper's command. A word after an option may be that option's value."""
+    for at, word in enumerate(words[:_WRAPPERS_WORDS]):
+        if not re.match(r"-|\w+=|\d", word):
+            yield Step((), words[at:])
+            if not (at and re.fullmatch(r"-[^=]+", words[at - 1])):
+                return
 
 
 def _fits(command: Step, step: Step) -> bool:
@@ -169,7 +179,7 @@ def _fits(command: Step, step: Step) -> bool:
     for before, word in zip(["", *given], given, strict=False):
         if left and word == left[0]:
             left.pop(0)
-        elif left and not word.startswith("-") and not re.fullmatch(r"-[^=]+", before):
+        elif left and not word.startswith("-") and not re.fullmatch(r"-(?!-no-)[^=]+", before):
             return False  # It is neither an option nor an option's value.
     return not left and all(_is_given(each, given) for each in wanted[len(subcommands) :])
 
@@ -199,13 +209,18 @@ def _arguments(step: Step) -> list[str]:
 _READERS = frozenset(("cat", "head", "tail", "sed", "nl", "bat", "less", "awk", "Get-Content"))
 _PATCHED = r"(?m)^(?:\*\*\* (?:(?:Update|Add|Delete) File|Move to): |\+\+\+ b/)(.+)"
 _INTERPRETERS = r"python[\d.]*|node|ruby|perl|deno|bun|uv"
-_WRITING = r"""\.write_(?:text|bytes)\(|writeFile(?:Sync)?\(|File\.write\(|, ?['"][wa]b?['"][,)]"""
-_QUOTED_FILE = r"""['"]((?:[\w.@-]{0,80}/){0,20}[\w.@-]{1,80}\.[A-Za-z]\w{0,4})['"]"""
+_WRITING = r"""\.write_(?:text|bytes)\(|writeFile|File\.write\(|open\(.{1,200}?, ?['"][wa]b?['"]"""
+_QUOTED_FILE = (
+    r"""['"]((?:[\w.@-]{0,80}/){0,20}[\w.@-]{1,80}\.[A-Za-z]\w{0,4})['"](?!\)[.)]*read|\)\))"""
+)
 
 
 def files_read(line: str, folder: str) -> list[str]:
     """Return the paths of the files that a line prints. Some may be no file at all."""
-    readers = (each for each in placed_steps(line, folder) if each[0].program in _READERS)
+    steps = (
+        (each, place) for step, place in placed_steps(line, folder) for each in _unwrapped(step)
+    )
+    readers = ((step, place) for step, place in steps if _name(step) in _READERS)
     return [path for step, place in readers for path in _placed(_operands(step), place)]
 
 
@@ -241,7 +256,11 @@ def _operands(step: Step) -> list[str]:
     """Return the arguments that are no options, nor the script of `sed`, `awk` or `perl`."""
     words = step.arguments
     pairs = zip(["", *words], words, strict=False)
-    plain = [word for before, word in pairs if word[:1] not in "-" and before != "-e"]
+    plain = [
+        word
+        for before, word in pairs
+        if word[:1] not in "-" and before != "-e" and not word.isdigit()
+    ]
     return plain[step.program in ("sed", "awk", "perl") and "-e" not in words :]
 
 

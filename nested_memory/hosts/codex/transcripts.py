@@ -203,8 +203,8 @@ class _Reader:
 
     def _command(self, call: _Call, output: str, status: int, at: str) -> Iterator[Event]:
         given = call.given.get("cmd") or call.given.get("command")
-        words = [*map(str, given)] if isinstance(given, list) else ["-c", str(given)]
-        in_shell = words[-2:-1] in (["-lc"], ["-c"], ["-Command"])
+        words = [*map(str, given)] if isinstance(given, list) else ["sh", "-c", str(given)]
+        in_shell = words[-2:-1] in (["-lc"], ["-c"], ["-Command"]) and "sh" in words[0]
         line = words[-1] if in_shell else shlex.join(words)
         folder = posixpath.join(self._folder, text(call.given, "workdir")).rstrip("/")
         when, identity = transcripts.parse_time(at), digest("command", call.id, at)
