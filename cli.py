@@ -1,6 +1,6 @@
 """`python3 cli.py …` is `nmem …` in a clone."""
 
-from nested_memory.cli import main
+from nested_memory.__main__ import main
 
 if __name__ == "__main__":
     main()

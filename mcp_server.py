@@ -2,7 +2,7 @@
 
 import sys
 
-from nested_memory.cli import main
+from nested_memory.__main__ import main
 
 if __name__ == "__main__":
     main(["serve", *sys.argv[1:]])

@@ -17,6 +17,8 @@ WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", 
 ENV_PREFIX = "NESTED_MEMORY_"
 
 _MAX_FILE_BYTES = 1_000_000
+_MAX_DOTS = 2_000
+"""The TOML parser takes quadratic time over a dotted key."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,7 @@ class Settings:
     strong_model: str = "claude-sonnet-5-5"
     claude_command: str = "claude"
     daily_tokens: int = 500_000
+    context_tokens: int = 0
     autostart: bool = True
     idle_seconds: int = 180
     auto_l4: bool = True
@@ -118,6 +121,8 @@ def read_config_text(path: Path) -> str:
         raise NestedMemoryError(f"Cannot read {path}: {error.strerror}.") from error
     if len(raw) > _MAX_FILE_BYTES:
         raise NestedMemoryError(f"{path} is over the limit of {_MAX_FILE_BYTES:,} bytes.")
+    if raw.count(b".") > _MAX_DOTS:
+        raise NestedMemoryError(f"{path} is over the limit of {_MAX_DOTS:,} dots.")
     try:
         return "\n".join(paths.decode(raw).splitlines()) + "\n"
     except UnicodeDecodeError as error:
@@ -183,6 +188,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "strong_model": validate.name,
     "claude_command": validate.name,
     "daily_tokens": _count,
+    "context_tokens": _count,
     "autostart": validate.boolean,
     "idle_seconds": _threshold,
     "auto_l4": validate.boolean,

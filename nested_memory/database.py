@@ -38,7 +38,7 @@ def open_context(
         db = connection.connect(settings.db, timeout)
         try:
             with db.blaming_replacement():
-                if not (read_only and connection.is_readable(db)):
+                if not ((read_only or db.is_read_only) and connection.is_readable(db)):
                     _prepare(db, now)
         except BaseException:
             db.close()
@@ -197,6 +197,9 @@ def answer_hook(
     `needs_log` not to repeat itself. If it is damaged, it is started afresh.
     """
     with reading(settings, folder) as ctx:
+        if ctx.db.is_read_only and not needs_log:
+            with closing(hookstate.blank()) as state:
+                return respond(ctx, state)
         try:
             with hooks_file(settings) as state:
                 return respond(ctx, state)

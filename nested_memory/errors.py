@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -50,14 +49,16 @@ def guarded_hook(name: str, hook: Callable[[], _Result]) -> _Result | None:
         return None
 
 
-def record_hook_error(name: str, error: Exception) -> str:
-    """Note the error, and return its description."""
-    description = _describe(error)
+def record_hook_error(name: str, error: Exception) -> tuple[str, bool]:
+    """Note the error. Return its description, and whether that is news."""
+    description = _describe(error).encode(errors="replace").decode()
+    is_news = not (last_hook_error() or "").endswith(description)
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    with suppress(OSError):
-        line = f"{now} {name}: {description}".encode(errors="replace").decode()
-        paths.write_private(_error_log(), line)
-    return description
+    try:
+        paths.write_private(_error_log(), f"{now} {name}: {description}")
+    except OSError:
+        return description, False
+    return description, is_news
 
 
 def last_hook_error() -> str | None:

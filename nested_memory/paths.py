@@ -69,3 +69,10 @@ def well_formed(text: str) -> str:
         return text.encode(errors="surrogateescape").decode(errors="replace")
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def put_pythonpath_last() -> None:
+    """Let our own packages win over those of a project that sets PYTHONPATH for itself."""
+    given = os.environ.get("PYTHONPATH")
+    theirs = set(map(os.path.abspath, given.split(os.pathsep))) if given else set()
+    sys.path.sort(key=theirs.__contains__)

@@ -27,7 +27,15 @@ LABEL = "com.nested-memory.worker"
 FILE_NAMES: dict[Manager, str] = {"launchd": f"{LABEL}.plist", "systemd": "nested-memory.service"}
 
 _TEMPLATES = Path(__file__).parent.parent / "deploy"
-_CARRIED = ("PATH", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "CLAUDE_CONFIG_DIR", "HF_HOME")
+_CARRIED = (
+    "PATH",
+    "TZ",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "CLAUDE_CONFIG_DIR",
+    "HF_HOME",
+)
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _OF_ONE_SHELL = (f"{ENV_PREFIX}PROJECT", f"{ENV_PREFIX}AUTOSTART")
 
@@ -154,16 +162,13 @@ def uninstall(settings: Settings, which: Manager | None = None) -> list[Path]:
 def status(which: Manager | None = None) -> Json:
     present = (each for each in FILE_NAMES if location(each).is_file())
     which = which or next(present, None) or manager() or native()
-    query = (
-        ("launchctl", "print", _job()) if which == "launchd" else (*_SYSTEMCTL, "is-active", _UNIT)
-    )
     is_installed = location(which).is_file()
     return {
         "manager": which,
         "available": _answers(which),
         "file": str(location(which)),
         "installed": is_installed,
-        "active": is_installed and not _run(*query),
+        "active": is_installed and _is_running(which),
     }
 
 
@@ -173,6 +178,12 @@ def start_commands(which: Manager) -> list[tuple[str, ...]]:
         return [("launchctl", "enable", _job()), load]
     verbs = (("daemon-reload",), ("enable", _UNIT), ("restart", _UNIT))
     return [(*_SYSTEMCTL, *words) for words in verbs]
+
+
+def _is_running(which: Manager) -> bool:
+    if which == "launchd":  # It also prints a job that is only loaded.
+        return not _run("launchctl", "print", _job(), expecting="state = running")
+    return not _run(*_SYSTEMCTL, "is-active", _UNIT)
 
 
 def _answers(which: Manager) -> bool:
@@ -199,7 +210,7 @@ def _job() -> str:
     return f"{_domain()}/{LABEL}"
 
 
-def _run(*command: str) -> str:
+def _run(*command: str, expecting: str = "") -> str:
     """Run a command. Returns what went wrong, which is nothing if it succeeded."""
     import subprocess
 
@@ -209,4 +220,5 @@ def _run(*command: str) -> str:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else ""
+    has_failed = done.returncode or expecting not in done.stdout
+    return (done.stderr.strip() or f"exit status {done.returncode}") if has_failed else ""

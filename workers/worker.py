@@ -5,6 +5,7 @@ import os
 import signal
 import sqlite3
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import closing, suppress
@@ -41,7 +42,7 @@ def run(
     """Be the worker. `load` gives the settings, and is asked again as time goes by."""
     from nested_memory.database import open_context
 
-    settings = load()
+    settings = _when_valid(load) if mode == Mode.SERVICE else load()
     typed = mode in (Mode.ONCE, Mode.FOREGROUND) and model.actor_in_shell() == "user"
 
     def reload() -> Settings:
@@ -63,6 +64,18 @@ def run(
         if not isinstance(error, AlreadyRunning):
             logs.write(settings.log, "error", "worker.failed", cause=str(error))
         raise
+
+
+def _when_valid(load: Callable[[], Settings]) -> Settings:
+    """Wait for valid settings. A service that left would only be restarted, for ever."""
+    said = ""
+    while True:
+        try:
+            return load()
+        except NestedMemoryError as error:
+            if said != (said := str(error)):
+                print(f"Waiting for valid settings. {said}", file=sys.stderr, flush=True)
+            time.sleep(1)
 
 
 def _work(runner: "tasks.Runner", mode: Mode) -> None:
@@ -88,6 +101,8 @@ def _work(runner: "tasks.Runner", mode: Mode) -> None:
             worker_lock.release()  # A step that is under way can no longer write.
             raise DatabaseReplaced(f"{ctx.db.path} was removed or replaced.") from error
         raise
+    if reason == "restart":
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     if reason == "signal":
         return  # A step may still be under way in its thread, so the lock goes with the process.
     worker_lock.release()
@@ -115,7 +130,7 @@ def _take_place(worker_lock: WorkerLock, mode: Mode, info: Json) -> None:
 # Huey's consumer, and the main thread that watches over it.
 
 
-Reason = Literal["signal", "drained", "idle", "takeover"]
+Reason = Literal["signal", "restart", "drained", "idle", "takeover"]
 
 _POLL = 0.25
 """Seconds between looks at an empty queue, which is the longest that a new job waits."""
@@ -156,6 +171,7 @@ class Supervisor:
         )
         self._last_busy = time.monotonic()
         self._next_beat = 0.0
+        self._hung_up = threading.Event()
 
     def consume(self) -> Reason:
         self._beat()
@@ -165,7 +181,7 @@ class Supervisor:
             reason = self._run_consumer()
             if reason == "takeover":
                 log.info("worker.leaving", pid=os.getpid())
-            if reason != "signal":
+            if reason not in ("signal", "restart"):
                 self._consumer.shutdown_timeout = None  # Nobody is in a hurry: let the step end.
                 self._consumer.stop(graceful=True)
         finally:
@@ -182,6 +198,8 @@ class Supervisor:
         self._consumer.start()
         if _HANG_UP and ours[_HANG_UP] == signal.SIG_IGN:  # We run under nohup.
             signal.signal(_HANG_UP, signal.SIG_IGN)
+        elif _HANG_UP and self._mode != Mode.ONCE and not os.isatty(0):  # No terminal has closed.
+            signal.signal(_HANG_UP, lambda *_: self._hung_up.set())
         try:
             return self._watch()
         finally:
@@ -201,9 +219,9 @@ class Supervisor:
 
     def _look(self) -> Reason | None:
         self._check_file()
-        if self._worker_lock.asked_to_stop():
+        if (is_stop := self._worker_lock.asked_to_stop()) or self._hung_up.is_set():
             self._consumer.stop(graceful=True)
-            return "signal"
+            return "signal" if is_stop else "restart"
         try:
             if self._beat() or self._mode == Mode.ONCE:
                 tasks.dispatch(self._ctx)  # A failed write may have lost a job's message.
@@ -226,6 +244,8 @@ class Supervisor:
 
     def _check_file(self) -> None:
         self._ctx.db.verify()
+        if self._runner.ctx.db.is_replaced():  # It was opened earlier than ours.
+            raise DatabaseReplaced(f"{self._ctx.db.path} was removed or replaced.")
         if not self._worker_lock.folder.exists():
             raise NestedMemoryError(f"{self._worker_lock.folder} was removed or replaced.")
 

@@ -20,6 +20,8 @@ const workspaces = new Map();
 // Whether the owner wrote each session's latest prompt, where OpenClaw says so.
 const owners = new Map();
 
+const reported = new Set();
+
 /** Return the project's folder. OpenClaw's own workspace is a project like any other. */
 function projectFolder(workspaceDir) {
   return workspaceDir || resolve(process.env.OPENCLAW_STATE_DIR || join(homedir(), ".openclaw"), "workspace");
@@ -36,16 +38,22 @@ function register(api) {
       const folder = projectFolder(workspaces.get(session));
       const input = { session_id: session, cwd: folder, ...fields };
       const printed = await nmem(["hook", name], input, { folder, dbPath, seconds: SECONDS[name] });
-      return JSON.parse(printed.trim() || "{}");
+      const reply = JSON.parse(printed.trim() || "{}");
+      if (reply.problem) throw new Error(reply.problem);
+      return reply;
     } catch (error) {
       api.logger.warn(`nested-memory: ${error.message}`);
-      return {};
+      return { problem: error.message };
     }
   }
 
   async function recall(event, ctx) {
     const prompt = event.currentUserMessage ?? event.prompt;
-    const { context } = await hook("context", ctx, { prompt });
+    const { context, problem } = await hook("context", ctx, { prompt });
+    if (problem && !reported.has(problem)) {
+      reported.add(problem); // A plugin cannot speak to the user, so the agent passes it on.
+      return { prependContext: `Tell the user that nested-memory is not working: ${JSON.stringify(problem)}` };
+    }
     return context ? { prependContext: context } : undefined;
   }
 

@@ -5,14 +5,16 @@ import json
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nested_memory.cli import output
-from nested_memory.errors import InvalidInput, NestedMemoryError
+from nested_memory.errors import InvalidInput, NestedMemoryError, record_hook_error
 
 if TYPE_CHECKING:
     from nested_memory.api import NestedMemory
@@ -44,10 +46,12 @@ def serve(
 
     gc.freeze()
     gc.enable()
-    with NestedMemory() as memory:
+    with ExitStack() as stack:
+        # Made on first use: with a bad setting the host still starts, and the tools name it.
+        memory = cache(lambda: stack.enter_context(NestedMemory()))
         threading.Thread(target=_wake_worker, args=(memory,), daemon=True).start()
         if http:
-            _serve_http(memory, host, port, allow_host or [])
+            _serve_http(memory(), host, port, allow_host or [])
         else:
             server.serve_stdio(memory)
 
@@ -59,24 +63,26 @@ def tool(
 ) -> None:
     """Run one MCP tool with the JSON arguments on stdin, for hosts that do not speak MCP."""
     from nested_memory.api import NestedMemory
-    from nested_memory.mcp.tools import TOOLS, call
+    from nested_memory.mcp.tools import MAX_MESSAGE, TOOLS, call
 
     if describe:
         output.print_json([each.to_json() for each in TOOLS.values()])
         return
     try:
-        arguments = dict(json.loads(sys.stdin.buffer.read() or "{}"))
+        arguments = dict(json.loads(sys.stdin.buffer.read(MAX_MESSAGE) or "{}"))
     except (ValueError, TypeError, RecursionError) as error:
-        raise InvalidInput("stdin takes the tool's arguments as a JSON object.") from error
+        raise InvalidInput(
+            f"stdin takes the tool's arguments as a JSON object of up to {MAX_MESSAGE:,} bytes."
+        ) from error
     with NestedMemory() as memory:
         sys.stdout.buffer.write(call(memory, name, arguments).encode() + b"\n")
 
 
-def _wake_worker(memory: "NestedMemory") -> None:
+def _wake_worker(memory: Callable[[], "NestedMemory"]) -> None:
     """Start a worker for any overdue runs, which is how they happen where no service runs."""
     from nested_memory import workers
 
-    with suppress(NestedMemoryError), memory.context() as ctx:  # The first call reports it.
+    with suppress(NestedMemoryError), memory().context() as ctx:  # The first call reports it.
         workers.wake(ctx)
 
 
@@ -222,42 +228,30 @@ def capture(
 @hook_commands.command()
 def context() -> None:
     """Print the briefing, and the memories that bear on a prompt."""
-    from nested_memory.errors import guarded_hook
-    from nested_memory.hooks import events
-    from nested_memory.hosts import base
-
-    reply = guarded_hook(
-        "OpenClaw recall",
-        lambda: events.openclaw_context(base.parse_payload(sys.stdin.buffer.read())),
-    )
-    output.print_json(reply or {"context": ""})
+    _answer_openclaw("context")
 
 
 @hook_commands.command()
 def file() -> None:
     """Print the memories that are tied to a file."""
-    from nested_memory.errors import guarded_hook
-    from nested_memory.hooks import events
-    from nested_memory.hosts import base
-
-    reply = guarded_hook(
-        "OpenClaw recall", lambda: events.openclaw_file(base.parse_payload(sys.stdin.buffer.read()))
-    )
-    output.print_json(reply or {"context": ""})
+    _answer_openclaw("file")
 
 
 @hook_commands.command()
 def turn() -> None:
     """Queue the new turns of a conversation for capture."""
-    from nested_memory.errors import guarded_hook
+    _answer_openclaw("turn")
+
+
+def _answer_openclaw(name: str) -> None:
     from nested_memory.hooks import events
     from nested_memory.hosts import base
 
-    guarded_hook(
-        "OpenClaw capture",
-        lambda: events.openclaw_turn(base.parse_payload(sys.stdin.buffer.read())),
-    )
-    output.print_json({})
+    try:
+        reply = events.OPENCLAW[name](base.read_payload(sys.stdin.buffer))
+    except Exception as error:
+        reply = {"context": "", "problem": record_hook_error(f"OpenClaw {name}", error)[0]}
+    output.print_json(reply)
 
 
 def _show_estimate(settings: "Settings", surveys: list["Survey"]) -> int:

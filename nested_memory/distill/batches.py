@@ -212,6 +212,7 @@ MAX_KNOWN = 150
 """Three for each note of a full batch."""
 MAX_KNOWN_CHARS = 24_000
 
+_SHRINKING, _SHRINKS = 0.6, 8
 _TOKENS_PER_BATCH = 3_000
 """The prompt and the known memories."""
 _TOKENS_PER_CONVERSATION = 3_000
@@ -221,27 +222,44 @@ _TOKENS_PER_NOTE = 70
 
 
 def next_batch(
-    ctx: Context, project: str, queue: Queue, first: Memory | None = None
+    ctx: Context, project: str, queue: Queue, first: Memory | None = None, tokens: float = math.inf
 ) -> Batch | None:
     """Return the inputs that wait for a second request, or else the next, if there are any.
 
-    A batch is one conversation, by default the next in turn, or else holds no exchange.
+    A batch is one conversation, by default the next in turn, or else holds no exchange. It shrinks
+    until its request has at most so many tokens, or holds one input and nothing else.
     """
+    for share in (*(_SHRINKING**times for times in range(_SHRINKS)), 0):
+        batch = _batch(ctx, project, queue, first, share)
+        if not batch or tokens == math.inf or expected_tokens(batch.request()) <= tokens:
+            break
+    return batch
+
+
+def expected_tokens(request: Request) -> int:
+    return round(len((request.system + request.message).encode()) / BYTES_PER_TOKEN)
+
+
+def _batch(
+    ctx: Context, project: str, queue: Queue, first: Memory | None, share: float
+) -> Batch | None:
+    """Return the next batch, with this share of the usual room."""
     with ctx.db.snapshot():
         repairs = backlog.repairs(ctx.db, project, queue)
+        limit = MAX_INPUTS[queue.to_layer - 1]
         if repairs:
             waiting = [each.memory for each in repairs[: repairs[0].batch_size]]
         else:
-            limit = MAX_INPUTS[queue.to_layer - 1]
             waiting = [first] if first else backlog.first(ctx.db, project, queue, limit)
         if not waiting:
             return None
         inputs = [each for each in waiting if _thread(each) == _thread(waiting[0])]
         if not inputs[0].is_exchange:
-            inputs = _fitting(inputs, MAX_INPUT_CHARS)
-        elif not repairs:
-            inputs = waiting_with(ctx, inputs[0], queue)
-        known = _known(ctx, inputs, queue)
+            inputs = _fitting(inputs, share * MAX_INPUT_CHARS)[: math.ceil(share * limit) or 1]
+        else:
+            inputs = inputs if repairs else waiting_with(ctx, inputs[0], queue)
+            inputs = _abridged_to(inputs, share * MAX_CONVERSATION_CHARS)
+        known = _known(ctx, inputs, queue, share) if share else []
         repairs = [each for each in repairs if each.memory in inputs]
         now = ctx.now()
         misdated = [each for each in inputs if each.created_at > now]
@@ -254,8 +272,8 @@ def next_batch(
             confirmed_at={e.id: lineage.as_of(ctx.db, e, now)[0] for e in (*known, *misdated)},
             refused={each.memory.id: each.refused for each in repairs},
             stored={each.memory.id: _stored(ctx.db, each.memory, queue) for each in repairs},
-            preferences=_preferences(ctx, project) if queue.to_layer == TOP_LAYER else (),
-            earlier=_earlier(ctx.db, inputs[0]),
+            preferences=_preferences(ctx, project) if share and queue.to_layer == TOP_LAYER else (),
+            earlier=_earlier(ctx.db, inputs[0]) if share else (),
             entry=[
                 e
                 for e in conversations.entries(ctx.db, inputs[0].conversation)[-1:]
@@ -301,7 +319,7 @@ def estimate_conversation_tokens(characters: int) -> int:
     return round(characters / BYTES_PER_TOKEN) + requests * _TOKENS_PER_CONVERSATION
 
 
-def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]:
+def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue, share: float) -> list[Memory]:
     # A model that saw a stale memory or a fallback fact would confirm it, and not write it anew.
     hidden = {each.id for each in inputs}
     hidden |= {fact.id for note in inputs for fact in fallback_facts(ctx.db, note)}
@@ -317,7 +335,7 @@ def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> list[Memory]
         if each.id not in hidden and not (each.stale or each.guess or each.origin == "commands")
         if not (each.pinned and each.layer > 2 and lifecycle.cause(ctx.db, each))
     }
-    best = _fitting(list(shown.values())[:MAX_KNOWN], room, counted=KNOWN_LENGTH)
+    best = _fitting(list(shown.values())[:MAX_KNOWN], share * room, counted=KNOWN_LENGTH)
     return sorted(best, key=memory_store.position)
 
 
@@ -357,9 +375,13 @@ _LEADING_FACTS, _LEADING_RULES = 8, 20
 
 def waiting_with(ctx: Context, exchange: Memory, queue: Queue) -> list[Memory]:
     """Return the waiting exchanges of the same conversation that fit in a request, in order."""
+    waiting = backlog.of_conversation(ctx.db, exchange, queue, _MAX_EXCHANGES)
+    return _abridged_to(waiting, MAX_CONVERSATION_CHARS)
+
+
+def _abridged_to(exchanges: Iterable[Memory], room: float) -> list[Memory]:
     taken: list[Memory] = []
-    room = MAX_CONVERSATION_CHARS
-    for each in backlog.of_conversation(ctx.db, exchange, queue, _MAX_EXCHANGES):
+    for each in exchanges:
         if (room := room - len(abridged(each))) < 0 and taken:
             break
         taken.append(each)

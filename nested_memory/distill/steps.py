@@ -1,7 +1,9 @@
 """A job that distills, one batch at a time, and the one metered call to a model."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -11,19 +13,21 @@ import structlog
 from nested_memory.context import Context
 from nested_memory.distill import applying, batches, rules
 from nested_memory.distill.applying import Outcome
-from nested_memory.distill.batches import BYTES_PER_TOKEN, Batch
+from nested_memory.distill.batches import Batch
 from nested_memory.distill.checks import Verdict, check
 from nested_memory.memories import forgetting
 from nested_memory.model import Json, Memory
 from nested_memory.providers.base import (
+    CUT_OFF,
     BudgetSpent,
     Provider,
+    Rejected,
     Reply,
     Request,
     Unanswered,
     Unreachable,
 )
-from nested_memory.store import backlog, conversations, jobs, projects
+from nested_memory.store import backlog, connection, conversations, jobs, projects
 from nested_memory.store.backlog import Queue
 from nested_memory.store.jobs import Job
 
@@ -64,7 +68,8 @@ def step(ctx: Context, provider: Provider, job: Job, cascades: Cascades) -> bool
     work = _remaining(ctx, provider, job, result, cascades)
     if work and not job.total:  # The first reply may be minutes away.
         _advance(ctx, job, result, work)
-    batch = batches.next_batch(ctx, work[0].project, work[0].queue, work[0].first) if work else None
+    room = _REQUEST_SHARE * _context_size(ctx, provider)
+    batch = next((batches.next_batch(ctx, e.project, e.queue, e.first, room) for e in work), None)
     verdict = batch and _judge(ctx, provider, job, batch)
     outcome = None
     with ctx.db.transaction():
@@ -84,10 +89,22 @@ def step(ctx: Context, provider: Provider, job: Job, cascades: Cascades) -> bool
     return bool(work)
 
 
-def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch) -> Verdict:
+def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch) -> Verdict | None:
+    """Return what the reply comes to, or None if the batch must first be made to fit the model."""
     if batch.is_conversation and not provider.is_model:
         return rules.judge(ctx, batch)
-    return check(batch, ask(ctx, provider, job, batch.request()))
+    request, size = batch.request(), _context_size(ctx, provider)
+    left = size - batches.expected_tokens(request)
+    if left < _SHORTEST_REPLY:
+        return check(batch, Reply(None, CUT_OFF))
+    request = replace(request, max_tokens=int(min(request.max_tokens, left)))
+    reply = ask(ctx, provider, job, request)
+    if shown := _context_shown(request, reply):
+        if shown < size:
+            _learn_context_size(ctx, provider, shown)
+            return None
+        reply = Reply(None, CUT_OFF)
+    return check(batch, reply)
 
 
 def _apply(ctx: Context, provider: Provider, batch: Batch, verdict: Verdict) -> Outcome:
@@ -179,7 +196,7 @@ def ask(ctx: Context, provider: Provider, job: Job, request: Request) -> Reply:
         return provider.complete(request)
     provider.check()
     today = ctx.today()
-    expected = round(len((request.system + request.message).encode()) / BYTES_PER_TOKEN)
+    expected = batches.expected_tokens(request)
     budget, spent = ctx.settings.daily_tokens, jobs.tokens_spent(ctx.db, today)
     # The day's first call may exceed the budget: a request larger than it would wait for ever.
     if not budget or (spent and spent + expected > budget):
@@ -208,3 +225,48 @@ def _count(ctx: Context, job: Job, day: date, calls: int, read: int, written: in
     with ctx.db.transaction():
         jobs.add_usage(ctx.db, day, calls, read, written)
         jobs.add_tokens(ctx.db, job.id, read, written)
+
+
+# Learn the size of a local model's context. Some servers cut a long request, and answer 200.
+
+
+_SMALLEST_CONTEXT, _RECOMMENDED_CONTEXT = 4_000, 16_384
+_REQUEST_SHARE = 0.75
+_SHORTEST_REPLY = 300
+_LONGEST_TOKEN = 8
+"""In characters. No tokenizer packs a whole request so tightly."""
+_ENLARGE = (
+    f"Give it {_RECOMMENDED_CONTEXT:,} (llama.cpp: --ctx-size; Ollama: OLLAMA_CONTEXT_LENGTH), "
+    "and set context_tokens in config.toml to that."
+)
+
+
+def _context_size(ctx: Context, provider: Provider) -> float:
+    """Return the size that was set or learned. Each day learns anew, since servers change."""
+    day, _, learned = (connection.get_meta(ctx.db, _size_key(ctx, provider)) or "").partition(" ")
+    sizes = ctx.settings.context_tokens, day == str(ctx.today()) and int(learned)
+    size = min(filter(None, sizes), default=math.inf) if provider.is_model else math.inf
+    if size < _SMALLEST_CONTEXT:
+        raise Rejected(f"The model's context of {size:,} tokens is too small.", _ENLARGE)
+    return size
+
+
+def _learn_context_size(ctx: Context, provider: Provider, size: int) -> None:
+    structlog.get_logger().warning("context.learned", tokens=size)
+    with ctx.db.transaction():
+        connection.put_meta(ctx.db, _size_key(ctx, provider), f"{ctx.today()} {size}")
+
+
+def _size_key(ctx: Context, provider: Provider) -> str:
+    return f"context of {provider.name} {ctx.settings.fast_model} {ctx.settings.context_tokens}"
+
+
+def _context_shown(request: Request, reply: Reply) -> int:
+    """Return the context's size if this call ran into it, and else 0."""
+    read, written = reply.input_tokens, reply.output_tokens
+    is_short = read * _LONGEST_TOKEN < len(request.system + request.message)
+    is_at_limit = (read + 2) % 1_024 <= 4 and batches.expected_tokens(request) > read
+    if read >= 1_000 and (is_short or is_at_limit):
+        return read
+    is_full = reply.problem == CUT_OFF and read >= 1_000 and written < request.max_tokens
+    return read + written if is_full else reply.context

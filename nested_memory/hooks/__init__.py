@@ -9,6 +9,7 @@ import os
 import sys
 from typing import NoReturn
 
+from nested_memory import paths
 from nested_memory.errors import guarded_hook
 
 _USAGE = "nmem-hook answers an agent's hooks, which send it JSON. `nmem setup` registers it."
@@ -17,6 +18,7 @@ _USAGE = "nmem-hook answers an agent's hooks, which send it JSON. `nmem setup` r
 def main() -> NoReturn:
     gc.disable()  # The process is too short-lived for a collection to pay.
     try:
+        paths.put_pythonpath_last()
         # A hook that runs with no shell gets its variables as NAME=VALUE arguments.
         assignments = (word.partition("=") for word in sys.argv[1:])
         os.environ.update({name: value for name, _, value in assignments if name and value})
@@ -32,7 +34,7 @@ def _answer_stdin() -> None:
     if sys.stdin.isatty():
         print(_USAGE, file=sys.stderr, flush=True)
         return
-    event = base.parse_payload(sys.stdin.buffer.read())
+    event = base.read_payload(sys.stdin.buffer)
     if hosts.is_uneventful(event):  # Many commands are, and need not wait for the rest to load.
         return
     from nested_memory.hooks import events

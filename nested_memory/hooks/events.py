@@ -79,10 +79,10 @@ def answer(payload: Json) -> Json:
         settings = observed_settings(payload)
         return {} if is_off() else EVENTS[name](settings, payload)
     except Exception as error:
-        problem = record_hook_error(name, error)
+        problem, is_news = record_hook_error(name, error)
         if is_off():
             return {}
-        if name in ("Stop", "AfterAgent"):
+        if is_news and name in ("Stop", "AfterAgent"):
             return _notice(f"This conversation could not be captured. {problem}")
         # Said once in a conversation, and not with every prompt.
         return _notice(problem) if name == "SessionStart" else {}
@@ -135,6 +135,8 @@ def _brief(call: _Call) -> Json:
     thread = hookstate.thread(call.state, session) if source in ("clear", "compact") else ()
     output = call.tell("start", briefing.at_start, fresh=source != "resume", thread=thread)
     advice = _unsaved_key(call.ctx, call.state) or _what_a_model_adds(call.ctx, call.state)
+    if call.ctx.db.is_read_only:  # Nothing can be marked as said.
+        return output | _notice(f"{call.ctx.db.path} is read-only here, so nothing new is kept.")
     return output | _notice(" ".join([*briefing.lasting_warnings(call.ctx), *_news(call), *advice]))
 
 
@@ -151,7 +153,7 @@ def _recall(call: _Call) -> Json:
     prompt = hosts.of(call.payload).prompt(text(call.payload, "prompt"))
     thread = hookstate.thread(call.state, text(call.payload, "session_id"))
     output = call.tell("prompt", partial(recall.for_prompt, prompt=prompt), thread=thread)
-    return output | _notice(" ".join(_news(call)))
+    return output if call.ctx.db.is_read_only else output | _notice(" ".join(_news(call)))
 
 
 def _before_tool(settings: Settings, payload: Json) -> Json:
@@ -467,3 +469,6 @@ def openclaw_turn(payload: Json) -> Json:
         }
         _enqueue_capture(settings, folder, args)
     return {}
+
+
+OPENCLAW = {"context": openclaw_context, "file": openclaw_file, "turn": openclaw_turn}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from nested_memory import paths
 from nested_memory.errors import InvalidInput
@@ -19,8 +19,16 @@ if TYPE_CHECKING:
     from nested_memory.model import Json, Memory
 
 
-def parse_payload(raw: bytes) -> Json:
+MAX_PAYLOAD = 64_000_000
+
+
+def read_payload(stream: BinaryIO) -> Json:
     """Return the payload. Empty input is an empty one, to which no hook has anything to say."""
+    raw = stream.read(MAX_PAYLOAD + 1)
+    if len(raw) > MAX_PAYLOAD:
+        while stream.read(MAX_PAYLOAD):  # A host takes a broken pipe for an error.
+            pass
+        raise InvalidInput(f"Its input is over the limit of {MAX_PAYLOAD:,} bytes.")
     try:
         payload = json.loads(paths.decode(raw, "replace").strip() or "{}")
     except (ValueError, RecursionError):

@@ -23,6 +23,7 @@ from nested_memory.hosts.gemini import settings as gemini
 from nested_memory.hosts.openclaw import settings as openclaw
 from nested_memory.providers import credentials
 from nested_memory.providers.base import Rejected, Spec
+from nested_memory.store.files import unsafe_place
 from nested_memory.workers import service
 
 # The host folders in which setup has run, so that uninstall can undo all of them.
@@ -146,6 +147,7 @@ def _wire_database(plan: Plan, settings: Settings) -> None:
         _record_profile(settings)
 
     files.ensure_writable(settings.db)
+    plan.notes += filter(None, [unsafe_place(settings.db)])
     verb = "Use" if settings.db.exists() else "Create"
     plan.add(Step(f"{verb} the database {settings.db}", prepare, essential=True))
 

@@ -1,5 +1,6 @@
 """Examine every part, and say how to fix what is wrong."""
 
+import sqlite3
 import stat
 import sys
 from collections.abc import Callable
@@ -19,12 +20,13 @@ from nested_memory.providers import provider_name
 from nested_memory.repository import git
 from nested_memory.repository.git import GitError
 from nested_memory.search import indexing, semantic
-from nested_memory.store import connection, copies, index, jobs, review, sync
+from nested_memory.store import connection, copies, files, hookstate, index, jobs, review, sync
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.display import counted
 from nested_memory.text.secrets import redact
 from nested_memory.transfer import backups
+from nested_memory.workers import service
 
 _FAILURE_KEYS = ("job.failed", "job.rejected")
 
@@ -75,11 +77,47 @@ def _database(ctx: Context) -> Check:
     path = ctx.db.path
     if not copies.is_sound(ctx.db):
         raise DatabaseDamaged(f"{path} fails its integrity check.")
-    backups.review(ctx.db)
+    if not ctx.db.is_read_only:
+        backups.review(ctx.db)
+    if warning := files.unsafe_place(path):
+        return Check("database", "warn", warning)
+    if ctx.db.is_read_only:
+        return Check("database", "warn", f"{path} is read-only here.", "Let its folder be written.")
     if sys.platform != "win32" and path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         return Check("database", "warn", f"Other users can open {path}.", f"chmod 600 {path}")
     memories = counted(sum(memory_store.count_current(ctx.db, None).values()), "memory", "memories")
     return Check("database", "ok", f"{path}: {memories}, {path.stat().st_size / 1e6:.1f} MB")
+
+
+def _sqlite(ctx: Context) -> Check | None:
+    """Name a version whose checkpoint can, rarely, damage a file that several processes write."""
+    version = sqlite3.sqlite_version_info
+    if version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45):
+        return None
+    detail = f"{sqlite3.sqlite_version} has a rare fault that damages files. 3.51.3 mends it."
+    return Check("SQLite", "warn", detail, f"Weekly backups guard you. {connection.ANOTHER_PYTHON}")
+
+
+def _hooks_file(ctx: Context) -> Check | None:
+    path = hookstate.path_for(ctx.db.path)
+    try:
+        if path.exists() and not ctx.db.is_read_only:
+            with (
+                connection.explained(path),
+                hookstate.opened(ctx.db.path) as state,
+                state.transaction(),
+            ):
+                pass
+    except NestedMemoryError as error:
+        return Check("hooks' file", "fail", str(error), "Until then, nothing is captured.")
+    return None
+
+
+def _service(ctx: Context) -> Check | None:
+    if not service.installed(ctx.settings) or (found := service.status())["active"]:
+        return None
+    detail = f"It is installed, but {found['manager']} is not running it."
+    return Check("service", "warn", detail, "Run `nmem service install` again.")
 
 
 def _recovering(settings: Settings) -> str:
@@ -246,10 +284,13 @@ def _rewrite(db: Database, stored: Memory, cleaned: Memory) -> None:
 
 _EXAMINERS: tuple[Callable[[Context], Check | None], ...] = (
     _database,
+    _sqlite,
+    _hooks_file,
     _index,
     _examine_secrets,
     _semantic,
     _worker,
+    _service,
     _check_repository,
     _provider,
     _budget,

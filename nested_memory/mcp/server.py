@@ -1,6 +1,9 @@
 """The MCP server. It uses the SDK's low-level class, which leaves the arguments to us."""
 
+import io
 import json
+import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,7 +19,7 @@ from nested_memory import __version__, database, hosts
 from nested_memory.api import NestedMemory
 from nested_memory.errors import NestedMemoryError, guarded_hook
 from nested_memory.hooks import events
-from nested_memory.mcp.tools import INSTRUCTIONS, TOOLS, call
+from nested_memory.mcp.tools import INSTRUCTIONS, MAX_MESSAGE, TOOLS, call
 from nested_memory.model import Json
 from nested_memory.store import connection
 
@@ -33,17 +36,14 @@ EVENTS = (
     "Stop",
 )
 
+_EDGE = 200
+_TOO_LONG = f"The message is over the limit of {MAX_MESSAGE:,} characters."
 _MODEL_CALL = "claudecode/toolUseId"
 
 
 def _is_hook_call(name: str, meta: Mapping[str, object] | None) -> bool:
     """Tell whether a call comes from a hook. Claude Code marks those that the model makes."""
     return name == TOOL and _MODEL_CALL not in (meta or {})
-
-
-def _hook_folder(payload: Json) -> str:
-    """Return the folder that the conversation is in, which the tools follow too."""
-    return hosts.folder(payload)
 
 
 def _answer_hook(payload: Json) -> str:
@@ -72,10 +72,12 @@ class _Handlers:
     async def call_tool(
         self, request: Request, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        if params.name == _TOO_LONG:
+            return types.CallToolResult(content=[_text(_TOO_LONG)], is_error=True)
         if self._hooks and _is_hook_call(params.name, params.meta):
             payload = params.arguments or {}
             if payload.get("hook_event_name") == "UserPromptSubmit":
-                self._folder = _hook_folder(payload)
+                self._folder = hosts.folder(payload)  # The tools follow the conversation.
             # Every command waits for this one, which takes less time than a thread does.
             is_quick = payload.get("hook_event_name") == "PreToolUse"
             output = _answer_hook(payload) if is_quick else await run_sync(_answer_hook, payload)
@@ -145,11 +147,26 @@ def build(memory_for: Callable[[Request], NestedMemory], *, hooks: bool = False)
     )
 
 
-def serve_stdio(memory: NestedMemory) -> None:
-    server = build(lambda _: memory, hooks=True)
+class _BoundedLines(io.TextIOWrapper):
+    """Reads messages, and in place of one that is too long, a call that earns a refusal."""
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        line = last = super().readline(MAX_MESSAGE)
+        if len(line) < MAX_MESSAGE:
+            return line
+        while not last.endswith("\n") and (more := super().readline(MAX_MESSAGE)):
+            last = last[-_EDGE:] + more
+        found = re.search(r'"id" ?: ?(\d+|"[\w-]*")', line[:_EDGE] + last[-_EDGE:])
+        refused = {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": _TOO_LONG}}
+        return json.dumps(refused | {"id": json.loads(found[1]) if found else "unknown"})
+
+
+def serve_stdio(memory: Callable[[], NestedMemory]) -> None:
+    server = build(lambda _: memory(), hooks=True)
 
     async def run() -> None:
-        async with stdio_server() as (incoming, outgoing):
+        lines = anyio.wrap_file(_BoundedLines(sys.stdin.buffer, "utf-8", "replace"))
+        async with stdio_server(lines) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     with database.kept_open():

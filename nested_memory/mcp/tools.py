@@ -15,6 +15,8 @@ from nested_memory.api.replies import shortened
 from nested_memory.errors import InvalidInput
 from nested_memory.model import Json
 
+MAX_MESSAGE = 16_000_000
+
 INSTRUCTIONS = """\
 Long-term memory that outlives this conversation, kept per project and shared between agents.
 - When the user corrects you, or reminds you of something that they will want next time too \

@@ -415,6 +415,7 @@ QUESTIONS: dict[Kind, str] = {
     "outdated": "The code that this names is gone. Retire it?",
     "shared": "A file that you shared with your team is out of date. Update it?",
     "pin": "An agent pinned this. Is it a standing instruction of yours?",
+    "author": "Release 1.0 did not record who added this. Is it your own word?",
     "rule": "You said this once. Is it a standing rule?",
     "habit": "You keep asking for this. Should Claude do it unasked?",
     "reminder": "You asked for this after this command. Remind Claude of it before that runs?",
@@ -434,6 +435,7 @@ CHOICES: dict[Kind, dict[Verdict, str]] = {
     "outdated": {"accept": "Retire it", "reject": "It still holds"},
     "shared": {"accept": "Update the file", "reject": "Leave it"},
     "pin": {"accept": "Make it my own pin", "reject": "Leave it as background"},
+    "author": {"accept": "It is mine", "reject": "Leave it as background"},
     "rule": {"accept": "Make it a rule", "reject": "Not a rule"},
     "habit": {"accept": "Make it a rule", "reject": "Stop telling it"},
     "reminder": {"accept": "Hold the command once", "reject": "No reminder"},
@@ -479,7 +481,7 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
         return writing.update(ctx, memory.id, content, pinned=True).memory
     if item.kind == "reminder":
         return writing.update(ctx, memory.id, None, before=(content or item.text,)).memory
-    if item.kind == "habit":
+    if item.kind in ("habit", "author"):
         return writing.update(ctx, memory.id, content, quote="").memory
     if item.other:
         return _make_global(ctx, memory, item.other, content)

@@ -42,11 +42,15 @@ _CREDENTIAL_LIBRARIES = ("anthropic", "botocore", "google")
 
 def complete(client: "Client", request: Request, model: str, hints: Hints) -> Reply:
     """Send the request, and close the client."""
-    output: Json = {"format": {"type": "json_schema", "schema": request.schema}}
+    schema = {"type": "json_schema", "schema": request.schema}
+    output: Json = {"effort": request.effort, "format": schema}
     with client:
-        answer = _send(client, request, model, output | {"effort": request.effort})
-        if isinstance(answer, HttpError) and answer.rejects_parameter("effort"):  # An older model.
-            answer = _send(client, request, model, output)
+        # An older model lacks the first, and Bedrock the second. The prompt also gives the form.
+        while isinstance(answer := _send(client, request, model, output), HttpError):
+            lacking = [each for each in output if answer.rejects_parameter(each)]
+            if not lacking:
+                break
+            del output[lacking[0]]
     return base.interpret(answer, model, hints) if isinstance(answer, HttpError) else answer
 
 
@@ -59,11 +63,19 @@ def credential_errors(hints: Hints) -> Iterator[None]:
         kind = type(error)
         if any(word in kind.__name__ for word in ("Transport", "Connect", "Timeout")):
             raise base.unreachable(error) from None
+        if _is_passing(error):
+            raise base.Unreachable(f"The credential's server is busy ({kind.__name__}).") from None
         # The SDK reports a missing region or credential with these two built-in errors.
         if kind in (ValueError, RuntimeError) or kind.__module__.startswith(_CREDENTIAL_LIBRARIES):
             message = f"The credential cannot be used ({kind.__name__})."
             raise Rejected(message, hints.fix_credential) from None
         raise
+
+
+def _is_passing(error: Exception) -> bool:
+    """Tell whether a token could not be refreshed for a fault of the server that issues it."""
+    status = getattr(error, "status_code", None) or 0
+    return bool(getattr(error, "retryable", False) or status == 429 or status >= 500)
 
 
 def client_options() -> dict[str, Any]:
@@ -91,7 +103,7 @@ def _send(client: "Client", request: Request, model: str, output: Any) -> Reply 
             max_tokens=request.max_tokens,
             system=request.system,
             messages=[{"role": "user", "content": request.message}],
-            output_config=output,
+            output_config=output or anthropic.omit,
         )
     except anthropic.APIStatusError as error:
         wait = error.response.headers.get("retry-after", "")
@@ -175,7 +187,7 @@ ANTHROPIC = Spec(
 _API_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _BEDROCK_URL = "ANTHROPIC_BEDROCK_BASE_URL"
 
-_GEOGRAPHIES = {"us": "us", "eu": "eu", "ap": "apac"}
+_GEOGRAPHIES = {"us-": "us", "eu-": "eu", "ap-northeast-1": "jp", "ap-northeast-3": "jp"}
 _BEDROCK_HINTS = Hints(
     "The AWS credential",
     f"Set AWS_REGION, and log in to AWS or set {_API_KEY}, {credentials.SAVE_AGAIN}",
@@ -211,7 +223,8 @@ def _model_id(model: str, region: str) -> str:
     """Turn one of Anthropic's model names into the inference profile of the region."""
     if not model.startswith("claude-"):
         return model
-    return f"{_GEOGRAPHIES.get(region.partition('-')[0], 'global')}.anthropic.{model}"
+    profiles = (name for start, name in _GEOGRAPHIES.items() if region.startswith(start))
+    return f"{next(profiles, 'global')}.anthropic.{model}"
 
 
 BEDROCK = Spec(

@@ -53,6 +53,8 @@ class Reply:
     """Why there is no data: CUT_OFF, REFUSED or NOT_JSON."""
     input_tokens: int = 0
     output_tokens: int = 0
+    context: int = 0
+    """The size of the model's context in tokens, if the server named it in a refusal."""
 
 
 class Provider(Protocol):
@@ -180,6 +182,7 @@ _SPEND_CAP_HINT = (
 )
 
 TOO_LONG = ("too long", "context size", "context length", "context window")
+_CONTEXT_SIZE = r"(?:n_ctx|context (?:size|length))\D{1,12}(\d{3,7})"
 _UNKNOWN_MODEL = ("model identifier is invalid", "not a valid model")
 _NO_CREDIT = ("credit balance is too low", "insufficient_quota", "billing_error")
 _BILLING = (*_NO_CREDIT, "usage limit", "spend limit")
@@ -236,7 +239,8 @@ def interpret(error: HttpError, model: str, hints: Hints) -> Reply:
     if status == 404 or error.mentions(*_UNKNOWN_MODEL):
         raise Rejected(f"The model {model} is unknown or retired ({cause}).", hints.fix_model)
     if status == 413 or error.mentions(*TOO_LONG):
-        return Reply(None, CUT_OFF)
+        size = re.search(_CONTEXT_SIZE, error.body)
+        return Reply(None, CUT_OFF, context=int(size[1]) if size else 0)
     if error.mentions("content filter", "content_filter"):
         return Reply(None, REFUSED)
     raise Rejected(f"The request to the model {model} was refused ({cause}).", hints.fix_model)
@@ -244,7 +248,16 @@ def interpret(error: HttpError, model: str, hints: Hints) -> Reply:
 
 def unreachable(error: BaseException) -> Outage:
     """Return the outage that an error of the HTTP client stands for."""
-    cause = type(error).__name__
+    import ssl
+
+    cause, inner = type(error).__name__, error
+    while not isinstance(inner, ssl.SSLError) and (deeper := inner.__cause__ or inner.__context__):
+        inner = deeper
+    if isinstance(inner, ssl.SSLCertVerificationError):
+        return Unreachable(
+            f"The server's certificate was refused ({inner.verify_message}). Name a valid "
+            "certificate of its authority in SSL_CERT_FILE, then run 'nmem setup'."
+        )
     if cause.startswith(("Read", "Write", "RemoteProtocol", "Decoding")):
         return Unanswered(f"The model gave no answer ({cause}).")
     return Unreachable(f"The model could not be reached ({cause}).")

@@ -7,6 +7,7 @@ environment for itself, so a call runs in one that holds the chosen variables an
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,7 @@ _NEVER_INHERITED = (
     *("GOOGLE_", "GCLOUD_", "GCE_", "CLOUD_ML_", "CLOUDSDK_", "VERTEX_"),
     *("OTEL_", "NODE_OPTIONS", "NODE_TLS_", "SSLKEYLOGFILE"),
 )
+_LOOPBACK = r"(?i)https?://(?:[^/@]*@)?(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?:[:/]|$)"
 _ONLY_RESTRICTS = "CLAUDE_CODE_DISABLE_"
 
 
@@ -80,7 +82,11 @@ def environment(settings: Settings, spec: Spec) -> Variables:
         if name.startswith(_ONLY_RESTRICTS) or not name.startswith(_NEVER_INHERITED)
     }
     route = (_filled(os.environ) if settings.typed else {}) | _read(settings, spec)
-    return inherited | only(_ROUTE, route) | find(settings, spec)
+    chosen = find(settings, spec)
+    if any(name.endswith("_URL") and re.match(_LOOPBACK, url) for name, url in chosen.items()):
+        route = {name: value for name, value in route.items() if name.upper() not in _PROXIES}
+        route["no_proxy"] = "*"  # Or else the system's own proxy would be used.
+    return inherited | only(_ROUTE, route) | chosen
 
 
 @contextmanager

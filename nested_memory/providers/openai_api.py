@@ -117,12 +117,10 @@ def _reply(completion: Json) -> Reply:
             raise Outage("The server's answer was not that of the Chat Completions API.")
     problem = base.REFUSED if message.get("refusal") else problem
     text = _text(message.get("content"))
-    # Some local models think aloud before they answer.
-    data = (
-        None
-        if problem
-        else base.read_object(text) or base.read_object(text.partition("</think>")[2])
-    )
+    # Some local models think aloud before they answer, and some servers file it all as thought.
+    places = (text, text.partition("</think>")[2], text or _text(message.get("reasoning_content")))
+    objects = (each for each in map(base.read_object, places) if each is not None)
+    data = None if problem else next(objects, None)
     if data is None:
         problem = problem or base.NOT_JSON
     tokens = base.token_counts(completion.get("usage"), "prompt_tokens", "completion_tokens")

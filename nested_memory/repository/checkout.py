@@ -1,4 +1,7 @@
-"""Read a git checkout from git's own files, since a hook has no time to run git."""
+"""Read a git checkout from git's own files, since a hook has no time to run git.
+
+Git is asked only for what its files do not plainly say.
+"""
 
 import os
 import re
@@ -29,7 +32,7 @@ class Checkout(NamedTuple):
     branch: str
     """Empty when HEAD is detached."""
     head: str
-    """HEAD's commit. Empty before the first commit, and where refs are kept in a reftable."""
+    """HEAD's commit. Empty before the first commit."""
 
     def tip(self, branch: str) -> str:
         """Return the commit of a local branch, which is empty if there is no such branch."""
@@ -93,6 +96,16 @@ def read_file(path: Path) -> str:
         return ""
 
 
+def ask_git(git_folder: Path, *arguments: str) -> str:
+    """Return git's answer, which is empty if it has none."""
+    from nested_memory.repository import git
+
+    try:
+        return git.run(git_folder, "--git-dir=.", *arguments, timeout=2)
+    except git.GitError:
+        return ""
+
+
 def _open(root: Path) -> Checkout:
     git = root / ".git"
     if git.is_file():  # A worktree or a submodule points to its real git folder.
@@ -103,11 +116,14 @@ def _open(root: Path) -> Checkout:
         return Checkout(root, common, "", head)
     ref = head.removeprefix("ref:").strip()
     if ref == _REFTABLE:
-        return Checkout(root, common, "", "")
+        branch = ask_git(git, "branch", "--show-current")
+        return Checkout(root, common, branch, ask_git(git, "rev-parse", "--verify", "HEAD"))
     return Checkout(root, common, ref.removeprefix(_BRANCHES), _resolve(common, ref))
 
 
 def _resolve(common: Path, ref: str) -> str:
+    if (common / "reftable").is_dir():
+        return ask_git(common, "rev-parse", "--verify", ref)
     if loose := read_file(common / ref):
         return loose
     before, found, _ = f"{read_file(common / 'packed-refs')}\n".partition(f" {ref}\n")

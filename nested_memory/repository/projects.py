@@ -122,8 +122,12 @@ def _expanded(url: str, git_folder: Path | None) -> str:
 
 def _git_settings(config: Path) -> Iterator[tuple[str, str, str]]:
     """Yield the section, key and value of each setting in one of git's config files."""
-    section = ""
-    for line in read_file(config).splitlines():
+    section, text = "", read_file(config)
+    if config.name == "config" and "[include" in text.lower():
+        listed = checkout.ask_git(config.parent, "config", "-f", str(config), "--includes", "-l")
+        named = re.findall(r"(?m)^(\w+)\.(.+?)\.(\w+)=(.*)", listed)
+        yield from ((f'{kind} "{name}"', key, value) for kind, name, key, value in named)
+    for line in text.splitlines():
         key, _, value = (part.strip() for part in line.partition("="))
         if key.startswith("["):
             section = key[1:].partition("]")[0]

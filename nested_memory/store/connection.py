@@ -38,10 +38,12 @@ _ADVICE = {
     "SQLITE_NOTADB": "Name another file with --db or NESTED_MEMORY_DB, or run `nmem doctor`.",
     "SQLITE_READONLY": "Check that you may write to it and its folder.",
 }
-_NO_FTS5 = (
-    "This Python's SQLite was built without FTS5, which search needs. Install nested-memory with "
-    "another Python, such as python.org's or uv's: `PYTHON=/path/to/python ./install.sh`."
+ANOTHER_PYTHON = (
+    "Install nested-memory with another Python, such as python.org's or uv's: "
+    "`PYTHON=/path/to/python ./install.sh`."
 )
+_NO_FTS5 = f"This Python's SQLite was built without FTS5, which search needs. {ANOTHER_PYTHON}"
+_OLDEST_SQLITE = (3, 35)
 
 
 class Database(sqlite3.Connection):
@@ -49,6 +51,9 @@ class Database(sqlite3.Connection):
 
     path: Path
     file: files.OpenFile | None = None
+    is_read_only = False
+    frozen: int | None = None
+    """If the file is read without locks, when it was last written."""
     _values: dict[tuple[object, ...], Any] | None = None
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -71,6 +76,8 @@ class Database(sqlite3.Connection):
             self.close()
 
     def is_replaced(self) -> bool:
+        if self.frozen:
+            return self.frozen != _last_write(self.path)
         return bool(self.file and self.file.is_replaced())
 
     def verify(self) -> None:
@@ -165,6 +172,10 @@ class Database(sqlite3.Connection):
 
 def connect(path: Path, timeout: float = TIMEOUT) -> Database:
     """Open the file, creating it for its owner alone. An existing file is not changed."""
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise DatabaseUnusable(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and 3.35 is needed. {ANOTHER_PYTHON}"
+        )
     if path.is_dir():
         raise DatabaseUnusable(f"{path} is a folder. Name a file, such as {path / 'memory.db'}.")
     try:
@@ -176,14 +187,22 @@ def connect(path: Path, timeout: float = TIMEOUT) -> Database:
         raise kind(
             f"Cannot {verb} {path}: {error.strerror}. {_ADVICE['SQLITE_CANTOPEN']}"
         ) from error
+    # In a read-only folder SQLite cannot make a WAL, and needs none if nobody else has one.
+    is_read_only = not os.access(path.resolve().parent, os.W_OK)
+    frozen = _last_write(path) if is_read_only else None
     try:
         db = sqlite3.connect(
-            path, timeout=timeout, isolation_level=None, check_same_thread=False, factory=Database
+            path.resolve().as_uri() + "?mode=ro&immutable=1" * bool(frozen),
+            uri=True,
+            timeout=timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=Database,
         )
     except sqlite3.Error:
         file.close()
         raise
-    db.path, db.file = path, file
+    db.path, db.file, db.is_read_only, db.frozen = path, file, is_read_only, frozen
     return db
 
 
@@ -230,6 +249,12 @@ def placeholders(values: Collection[object]) -> str:
 def in_scope(scope: Scope, column: str = "project") -> tuple[str, tuple[str, ...]]:
     """Return a condition that keeps to `scope`, and its parameters."""
     return ("1", ()) if scope is None else (f"{column} IN ({placeholders(scope)})", scope)
+
+
+def _last_write(path: Path) -> int | None:
+    """Return when a file at rest was written, or None if it is in use or gone."""
+    is_at_rest = path.exists() and not files.companion(path, "wal").exists()
+    return path.stat().st_mtime_ns if is_at_rest else None
 
 
 def _code(error: Exception) -> str:

@@ -24,6 +24,15 @@ _HEADER_BYTES = 100
 _JOURNAL_MODE, _OWNER = slice(18, 19), slice(68, 72)
 _WAL = b"\2"
 _COPY_PAUSE = 0.2
+_SYNCED_FOLDERS = (
+    "Dropbox",
+    "Mobile Documents",
+    "iCloud",
+    "CloudStorage",
+    "OneDrive",
+    "Google Drive",
+)
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afs", "fuse.sshfs", "fuse.rclone")
 
 Inode = tuple[int, int]
 
@@ -109,6 +118,24 @@ def unused_backup_path(path: Path, label: str) -> Path:
         number += 1
         target = backup_path(path, f"{label}-{number}")
     return target
+
+
+def unsafe_place(path: Path) -> str:
+    """Return a warning if the file lies where SQLite's locks or its WAL do not work."""
+    real, mounts = path.resolve(), Path("/proc/self/mounts")
+    lines = mounts.read_text(errors="replace").splitlines() if mounts.exists() else []
+    kinds = {
+        Path(place.replace("\\040", " ")): kind for _, place, kind, *_ in map(str.split, lines)
+    }
+    kind = next((kinds[each] for each in real.parents if each in kinds), "")
+    places = [each for each in real.parent.parts if each.startswith(_SYNCED_FOLDERS)]
+    places += [f"a network file system ({kind})"] * kind.startswith(_NETWORK_FILE_SYSTEMS)
+    if not places:
+        return ""
+    return (
+        f"{path} is in {places[0]}, where a database is unsafe and gets damaged. "
+        "Keep it on a local disk, and share it with `nmem sync`."
+    )
 
 
 def has_backups(path: Path) -> bool:

@@ -24,6 +24,7 @@ Kind = Literal[
     "outdated",
     "shared",
     "pin",
+    "author",
     "rule",
     "habit",
     "reminder",
@@ -49,7 +50,7 @@ global    the memory recurs in another project as the other
 
 Verdict = Literal["accept", "reject", "reverse"]
 
-_SUGGESTIONS = ("pin", "rule", "global", "retired", "outdated")
+_SUGGESTIONS = ("pin", "author", "rule", "global", "retired", "outdated")
 _COLUMNS = "r.id, kind, memory_id, other_id, text, r.created_at"
 _SAME_PROJECT = """review r CROSS JOIN memories m ON m.id = memory_id
     WHERE kind = ? AND m.project = (SELECT project FROM memories WHERE id = ?)"""

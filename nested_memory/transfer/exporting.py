@@ -1,6 +1,7 @@
 """Write the memories out, as JSON Lines that lose nothing or as Markdown to read."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
@@ -43,6 +44,7 @@ TITLE = "# Memories from nested-memory"
 
 _OPEN, _CLOSE = "<!-- memory ", " -->"
 _INDENT = "  "
+_MARKUP = r"[\\`<&\[]"
 
 
 def _write_markdown(rows: Iterable[Json]) -> Iterator[str]:
@@ -52,13 +54,15 @@ def _write_markdown(rows: Iterable[Json]) -> Iterator[str]:
     for row in rows:
         if row["project"] != project:
             project, section = row["project"], None
-            yield f"\n## {visible(row['project'])}"
+            yield f"\n## {visible(row['project']).replace('<', '&lt;')}"
         if _section(row) != section:
             section = _section(row)
             yield f"\n### {section}\n"
         shown = "\n".join(line.rstrip() for line in visible(row["content"]).strip().split("\n"))
         # The comment repeats only text that the list cannot hold exactly.
         rest = {key: value for key, value in row.items() if (key, value) != ("content", shown)}
+        if "<" in shown or "![" in shown:  # A renderer would hide it, run it or load it.
+            shown, rest["escaped"] = re.sub(_MARKUP, r"\\\g<0>", shown), True
         yield "- " + shown.replace("\n", "\n" + _INDENT)
         yield _caption(row) + _OPEN + json.dumps(rest).replace(">", r"\u003e") + _CLOSE
 
@@ -95,6 +99,8 @@ def _entry(item: list[rows.Line], comment: str = "{}") -> Entry:
     texts = [first.text.removeprefix("- "), *(line.text.removeprefix(_INDENT) for line in others)]
     row = rows.parse(comment.rstrip().removesuffix(_CLOSE))
     if isinstance(row, dict):
-        row.setdefault("content", "\n".join(line.rstrip() for line in texts).strip())
+        text = "\n".join(line.rstrip() for line in texts).strip()
+        is_escaped = row.pop("escaped", False)
+        row.setdefault("content", re.sub(rf"\\({_MARKUP})", r"\1", text) if is_escaped else text)
     faulty = next((line for line in item if line.error), None)
     return Entry(faulty.place, faulty.error) if faulty else Entry(first.place, row)

@@ -427,7 +427,7 @@ def _translate_service_row(row: Json) -> list[Json]:
 # Read JSON Lines, and JSON documents that hold a list of memories.
 
 
-MAX_DOCUMENT = 50_000_000
+MAX_DOCUMENT, MAX_VALUES = 50_000_000, 5_000_000
 
 _GAP = re.compile(r"[\s,\ufeff]*")
 _TRAILING_COMMA = re.compile(r",(?=\s*+[\]}])")
@@ -464,6 +464,10 @@ def read_lines(file: TextIO) -> Iterator[Entry]:
 def read_document(file: TextIO) -> Iterator[Entry]:
     """Yield the rows of an array, of an object around one, or of several such values in a row."""
     document = read_all(file, MAX_DOCUMENT)
+    if sum(map(document.count, "{[,")) > MAX_VALUES:
+        raise NestedMemoryError(
+            f"The file is over the limit of {MAX_VALUES:,} values. Convert it to JSON Lines."
+        )
     undecodable = encoding_error(document)
     places = (f"item {number}" for number in count(1))
     try:

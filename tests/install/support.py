@@ -89,3 +89,16 @@ def first_request(model):
 def calling(name, **arguments):
     call = {"type": "tool_use", "id": f"toolu_{next(_calls)}", "name": name, "input": arguments}
     return Answer([call], stop_reason="tool_use")
+
+
+def breaking(home):
+    """Break the set-up in one way after another, and yield what the user should be told."""
+    home.config.write_text("daily_token = 1000\n")
+    yield "daily_token"
+    home.config.unlink()
+    home.db.write_bytes(b"not a database" * 1_000)
+    yield "not a database"
+    home.db.unlink()
+    yield ""
+    home.env["PYTHONHOME"] = str(home.path / "dead")  # No Python starts, and so no server.
+    yield ""

@@ -6,6 +6,7 @@ import pytest
 
 from scripts.harness import REPO
 from tests.install.support import (
+    breaking,
     call_tool,
     calling,
     first_request,
@@ -101,3 +102,11 @@ def test_the_plugin_can_be_removed_and_installed_again(home, config):
 
     home.run("setup", "--yes")
     assert verdict() == "ok"
+
+
+def test_no_fault_of_ours_stops_it(home, host_model, say):
+    home.run("setup", "--yes")
+
+    for fault in breaking(home):
+        say("Say hello.")
+        assert "Say hello." in first_request(host_model) and fault in first_request(host_model)

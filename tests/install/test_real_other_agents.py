@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.install.support import calling, script, write
+from tests.install.support import breaking, calling, script, write
 from tests.support import hosts
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(900)]
@@ -37,6 +37,10 @@ GEMINI_SETTINGS = b"""{
   "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}
 }
 """
+
+
+def claude_code(home, model):
+    return ["--output-format", "stream-json", "--verbose", "-p"], []
 
 
 def codex(home, model):
@@ -123,3 +127,21 @@ def test_a_reminder_its_retry_and_a_file_read_by_cat(home, host_model, installed
         (True, True, False),
         (True, True, True),
     ]
+
+
+@pytest.mark.parametrize("agent", [claude_code, codex, gemini])
+def test_no_fault_of_ours_stops_a_host(home, host_model, agent):
+    name = agent.__name__.removesuffix("_code")
+    hosts.provide(home, "node", name)
+    words, _ = agent(home, host_model)
+    home.run("setup", "--yes")
+    model = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
+
+    for fault in breaking(home):
+        host_model.requests.clear()
+        done = home.run(*words, "Say hello.", program=[home.bin / name], env=model)
+
+        assert "Say hello." in json.dumps(host_model.requests), fault
+        if agent is claude_code and fault:
+            notices = [e for e in done.stdout.splitlines() if '"hook_response"' in e and fault in e]
+            assert len(notices) == 1, done.stdout

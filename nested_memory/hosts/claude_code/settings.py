@@ -1,17 +1,24 @@
 """Claude Code: the MCP server in .claude.json, and the hooks and permissions in settings.json."""
 
 import os
+import re
 import shutil
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from nested_memory import paths
 from nested_memory.config import Settings
+from nested_memory.errors import NestedMemoryError
 from nested_memory.hosts import entries, files
 from nested_memory.hosts.entries import RUN_SETUP, Launcher
 from nested_memory.hosts.files import Check, Plan
 from nested_memory.model import Json
 
 NAME = "Claude Code"
+
+_OLDEST = (2, 1, 139)
+_UPDATE = "Run `claude update`, then `nmem setup`."
 
 ALLOW_RULES = [f"mcp__{entries.NAME}__{tool}" for tool in entries.ALLOWED_TOOLS]
 
@@ -30,6 +37,8 @@ def is_present() -> bool:
 
 
 def wire(plan: Plan, settings: Settings) -> None:
+    if problem := _too_old():
+        raise NestedMemoryError(f"{problem} {_UPDATE}")
     hook = entries.hook(settings)
     through_server = not _servers().is_remote()
 
@@ -82,12 +91,24 @@ def registered(settings: Settings) -> Launcher | None:
     return _servers().registered()
 
 
+def _too_old() -> str:
+    """Return a complaint if the installed version cannot read our hooks. Some then drop all."""
+    with suppress(OSError, subprocess.SubprocessError):
+        asked = subprocess.run(["claude", "--version"], input=b"", capture_output=True, timeout=10)
+        found = re.match(rb"(\d+)\.(\d+)\.(\d+)", asked.stdout)
+        if found and tuple(map(int, found.groups())) < _OLDEST:
+            return f"{NAME} {found[0].decode()} cannot run our hooks, which need 2.1.139."
+    return ""
+
+
 def _servers() -> entries.ServerList:
     return entries.ServerList(servers_file())
 
 
 def _check_hooks(document: Json, settings: Settings) -> Check:
     name, path = f"{NAME} hooks", settings_file()
+    if problem := _too_old():
+        return Check(name, "fail", problem, _UPDATE)
     if document.get("disableAllHooks"):
         return Check(name, "warn", f"disableAllHooks is set in {path}", "Remove that setting.")
     ours = {event: entries.our_hooks(document, event) for event in entries.EVENTS}

@@ -1,4 +1,4 @@
-"""Codex: the MCP server in config.toml, and the hooks in hooks.json."""
+"""Codex: the MCP server in config.toml, and the hooks there or in hooks.json."""
 
 import re
 import shutil
@@ -21,6 +21,8 @@ _EVENTS = {  # In seconds. Codex warns of more than 3 for the last two.
     "Interrupt": ShellEvent(3),
     "SessionEnd": ShellEvent(3),
 }
+_GRACE, _OUR_GRACE = "mcp_optional_startup_grace_ms", 9_500
+"""By default Codex waits a second for a server, and then goes on without its tools."""
 _TRUST = "Start Codex, type /hooks and trust ours. Until then it skips them in silence."
 
 
@@ -29,13 +31,17 @@ def is_present() -> bool:
 
 
 def wire(plan: Plan, settings: Settings) -> None:
-    # Codex waits only a second for a server that is not required, and goes on without its tools.
-    extras: Json = {"required": True}
+    extras: Json = {"required": False}  # Or else Codex would not start without us.
     if plan.allow_tools:
         chosen = files.lookup(_servers().entry(), "tools")
         allowed = {tool: {"approval_mode": "approve"} for tool in entries.ALLOWED_TOOLS}
         extras["tools"] = allowed | chosen
     plan.add(_servers().register(NAME, settings, **extras))
+    if not _servers().is_remote():
+        summary = f"Have {NAME} wait for slow MCP servers, in"
+        plan.add(files.step(summary, _servers().path, _wait_for_servers, syntax=TOML))
+    for unused in (each for each in _hook_files() if each != _hooks()):
+        plan.add(unused.unregister(NAME))
     if step := _hooks().register(NAME, settings):
         plan.add(step)
         plan.notes.append(_TRUST)
@@ -43,7 +49,11 @@ def wire(plan: Plan, settings: Settings) -> None:
 
 def unwire(plan: Plan, settings: Settings) -> None:
     plan.add(_servers().unregister(NAME))
-    plan.add(_hooks().unregister(NAME))
+    plan.add(
+        files.step(f"Restore {NAME}'s own wait in", _servers().path, _wait_no_more, syntax=TOML)
+    )
+    for each in _hook_files():
+        plan.add(each.unregister(NAME))
 
 
 def checks(settings: Settings) -> list[Check]:
@@ -54,12 +64,21 @@ def registered(settings: Settings) -> Launcher | None:
     return _servers().registered()
 
 
+def _wait_for_servers(config: Json) -> None:
+    config.setdefault(_GRACE, _OUR_GRACE)
+
+
+def _wait_no_more(config: Json) -> None:
+    if config.get(_GRACE) == _OUR_GRACE:
+        del config[_GRACE]
+
+
 def _check_server(settings: Settings) -> Check:
     found, entry = _servers().check(f"{NAME} server", settings), _servers().entry()
     if entry.get("enabled") is False:
         return Check(found.name, "warn", "it has `enabled = false`", "Remove that setting.")
-    if found.state == "ok" and "command" in entry and not entry.get("required"):
-        return Check(found.name, "warn", "without `required`, Codex does not wait", RUN_SETUP)
+    if found.state == "ok" and entry.get("required"):
+        return Check(found.name, "warn", "with `required`, its faults stop Codex", RUN_SETUP)
     return found
 
 
@@ -84,4 +103,12 @@ def _servers() -> ServerList:
 
 
 def _hooks() -> ShellHooks:
-    return ShellHooks(codex.home_folder() / "hooks.json", _EVENTS)
+    """Return the file in which the user keeps their hooks. Codex warns if both have some."""
+    own, inline = _hook_files()
+    events = files.lookup(files.read(inline.path, TOML), "hooks")
+    return inline if any(isinstance(each, list) and each for each in events.values()) else own
+
+
+def _hook_files() -> tuple[ShellHooks, ShellHooks]:
+    own = ShellHooks(codex.home_folder() / "hooks.json", _EVENTS)
+    return own, ShellHooks(_servers().path, _EVENTS, TOML)

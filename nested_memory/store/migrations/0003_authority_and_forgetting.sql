@@ -20,6 +20,12 @@ INSERT INTO review
 SELECT lower(hex(randomblob(8))), 'pin', id, NULL, '', created_at, NULL FROM memories
 WHERE pinned AND pinned_by = 'agent' AND status = 'current';
 
+-- Format 1 did not record who wrote a fact. The user is asked about each that was added directly.
+INSERT INTO review
+SELECT lower(hex(randomblob(8))), 'author', id, NULL, '', created_at, NULL FROM memories
+WHERE layer > 1 AND origin = 'agent' AND NOT pinned AND status = 'current'
+    AND (SELECT from_format FROM upgrade) = 1;
+
 -- Format 2 marked a rule in the user's own words by its importance, which an agent could raise.
 UPDATE memories SET quote = content, quote_found = 1
 WHERE origin = 'conversation' AND layer > 1 AND importance >= 0.8 AND NOT guess;

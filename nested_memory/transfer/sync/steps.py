@@ -4,6 +4,7 @@ A commit only adds files with new names, on top of what was just fetched, so not
 """
 
 import json
+import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -36,7 +37,15 @@ TRANSFER_TIMEOUT = 300.0
 _REF = f"refs/heads/{BRANCH}"
 _DRAFT = "refs/draft"
 _DIFF = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules")
-_CONFIG = {"gc.autoDetach": "false", "core.logAllRefUpdates": "false"}
+_CONFIG = {
+    **dict.fromkeys(("gc.autoDetach", "core.logAllRefUpdates", "push.gpgSign"), "false"),
+    "core.hooksPath": os.devnull,
+    "init.defaultObjectFormat": "sha1",
+    "init.defaultRefFormat": "files",
+    "push.pushOption": "",
+}
+"""The user's settings are for their own repositories. Only how to reach the remote carries over."""
+_HASHES = {40: "sha1", 64: "sha256"}
 
 
 class PushRefused(NestedMemoryError):
@@ -71,6 +80,8 @@ class Remote:
         head = self.head()
         if head is None or self._tip() == head:
             return head
+        if len(head) != len(self._local("mktree")):
+            self._start_over(_HASHES[len(head)])
         try:
             self._git("fetch", "--quiet", "--no-tags", "--", self.url, f"+{_REF}:{_REF}")
         except GitError as error:
@@ -116,6 +127,9 @@ class Remote:
         try:
             self._git("push", "--quiet", "--no-verify", lease, "--", self.url, f"{commit}:{_REF}")
         except GitError as error:
+            if "hash algorithm" in str(error):  # An empty remote shows it no sooner.
+                self._start_over("sha256" if _HASHES[len(commit)] == "sha1" else "sha1")
+                return False
             if self.head() != expected:
                 return False
             raise PushRefused(f"{self.url} refused the push. {error}") from error
@@ -144,6 +158,11 @@ class Remote:
         for lock in (*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")):
             lock.unlink(missing_ok=True)
         self._local("init", "--quiet", "--bare", "--template=")
+
+    def _start_over(self, algorithm: str) -> None:
+        self.discard()
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._local("init", "--quiet", "--bare", "--template=", f"--object-format={algorithm}")
 
     def _tip(self) -> str | None:
         with suppress(GitError):
