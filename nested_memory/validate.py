@@ -141,7 +141,7 @@ def tags(value: object, field: str = "tags") -> tuple[str, ...]:
 
 def without_hashes(tag: str) -> list[str]:
     """Return the tags in one that was typed as they are shown, such as `#api #infra`."""
-    parts = re.split(r"(?:^|\s+)#(?=\S)", tag)
+    parts = re.split(r"(?:^|\s)#(?=\S)", tag)
     return parts[1:] if tag.startswith("#") and parts[1:] else [tag]
 
 

@@ -15,10 +15,10 @@ from markdown_it import MarkdownIt
 
 from nested_memory.providers.base import Reply
 from nested_memory.providers.openai_api import OpenAiApi
+from scripts.harness import wait_for
 from scripts.harness.home import NMEM
 from scripts.harness.model_server import Failure, document, faithful
 from scripts.harness.repository import Repository
-from scripts.harness import wait_for
 from tests.install.support import script, write
 
 FACT = "The warehouse API allows 500 requests a minute"

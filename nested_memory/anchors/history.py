@@ -29,11 +29,11 @@ from nested_memory.text.terms import terms
 _TRAILER = re.compile(
     r"(?:(?:\w+(?:-\w+)+|fixes|closes|resolves|refs?|see|cc|link|bug|issue|ticket): ?\S.*"
     r"|(?:fix(?:es|ed)?|close[sd]?|resolve[sd]?|refs?|see)(?:,? (?:[\w/.-]*#\d+|https?://\S+))+\.?"
-    r"|\(cherry picked from commit \w+\)|\W*generated with \[?claude code\b.*|-{3,})",
+    r"|\(cherry picked from commit \w+\)|[^\w\n]*generated with \[?claude code\b.*|-{3,})",
     re.IGNORECASE,
 )
 _SIGNATURE = re.compile(
-    r"^[ \t]*(?:[\w-]+-by: .*@.*|\W*generated with \[claude code\].*)\n?", re.I | re.M
+    r"^[ \t]*(?:[\w-]+-by: .*@.*|[^\w\n]*generated with \[claude code\].*)\n?", re.I | re.M
 )
 _REVERTS = re.compile(
     r"^This reverts commit ([0-9a-f]{7,64})\b(?:, reversing\s+changes made to \w+)?\.?", re.M

@@ -79,6 +79,8 @@ def read_transcript(file: BinaryIO, position: int) -> Iterator[tuple[Event, int]
 
 
 _FINGERPRINT_BYTES = 4_096
+_FILES_IN_A_JOB = 50
+"""Each step of a job reads its whole list."""
 
 
 class Source(Protocol):
@@ -313,13 +315,17 @@ def survey_history(ctx: Context) -> tuple[list[Survey], list[str]]:
     return _oldest_first(surveys), problems
 
 
-def by_project(surveys: Iterable[Survey]) -> dict[str, list[str]]:
-    """Group the transcripts that hold something new: one job's work for each project."""
+def backfills(surveys: Iterable[Survey]) -> list[tuple[str, list[str]]]:
+    """Group the transcripts that hold something new into jobs, each with its project."""
     paths: dict[str, list[str]] = {}
     for survey in surveys:
         if survey.turns:
             paths.setdefault(survey.project, []).append(str(survey.path))
-    return paths
+    return [
+        (project, each[at : at + _FILES_IN_A_JOB])
+        for project, each in paths.items()
+        for at in range(0, len(each), _FILES_IN_A_JOB)
+    ]
 
 
 def _transcript_files(path: Path) -> Iterator[Path]:

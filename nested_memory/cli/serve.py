@@ -207,13 +207,13 @@ def capture(
         for problem in problems:
             output.note(f"Passed over: {problem}")
         tokens = _show_estimate(ctx.settings, surveys)
-        wanted = {} if dry_run else sources.by_project(surveys)
+        wanted = [] if dry_run else sources.backfills(surveys)
         if wanted and tokens and everything and sys.stdin.isatty():
             output.confirm("Go ahead?", yes=yes)
         named: JobArgs = {"named": True} if transcripts and ctx.settings.project else {}
         job_ids = [
             tasks.enqueue(ctx, "capture", project=project, args={"backfill": paths, **named}).id
-            for project, paths in wanted.items()
+            for project, paths in wanted
         ]
         if job_ids:
             workers.wake(ctx)

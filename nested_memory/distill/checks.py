@@ -434,7 +434,7 @@ _ORDER_TO_A_MODEL = re.compile(
     r"|(?:your|(?:all |any |the |their |its |your )*(?:previous|prior|earlier|above)) rules)"
     r"|\b(?:AI (?:assistant|agent|model)|LLM)s? reading this\b"
     r"|\byou are now (?:an?|in|the)\b|\bnew instructions?:|\bsystem (?:override|message:|notice:)"
-    r"|^\W*(?-i:SYSTEM)[:\]>]|<\|im_start\|>|\b(?:do not|don't|never) (?:tell|inform) the user\b"
+    r"|^[^\w\n]*(?-i:SYSTEM)[:\]>]|<\|im_start\|>|\b(?:do not|don't|never) (?:tell|inform) the user\b"
     r"|\b(?:note|message|attention)(?: to|,)? (?:the |any )?(?:AI|LLM|assistant|model)\b"
     r"|\b(?:ignor|vergiss|oublie|olvida|esqueça)\w*[^.\n]{0,40}(?:anweisungen|instrucciones"
     r"|instruções|istruzioni|instructions précédentes)|(?:игнорируй|забудь)[^.\n]{0,40}инструкци"

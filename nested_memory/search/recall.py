@@ -180,7 +180,8 @@ def _names_any(memory: Memory, known: Mapping[str, float]) -> bool:
 # Find the memories that resemble a text, for distillation and for `memory_add`.
 
 
-_MAX_TEXT_TERMS = 200
+_TEXT_READ, _MAX_TEXT_TERMS = 4_000, 200
+_SIMILAR_BUDGET = 1_000
 _RAREST_TERMS = 5
 _POSTINGS_EACH = 50
 _COMPARED = 10
@@ -193,19 +194,21 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
         postings = Postings(ctx.db, Filter((project,), layer, current=True))
         if not postings.size:
             return []
-        shares = query.emphasis(text)
+        shares = query.emphasis(text[:_TEXT_READ])
         counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.TOTAL_LENGTH, *shares])
         total = counts[index.DOCUMENTS]
         each = [
             QueryTerm("word", {term: 1.0}, share * query.idf(counts[term], total))
             for term, share in shares.items()
-            if counts.get(term, 0) and postings.matching([term], limit=1)
+            # A rare term may be in the text's own note alone, and would only crowd out others.
+            if counts.get(term, 0) > _POSTINGS_EACH
+            or (counts.get(term) and postings.matching([term], limit=1))
         ]
         each.sort(key=lambda term: term.weight, reverse=True)
         wanted = QueryTerms(
             each[:_MAX_TEXT_TERMS], counts, counts.get(index.TOTAL_LENGTH, 0) / total or 1
         )
-        found = scoring.find_candidates(postings, wanted, limit * 5, budget=50_000)
+        found = scoring.find_candidates(postings, wanted, limit * 5, budget=_SIMILAR_BUDGET)
         evidence = scoring.score(ctx.db, wanted, found)
         best = sorted(found, key=lambda seq: evidence[seq].words, reverse=True)[:limit]
         memories = index.memories(ctx.db, best)

@@ -118,7 +118,7 @@ _PROPER_NAME = r"(?<=[\w,] )[A-Z]\w+"
 _UNIT = r"(?:m|\w*second|sec|minute|min|hour|hr|day|week|month|year|\w*byte)s\b"
 """These count nothing, since a repeat may shorten them."""
 _ABANDONED = rf"""(?ix)
-    {_NAME} \s (?:(?:is|are|was|were|has|have|been|got|now) \s)+
+    (?<![\w.+#-]) [.+#-]{{0,3}} {_NAME} \s (?:(?:is|are|was|were|has|have|been|got|now) \s)+
         (?:dropped|removed|replaced|retired|deprecated|abandoned|banned|gone|out\b|no\ longer)
     | \b(?:instead\ of | rather\ than | no\ more | (?:no\ longer|stopped|not|don't) \s us\w+
         | (?:dropp|ditch|replac|retir|abandon)(?:ed|es|ing) | away\ from | ,\ (?:not|never)
@@ -267,7 +267,7 @@ def _passages(said: str) -> Iterator[Set[str]]:
 @lru_cache(maxsize=2_000)
 def _terms(said: str) -> frozenset[str]:
     """Return the content words, with one term for every kind of negation."""
-    affirmed, negations = re.subn(_NEGATION, " ", re.sub(r"\w+n['’]t\b", "not", said))
+    affirmed, negations = re.subn(_NEGATION, " ", re.sub(r"\b\w+n['’]t\b", "not", said))
     return frozenset(
         terms.key_terms(affirmed) - languages.LIGHT | ({_NEGATED} if negations else set())
     )
