@@ -5,7 +5,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 . "$here/scripts/venv.sh"
 
 usage="Usage: $0 [--semantic] [--no-setup | options of 'nmem setup']
-  --semantic   also install what search by meaning needs; see docs/search.md
+  --semantic   also install what search by meaning needs; see docs/settings.md
   --no-setup   install nmem, and wire it into nothing"
 package=$here
 setup=yes
@@ -61,7 +61,11 @@ if [ "$setup" ]; then
     "$environment/bin/nested-memory" setup "$@" || status=$?
 fi
 echo
-"$environment/bin/nested-memory" demo
+# What setup found in the user's own conversations says more than the demo does.
+case ${setup:+$("$environment/bin/nested-memory" journal --project all --json 2>/dev/null || :)} in
+    *'"goal"'*) ;;
+    *) "$environment/bin/nested-memory" demo ;;
+esac
 
 # These come last, or the demo would scroll them away.
 printf %s "$taken"

@@ -1,1 +1,1 @@
-"""Each benchmark runs as `python -m benchmarks.NAME`. docs/benchmarks/ has the figures."""
+"""Each benchmark runs as `python -m benchmarks.NAME`. docs/benchmarks.md has the figures."""

@@ -109,7 +109,7 @@ def p95(values: Sequence[float]) -> float:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In Markdown, as docs/benchmarks/ holds it."""
+    """In Markdown, as docs/benchmarks.md holds it."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)

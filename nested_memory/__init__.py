@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         ProjectsReply,
         RenameProjectReply,
         ReviewReply,
+        RulesReply,
         SearchReply,
         StatsReply,
         StatusReply,
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
         WhyReply,
     )
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 __all__ = [
     "AddReply",
     "CompressReply",
@@ -65,6 +66,7 @@ __all__ = [
     "ProjectsReply",
     "RenameProjectReply",
     "ReviewReply",
+    "RulesReply",
     "SearchReply",
     "StatsReply",
     "StatusReply",

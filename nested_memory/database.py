@@ -20,9 +20,6 @@ from nested_memory.store.connection import Database
 HOOK_TIMEOUT = 0.1
 """Seconds for which a hook waits for a writer. The user is waiting too."""
 
-_CACHE_KIB = 32_000
-"""At most. A search of a large file reads more pages than SQLite keeps by default."""
-
 _Result = TypeVar("_Result")
 
 
@@ -43,7 +40,7 @@ def open_context(
             with db.blaming_replacement():
                 if not ((read_only or db.is_read_only) and connection.is_readable(db)):
                     _prepare(db, now)
-                db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+                db.enlarge_cache()
         except BaseException:
             db.close()
             raise

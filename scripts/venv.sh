@@ -2,7 +2,7 @@
 
 usable_python='
 import sqlite3, sys
-assert sys.version_info >= (3, 11)
+assert sys.version_info >= (3, 11) and sqlite3.sqlite_version_info >= (3, 35)
 sqlite3.connect(":memory:").execute("CREATE VIRTUAL TABLE words USING fts5(text)")
 print(sys.executable)'
 
@@ -12,7 +12,10 @@ find_python() {
             return
         fi
     done
-    echo "nested-memory needs Python 3.11 or newer, with FTS5 in its SQLite. Install it, or name it: PYTHON=/path/to/python $0" >&2
+    if command -v uv >/dev/null 2>&1; then  # It finds or downloads one.
+        uv run --quiet --no-project --python '>=3.11' python -c "$usable_python" && return
+    fi
+    echo "nested-memory needs Python 3.11 or newer, with SQLite 3.35 and FTS5. Install it, or name it: PYTHON=/path/to/python $0" >&2
     return 1
 }
 

@@ -40,7 +40,7 @@ def test_install_sh_needs_no_terminal_and_ends_with_the_demo(home, clone):
         (home.bin / tool).symlink_to(shutil.which(tool, path=os.defpath))
     (home.path / ".claude").mkdir()
     env = INDEX_SETTINGS | {"PYTHON": sys.executable}
-    assert "We chose SQLite" in home.run(program=[clone / "install.sh"], env=env).stdout
+    assert "Never deploy on Friday" in home.run(program=[clone / "install.sh"], env=env).stdout
     assert "nmem-hook" in (home.path / ".claude/settings.json").read_text()
     shutil.rmtree(clone)
 

@@ -4,7 +4,7 @@ Importing this loads neither the consumer nor a model's SDK.
 """
 
 from . import logs, service
-from .launch import ensure_running, follow, make_way, recent, report, state, stop, wake
+from .launch import ensure_running, follow, is_routine, make_way, recent, report, state, stop, wake
 from .lock import Mode, WorkerLock
 from .worker import AlreadyRunning, run
 
@@ -14,6 +14,7 @@ __all__ = [
     "WorkerLock",
     "ensure_running",
     "follow",
+    "is_routine",
     "logs",
     "make_way",
     "recent",

@@ -153,12 +153,24 @@ def report(ctx: Context, job_id: str | None = None) -> Json:
 
 
 def recent(ctx: Context, limit: int) -> list[JobJson]:
-    """Return the last jobs, newest first. A job is running only while its worker lives."""
+    """Return the last jobs, newest first. A job is running only while its worker lives.
+
+    Jobs that need attention are the last to be left out, and routine ones the first.
+    """
     orphaned = set() if state(ctx)["alive"] else {"running"}
-    return [
+    kept = [
         (replace(job, status="queued") if job.status in orphaned else job).to_json()
-        for job in jobs.recent(ctx.db, limit)
+        for job in jobs.recent(ctx.db, jobs.KEPT_JOBS)
     ]
+    ranked = sorted(kept, key=lambda job: (job["status"] == "done", is_routine(job)))
+    shown = {job["job_id"] for job in ranked[:limit]}
+    return [job for job in kept if job["job_id"] in shown]
+
+
+def is_routine(job: JobJson) -> bool:
+    """Tell whether a job was housekeeping that ended with nothing to show."""
+    is_quiet = job["status"] == "done" and not (job["tokens"]["input"] or job["hint"])
+    return is_quiet and not job["progress"]["total"] and tasks.KINDS[job["kind"]].housekeeping
 
 
 def follow(ctx: Context, job_id: str, *, timeout: float = 30) -> Iterator[Json]:

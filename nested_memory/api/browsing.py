@@ -155,8 +155,8 @@ class Browser:
         return jobs.tokens_spent(self.ctx.db, day)
 
     def ledger(self) -> list[JobJson]:
-        """Return every job that is kept, newest first."""
-        return workers.recent(self.ctx, jobs.KEPT_JOBS)
+        """Return the jobs that are kept, newest first, but for routine ones."""
+        return [e for e in workers.recent(self.ctx, jobs.KEPT_JOBS) if not workers.is_routine(e)]
 
     def job_counts(self, job: JobJson) -> JobCounts:
         return jobs.get(self.ctx.db, job["job_id"]).result

@@ -46,6 +46,8 @@ from nested_memory.api.types import (
     RenameProjectReply,
     ReviewItemJson,
     ReviewReply,
+    RuleJson,
+    RulesReply,
     SearchReply,
     SharedFileJson,
     SharedReply,
@@ -748,6 +750,25 @@ class NestedMemory:
                 ],
             }
 
+    def rules(self) -> RulesReply:
+        """List the rules and habits, the most repeated first, with how often the user said each."""
+        from nested_memory.distill import habits
+
+        with self.context() as ctx, ctx.db.snapshot():
+            found = sorted(habits.repetitions(ctx), key=lambda each: -len(each.said_at))
+            return {
+                "rules": [
+                    RuleJson(
+                        **replies.with_holds(ctx, memory),
+                        learned_at=iso(learned_at),
+                        said_before=sum(each <= learned_at for each in said_at),
+                        said_since=sum(each > learned_at for each in said_at),
+                        said_at=list(map(iso, said_at)),
+                    )
+                    for memory, learned_at, said_at in found
+                ]
+            }
+
     @contextmanager
     def _log(self) -> Iterator[tuple[Context, Database, Sequence[str]]]:
         """Yield the log, and the names that this project has in it, which a rename leaves alone."""
@@ -915,6 +936,7 @@ def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
         "trimmed": [each.id for each in plan.trimmed],
         "remainders": [rest.content for rest in plan.cuts.values() if rest][:SAMPLE_SIZE],
         "damaged_copies": list(map(str, plan.damaged_copies(ctx.db.path))),
+        "shared_files": _shared_files(ctx, {each.id for each in doomed}),
         "pinned": sum(each.pinned and each.current for each in doomed),
         "projects": dict(Counter(each.project or GLOBAL_NAME for each in doomed)),
         "sample": replies.as_they_stand(ctx, sample),
@@ -1106,13 +1128,26 @@ def _public(ctx: Context, memory_id: str) -> MemoryJson:
     return replies.as_it_stands(ctx, memory_store.find(ctx.db, memory_id))
 
 
+def _shared_files(ctx: Context, ids: set[str]) -> list[str]:
+    from nested_memory.transfer import team
+
+    shared = team.scan(ctx.checkout.root) if ctx.checkout else ()
+    return [each.path for each in shared if each.mark and each.mark.id in ids]
+
+
 def _item(ctx: Context, item: "Item") -> ReviewItemJson:
     from nested_memory.memories.steering import CHOICES, QUESTIONS
 
+    question = QUESTIONS[item.kind]
+    if item.kind == "shared" and ctx.checkout:
+        from nested_memory.transfer import team
+
+        changes = team.plan_update(ctx, ctx.checkout, within=Path(item.text))
+        question += "".join(f" That would {each.action} {each.path}." for each in changes)
     return {
         "id": item.id,
         "kind": item.kind,
-        "question": QUESTIONS[item.kind],
+        "question": question,
         "text": item.text,
         "memories": [_public(ctx, each.id) for each in (item.memory, item.other) if each],
         "choices": {str(name): label for name, label in CHOICES[item.kind].items()},

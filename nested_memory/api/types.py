@@ -125,6 +125,8 @@ class ForgetPreview(TypedDict):
     """What would be left of the first of those."""
     damaged_copies: list[str]
     """Files of ours that cannot be edited, and would be deleted whole."""
+    shared_files: list[str]
+    """The files in this repository that were shared from them. These stay."""
     pinned: int
     projects: dict[str, int]
     sample: list[MemoryJson]
@@ -226,7 +228,7 @@ class ConversationJson(TypedDict):
     id: str
     project: str | None
     at: str
-    """When it was last told anything."""
+    """When it began."""
     opening: str
     """Its first prompt, once that has been captured."""
     chars: int
@@ -305,6 +307,19 @@ class LessonJson(MemoryJson):
     failed_before: int
     failed_since: int
     failed_last_month: int
+
+
+class RuleJson(MemoryJson):
+    """A rule or a habit. The counts are the conversations in which the user said it."""
+
+    learned_at: str
+    said_before: int
+    said_since: int
+    said_at: list[str]
+
+
+class RulesReply(TypedDict):
+    rules: list[RuleJson]
 
 
 class LastMonthReply(TypedDict):

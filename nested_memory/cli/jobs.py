@@ -236,8 +236,13 @@ def watch(memory: "NestedMemory", job_id: str) -> "StatusReply":
 
 
 def _show_jobs(reply: "JobsReply") -> None:
-    if not reply["jobs"]:
-        return output.note("There has been no job yet.")
+    from nested_memory.workers import is_routine
+
+    shown = [job for job in reply["jobs"] if not is_routine(job)]
+    if routine := len(reply["jobs"]) - len(shown):
+        output.note(f"{counted(routine, 'routine job')} went well. --json lists those too.")
+    if not shown:
+        return None if routine else output.note("There has been no job yet.")
     rows = [
         (
             job["job_id"],
@@ -248,7 +253,7 @@ def _show_jobs(reply: "JobsReply") -> None:
             job["created_at"],
             job["error"] or {None: "all", "": "global"}.get(job["project"], job["project"]),
         )
-        for job in reply["jobs"]
+        for job in shown
     ]
     return output.table(
         ("id", "job", "status", "done", "tokens", "asked", "project or error"), rows

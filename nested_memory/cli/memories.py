@@ -177,13 +177,14 @@ def edit(
 
 @commands.command()
 def stats(project: Project = None, as_json: AsJson = False) -> None:
-    """Show the layers, the worker, the tokens spent, any warnings and what was told."""
+    """Show the layers, the worker, the tokens spent, what you had to repeat and what was told."""
     with open_memory(project) as memory:
-        now, last_month = memory.stats(), memory.last_month()
+        now, rules, last_month = memory.stats(), memory.rules(), memory.last_month()
     if as_json:
-        output.print_json({**now, "last_month": last_month})
+        output.print_json({**now, **rules, "last_month": last_month})
     else:
         views.stats(now)
+        views.rules(rules)
         views.last_month(last_month)
 
 
@@ -303,6 +304,9 @@ def _summary(plan: "ForgetPreview") -> list[str]:
         lines.append(f"It also cuts the sentences that say it out of {counted(trimmed, 'note')}:")
         lines += [f"  {one_line(each, _REMAINDER_CHARS)}" for each in plan["remainders"]]
     lines += [f"{each} cannot be edited, and is deleted." for each in plan["damaged_copies"]]
+    lines += [
+        f"{each} says it too. `nmem share --update` deletes that." for each in plan["shared_files"]
+    ]
     return lines + elsewhere
 
 

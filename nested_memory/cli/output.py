@@ -83,12 +83,14 @@ def progress() -> "Progress":
     return Progress(console=console(stderr=True), transient=True, disable=not sys.stderr.isatty())
 
 
+def agrees(question: str) -> bool:
+    print(f"{visible(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def confirm(question: str, *, yes: bool) -> None:
     """Return if the user agrees, and otherwise exit with 1."""
-    if yes:
-        return
-    print(f"{visible(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not (yes or agrees(question)):
         note("\nNothing was changed. Pass --yes to go ahead without being asked.")
         raise typer.Exit(1)
 

@@ -1,19 +1,13 @@
 """Commands that set it all up, and show whether it works."""
 
-import os
-import shlex
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import nested_memory
 from nested_memory.cli import output
 from nested_memory.cli.output import AsJson
-from nested_memory.config import ENV_PREFIX, PROVIDERS, Settings, load_settings
+from nested_memory.config import PROVIDERS, Settings, load_settings
 from nested_memory.errors import NestedMemoryError
 
 if TYPE_CHECKING:
@@ -38,6 +32,7 @@ def setup(
 ) -> None:
     """Connect the memory to Claude Code, Claude Desktop, Codex, Gemini CLI and OpenClaw."""
     from nested_memory import install
+    from nested_memory.cli import first_use
 
     if provider is None and not (yes or dry_run) and sys.stdin.isatty():
         provider = _ask_provider(load_settings())
@@ -51,6 +46,7 @@ def setup(
         output.note("This was a dry run. Nothing was changed.")
         return
     _carry_out(plan, yes=yes)
+    first_use.offer_history(install.with_registered_db(load_settings()), yes=yes)
     output.say("Done. Restart your agent to load the memory; `nmem doctor` checks the wiring.")
 
 
@@ -142,67 +138,7 @@ def doctor(
 
 @commands.command()
 def demo() -> None:
-    """Watch notes being distilled and found, on a scratch database and with no key."""
+    """Watch a note climb the four layers, on a scratch database and with a scripted model."""
+    from nested_memory.cli import first_use
 
-    _run_demo()
-
-
-# `nmem demo`: the real commands, on a scratch database and with no model.
-
-
-_STORY = {
-    "Notes go into L1, as they would during a conversation.": [
-        ["add", "We chose SQLite over Postgres because the app must work offline."],
-        ["add", "Decided to limit the public API to 500 requests a minute."],
-        ["add", "We chose SQLite over Postgres because the app must work offline."],
-        ["add", "Never deploy on Friday.", "--importance", "0.9"],
-        ["add", "Had a look at the test output."],
-    ],
-    "The command only enqueues a job. A worker, in a process of its own, distills.": [
-        ["enqueue", "compress"],
-        ["worker", "--once"],
-    ],
-    "L2 holds the decisions, each once. With a model, L3 and L4 follow.": [
-        ["list", "--layer", "2"],
-    ],
-    "A plain question finds the answer.": [["search", "why did we choose sqlite?"]],
-}
-
-
-def _run_demo() -> None:
-    with tempfile.TemporaryDirectory(prefix="nmem-demo-") as folder:
-        environment = _scratch_environment(Path(folder))
-        for caption, steps in _STORY.items():
-            output.say(f"# {caption}")
-            for arguments in steps:
-                _run_nmem(arguments, environment)
-            output.say()
-    output.say("That was a scratch database, which is now gone. Yours is untouched.")
-
-
-def _scratch_environment(folder: Path) -> dict[str, str]:
-    settings = {
-        "DB": folder / "demo.db",
-        "CONFIG": folder / "config.toml",
-        "LOG": folder / "worker.log",
-        "PROJECT": "demo",
-        "PROVIDER": "offline",
-        "AUTOSTART": "0",
-    }
-    ours = (ENV_PREFIX, "ANTHROPIC_")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    return inherited | {ENV_PREFIX + name: str(value) for name, value in settings.items()}
-
-
-def _run_nmem(arguments: list[str], environment: dict[str, str]) -> None:
-    print(f"$ nmem {shlex.join(arguments)}", flush=True)
-    done = subprocess.run(
-        [sys.executable, "-m", "nested_memory", *arguments],
-        cwd=Path(nested_memory.__file__).parents[1],
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        errors="replace",
-    )
-    if done.returncode:
-        raise NestedMemoryError(f"The demo failed at `nmem {arguments[0]}`: {done.stderr.strip()}")
+    first_use.run_demo()

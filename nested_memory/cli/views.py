@@ -11,10 +11,12 @@ from nested_memory.cli import output
 from nested_memory.model import LAYER_NAMES, short_id
 from nested_memory.text.display import (
     EVENT_NAMES,
+    by_week,
     counted,
     holds,
     one_line,
     recurrence,
+    repetition,
     shown_day,
     trimmed,
     without_layout,
@@ -260,6 +262,7 @@ def _entry(entry: types.EntryJson, *, with_project: bool) -> None:
 
 
 _NONE_YET = "No conversation has started here yet. `nmem doctor` checks the hooks."
+_RULES_SHOWN, _BARS = 12, "·▂▃▄▅▆▇█"
 _SHORT_LINE = 90
 _STEERING = """
 To steer, with a memory's id:
@@ -311,6 +314,19 @@ def conversations(reply: types.ConversationsReply) -> None:
             for each in reply["conversations"]
         ],
     )
+
+
+def rules(reply: types.RulesReply) -> None:
+    if said := [each for each in reply["rules"] if each["said_at"]]:
+        output.say("\nWhat you had to say, with the last 12 weeks")
+    for rule in said[:_RULES_SHOWN]:
+        weeks = by_week(rule["said_at"], date.today())
+        plot = "".join(_BARS[min(each, len(_BARS) - 1)] for each in weeks)
+        counts = repetition(rule["said_before"], rule["said_since"])
+        output.say(f"  {short_id(rule['id'])}  {one_line(rule['content'], _SHORT_LINE)}")
+        output.say(f"{'':12}{plot}  {counts}")
+    if more := said[_RULES_SHOWN:]:
+        output.say(f"  … and {len(more):,} more, in `nmem ui`")
 
 
 def last_month(reply: types.LastMonthReply) -> None:

@@ -7,15 +7,18 @@ group as an observation. A model, if there is one, then words it as a rule or dr
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from dataclasses import replace
+from datetime import datetime
+from functools import cache
+from itertools import chain, groupby, starmap
 from operator import attrgetter
 from typing import NamedTuple
 
 from nested_memory.context import Context
 from nested_memory.memories import authority, lifecycle, writing
 from nested_memory.model import GLOBAL, Memory
+from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
-from nested_memory.store import review
 from nested_memory.text import languages, terms
 from nested_memory.text.comparing import is_negated
 
@@ -310,3 +313,38 @@ def _command_before(rule: Memory, said: Sequence[Request]) -> str:
         if 2 * count >= len(said) and (count > 1 or terms.key_terms(command.split()[-1]) & named):
             return command
     return ""
+
+
+# Whether it works: in how many conversations the user had to say a rule, before and since.
+
+
+class Repetition(NamedTuple):
+    memory: Memory
+    learned_at: datetime
+    said_at: list[datetime]
+    """Once for each conversation."""
+
+
+def repetitions(ctx: Context) -> Iterator[Repetition]:
+    """Yield each rule and habit, with the conversations behind it and the latest that repeat it."""
+    db, scope = ctx.db, ctx.scope()
+    grouping = cache(lambda project: Grouping(list(_requests(replace(ctx, project=project)))))
+    pinned = (each for each in memory_store.pinned(db, scope) if each.has_authority)
+    found = (*pinned, *memory_store.rules(db, scope), *memory_store.habits(db, scope))
+    for memory in {each.id: each for each in found if not each.muted}.values():
+        versions = {each: lineage.sources(db, each.id) for each in lineage.versions(db, memory)}
+        versions[memory] = lineage.sources(db, memory.id)
+        alike = grouping(memory.project or ctx.project).like(memory.quote or memory.content)
+        exchanges = [*chain(*versions.values()), *(each.exchange for each in alike)]
+        latest_first = sorted(exchanges, key=memory_store.position, reverse=True)
+        first_said = {
+            each.conversation: each.created_at for each in latest_first if each.is_exchange
+        }
+        learned_at = min(starmap(_learned_at, versions.items()))
+        yield Repetition(memory, learned_at, sorted(first_said.values()))
+
+
+def _learned_at(memory: Memory, sources: Sequence[Memory]) -> datetime:
+    """Return when a memory was made. Its own date is that of its evidence."""
+    distilled = [memory] if memory.is_observation else sources
+    return min(filter(None, (each.digested_at for each in distilled)), default=memory.created_at)

@@ -265,8 +265,12 @@ def _context_shown(request: Request, reply: Reply) -> int:
     """Return the context's size if this call ran into it, and else 0."""
     read, written = reply.input_tokens, reply.output_tokens
     is_short = read * _LONGEST_TOKEN < len(request.system + request.message)
-    is_at_limit = (read + 2) % 1_024 <= 4 and batches.expected_tokens(request) > read
-    if read >= 1_000 and (is_short or is_at_limit):
+    is_cut = _is_usual_size(read) and batches.expected_tokens(request) > read
+    if read >= 1_000 and (is_short or is_cut):
         return read
-    is_full = reply.problem == CUT_OFF and read >= 1_000 and written < request.max_tokens
-    return read + written if is_full else reply.context
+    is_full = reply.problem == CUT_OFF and _is_usual_size(read + written)
+    return read + written if is_full and written < request.max_tokens else reply.context
+
+
+def _is_usual_size(tokens: int) -> bool:
+    return tokens > 1_000 and (tokens + 2) % 1_024 <= 4

@@ -95,7 +95,7 @@ def plan_setup(
     settings: Settings, *, provider_chosen: bool = False, allow_tools: bool = True
 ) -> Plan:
     """Plan the setup. Every file is checked here, so a bad one stops it before any change."""
-    settings = _with_registered_db(settings)
+    settings = with_registered_db(settings)
     plan = Plan(allow_tools=allow_tools)
     _wire_database(plan, settings)
     _wire_provider(plan, settings, chosen=provider_chosen)
@@ -104,6 +104,10 @@ def plan_setup(
         plan.notes.append("Claude Code is not installed yet. It will find this setup once it is.")
     for host in present or [claude_code]:
         host.wire(plan, settings)
+    read = ["the commit messages of your repositories"] * settings.git_history
+    read += ["Claude Code's own memory folder"] * settings.capture
+    if read:
+        plan.notes.append(f"Beside your conversations, it reads {' and '.join(read)}.")
     if manager := service.manager():
         summary = f"Install and start the worker as a {manager} service"
         plan.add(Step(summary, partial(service.install, settings)))
@@ -113,7 +117,7 @@ def plan_setup(
 
 
 def plan_uninstall(settings: Settings) -> Plan:
-    settings = _with_registered_db(settings)
+    settings = with_registered_db(settings)
     plan = Plan(notes=[f"Your memories stay in {settings.db}."])
     for profile in _every_profile(settings):
         with _in_profile(profile):
@@ -152,7 +156,7 @@ def _wire_database(plan: Plan, settings: Settings) -> None:
     plan.add(Step(f"{verb} the database {settings.db}", prepare, essential=True))
 
 
-def _with_registered_db(settings: Settings) -> Settings:
+def with_registered_db(settings: Settings) -> Settings:
     """Keep the registered database, so a second setup does not part hosts from their memories."""
     if os.environ.get(entries.DB) or "db" in _document(settings):
         return settings
@@ -166,8 +170,8 @@ def _with_registered_db(settings: Settings) -> Settings:
 
 
 RECOMMENDED = "claude-cli"
-TOKENS_PER_CONVERSATION = 3_500
-"""What distilling a median conversation costs. docs/benchmarks/ has the measurement."""
+TOKENS_PER_CONVERSATION = 10_000
+"""What distilling a conversation costs, on average. docs/benchmarks.md has the measurement."""
 
 HOW_TO_GET_A_MODEL = (
     "For a model, run `nmem setup --provider claude-cli` to spend your Claude subscription,\n"
@@ -235,7 +239,7 @@ def check_provider(settings: Settings, spec: Spec) -> Check:
 
 def _cost(settings: Settings) -> str:
     return (
-        f"A median conversation costs about {TOKENS_PER_CONVERSATION:,} tokens, "
+        f"A conversation costs about {TOKENS_PER_CONVERSATION:,} tokens, "
         f"and daily_tokens limits a day to {settings.daily_tokens:,}."
     )
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nested_memory.context import Context
-from nested_memory.model import Json, Memory, short_id
+from nested_memory.model import GLOBAL, Json, Memory, short_id
 from nested_memory.repository.checkout import Checkout
 from nested_memory.store import anchors, lineage, review
 from nested_memory.store import memories as memory_store
@@ -61,6 +61,9 @@ def as_seen(ctx: Context, memories: Sequence[Memory]) -> list[Seen]:
     named = anchors.anchors_of(db, seqs)
     progress = ctx.checkout and anchors.progress_of(db, ctx.checkout.root)
     drifts = anchors.drift_of(db, progress.id, seqs) if progress else {}
+    here_too = (GLOBAL, ctx.project if ctx.checkout else GLOBAL)
+    if foreign := [each.seq for each in memories if each.project not in here_too]:
+        drifts |= anchors.drift_elsewhere(db, foreign)
     reverts = anchors.branch_reverts(db, [each.id for each in memories if each.kind == "commit"])
     branches = {memory.branch for memory in memories} | {branch for _, branch in reverts}
     unmerged = unmerged_branches(db, branches, ctx.checkout)

@@ -98,12 +98,14 @@ def read_file(path: Path) -> str:
 
 def ask_git(git_folder: Path, *arguments: str) -> str:
     """Return git's answer, which is empty if it has none."""
-    from nested_memory.repository import git
+    import subprocess
 
+    command = ["git", f"--git-dir={git_folder}", *arguments]
     try:
-        return git.run(git_folder, "--git-dir=.", *arguments, timeout=2)
-    except git.GitError:
+        asked = subprocess.run(command, input="", capture_output=True, errors="replace", timeout=2)
+    except (OSError, subprocess.TimeoutExpired):
         return ""
+    return "" if asked.returncode else asked.stdout.strip()
 
 
 def _open(root: Path) -> Checkout:

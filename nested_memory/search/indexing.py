@@ -14,7 +14,7 @@ from nested_memory.store.index import Document
 from nested_memory.text import terms as text
 from nested_memory.text.display import sentences
 
-VERSION = "8"
+VERSION = "9"
 """Raise it when a memory would get other terms: each database then rebuilds its index."""
 
 LABEL_MARK = "^"

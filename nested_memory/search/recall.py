@@ -14,6 +14,7 @@ from nested_memory.store import index
 from nested_memory.store.index import Filter, Postings
 from nested_memory.text import comparing, languages
 from nested_memory.text import terms as text
+from nested_memory.text.display import trimmed
 
 # Automatic recall: the facts and notes that a prompt is plainly about, or none.
 #
@@ -194,7 +195,7 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
         postings = Postings(ctx.db, Filter((project,), layer, current=True))
         if not postings.size:
             return []
-        shares = query.emphasis(text[:_TEXT_READ])
+        shares = query.emphasis(trimmed(text, _TEXT_READ))
         counts = index.document_counts(ctx.db, [index.DOCUMENTS, index.TOTAL_LENGTH, *shares])
         total = counts[index.DOCUMENTS]
         each = [

@@ -225,6 +225,17 @@ def drift_of(db: Database, checkout_id: int, seqs: Collection[int]) -> dict[int,
     return {row["seq"]: Drift(row["outdated"], json.loads(row["moved"])) for row in rows}
 
 
+def drift_elsewhere(db: Database, seqs: Collection[int]) -> dict[int, Drift]:
+    """Return the drift of memories in the first known checkout of their own project."""
+    rows = db.execute(
+        """SELECT drift.* FROM drift CROSS JOIN memories m USING (seq)
+           WHERE seq IN (SELECT value FROM json_each(?))
+               AND checkout = (SELECT min(id) FROM checkouts WHERE project = m.project)""",
+        (json.dumps(list(seqs)),),
+    )
+    return {row["seq"]: Drift(row["outdated"], json.loads(row["moved"])) for row in rows}
+
+
 def put_drift(db: Database, checkout_id: int, seq: int, drift: Drift) -> None:
     if drift == NO_DRIFT:
         db.execute("DELETE FROM drift WHERE seq = ? AND checkout = ?", (seq, checkout_id))

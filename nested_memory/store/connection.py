@@ -85,6 +85,10 @@ class Database(sqlite3.Connection):
         self._verify_file()
         self._verify_format()
 
+    def enlarge_cache(self) -> None:
+        """Keep up to 32 MB of pages. A search of a large file reads more than the default holds."""
+        self.execute("PRAGMA cache_size = -32000")
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Hold the write lock and commit at the end. Inside another transaction, join it."""

@@ -138,7 +138,7 @@ class Conversation(NamedTuple):
     id: str
     project: str
     at: datetime
-    """When it was last told anything."""
+    """When it began."""
     chars: int
     memories: int
     recalls: int
@@ -180,7 +180,7 @@ def starting_with(state: Database, prefix: str) -> list[str]:
 
 def conversation(state: Database, conversation_id: str) -> Conversation:
     project, at, chars, memories, recalls = state.execute(
-        """SELECT project, max(at), sum(chars),
+        """SELECT project, min(at), sum(chars),
                (SELECT count(DISTINCT memory_id) FROM tellings JOIN told ON telling = id
                 WHERE conversation = ?1),
                sum(times * (event NOT IN ('start', 'subagent')))

@@ -1,6 +1,8 @@
 """Show and split users' text. The hooks load this, so it needs no data on any language."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time
 
 # C0 and C1 controls but for tab and newline, and the characters that reorder a line.
@@ -97,6 +99,20 @@ def recurrence(before: int, since: int, last_month: int) -> str:
     if not since:
         return f"{failed}, and in none since."
     return f"{failed}, and in {since:,} since ({last_month or 'none'} in the last 30 days)."
+
+
+def repetition(before: int, since: int) -> str:
+    """Say in how many conversations the user had to say a rule."""
+    if not before:
+        return f"Said in {counted(since, 'conversation')} since it was added."
+    said = f"Said in {counted(before, 'conversation')} before it was learned"
+    return f"{said}, and in {since or 'none'} since."
+
+
+def by_week(times: Iterable[str], today: date, weeks: int = 12) -> list[int]:
+    """Count ISO times in each of the weeks that end today, oldest first."""
+    ages = Counter((today - shown_day(datetime.fromisoformat(each))).days // 7 for each in times)
+    return [ages[back] for back in reversed(range(weeks))]
 
 
 # Split text, with no knowledge of its language.

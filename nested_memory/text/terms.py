@@ -26,9 +26,8 @@ _CJK = (  # Thai and Lao, Myanmar, Khmer, kana, Han, Hangul
 _LETTER = "[\\w\u0900-\u0963\u0966-\u0dff]"  # `\w` lacks the vowel signs of Indic scripts.
 _EMOJI = "[\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff]"
 _ANY_WORD = _ASCII_WORD.pattern.replace(r"\w", _LETTER) + f"|{_EMOJI}"
-_ACCENTS = (
-    "(?!(?<=[иИ])\u0306)[\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u065f\u00ad]"  # й is a letter.
-)
+_ACCENTS = "(?!(?<=[иИ])\u0306)[\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u065f\u093c\u00ad]"
+"""With the nukta of Hindi, which many leave out. й is a letter."""
 _PLAIN = str.maketrans("’øØłŁđĐı", "'oOlLdDi")
 _IDENTIFIER = re.compile(r"[a-z](?:[A-Z]|[_.][a-z])")
 _REFERENCE = (

@@ -278,6 +278,7 @@ _MAX_FACT = 4_000
 _MAX_LIST = 1_000
 """A longer list is no single statement, whatever announces it."""
 _LABEL_LEVEL = 7
+_OPTIONS = r"(?i)(?:considered (?:options|alternatives)|(?:options|alternatives) considered):?"
 _RULE_KEYS = frozenset({"globs", "alwaysapply", "paths", "applyto"})
 _INDEX_LINE = re.compile(r"\**+\[[^\]]*+\]\((?:\./)?([^):]+\.md)\)\**+(?: ?[-–—:][^\n]*+)?")
 
@@ -335,6 +336,8 @@ def _rows(body: str, front: Mapping[str, str], rules: bool) -> Iterator[tuple[in
     subject, scope = (
         (_subject(front), _scope(front)) if rules or "description" in front else ("", "")
     )
+    if rest and any(each.level and re.fullmatch(_OPTIONS, each.text) for each in rest):
+        subject = subject or rest[0].text  # A record with no decision yet is about its title.
     for line, heading, text in _statements(rest, subject, rules):
         content = f"{heading}: {text}" if heading else text
         yield line, heading, {"content": content + scope}

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -30,6 +29,7 @@ from nested_memory.store import memories as memory_store
 from nested_memory.store.anchors import Anchor
 from nested_memory.text.display import one_line, visible
 from nested_memory.text.secrets import redact
+from nested_memory.text.terms import fold
 
 # Read and write the shared files: Markdown, with the memory's id in the front matter.
 
@@ -155,7 +155,12 @@ def draft(root: Path, memory: Seen, symbols: tuple[str, ...]) -> Draft:
         body = re.sub(rf"(?<![\w./-]){re.escape(old)}(?![\w/-])", new.replace("\\", r"\\"), body)
     body = _as_plain_text(_without_local_paths(redact(body).text, root))
     present = tuple(path for path in memory.files if _path_exists(root, path))
-    return Draft(memory.id, KINDS[memory.layer], visible(body.strip()), present, symbols)
+    return Draft(memory.id, _kind(memory), visible(body.strip()), present, symbols)
+
+
+def _kind(memory: Memory) -> Kind:
+    """Return the kind of file. A lesson or a habit is a line to keep in mind, and so a rule."""
+    return "rule" if memory.kind in ("lesson", "habit") else KINDS[memory.layer]
 
 
 def _path_exists(root: Path, path: str) -> bool:
@@ -180,14 +185,29 @@ def text_of(root: Path, draft: Draft, path: str) -> str:
 
 def free_paths(root: Path, draft: Draft) -> Iterator[str]:
     """Yield paths that are named after the draft's first words, and that nothing has yet."""
-    plain = unicodedata.normalize("NFKD", draft.body).encode("ascii", "ignore").decode()
-    words = re.findall("[a-z0-9]+", plain.lower().replace("'", ""))[:_NAME_WORDS]
-    stem = "-".join(words)[:_NAME_LENGTH].rstrip("-") or draft.kind
+    stem = _stem(draft.kind, draft.body) or f"{draft.kind}-{short_id(draft.memory_id)}".rstrip("-")
     for number in count(1):
         place = f"{FOLDERS[draft.kind]}/{stem}{f'-{number}' if number > 1 else ''}"
         place += ".md" if draft.kind == "rule" else ""
         if not ((root / place).exists() or (root / place).is_symlink()):
             yield place if draft.kind == "rule" else f"{place}/SKILL.md"
+
+
+def _stem(kind: Kind, body: str) -> str:
+    """Return a name made of a text's first words. A skill's must be ASCII, so it may get none."""
+    stem = "-".join(_words(body)[:_NAME_WORDS])[:_NAME_LENGTH].rstrip("-")
+    return stem if kind == "rule" or stem.isascii() else ""
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", fold(text).lower().replace("'", ""))
+
+
+def _is_misnamed(file: SharedFile, new: Draft) -> bool:
+    """Tell whether the name that we gave a file has words that its new text lacks."""
+    is_reworded = file.mark and file.mark.id != new.memory_id
+    stem = _stem(file.kind, file.body) if is_reworded else ""
+    return bool(stem) and f"/{stem}" in file.path and not {*stem.split("-")} <= {*_words(new.body)}
 
 
 def _pattern(root: Path, path: str) -> str:
@@ -394,7 +414,7 @@ class _Planner:
             yield from self._replace(file, memory, finding.reason)
 
     def _replace(self, file: SharedFile, memory: Seen | None, reason: str) -> Iterator[Change]:
-        if memory and KINDS[memory.layer] == file.kind:
+        if memory and _kind(memory) == file.kind and not _is_misnamed(file, self._draft(memory)):
             text = text_of(self._root, self._draft(memory), file.path)
             yield Change("rewrite", file.path, text, reason)
             return

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from nested_memory import validate
 from nested_memory.api import NestedMemory
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
-from nested_memory.web import memories, overview
+from nested_memory.web import memories, overview, steering
 from nested_memory.web.pages import PageRequest
 from nested_memory.web.server import RequestGuard, same_token
 
@@ -77,11 +77,14 @@ View = Callable[[PageRequest], Response]
 VIEWS: tuple[tuple[str, str, View], ...] = (
     ("GET", "/", overview.show),
     ("GET", "/briefing", overview.show_briefing),
-    ("GET", "/conversations", overview.list_conversations),
-    ("GET", "/conversation", overview.show_conversation),
-    ("POST", "/steer", overview.steer),
-    ("GET", "/review", overview.show_review),
-    ("POST", "/review", overview.decide),
+    ("GET", "/journal", steering.show_journal),
+    ("GET", "/conversations", steering.list_conversations),
+    ("GET", "/conversation", steering.show_conversation),
+    ("POST", "/steer", steering.steer),
+    ("GET", "/rules", steering.show_rules),
+    ("POST", "/rules", steering.set_reminder),
+    ("GET", "/review", steering.show_review),
+    ("POST", "/review", steering.decide),
     ("GET", "/memories", memories.search),
     ("GET", "/memory", memories.show_memory),
     ("GET", "/entities", memories.list_entities),

@@ -232,10 +232,14 @@ def _matches(request: PageRequest, size: int) -> Json:
         ranked, elsewhere = browser.rank(
             request["q"], request["layer"], request["tags"], history=bool(request["history"])
         )
+        # What is stored between two pages would push a result from the first onto the second.
+        newest = request.offset("newest") if offset else 0
+        ranked = [each for each in ranked if not newest or each.seq <= newest]
         shown = browser.standing(ranked[offset : offset + size])
     return {
         "results": shown,
         "part": Part(shown, offset, len(ranked), size),
+        "newest": newest or max((each.seq for each in ranked), default=0),
         "cut": len(ranked) >= MOST_RANKED,
         "other_projects": elsewhere,
     }
@@ -377,6 +381,7 @@ def offer_forget(request: PageRequest, status: int = 200) -> Response:
         derived=listed,
         count=len(selected) + len(derived),
         trimmed=trimmed,
+        shared_files=plan["shared_files"],
         damaged_copies=plan["damaged_copies"],
         grew=status == 409,
     )

@@ -1,18 +1,16 @@
-"""The pages on how it is going: the overview, the briefing, conversations, review and jobs."""
+"""The pages on how it is going: the overview, the briefing and jobs."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
-from functools import partial
 from typing import NamedTuple
 
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from nested_memory import validate
 from nested_memory.api.browsing import Browser, Count
 from nested_memory.api.types import JobCounts, JobJson
-from nested_memory.errors import InvalidInput
 from nested_memory.inject.selection import Injection
 from nested_memory.model import Json
 from nested_memory.web.pages import PAGE_SIZE, PageRequest
@@ -116,6 +114,7 @@ def show(request: PageRequest) -> Response:
             "to_review": browser.count_to_review(),
             **_briefing(request, browser),
         }
+    values["rules"] = [each for each in request.memory.rules()["rules"] if each["said_at"]]
     values["month"] = request.memory.last_month()
     latest = request.memory.list(limit=_LATEST)["results"]
     return request.page("overview.html", stats=stats, span=span, latest=latest, **values)
@@ -146,70 +145,14 @@ def _fullest(browser: Browser) -> dict[int, Count]:
     return {count.layer: count for count in ranked}
 
 
-# What each conversation was told, the buttons beside it, and the review queue.
-
-
-def list_conversations(request: PageRequest) -> Response:
-    offset = request.offset()
-    found = request.memory.conversations(limit=PAGE_SIZE + 1, offset=offset)["conversations"]
-    pages = {
-        "previous": max(0, offset - PAGE_SIZE) if offset else None,
-        "next": offset + PAGE_SIZE if found[PAGE_SIZE:] else None,
-    }
-    return request.page("conversations.html", conversations=found[:PAGE_SIZE], pages=pages)
-
-
-def show_conversation(request: PageRequest) -> Response:
-    told = request.memory.why(request["conversation"])
-    if not told["conversation"]:
-        return request.redirect("/conversations")
-    lines = [line for event in told["events"] for line in event["told"]]
-    with request.browse() as browser:
-        successors = {e["id"]: browser.latest(e["id"]) for e in lines if "superseded_by" in e}
-    return request.page("conversation.html", successors=successors, **told)
-
-
-def steer(request: PageRequest) -> Response:
-    memory, memory_id = request.memory, request["id"]
-    actions: Mapping[str, Callable[[str], object]] = {
-        "wrong": memory.mark_wrong,
-        "mute": memory.mute,
-        "unmute": partial(memory.mute, muted=False),
-    }
-    if request["action"] == "undo":
-        memory_id = memory.undo(memory_id)["memory"]["id"]
-    elif request["action"] in actions:
-        actions[request["action"]](memory_id)
-    else:
-        raise validate.error("action", f"undo or one of {', '.join(actions)}", request["action"])
-    return RedirectResponse(request.back(memory_id, request["action"]), 303)
-
-
-def show_review(request: PageRequest) -> Response:
-    return request.page("review.html", **request.memory.review())
-
-
-def decide(request: PageRequest) -> Response:
-    if request["undo"]:
-        request.memory.undo(request["undo"])
-        return request.redirect("/review", did="undo")
-    typed = request.given.get("content")
-    content = typed and typed.replace("\r\n", "\n")
-    try:
-        reply = request.memory.decide(request["item"], request["choice"], content=content)
-    except InvalidInput as error:  # The form comes back, so that nothing typed is lost.
-        return request.page("review.html", 400, problem=str(error), **request.memory.review())
-    return request.redirect("/review", did="decide", last=reply["undo"])
-
-
 # What the worker is doing. These pages poll themselves for progress.
 
 
 def list_jobs(request: PageRequest) -> Response:
-    """Show the unfinished jobs, however old, and then the newest."""
+    """Show the unfinished and failed jobs, however old, and then the newest."""
     with request.browse() as browser:
         ledger = browser.ledger()
-        ledger.sort(key=lambda job: (job["status"] != "running", bool(job["finished_at"])))
+        ledger.sort(key=lambda job: (job["status"] != "running", job["status"] == "done"))
         jobs = [(job, _why_nothing(job, browser.job_counts(job))) for job in ledger[:PAGE_SIZE]]
     return request.page("jobs.html", jobs=jobs, stats=request.memory.stats())
 

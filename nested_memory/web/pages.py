@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from nested_memory import model, tasks, validate
 from nested_memory.api import NestedMemory
 from nested_memory.api.browsing import Browser, browse
+from nested_memory.memories.steering import CHOICES
 from nested_memory.repository.projects import EVERY_PROJECT, GLOBAL_NAME
 from nested_memory.text import display
 
@@ -108,7 +109,11 @@ templates.globals |= {
     "NOUNS": _NOUNS,
     "ORIGINS": _ORIGINS,
     "SCOPES": SCOPES,
+    "CHOICES": CHOICES,
+    "by_week": lambda times: display.by_week(times, date.today()),
+    "holds": display.holds,
     "recurrence": display.recurrence,
+    "repetition": display.repetition,
 }
 
 

@@ -140,10 +140,10 @@ def test_tools_run_from_json_on_stdin(home):
 
 def test_the_demo_spends_no_key_and_leaves_no_trace(home, model):
     shown = home.run("demo").stdout
-    facts = shown.partition("$ nmem list --layer 2")[2].partition("# A plain")[0]
-    assert facts.count("We chose SQLite") == 1
-    assert "Had a look" not in facts
-    assert "We chose SQLite" in shown.partition("$ nmem search")[2]
+    facts, procedure, profile = shown.split("$ nmem list --layer")[1:]
+    assert "Never deploy on Friday" in facts and "Had a look" not in facts
+    assert "To deploy:" in procedure and "with care" in profile.partition("$ nmem briefing")[0]
+    assert "scripted" in shown
     assert model.requests == home.processes() == []
     assert not home.db.exists()
 

@@ -32,7 +32,7 @@ def upgraded(home):
 
 
 def test_a_clear_rule_is_still_told_and_nothing_else_is(upgraded):
-    told = upgraded.briefing()
+    told = upgraded.briefing().partition("## Unfinished work")[0]
     assert [each for each in (RULE, LIKELY, "tabs", QUESTION, "linter") if each in told] == [RULE]
 
 

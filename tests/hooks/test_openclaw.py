@@ -178,11 +178,11 @@ def test_a_missing_database_gives_no_context(home):
     assert events.openclaw_context({"prompt": "Hello"}) == {"context": ""}
 
 
-@pytest.mark.parametrize(("command", "output"), [("context", {"context": ""}), ("turn", {})])
-def test_a_corrupt_database_breaks_no_turn(home, command, output):
+@pytest.mark.parametrize("command", ["context", "turn"])
+def test_a_corrupt_database_breaks_no_turn(home, command):
     home.db.write_bytes(b"not a database " * 100)
 
     done = home.run("hook", command, stdin=json.dumps({"messages": [user(DECISION)]}))
 
-    assert json.loads(done.stdout) == output
+    assert "Cannot use" in json.loads(done.stdout)["problem"]
     assert "Cannot use" in last_hook_error()

@@ -35,7 +35,7 @@ def test_doctor_asks_for_setup_until_it_has_run(home, nmem, request):
         (lambda settings: settings["hooks"].pop("Stop"), "warn: none for Stop"),
         (lambda settings: settings.update(disableAllHooks=True), "warn: disableAllHooks"),
         (
-            lambda settings: settings["hooks"]["Stop"][0]["hooks"][0].update(
+            lambda settings: settings["hooks"]["SessionEnd"][0]["hooks"][0].update(
                 command="/x/nmem-hook", args=[]
             ),
             "fail: it runs '/x/nmem-hook', which is missing",

@@ -67,13 +67,13 @@ def test_setup_and_uninstall_keep_the_users_file(home, nmem, name, text, newline
         '[mcp_servers.nested-memory]\ncommand = "nmem"\nargs = ["serve"]\n[tui]',
     ],
 )
-def test_codex_gets_a_required_server_however_its_tables_are_written(home, nmem, text):
+def test_codex_gets_an_optional_server_however_its_tables_are_written(home, nmem, text):
     path = write(home.path / CODEX, text.encode())
     nmem("setup", "--yes")
     before, after = tomllib.loads(text), tomllib.loads(path.read_text())
     before.setdefault("mcp_servers", {}).pop("nested-memory", None)
     ours = after["mcp_servers"].pop("nested-memory")
-    assert after == before and ours["required"]
+    assert after.pop("mcp_optional_startup_grace_ms") and after == before and not ours["required"]
     assert "memory_add" in ours["tools"] and "memory_forget" not in ours["tools"]
 
 
@@ -109,7 +109,9 @@ def test_doctor_warns_until_codex_is_wired_and_trusts_the_hooks(home, nmem):
     text = config.read_text() + trusting("pre_tool_use")
     config.write_text(text)
     assert states("Codex") == ["ok", "ok"]
-    config.write_text("features.hooks = false\n" + text.replace("required = true", ""))
+    config.write_text(
+        "features.hooks = false\n" + text.replace("required = false", "required = true")
+    )
     assert states("Codex") == ["warn", "warn"]
 
 

@@ -30,7 +30,7 @@ THEIR_SETTINGS = {
     "model": "opus",
     "statusLine": {"type": "command", "command": "echo 你好"},
     "hooks": {
-        "Stop": [{"hooks": [{"type": "command", "command": "say done"}]}],
+        "SessionEnd": [{"hooks": [{"type": "command", "command": "say done"}]}],
         "PreToolUse": [
             {"matcher": "Bash", "hooks": [{"type": "command", "command": "log nmem-hook"}]},
             {"hooks": [{"type": "command", "command": "echo it's"}, {"type": "prompt"}]},
@@ -55,8 +55,10 @@ def test_setup_twice_then_uninstall_leaves_their_settings_and_the_memories(home,
     nmem("setup", "--yes")
 
     assert snapshot(home) == once
-    assert hook_commands(settings_file(home), "Stop")[0] == "say done"
-    assert all(len(hooks_for(settings_file(home), each)) == 1 + (each == "Stop") for each in EVENTS)
+    assert hook_commands(settings_file(home), "SessionEnd")[0] == "say done"
+    assert all(
+        len(hooks_for(settings_file(home), each)) == 1 + (each == "SessionEnd") for each in EVENTS
+    )
     assert server_entry(home.path / ".claude.json")["alwaysLoad"] is True
     assert server_entry(desktop)["args"][-1] == "serve"
 
@@ -85,15 +87,15 @@ def test_uninstall_deletes_the_files_that_setup_made_but_not_an_empty_one_of_the
 
 def test_a_variable_that_they_gave_a_hook_outlives_setup(home, nmem):
     theirs = {"type": "command", "command": "NESTED_MEMORY_CAPTURE=0 /old/nmem-hook"}
-    write(settings_file(home), {"hooks": {"Stop": [{"hooks": [theirs]}]}})
+    write(settings_file(home), {"hooks": {"SessionEnd": [{"hooks": [theirs]}]}})
 
     nmem("setup", "--yes")
 
-    (command,) = hook_commands(settings_file(home), "Stop")
+    (command,) = hook_commands(settings_file(home), "SessionEnd")
     assert "NESTED_MEMORY_CAPTURE=0" in command.split()[1:]
     assert "/old/" not in command
     nmem("setup", "--yes")
-    assert hook_commands(settings_file(home), "Stop") == [command]
+    assert hook_commands(settings_file(home), "SessionEnd") == [command]
 
 
 @pytest.mark.parametrize(
@@ -105,10 +107,10 @@ def test_a_variable_that_they_gave_a_hook_outlives_setup(home, nmem):
     ],
 )
 def test_hooks_registered_as_shell_lines_are_upgraded_and_uninstalled(home, nmem, line):
-    released = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": line}]}]}}
+    released = {"hooks": {"SessionEnd": [{"hooks": [{"type": "command", "command": line}]}]}}
     write(settings_file(home), released)
     nmem("setup", "--yes")
-    [[hook]] = [group["hooks"] for group in read(settings_file(home))["hooks"]["Stop"]]
+    [[hook]] = [group["hooks"] for group in read(settings_file(home))["hooks"]["SessionEnd"]]
     assert os.path.isfile(hook["command"]) and "old" not in str(hook["args"])
 
     write(settings_file(home), released | {"model": "opus"})
@@ -180,7 +182,7 @@ def test_without_yes_it_takes_consent(home, nmem, monkeypatch, typed, code):
         (b'// mine\n{"model": "opus"}', "line 1"),
         (b"[]", "one object"),
         (b'{"hooks": []}', '"hooks" should be an object'),
-        (b'{"hooks": {"Stop": {}}}', '"Stop" should be a list'),
+        (b'{"hooks": {"SessionEnd": {}}}', '"SessionEnd" should be a list'),
         (b'{"env": {"A": "1", "A": "2"}}', '"A" is set twice'),
         (b'{"name": "caf\xe9"}', "not UTF-8"),
         (b'{"size": NaN}', "not JSON compliant"),
@@ -262,7 +264,10 @@ def test_what_a_host_writes_while_the_user_reads_the_plan_is_kept(home):
 def test_an_older_installation_is_replaced_and_the_users_tuning_kept(home, nmem):
     old = {"type": "command", "command": "/old/bin/nmem-hook", "timeout": 3}
     mine = {"type": "command", "command": "say done"}
-    hooks = {"SessionStart": [{"hooks": [old]}], "Stop": [{"hooks": [old, mine]}, {"hooks": [old]}]}
+    hooks = {
+        "SessionStart": [{"hooks": [old]}],
+        "SessionEnd": [{"hooks": [old, mine]}, {"hooks": [old]}],
+    }
     write(settings_file(home), {"hooks": hooks})
     server = {"command": "python3", "env": {"NESTED_MEMORY_PROJECT": "shop", "PYTHONPATH": "/old"}}
     servers = write(home.path / ".claude.json", {"mcpServers": {"nested-memory": server}})
@@ -271,7 +276,7 @@ def test_an_older_installation_is_replaced_and_the_users_tuning_kept(home, nmem)
 
     assert "/old" not in settings_file(home).read_text() + servers.read_text()
     assert read(settings_file(home))["hooks"]["SessionStart"][0]["hooks"][0]["timeout"] == 3
-    assert hook_commands(settings_file(home), "Stop")[:-1] == ["say done"]
+    assert hook_commands(settings_file(home), "SessionEnd")[:-1] == ["say done"]
     assert server_entry(servers)["env"]["NESTED_MEMORY_PROJECT"] == "shop"
 
 
@@ -339,7 +344,7 @@ def test_the_registered_commands_run_and_share_the_chosen_database(home, request
 def test_a_deleted_clone_does_not_block_the_host(home, clone):
     home.run("setup", "--yes", program=[sys.executable, clone])
     shutil.rmtree(os.path.dirname(clone))
-    (command,) = hook_commands(settings_file(home), "Stop")
+    (command,) = hook_commands(settings_file(home), "SessionEnd")
 
-    assert run_hook(home, command, "Stop", check=False).returncode != 2
+    assert run_hook(home, command, "SessionEnd", check=False).returncode != 2
     assert all("is gone" in check.detail for check in install.checks(load_settings()))

@@ -61,14 +61,14 @@ def test_nothing_personal_or_active_goes_along(repository, memory, home):
 
 
 def test_names_that_collide_or_are_not_ascii_get_files_of_their_own(repository, memory):
-    mine = repository / ".claude/rules/rule.md"
+    mine = repository / ".claude/rules/用制表符.md"
     mine.parent.mkdir(parents=True)
     mine.write_text("Written by a person")
 
     memory.share([memory.add(text, layer=2)["id"] for text in ("用制表符", "周二发布")])
 
     assert mine.read_text() == "Written by a person"
-    assert parts(mine.with_name("rule-3.md"))[1] == "周二发布"
+    assert parts(mine.with_name("用制表符-2.md"))[1] == "用制表符"
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_an_ignored_folder_is_pointed_out(repository, memory, nmem):
     assert "git ignores" in nmem("share", memory.add(REFUNDS, layer=2)["id"], "--yes")
 
 
-def test_a_superseded_file_is_rewritten_in_place(repository, memory, nmem, shared):
+def test_a_superseded_file_gets_a_name_that_is_true(repository, memory, nmem, shared):
     nmem("share", "--check")
     new = memory.update(shared, content="Refunds need no key any more.")["id"]
 
@@ -111,7 +111,8 @@ def test_a_superseded_file_is_rewritten_in_place(repository, memory, nmem, share
     nmem("share", "--update", exits=1)
     nmem("share", "--update", "--yes")
 
-    front, body = parts(repository / RULE)
+    assert not (repository / RULE).exists()
+    front, body = parts(repository / ".claude/rules/refunds-need-no-key-any-more.md")
     assert (front["nested-memory"]["id"], body) == (new, "Refunds need no key any more.")
     assert in_review(memory) == []
     assert "up to date" in nmem("share", "--update")

@@ -29,7 +29,7 @@ def find(memory, query, **filters):
 def test_every_kind_of_memory_is_found_whole(memory):
     limit, exchange = find(memory, "limit", layer=2), find(memory, "round refunds", layer=1)
 
-    assert memory.stats()["layers"] == {"1": 12, "2": 11, "3": 3, "4": 1}
+    assert memory.stats()["layers"] == {"1": 12, "2": 11, "3": 2, "4": 1}  # One is now history.
     assert [each["source"] for each in find(memory, "stripe", layer=2)["sources"]] == ["standup"]
     assert (limit["content"], limit["pinned"]) == ("The limit is 500 a minute.", True)
     assert [each["content"] for each in limit["history"]] == ["The limit is 100 a minute."]

@@ -34,7 +34,7 @@ def test_a_waiting_job_is_not_pushed_off_the_list(reader, ctx):
     for _ in range(40):
         jobs.insert(ctx.db, Job(kind="backup", status="done", finished_at=ctx.now()))
     page = reader.get("/jobs")
-    assert [name.strip() for name in page.listed()[:2]] == ["Distill L2 into L3", "Back up"]
+    assert [name.strip() for name in page.listed()] == ["Distill L2 into L3"]
     assert "30 of 120" in page.text
 
 

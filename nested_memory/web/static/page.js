@@ -20,6 +20,8 @@ function closeMenu() {
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const cancel = document.getElementById("cancel-edit");
+  if (cancel) return event.key === "Escape" && cancel.click(); // No key may answer past an open form.
   if (event.target.closest("input:not([type=checkbox]), textarea, select")) return;
   if (event.key === "Escape") {
     closeMenu()?.querySelector("summary").focus();
@@ -77,11 +79,23 @@ function watchSelection(form) {
   if (!form) return;
   const all = document.getElementById("select-all");
   const boxes = [...form.querySelectorAll("[name=id]")];
+  // The ticks of this list's other pages come along, unseen.
+  const query = new URLSearchParams(location.search);
+  const list = ["q", "layer", "tags", "history", "project"].map((name) => query.get(name) ?? "").join("
+");
+  const earlier = JSON.parse(sessionStorage.ticks ?? "{}");
+  const paged = document.referrer.startsWith(location.origin + location.pathname + "?");
+  for (const id of paged && earlier.list === list ? earlier.ids : []) {
+    const unseen = { type: "checkbox", name: "id", value: id, hidden: true };
+    const box = boxes.find((each) => each.value === id) ?? form.appendChild(Object.assign(document.createElement("input"), unseen));
+    box.checked = true;
+  }
   const count = (event) => {
     if (event.target === all) boxes.forEach((box) => (box.checked = all.checked));
-    const ticked = boxes.filter((box) => box.checked).length;
-    all.checked = ticked === boxes.length;
-    document.getElementById("selected").textContent = `${ticked} selected`;
+    const ids = new FormData(form).getAll("id");
+    all.checked = boxes.every((box) => box.checked);
+    sessionStorage.ticks = JSON.stringify({ list, ids });
+    document.getElementById("selected").textContent = `${ids.length} selected`;
   };
   all.parentElement.hidden = false;
   form.addEventListener("change", count);
