@@ -252,6 +252,11 @@ class Memory:
         return self.content[: self.reply_start].rstrip()
 
     @property
+    def typed(self) -> str:
+        """Return the same without the labels."""
+        return f"\n{self.prompt}".replace(f"\n{USER_LABEL}", "\n")[1:]
+
+    @property
     def reply(self) -> str:
         """Return the assistant's side of an exchange."""
         return self.content[self.reply_start :].removeprefix(REPLY_LABEL)

@@ -46,7 +46,7 @@ def test_setup_reads_the_past_and_shows_what_it_found(home, user):
 
     assert "Found 5 past conversations" in shown and "commit messages" in shown
     assert f"{CHORE} (5 conversations)" in shown
-    assert "widget4" in shown.partition("Unfinished work")[2]
+    assert "Refund shipping" in shown.partition("Unfinished work")[2]
 
 
 def test_setup_spends_no_token_on_the_past_unasked(user, model):

@@ -182,6 +182,8 @@ def test_a_read_only_home_can_be_read(home, user):
     try:
         for words in (["search", "warehouse"], ["list"], ["briefing"], ["export"]):
             assert "warehouse" in home.run(*words, program=[*obeying, *NMEM]).stdout
+        home.run("backup", home.work / "copy.db", program=[*obeying, *NMEM])
+        assert "read-only" in home.run("doctor", program=[*obeying, *NMEM]).stdout
         assert "write" in home.run("add", "x y", program=[*obeying, *NMEM], check=False).stderr
         start = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(home.work)}
         told = home.run(program=[*obeying, *HOOK], stdin=json.dumps(start)).stdout

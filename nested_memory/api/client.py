@@ -70,7 +70,7 @@ from nested_memory.database import Pool
 from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
 from nested_memory.inject import briefing
 from nested_memory.memories import forgetting, journal, steering, visibility, writing
-from nested_memory.model import GLOBAL, TOP_LAYER, USER_LABEL, Json, Memory, Origin, iso, short_id
+from nested_memory.model import GLOBAL, TOP_LAYER, Json, Memory, Origin, iso, short_id
 from nested_memory.providers import provider_name
 from nested_memory.repository import checkout, git, identity, projects, symbols
 from nested_memory.repository.checkout import Checkout
@@ -1091,7 +1091,7 @@ def _conversation(ctx: Context, state: Database, conversation_id: str) -> Conver
         "id": logged.id,
         "project": _renamed(ctx, logged.project) or None,
         "at": iso(logged.at),
-        "opening": one_line(first.prompt.replace(USER_LABEL, ""), _OPENING_CHARS) if first else "",
+        "opening": one_line(first.typed, _OPENING_CHARS) if first else "",
         "chars": logged.chars,
         "memories": logged.memories,
         "recalls": logged.recalls,

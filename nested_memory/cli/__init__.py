@@ -1,5 +1,6 @@
 """The `nmem` command. Each command imports what it needs when it runs, so that all start fast."""
 
+import errno
 import io
 import os
 import re
@@ -97,7 +98,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         given = sys.argv[1:] if arguments is None else arguments
         command(_with_text_marked(command, given), prog_name="nmem")
     except (NestedMemoryError, OSError) as error:
-        output.note(f"Error: {error}")
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG)
+        advice = ". Free some disk space and try again. What was stored is safe." * is_full
+        output.note(f"Error: {error}{advice}")
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
 
 

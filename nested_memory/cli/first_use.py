@@ -36,7 +36,8 @@ def offer_history(settings: Settings, *, yes: bool) -> None:
         output.say(f"Found {found}. Claude Code deletes its own after 30 days.")
         if has_model := providers.provider_name(settings) != "offline":
             tokens = sum(batches.estimate_conversation_tokens(e.characters) for e in surveys)
-            output.say(f"Distilling them takes about {tokens:,} tokens, within the daily cap.")
+            cap = f"at most {settings.daily_tokens:,} a day"
+            output.say(f"Distilling them takes about {tokens:,} tokens, of which it spends {cap}.")
         if not (not has_model if yes else output.agrees("Read them now?")):
             output.say("`nmem capture --all` reads them.")
         elif _read(ctx, surveys, has_model=has_model):
@@ -84,6 +85,8 @@ def _show_findings(settings: Settings) -> None:
     for entry in entries:
         place = ", ".join(filter(None, [Path(entry["project"] or "").name, entry["branch"]]))
         output.say(f"  {entry['ended_at'][:10]}  {place}: {one_line(entry['goal'], _LINE)}")
+        if entry["next"]:
+            output.say(f"{'':14}Next: {one_line(entry['next'], _LINE)}")
     output.say("\n`nmem journal` and `nmem ui` show more, and `nmem review` makes a habit a rule.")
 
 

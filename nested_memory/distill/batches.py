@@ -198,7 +198,7 @@ def _is_bare_answer(exchange: Memory) -> bool:
 
 
 def _short_prompt(exchange: Memory) -> str:
-    return trimmed(exchange.prompt.replace(USER_LABEL, ""), _ALSO_LENGTH)
+    return trimmed(exchange.typed, _ALSO_LENGTH)
 
 
 BYTES_PER_TOKEN = 3.5

@@ -99,7 +99,8 @@ def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch) -> Verdict 
         return check(batch, Reply(None, CUT_OFF))
     request = replace(request, max_tokens=int(min(request.max_tokens, left)))
     reply = ask(ctx, provider, job, request)
-    if shown := _context_shown(request, reply):
+    is_claude = provider.name != "openai" and ctx.settings.fast_model.startswith("claude-")
+    if shown := reply.context or (0 if is_claude else _context_shown(request, reply)):
         if shown < size:
             _learn_context_size(ctx, provider, shown)
             return None
@@ -169,7 +170,8 @@ def _hint(provider: Provider, result: Json) -> str | None:
         return NO_MODEL_HINT
     if failed := result.get("promoted", 0) + result.get("set_aside", 0):
         return (
-            f"The model's replies failed the checks twice for {failed:,} of the inputs. Notes "
+            f"The model's replies failed the checks twice for {failed:,} of the inputs, or its "
+            "context had no room for them. Notes "
             "among them were promoted word for word, and the rest set aside. All can be found."
         )
     return None
@@ -233,7 +235,8 @@ def _count(ctx: Context, job: Job, day: date, calls: int, read: int, written: in
 _SMALLEST_CONTEXT, _RECOMMENDED_CONTEXT = 4_000, 16_384
 _REQUEST_SHARE = 0.75
 _SHORTEST_REPLY = 300
-_LONGEST_TOKEN = 8
+_ROUND_SIZES = range(4_000, 33_000, 1_000)
+_LONGEST_TOKEN = 5.5
 """In characters. No tokenizer packs a whole request so tightly."""
 _ENLARGE = (
     f"Give it {_RECOMMENDED_CONTEXT:,} (llama.cpp: --ctx-size; Ollama: OLLAMA_CONTEXT_LENGTH), "
@@ -247,6 +250,7 @@ def _context_size(ctx: Context, provider: Provider) -> float:
     sizes = ctx.settings.context_tokens, day == str(ctx.today()) and int(learned)
     size = min(filter(None, sizes), default=math.inf) if provider.is_model else math.inf
     if size < _SMALLEST_CONTEXT:
+        connection.drop_meta(ctx.db, _size_key(ctx, provider))  # The next job asks again.
         raise Rejected(f"The model's context of {size:,} tokens is too small.", _ENLARGE)
     return size
 
@@ -262,15 +266,15 @@ def _size_key(ctx: Context, provider: Provider) -> str:
 
 
 def _context_shown(request: Request, reply: Reply) -> int:
-    """Return the context's size if this call ran into it, and else 0."""
+    """Return the context's size if the usage shows that this call ran into it, and else 0."""
     read, written = reply.input_tokens, reply.output_tokens
-    is_short = read * _LONGEST_TOKEN < len(request.system + request.message)
-    is_cut = _is_usual_size(read) and batches.expected_tokens(request) > read
-    if read >= 1_000 and (is_short or is_cut):
-        return read
-    is_full = reply.problem == CUT_OFF and _is_usual_size(read + written)
-    return read + written if is_full and written < request.max_tokens else reply.context
+    if _is_usual_size(read):  # Some servers keep only half of their context.
+        return read if read % 1_024 != 2 else 2 * (read - 2)
+    if 1_000 < read < len(request.system + request.message) / _LONGEST_TOKEN:
+        return max(read, _SMALLEST_CONTEXT)
+    is_full = reply.problem == CUT_OFF and written < request.max_tokens
+    return read + written if is_full and _is_usual_size(read + written) else 0
 
 
 def _is_usual_size(tokens: int) -> bool:
-    return tokens > 1_000 and (tokens + 2) % 1_024 <= 4
+    return any(abs(tokens - 2**power) <= 2 for power in range(11, 16)) or tokens in _ROUND_SIZES

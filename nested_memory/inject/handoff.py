@@ -47,9 +47,7 @@ def line_of(entry: Entry, reason: str, *, plan: str) -> Line:
         if entry.summary
         else [entry.ending[0], *(e for e in entry.exchanges[-1:] if not e.reply)]
     )
-    requests = (
-        journal.typed(e) for e in dict.fromkeys(asked) if not (e.hidden or journal.is_aside(e))
-    )
+    requests = (e.typed for e in dict.fromkeys(asked) if not (e.hidden or journal.is_aside(e)))
     request = "; ".join(
         one_line(e, _LONGEST_GOAL) for e in requests if e[:50] not in entry.goal and " " in e
     )
@@ -188,7 +186,7 @@ def _is_done(entry: Entry) -> bool:
 def _users_words(entries: Sequence[Entry]) -> str:
     """Quote what the user typed. What led to no work is kept longest, since it may set a limit."""
     exchanges = chain.from_iterable(each.exchanges for each in reversed(entries))
-    said = {one_line(journal.typed(e), _LONGEST_PROMPT): e for e in exchanges if not e.hidden}
+    said = {one_line(e.typed, _LONGEST_PROMPT): e for e in exchanges if not e.hidden}
     kept = [each for each in said if " " in each or not each.isascii()]
     by_need = sorted(
         kept, key=lambda e: (not (said[e].acts or said[e].commands), "?" not in e, -len(e))

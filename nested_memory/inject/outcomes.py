@@ -243,7 +243,7 @@ def _ending(ctx: Context, match: Match, entry: Entry | None, weights: Weights) -
     ]
     parts = {
         "Goal": ""
-        if not shown or entry.goal[:50] in journal.typed(shown[0])
+        if not shown or entry.goal[:50] in shown[0].typed
         else one_line(entry.goal, _LONGEST_PROMPT // 2),
         "The user said": _users_words(shown, weights),
         "Plan that was approved": plan if _worth(plan, weights) else "",
@@ -289,7 +289,7 @@ def _goes_on(exchange: Seen, before: Sequence[Seen]) -> bool:
     """Tell whether the user brings up little that is new, and not only to commit the result."""
     if exchange.commands and not exchange.changed:
         return False
-    rare = comparing.rare_words(journal.typed(exchange)[:_SHORT_EXCHANGE])
+    rare = comparing.rare_words(exchange.typed[:_SHORT_EXCHANGE])
     said = " ".join(each.content for each in before).casefold()
     known = sum(_start_of(term) in said for term in rare)
     return len(rare) - known <= 2 + 3 * known
@@ -300,7 +300,7 @@ def _goes_on(exchange: Seen, before: Sequence[Seen]) -> bool:
 
 def _users_words(run: Sequence[Memory], weights: Weights) -> str:
     """Quote the request, and the user's last words on it, in which a decision often stands."""
-    prompts = [one_line(journal.typed(e), _LONGEST_PROMPT) for e in run if not journal.is_aside(e)]
+    prompts = [one_line(e.typed, _LONGEST_PROMPT) for e in run if not journal.is_aside(e)]
     quoted = [f'"{each}"' for each in prompts if _worth(each, weights)]
     while sum(map(len, quoted)) > _USERS_WORDS and quoted[2:]:
         del quoted[1]

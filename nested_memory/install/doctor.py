@@ -124,7 +124,9 @@ def _recovering(settings: Settings) -> str:
     return f"`nmem doctor --repair` salvages what it still holds. {recovery.advice(settings)}"
 
 
-def _index(ctx: Context) -> Check:
+def _index(ctx: Context) -> Check | None:
+    if ctx.db.is_read_only:  # SQLite's check of an index is a write.
+        return None
     if problems := indexing.problems(ctx.db):
         return Check("index", "fail", " ".join(problems), "Run `nmem doctor --repair`.")
     return Check("index", "ok", "It matches the memories.")

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from nested_memory.context import Context
 from nested_memory.errors import InvalidInput, NotFound
 from nested_memory.memories.visibility import TRUNKS, Seen, as_seen
-from nested_memory.model import APPROVED_PLAN, JOURNAL_SOURCE, OPEN, USER_LABEL, Memory
+from nested_memory.model import APPROVED_PLAN, JOURNAL_SOURCE, OPEN, Memory
 from nested_memory.repository import checkout
 from nested_memory.repository.checkout import Checkout
 from nested_memory.store import anchors, conversations, projects
@@ -100,7 +100,7 @@ class Entry:
         first = next((each for each in shown if not is_aside(each)), shown[0] if shown else None)
         if first and not first.prompt:  # It began with a plan, whose first line is its title.
             return one_line(_plan_in(first).partition("\n")[0].lstrip("# "), _LONGEST_GOAL)
-        return one_line(typed(first), _LONGEST_GOAL) if first else ""
+        return one_line(first.typed, _LONGEST_GOAL) if first else ""
 
     @property
     def outcome(self) -> str:
@@ -261,13 +261,9 @@ def find(ctx: Context, prefix: str) -> Entry:
 # The parts of a conversation.
 
 
-def typed(exchange: Memory) -> str:
-    return exchange.prompt.replace(USER_LABEL, "")
-
-
 def is_aside(exchange: Memory) -> bool:
     """Tell whether an exchange is too slight to be a goal or to make work, as a greeting is."""
-    said, reply = typed(exchange), exchange.reply
+    said, reply = exchange.typed, exchange.reply
     if len(said) > _SHORT_PROMPT or len(reply) > _SHORT_REPLY or exchange.acts:
         return False
     return (
@@ -289,7 +285,7 @@ def ending_of(exchanges: Sequence[Seen]) -> Sequence[Seen]:
 def retold(ending: Sequence[Memory]) -> str:
     """Return the reply of the first exchange, followed by both sides of the others."""
     result, *rest = ending
-    later = (f'Then the user said "{typed(each)}": {each.reply}' for each in rest)
+    later = (f'Then the user said "{each.typed}": {each.reply}' for each in rest)
     return "\n\n".join(["" if result.is_plan else result.reply, *later]).strip()
 
 
@@ -310,11 +306,11 @@ def _bears_on(later: Memory, result: Memory) -> bool:
     has_substance = (
         later.commands or terms.spellings(later.reply) or comparing.is_negated(later.prompt)
     )
-    return bool(has_substance or _shared_words(f"{typed(later)} {later.reply}", [result]))
+    return bool(has_substance or _shared_words(f"{later.typed} {later.reply}", [result]))
 
 
 def _shared_words(text: str, exchanges: Iterable[Memory]) -> set[str]:
-    said = " ".join(f"{typed(each)[:_READ]} {each.reply[:_READ]}" for each in exchanges)
+    said = " ".join(f"{each.typed[:_READ]} {each.reply[:_READ]}" for each in exchanges)
     return comparing.rare_words(text[:_READ]) & comparing.rare_words(said)
 
 

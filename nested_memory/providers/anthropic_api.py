@@ -1,5 +1,6 @@
 """Anthropic's Messages API: on the user's key, on Amazon Bedrock, or on Vertex AI."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -75,7 +76,8 @@ def credential_errors(hints: Hints) -> Iterator[None]:
 def _is_passing(error: Exception) -> bool:
     """Tell whether a token could not be refreshed for a fault of the server that issues it."""
     status = getattr(error, "status_code", None) or 0
-    return bool(getattr(error, "retryable", False) or status == 429 or status >= 500)
+    is_gateway = re.search(r"(?i)\b50[234]\b|bad gateway", str(error))  # Google's has no status.
+    return bool(getattr(error, "retryable", False) or status == 429 or status >= 500 or is_gateway)
 
 
 def client_options() -> dict[str, Any]:

@@ -92,8 +92,9 @@ def environment(settings: Settings, spec: Spec) -> Variables:
 @contextmanager
 def in_force(settings: Settings, spec: Spec) -> Iterator[None]:
     """Make `environment` that of this process, for an SDK to read."""
-    before = dict(os.environ)
-    _set_environment(environment(settings, spec))
+    before, chosen = dict(os.environ), environment(settings, spec)
+    _check_authority(chosen.get("SSL_CERT_FILE"))
+    _set_environment(chosen)
     try:
         yield
     finally:
@@ -118,6 +119,17 @@ def check_spelling(variables: Variables) -> None:
 
 def without_password(address: str) -> str:
     return address.rpartition("@")[2]
+
+
+def _check_authority(file: str | None) -> None:
+    import ssl
+
+    try:
+        if file:
+            ssl.create_default_context(cafile=file)
+    except OSError:
+        problem = f"SSL_CERT_FILE names {file}, which is missing or holds no certificate."
+        raise Rejected(problem, f"Correct it, {SAVE_AGAIN}") from None
 
 
 def _read(settings: Settings, spec: Spec) -> Variables:

@@ -118,7 +118,8 @@ def _reply(completion: Json) -> Reply:
     problem = base.REFUSED if message.get("refusal") else problem
     text = _text(message.get("content"))
     # Some local models think aloud before they answer, and some servers file it all as thought.
-    places = (text, text.partition("</think>")[2], text or _text(message.get("reasoning_content")))
+    text = text.strip() or _text(message.get("reasoning_content") or message.get("reasoning"))
+    places = text, text.partition("</think>")[2]
     objects = (each for each in map(base.read_object, places) if each is not None)
     data = None if problem else next(objects, None)
     if data is None:

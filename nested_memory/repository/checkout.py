@@ -43,7 +43,7 @@ class Checkout(NamedTuple):
 
     def origin_of(self, branch: str) -> Origin:
         """Return how a local branch came to be, as far as its reflog tells."""
-        log = read_file(self.common / "logs" / _BRANCHES / branch)
+        log = _reflog(self.common, _BRANCHES + branch)
         created = re.match(r"0+ (\w+) .*> (\d+) \S+\tbranch: Created from (.+)", log)
         former = tuple(re.findall(rf"\tBranch: renamed {_BRANCHES}(\S+) to ", log))
         if not created:
@@ -51,7 +51,7 @@ class Checkout(NamedTuple):
         commit, seconds, parent = created.groups()
         if parent == "HEAD":
             first = re.escape((*former, branch)[0])
-            moves = read_file(self.common / "logs/HEAD")
+            moves = _reflog(self.common, "HEAD")
             parent = "".join(
                 re.findall(
                     rf"> {seconds} \S+\tcheckout: moving from (\S+) to {first}$", moves, re.M
@@ -121,6 +121,14 @@ def _open(root: Path) -> Checkout:
         branch = ask_git(git, "branch", "--show-current")
         return Checkout(root, common, branch, ask_git(git, "rev-parse", "--verify", "HEAD"))
     return Checkout(root, common, ref.removeprefix(_BRANCHES), _resolve(common, ref))
+
+
+def _reflog(common: Path, ref: str) -> str:
+    """Return a ref's log, oldest first and in the form of git's own file."""
+    if not (common / "reftable").is_dir():
+        return read_file(common / "logs" / ref)
+    lines = ask_git(common, "reflog", "show", "--date=raw", "--format=0 %H %gd%x09%gs", ref, "--")
+    return re.sub(r"@\{(\d+ \S+)\}", r"> \1", "\n".join(reversed(lines.split("\n"))))
 
 
 def _resolve(common: Path, ref: str) -> str:

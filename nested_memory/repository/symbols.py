@@ -147,7 +147,7 @@ def _path(given: str, checkout: Checkout | None) -> str:
 # Decide whether a memory is outdated, given which of its anchors are gone.
 #
 # A long exchange or commit names many things in passing, so the anchors are weighed: the memory is
-# outdated when what it is mainly about is gone. docs/code.md explains the rule.
+# outdated when what it is mainly about is gone.
 
 
 _DEFINED = 1.0

@@ -1,4 +1,4 @@
-"""Find memories. docs/settings.md explains the ranking.
+"""Find memories. docs/architecture.md has an outline.
 
 The prompt hook imports most of this package, so only `embedding` needs more than the standard
 library.

@@ -36,7 +36,7 @@ class Hit(NamedTuple):
     memory: Memory
     score: float
     reasons: Mapping[str, float]
-    """The parts that add up to the score. docs/settings.md explains each."""
+    """The parts that add up to the score."""
 
 
 class Results(NamedTuple):

@@ -214,6 +214,8 @@ def carry_over(old: Database, restored: Database) -> str | None:
 
 def note_users_copy(db: Database, name: str) -> None:
     """Record a copy that the user asked for, so that a later forget can name it."""
+    if db.is_read_only:
+        return
     sql = "INSERT OR REPLACE INTO user_copies SELECT ?, coalesce(max(seq), 0) FROM memories"
     db.execute(sql, (name,))
 

@@ -1,5 +1,6 @@
 """What every page needs: its request, and the templates that answer it."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
@@ -154,6 +155,12 @@ class PageRequest:
     def amended(self, /, **changes: object) -> str:
         """Return a link to this page, with some parameters changed."""
         return self.url(self.path, **{**self.given, **changes})
+
+    def with_tag(self, tag: str) -> str:
+        """Return this page's tags and another, as the search form takes them."""
+        tags = [*dict.fromkeys([*validate.tags(self["tags"]), tag])]
+        is_plain = not any("," in each or each[0] in "[{" for each in tags)
+        return ", ".join(tags) if is_plain else json.dumps(tags)
 
     def back(self, memory_id: str, did: str = "") -> str:
         """Return a link to the conversation's line from which the user came, or to the memory."""

@@ -74,7 +74,7 @@ def _by_turn(
     """Number the events, and sort them under the number of the exchange in which each came."""
     turns = defaultdict(list)
     for number, event in enumerate(events, 1):
-        at = datetime.fromisoformat(event["at"]) + _HOOK_LEAD * (event["event"] != "start")
+        at = datetime.fromisoformat(event["at"]) + _HOOK_LEAD * (event["event"] == "prompt")
         turns[sum(each.created_at <= at for each in exchanges)].append((number, event))
     return turns
 
@@ -114,22 +114,30 @@ def show_rules(request: PageRequest, problem: str = "") -> Response:
 
 
 def set_reminder(request: PageRequest) -> Response:
-    before, unless_ran = (request[name].splitlines() for name in ("before", "unless_ran"))
+    before, unless_ran = (request[name].strip().splitlines() for name in ("before", "unless_ran"))
+    with request.browse() as browser:
+        opened, latest = browser.find(request["id"]), browser.latest(request["id"])
+    if latest.id != opened.id or opened.muted or not opened.current:
+        return request.page("overtaken.html", 409, memory=latest)
     try:
-        request.memory.update(request["id"], before=before, unless_ran=unless_ran)
+        if unless_ran and not before:
+            raise InvalidInput("Name the command to hold, such as git commit.")
+        request.memory.update(opened.id, before=before, unless_ran=unless_ran)
     except InvalidInput as error:  # The form comes back, so that nothing typed is lost.
         return show_rules(request, str(error))
     return request.redirect("/rules", did="remind" if before else "clear")
 
 
 def show_review(request: PageRequest) -> Response:
-    return request.page("review.html", **request.memory.review())
+    with request.browse() as browser:
+        answered = browser.existing([request["last"]])
+    return request.page("review.html", answered=answered, **request.memory.review())
 
 
 def decide(request: PageRequest) -> Response:
     if request["undo"]:
         request.memory.undo(request["undo"])
-        return request.redirect("/review", did="undo")
+        return request.redirect("/review", did="undo", next=request["undo"])
     typed = request.given.get("content")
     content = typed and typed.replace("\r\n", "\n")
     try:

@@ -56,9 +56,8 @@ def test_setup_twice_then_uninstall_leaves_their_settings_and_the_memories(home,
 
     assert snapshot(home) == once
     assert hook_commands(settings_file(home), "SessionEnd")[0] == "say done"
-    assert all(
-        len(hooks_for(settings_file(home), each)) == 1 + (each == "SessionEnd") for each in EVENTS
-    )
+    more = {"SessionEnd": 1, "PreToolUse": 3}
+    assert all(len(hooks_for(settings_file(home), e)) == 1 + more.get(e, 0) for e in EVENTS)
     assert server_entry(home.path / ".claude.json")["alwaysLoad"] is True
     assert server_entry(desktop)["args"][-1] == "serve"
 

@@ -225,3 +225,23 @@ def test_one_key_answers_a_review_item_and_a_line_is_steered_in_place(
         with page.expect_navigation():
             line.get_by_role("button", name=button, exact=True).click()
         assert ("Use ruff" in memory.briefing()) == is_told
+
+
+def test_no_key_answers_past_an_open_form_and_ticks_outlast_a_page(page, ctx, remember, memory):
+    for number in range(30):
+        said = remember(f"User: Use tool{number}", origin="conversation")
+    review.propose(ctx.db, "rule", said.id, said.created_at, text="Use pnpm")
+    go(page, "/review")
+    press(page, "e")
+    page.locator("h1").click()
+    page.keyboard.press("r")
+    assert page.locator("textarea").input_value() == "Use pnpm"
+    press(page, "Escape")
+    assert len(memory.review()["items"]) == 1 and not page.locator("textarea").count()
+
+    go(page, "/memories")
+    page.locator("[name=id]").first.check()
+    with page.expect_navigation():
+        page.get_by_text("Older").click()
+    page.locator("[name=id]").first.check()
+    assert page.locator("#selected").text_content() == "2 selected"

@@ -38,7 +38,7 @@ function onKey(event) {
     control?.click();
   } else if (event.key === "j" || event.key === "k") {
     const items = [...document.querySelectorAll("[data-item]")];
-    const here = items.indexOf(document.activeElement);
+    const here = items.indexOf(event.target.closest("li")?.querySelector("[data-item]") ?? event.target);
     items[Math.max(0, here + (event.key === "j" ? 1 : -1))]?.focus();
   }
 }
@@ -76,16 +76,14 @@ async function fetchRegion(id) {
 }
 
 function watchSelection(form) {
-  if (!form) return;
+  if (!form) return sessionStorage.removeItem("ticks");
   const all = document.getElementById("select-all");
   const boxes = [...form.querySelectorAll("[name=id]")];
   // The ticks of this list's other pages come along, unseen.
   const query = new URLSearchParams(location.search);
-  const list = ["q", "layer", "tags", "history", "project"].map((name) => query.get(name) ?? "").join("
-");
+  const list = JSON.stringify(["q", "layer", "tags", "history", "project"].map((name) => query.get(name) ?? ""));
   const earlier = JSON.parse(sessionStorage.ticks ?? "{}");
-  const paged = document.referrer.startsWith(location.origin + location.pathname + "?");
-  for (const id of paged && earlier.list === list ? earlier.ids : []) {
+  for (const id of earlier.list === list ? earlier.ids : []) {
     const unseen = { type: "checkbox", name: "id", value: id, hidden: true };
     const box = boxes.find((each) => each.value === id) ?? form.appendChild(Object.assign(document.createElement("input"), unseen));
     box.checked = true;
@@ -122,6 +120,8 @@ addEventListener("DOMContentLoaded", () => {
   button.hidden = false;
   button.addEventListener("click", switchTheme);
   document.querySelectorAll("[data-live]").forEach(follow);
+  const text = document.querySelector("textarea[autofocus]");
+  text?.setSelectionRange(text.value.length, text.value.length);
   watchSelection(document.querySelector(".selection"));
 
   // A reload must not send a form again, so it goes to this link instead.
