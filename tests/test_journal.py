@@ -142,6 +142,16 @@ def test_a_scripts_question_is_no_work(user, repo):
     assert (handoff(user), entries(user)) == ("", [])
 
 
+def test_what_a_script_said_is_still_recalled(user):
+    talk = user.start()
+    said = "We keep the invoices in Postgres 16, because we need row locks."
+    talk.write(transcripts.prompt(said, entrypoint="sdk-cli"))
+    talk.reply()
+    talk.end()
+
+    assert "row locks" in user.start().prompt("Do we keep the invoices in Postgres?")
+
+
 def test_committed_work_on_the_trunk_is_finished(user, repo):
     talk = work(user)
     commit(talk)

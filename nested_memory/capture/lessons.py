@@ -185,7 +185,8 @@ def _lesson_text(incidents: Sequence[Incident], remedied: Sequence[Incident]) ->
     constant = set.intersection(*(set(each.command.split()) for each in incidents))
     varying = set(best.command.split()) - constant
     wrong, right = (_general(each, varying, best) for each in (best.command, best.remedy))
-    return f"`{wrong}` fails here ({best.error})." + f" What worked: `{right}`." * bool(remedied)
+    remedy = f" What worked: `{right}`." if remedied and right != wrong else ""
+    return f"`{wrong}` fails here ({best.error}).{remedy}"
 
 
 def _change(incident: Incident) -> frozenset[str]:

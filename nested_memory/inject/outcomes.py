@@ -223,8 +223,6 @@ def _ending(ctx: Context, match: Match, entry: Entry | None, weights: Weights) -
     if not entry:
         found = visible(ctx, index.memories(ctx.db, match.seqs[:1]).values())
         return next((describe(ctx, each, _LONGEST_COMMIT, _REASON) for each in found), None)
-    if entry.conversation.scripted and not entry.conversation.acted:
-        return None
     run = _on_subject(ctx, [e for e in entry.exchanges if e.seq in match.seqs], weights)
     plan = _excerpt(entry.plan, weights, _LONGEST_PLAN)
     if entry.summary and (not run or _worth(entry.outcome, weights)):

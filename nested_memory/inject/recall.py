@@ -208,4 +208,6 @@ def _quoting(ctx: Context, error: str) -> list[Memory]:
     }
     found = [e for e, said in texts.items() if any(f" {' '.join(run)} " in said for run in runs)]
     found = [each for each in found if own or test in each.content]  # `2 != 3` is of one test.
+    if not (test or label):  # It is only an output's last line, which conversations often paste.
+        found = [each for each in found if not each.is_narrative]
     return list(visible(ctx, found)) if len(found) <= _MOST_QUOTING else []

@@ -84,7 +84,9 @@ def save(db: Database, target: Path) -> None:
             os.replace(draft, target)
     except (sqlite3.Error, OSError) as error:
         cause = getattr(error, "strerror", error)
-        raise NestedMemoryError(f"Cannot back up to {target}: {cause}.") from error
+        raise NestedMemoryError(
+            f"Cannot back up to {target}: {cause}. Check its disk's space."
+        ) from error
 
 
 def before_change(db: Database, label: str) -> Path:

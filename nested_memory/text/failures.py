@@ -60,7 +60,7 @@ _KNOWN: dict[FailureKind, str] = {
 }
 _ERROR_LINE = r"(?i)^\W{0,3}(?:[\w.-]+:? ){0,2}(?:\w*error|err[!_]\w*|fatal)\b[:\[ ].{8}"
 _ERROR_LABEL = r"\b(?:\w{1,40}(?:Error|Exception)|(?i:error|fatal|panic))(?:\[\w+\]| \w+\d)?: "
-_NAMED_ERROR = rf"(?:\b\w{{1,80}} - )?(?:{_ERROR_LABEL}|\bassert ).+"
+_NAMED_ERROR = rf"(?:\b\w{{1,80}} - )?{_ERROR_LABEL}.+|\b\w{{1,80}} - assert .+"
 _SAFEGUARD = r"(?i)certificate|\bgpg\b|refused|authenticat|dubious|forbidden|protected"
 _ERRORS_READ = 4
 _NO_FILE = r"(?i)no such file or directory|can't open file"

@@ -62,9 +62,9 @@ def hook_commands(path, event):
     ]
 
 
-def run_hook(home, command, event="SessionStart", **options):
+def run_hook(home, command, event="SessionStart", prompt="hello", **options):
     payload = {"session_id": "s1", "cwd": str(home.work), "hook_event_name": event}
-    stdin = json.dumps(payload | {"source": "startup", "prompt": "hello"})
+    stdin = json.dumps(payload | {"source": "startup", "prompt": prompt})
     return home.run("-c", command, program=["/bin/sh"], stdin=stdin, **options)
 
 

@@ -79,8 +79,9 @@ def test_openclaw_and_claude_code_share_one_memory(home, host_model, say, instal
     notes = home.json("list", "--layer", "1", *db)["results"]
     assert sum(FROM_OPENCLAW in note["content"] for note in notes) == 1
     assert [note["files"] for note in notes if "Look it up." in note["content"]] == [["limits.py"]]
-    (briefing_hook,) = hook_commands(settings_file(home), "SessionStart")
-    assert FROM_OPENCLAW in run_hook(home, briefing_hook).stdout
+    (hook,) = hook_commands(settings_file(home), "SessionStart")
+    question = "Do we keep the orders in Postgres?"
+    assert FROM_OPENCLAW in run_hook(home, hook, "UserPromptSubmit", question).stdout
 
     (installed / "nmem").unlink()
     assert "Noted." in say("Are you still there?")
