@@ -37,3 +37,15 @@ def test_a_connection_from_before_the_upgrade_is_told_to_restart(user, old_forma
         user.nmem("stats")
         with pytest.raises(sqlite3.OperationalError, match="upgraded, so restart"):
             earlier.execute(statement)
+
+
+def test_format_3_opens_whole(user):
+    shutil.copy(REPO / "tests/fixtures/format-3.db", user.db)
+    shop = user.with_env(NESTED_MEMORY_PROJECT="shop")
+
+    told = shop.start().told
+
+    for each in ("use pnpm", "update the changelog", "The freeze", "linter"):
+        assert each in told
+    assert "Refund shipping" in shop.nmem("journal")
+    assert "npm run lint" in shop.start().attempt("git commit")
