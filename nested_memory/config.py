@@ -101,7 +101,8 @@ def load_settings(**flags: object) -> Settings:
 
 def switched_off() -> Settings:
     """Return settings with capture off, for a hook that cannot read the user's own."""
-    table: dict[str, Any] = {"db": os.environ.get(f"{ENV_PREFIX}DB")}
+    chosen = os.environ.get(f"{ENV_PREFIX}DB", "")
+    table: dict[str, Any] = {"db": chosen.strip() and paths.absolute(chosen)}
     with suppress(NestedMemoryError, ValueError, RecursionError):
         import tomllib
 

@@ -158,7 +158,7 @@ def commands(value: object, field: str) -> tuple[str, ...]:
     given = value if isinstance(value, list | tuple) else [value]
     if len(given) > _MAX_COMMANDS:
         raise error(field, f"at most {_MAX_COMMANDS} commands", value)
-    return tuple(dict.fromkeys(filter(None, (" ".join(name(e, field).split()) for e in given))))
+    return tuple(dict.fromkeys(filter(None, (name(each, field) for each in given))))
 
 
 def day(value: object, field: str) -> str:

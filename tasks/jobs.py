@@ -266,7 +266,7 @@ def enqueue_learning(ctx: Context, capture: Job) -> None:
 
 def enqueue_habits(ctx: Context, project: str | None) -> None:
     """Enqueue the search for habits, once a project has enough conversations to show any."""
-    if project is not None and conversations.count_latest(ctx.db, project, 3) == 3:
+    if project is not None and conversations.count_up_to(ctx.db, project, 3) == 3:
         enqueue(ctx, "habits", project=project, args={}, automatic=True)
 
 
@@ -444,7 +444,7 @@ class Behaviour:
     housekeeping: bool = True
     """Whether a request for the latest job's status passes it over."""
     counts_progress: bool = True
-    """Whether its steps call `jobs.advance`. If not, finishing is its progress."""
+    """Whether only a rise in `done` is progress. If not, finishing is progress too."""
     clears_rejection: bool = False
     """Whether its progress withdraws the warning of a rejected key, even with no model call."""
     then: Callable[[Context, Job], object] = lambda _ctx, _job: None

@@ -273,3 +273,15 @@ def test_the_prefilter_agrees_with_the_reasons(ctx, remember):
         clauses = f"WHERE id = ? AND {memory_store.MAY_BE_VISIBLE}"
         passes = bool(memory_store.select(ctx.db, clauses, (stored.id,)))
         assert passes != bool(visibility.as_seen(ctx, [replace(stored, **fields)])[0].hidden)
+
+
+def test_rules_that_differ_in_a_sign_are_two(user):
+    user.say("From now on use C++ in this repo")
+    user.say("From now on use C# in this repo")
+
+    assert "From now on use C# in this repo" in user.facts()
+
+
+@pytest.mark.parametrize("line", ["htpasswd -cb users ann S3cret99x", "mysql\xa0-pS3cret99x shop"])
+def test_a_password_is_removed_however_its_option_is_typed(user, line):
+    assert "S3cret99x" not in user.show(user.add(line))["content"]

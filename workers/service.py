@@ -123,7 +123,7 @@ def manager() -> Manager | None:
     return next(filter(_answers, FILE_NAMES), None)
 
 
-def installed(settings: Settings) -> Path | None:
+def installed() -> Path | None:
     """Return the service's file, if there is one."""
     return next((path for path in map(location, FILE_NAMES) if path.is_file()), None)
 
@@ -145,7 +145,7 @@ def install(settings: Settings, which: Manager | None = None) -> Installation:
     return Installation(which, location(which), started)
 
 
-def uninstall(settings: Settings, which: Manager | None = None) -> list[Path]:
+def uninstall(which: Manager | None = None) -> list[Path]:
     """Stop the service and remove its file. The key stays, for workers started on demand."""
     present = [each for each in FILE_NAMES if which in (None, each) and location(each).is_file()]
     for each in present:

@@ -127,9 +127,8 @@ def _attach(ctx: Context, tree: Tree, batches: Batches, checked: int) -> None:
     for batch in batches():
         resolved = [(memory, resolver.anchors(memory)) for memory in batch]
         with db.transaction():
-            kept = anchors.existing_seqs(
-                db, [memory.seq for memory in batch]
-            )  # A forget may intervene.
+            # A forget may intervene.
+            kept = anchors.existing_seqs(db, [memory.seq for memory in batch])
             for memory, its in resolved:
                 if its and memory.seq in kept:
                     anchors.put_anchors(db, memory.seq, its)

@@ -338,9 +338,8 @@ class _Keeper:
         db, project = self._db, self._ctx.project
         kept = [found for each in hashes if (found := anchors.commit_by_hash(db, project, each))]
         if not kept and (subject := reverted_subject(commit.text)):
-            found = anchors.commit_by_subject(
-                db, project, _digest(subject)
-            )  # It was rebased since.
+            # It was rebased since.
+            found = anchors.commit_by_subject(db, project, _digest(subject))
             kept = [found] if found else []
         memories = (memory_store.get(db, each.memory_id or "") for each in kept)
         return list({each.id: each for each in memories if each and each.current}.values())

@@ -1136,9 +1136,7 @@ def _shared_files(ctx: Context, ids: set[str]) -> list[str]:
 
 
 def _item(ctx: Context, item: "Item") -> ReviewItemJson:
-    from nested_memory.memories.steering import CHOICES, QUESTIONS
-
-    question = QUESTIONS[item.kind]
+    question = steering.QUESTIONS[item.kind]
     if item.kind == "shared" and ctx.checkout:
         from nested_memory.transfer import team
 
@@ -1150,6 +1148,6 @@ def _item(ctx: Context, item: "Item") -> ReviewItemJson:
         "question": question,
         "text": item.text,
         "memories": [_public(ctx, each.id) for each in (item.memory, item.other) if each],
-        "choices": {str(name): label for name, label in CHOICES[item.kind].items()},
+        "choices": {str(name): label for name, label in steering.CHOICES[item.kind].items()},
         "draft": item.draft,
     }

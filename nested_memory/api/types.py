@@ -252,7 +252,7 @@ class ToldLineJson(MemoryJson):
 
 class EventTotalJson(TypedDict):
     event: str
-    """`start`, `subagent`, `prompt`, `file` or `failure`."""
+    """`start`, `subagent`, `prompt`, `file`, `command` or `failure`."""
     times: int
     chars: int
 

@@ -89,7 +89,7 @@ class Exchange:
         lines = (each.line for each in self.work if isinstance(each, Command) and not each.status)
         heads = [" ".join(step.head) for line in lines for step in shell.steps_of(line)]
         named = (each for each in heads if re.fullmatch(_PROGRAM, each))
-        acting = (each for each in named if each.split()[0] not in (*shell.INSPECTORS, "cd"))
+        acting = (each for each in named if each.split()[0] not in shell.INSPECTORS)
         return tuple(dict.fromkeys(acting))[-_MAX_PROGRAMS:]
 
     @property

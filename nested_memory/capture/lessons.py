@@ -78,7 +78,7 @@ def proven(command: Command, found: Sequence[Run]) -> list[Run]:
     if "2>/dev/null" in command.line.replace(" ", "") or any(s.operator == "||" for s in steps):
         return []
     findings = failures.has_findings(command.output)
-    if command.status:  # Of several, there is no telling which one ran.
+    if command.status:  # Of several, only the first has certainly run.
         working = [each for each in found if each.step.program not in (*INSPECTORS, *_SETTING_UP)]
         return working[:1] if findings and failures.is_clean(command.output) else []
     if not any(each.operator == "|" for each in steps):

@@ -38,7 +38,8 @@ def offer_history(settings: Settings, *, yes: bool) -> None:
             tokens = sum(batches.estimate_conversation_tokens(e.characters) for e in surveys)
             cap = f"at most {settings.daily_tokens:,} a day"
             output.say(f"Distilling them takes about {tokens:,} tokens, of which it spends {cap}.")
-        if not (not has_model if yes else output.agrees("Read them now?")):
+        agreed = not has_model if yes else output.agrees("Read them now?")
+        if not agreed:
             output.say("`nmem capture --all` reads them.")
         elif _read(ctx, surveys, has_model=has_model):
             _show_findings(settings)

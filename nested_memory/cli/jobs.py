@@ -65,7 +65,7 @@ def uninstall(launchd: Launchd = False, systemd: Systemd = False) -> None:
     from nested_memory.workers import service
 
     settings = load_settings()
-    removed = service.uninstall(settings, _chosen(launchd, systemd))
+    removed = service.uninstall(_chosen(launchd, systemd))
     output.say("\n".join(f"Removed {path}" for path in removed) or "No service is installed.")
     for path in (credentials.path(settings, spec) for spec in providers.specs()):
         if removed and path.exists():

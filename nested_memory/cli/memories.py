@@ -97,8 +97,8 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find memories, best first."""
-    if not (query or files):
-        raise typer.BadParameter("Give a question, keywords or --file.", param_hint="QUERY")
+    if not (query or files or since or until):
+        raise typer.BadParameter("Give a question, keywords, a date or --file.", param_hint="QUERY")
     with open_memory(project) as memory:
         reply = memory.search(
             " ".join(query or ()),

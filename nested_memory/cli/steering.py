@@ -91,7 +91,7 @@ def undo(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take back your last wrong, mute, edit or answer to a review."""
+    """Take back your last wrong, mute, edit, move or answer to a review."""
     with open_memory() as memory:
         output.reply(memory.undo(memory_id), views.undone, as_json)
 

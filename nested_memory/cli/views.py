@@ -302,7 +302,7 @@ def conversations(reply: types.ConversationsReply) -> None:
         output.note(_NONE_YET)
         return
     output.table(
-        ("id", "last told", "memories", "characters", "began with"),
+        ("id", "started", "memories", "characters", "began with"),
         [
             (
                 each["id"],

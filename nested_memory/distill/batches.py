@@ -257,7 +257,11 @@ def _batch(
         if not inputs[0].is_exchange:
             inputs = _fitting(inputs, share * MAX_INPUT_CHARS)[: math.ceil(share * limit) or 1]
         else:
-            inputs = inputs if repairs else waiting_with(ctx, inputs[0], queue)
+            inputs = (
+                inputs
+                if repairs
+                else backlog.of_conversation(ctx.db, inputs[0], queue, _MAX_EXCHANGES)
+            )
             inputs = _abridged_to(inputs, share * MAX_CONVERSATION_CHARS)
         known = _known(ctx, inputs, queue, share) if share else []
         repairs = [each for each in repairs if each.memory in inputs]
@@ -371,12 +375,6 @@ _CONVERSATION_KNOWN_CHARS = 4_500
 _MAX_EXCHANGES = 100
 _ALIKE_PER_EXCHANGE = 4
 _LEADING_FACTS, _LEADING_RULES = 8, 20
-
-
-def waiting_with(ctx: Context, exchange: Memory, queue: Queue) -> list[Memory]:
-    """Return the waiting exchanges of the same conversation that fit in a request, in order."""
-    waiting = backlog.of_conversation(ctx.db, exchange, queue, _MAX_EXCHANGES)
-    return _abridged_to(waiting, MAX_CONVERSATION_CHARS)
 
 
 def _abridged_to(exchanges: Iterable[Memory], room: float) -> list[Memory]:

@@ -17,7 +17,7 @@ from nested_memory.providers.base import NOT_JSON, Reply
 from nested_memory.store.backlog import Refused
 from nested_memory.text import dates, faithfulness, grammar
 from nested_memory.text.comparing import contradicts
-from nested_memory.text.display import one_line, shorten
+from nested_memory.text.display import is_date_only, one_line, shorten
 from nested_memory.text.faithfulness import Evidence
 from nested_memory.text.secrets import redact
 
@@ -384,7 +384,8 @@ def _without_list_numbers(text: str) -> str:
 
 def _without_dates(text: str, cited: Sequence[Memory]) -> str:
     """Leave out the times of the cited memories, and the dates that their words can mean."""
-    times = [each.created_at.astimezone(UTC) for each in cited]
+    stored = (each.created_at for each in cited)
+    times = [at.astimezone(UTC if is_date_only(at) else None) for at in stored]  # As it was shown.
     foreign = "en" not in grammar.languages(text)
     reaches = {
         (time.date(), _RELATIVE_REACH if foreign else _reach(each.content))

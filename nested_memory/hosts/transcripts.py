@@ -38,7 +38,7 @@ class Turn(NamedTuple):
     """Free of secrets and of the host's text."""
     at: datetime | None
     source: str
-    """The host and its id of the conversation. See `frame.source`."""
+    """The host and its id of the conversation. See `source`."""
     digests: tuple[bytes, ...]
     """Each identifies it. Hosts rewrite ids in some copies of a turn, and times in others."""
     branch: str = ""

@@ -124,12 +124,12 @@ def _repository(ctx: Context) -> list[str]:
         and "/" in name
         and ctx.project == projects.detect(ctx.checkout.root).name
     )
-    in_use = is_known and conversations.count_latest(ctx.db, ctx.project, 1)
+    in_use = is_known and conversations.count_up_to(ctx.db, ctx.project, 1)
     return [selection.inert(f"This repository is {name} on {host}.", 200)] if in_use else []
 
 
 def for_subagent(ctx: Context, audience: Audience) -> Injection:
-    """Return the pins and the rules. A subagent has its task, and needs no history."""
+    """Return the pins, rules, important facts and lessons. A subagent needs no history."""
     room = min(ctx.settings.briefing_chars, SUBAGENT_CHARS) - selection.OVERHEAD
     with ctx.db.snapshot():
         found, _ = _candidates(ctx, audience)

@@ -144,7 +144,7 @@ def _left_by_other_projects(ctx: Context) -> Iterator[Line]:
     since = takewhile(lambda each: not last or each.ended_at > last.ended_at, lately)
     related = (each for each in since if each.head and _owner(each.project) == _owner(ctx.project))
     for entry in journal.read_all(ctx, related if ctx.checkout else ()):
-        name = rf"(?<![\w-]){re.escape(last_part(ctx.project))}(?![\w-])"
+        name = rf"(?i)(?<![\w-]){re.escape(last_part(ctx.project))}(?![\w-])"
         said = sentences(f"{entry.outcome}\n{entry.next}")
         if named := [each for each in said if re.search(name, each)]:
             other = last_part(entry.conversation.project)

@@ -125,8 +125,8 @@ def plan_uninstall(settings: Settings) -> Plan:
                 host.unwire(plan, settings)
     if _profiles_path(settings).exists():
         plan.add(Step(f"Delete {_profiles_path(settings)}", _profiles_path(settings).unlink))
-    if service.installed(settings):
-        plan.add(Step("Stop and remove the worker service", partial(service.uninstall, settings)))
+    if service.installed():
+        plan.add(Step("Stop and remove the worker service", service.uninstall))
     _unwire_provider(plan, settings)
     worker_lock = workers.WorkerLock(settings.db)
     if worker_lock.worker() is not None or worker_lock.expected():

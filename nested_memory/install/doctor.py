@@ -114,7 +114,7 @@ def _hooks_file(ctx: Context) -> Check | None:
 
 
 def _service(ctx: Context) -> Check | None:
-    if not service.installed(ctx.settings) or (found := service.status())["active"]:
+    if not service.installed() or (found := service.status())["active"]:
         return None
     detail = f"It is installed, but {found['manager']} is not running it."
     return Check("service", "warn", detail, "Run `nmem service install` again.")
@@ -280,8 +280,8 @@ def _cleaned(memory: Memory) -> Memory:
 
 def _rewrite(db: Database, stored: Memory, cleaned: Memory) -> None:
     """Change the text under the same id. A new version would keep the secret as its history."""
-    names = ("content", "quote", "reply_start", "source", "project", "tags", "cues", "files")
-    lifecycle.assign(db, stored, **{name: getattr(cleaned, name) for name in names})
+    changed = {name: new for name, new in vars(cleaned).items() if new != getattr(stored, name)}
+    lifecycle.assign(db, stored, **changed)
 
 
 _EXAMINERS: tuple[Callable[[Context], Check | None], ...] = (

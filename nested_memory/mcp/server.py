@@ -121,7 +121,8 @@ class _Handlers:
         if asked_for != offered:
             raise MCPError(types.INVALID_PARAMS, f"This server offers only {offered}.")
         try:
-            text = await run_sync(self._memory_for(request).briefing)
+            memory = self._memory_for(request).serving("agent", self._folder)
+            text = await run_sync(memory.briefing)
         except NestedMemoryError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
         return text or "Nothing is remembered yet."

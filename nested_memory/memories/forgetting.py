@@ -155,9 +155,8 @@ def finish(db: Database) -> bool:
     with suppress(sqlite3.OperationalError), db.transaction():
         if not scrubbed:
             review.warn(db, _UNSCRUBBED, _UNSCRUBBED_WARNING)
-        elif (
-            connection.get_meta(db, _UNSCRUBBED) == marker
-        ):  # Or else another forget came in between.
+        # Or else another forget came in between.
+        elif connection.get_meta(db, _UNSCRUBBED) == marker:
             connection.drop_meta(db, _UNSCRUBBED)
             review.clear_warning(db, _UNSCRUBBED)
     return scrubbed

@@ -40,12 +40,16 @@ def mark_wrong(ctx: Context, memory_id: str) -> None:
                 f"{short_id(memory.id)} is history already, and is no longer told. "
                 f"`nmem show {short_id(memory.id)}` has its other versions."
             )
-        if memory.kind in ("lesson", "habit"):  # Or else it would be counted again.
-            lifecycle.set_muted(db, [memory], muted=True)
-        if memory.is_observation:  # The exchanges did happen.
-            lifecycle.retire(db, memory, None)
-        else:
-            lifecycle.withdraw(db, memory)
+        _end(db, memory)
+
+
+def _end(db: Database, memory: Memory) -> None:
+    if memory.kind in ("lesson", "habit"):  # Or else it would be counted again.
+        lifecycle.set_muted(db, [memory], muted=True)
+    if memory.is_observation:  # The exchanges did happen.
+        lifecycle.retire(db, memory, None)
+    else:
+        lifecycle.withdraw(db, memory)
 
 
 def set_muted(ctx: Context, memory_id: str, *, muted: bool) -> None:
@@ -488,7 +492,7 @@ def _accept(ctx: Context, item: Item, memory: Memory, content: str | None) -> Me
     if content:
         return writing.update(ctx, memory.id, content).memory
     if item.kind == "wrong":
-        lifecycle.withdraw(ctx.db, memory)
+        _end(ctx.db, memory)
     else:
         lifecycle.retire(ctx.db, memory, None)
     return None

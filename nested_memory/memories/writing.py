@@ -25,7 +25,7 @@ from nested_memory.text.secrets import redact
 # The rows of an import repeat their tags, source and project.
 _LABEL_LENGTH = 60
 _redact_label = lru_cache(maxsize=1_000)(redact)
-_TERMS = {"until", "before", "unless_ran"}
+_CONDITIONS = {"until", "before", "unless_ran"}
 
 
 class Written(NamedTuple):
@@ -158,7 +158,7 @@ def update(ctx: Context, prefix: str, content: str | None, **changes: Any) -> Wr
         if "pinned" in changes:
             changes |= _pinning(ctx, old, pinned=changes["pinned"])
         # To set a rule's end or its commands changes what it says, so an agent proposes that.
-        is_proposal = ctx.actor != "user" and old.has_authority and changes.keys() & _TERMS
+        is_proposal = ctx.actor != "user" and old.has_authority and changes.keys() & _CONDITIONS
         if content in (None, old.content) and "quote" not in changes and not is_proposal:
             written = annotate(ctx.db, old, **changes)
             if old.pinned and not written.memory.pinned:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nested_memory.config import Settings
 from nested_memory.providers import credentials
-from nested_memory.providers.base import Provider, Spec
+from nested_memory.providers.base import Offline, Provider, Spec
 
 
 def spec(name: str) -> Spec:
@@ -59,6 +59,4 @@ def choose(settings: Settings) -> Provider:
     """Create the provider in force."""
     if chosen := current(settings):
         return chosen.create(settings)
-    from nested_memory.providers.base import Offline
-
     return Offline()

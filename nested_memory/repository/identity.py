@@ -367,5 +367,5 @@ def separate(db: Database, found: Project) -> str:
 
 
 def _has_older_memories(place: Place) -> bool:
-    """Tell whether the doubt is the name that the folder would get as a newcomer to its path."""
+    """Tell whether the memories at this path predate its repository, and so may be another's."""
     return place.doubt.startswith(f"{place.project}@")

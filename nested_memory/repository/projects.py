@@ -135,7 +135,7 @@ def _git_settings(config: Path) -> Iterator[tuple[str, str, str]]:
             yield section, key.lower(), value.strip('"')
 
 
-# What a folder calls its project. identity/ decides whose memories that name leads to.
+# What a folder calls its project. identity.py decides whose memories that name leads to.
 
 
 EVERY_PROJECT = "all"

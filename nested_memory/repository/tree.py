@@ -1,4 +1,4 @@
-"""Tell which symbols a piece of source code uses and defines, in any programming language."""
+"""The files and symbols that a repository has at a commit, in any programming language."""
 
 import posixpath
 import re

@@ -109,7 +109,7 @@ def choosing(query: str) -> str:
 
 
 def read_terms(db: Database, query: str, days: Mapping[str, float], date_words: str) -> QueryTerms:
-    """Return each query term that some memory holds, heaviest first. `periods` explains `days`."""
+    """Return each query term that some memory holds, heaviest first."""
     shares = emphasis(query) | dict.fromkeys(text.spellings(query), SPELLING)
     for term in shares.keys() & text.terms(date_words):
         shares[term] *= DATE_WORD

@@ -20,9 +20,8 @@ def has_work(ctx: Context) -> bool:
     """Return whether any memory waits for its vector. A failed model gets a cooldown first."""
     name = ctx.settings.semantic_model
     if not name:
-        return (
-            connection.get_meta(ctx.db, _FAILURE) is not None
-        )  # Its warning is still to be withdrawn.
+        # Its warning is still to be withdrawn.
+        return connection.get_meta(ctx.db, _FAILURE) is not None
     if _recent_failure(ctx):
         return False
     return index.vectors_model(ctx.db) != name or bool(index.unembedded(ctx.db, 1))

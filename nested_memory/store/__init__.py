@@ -1,1 +1,1 @@
-"""All SQL: the connection, numbered migrations, and a module for each table."""
+"""All SQL: the connection, numbered migrations, and a module for each subject."""

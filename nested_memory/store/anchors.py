@@ -131,7 +131,7 @@ class FileLink(NamedTuple):
 class FileLinks(NamedTuple):
     links: list[FileLink]
     total: int
-    """How many current memories are tied to the path, up to MAX_COUNT for each kind of tie."""
+    """How many current memories are tied to the path, up to MAX_LINKS for each kind of tie."""
 
 
 def links_to(db: Database, scope: Scope, path: str, limit: int) -> FileLinks:

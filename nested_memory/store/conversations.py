@@ -124,7 +124,7 @@ def count_since(db: Database, project: str, time: datetime) -> int:
     return int(db.value(sql, (project, to_db_time(time))))
 
 
-def count_latest(db: Database, project: str, most: int) -> int:
+def count_up_to(db: Database, project: str, most: int) -> int:
     """Count the project's conversations, up to so many."""
     sql = "SELECT count(*) FROM (SELECT 1 FROM conversations WHERE project = ? LIMIT ?)"
     return int(db.value(sql, (project, most)))

@@ -130,7 +130,7 @@ def blank() -> Database:
 def claim(state: Database, event: str, origin: str, now: datetime) -> bool:
     """Tell whether this origin should answer the event: not if another has just done so.
 
-    Seen down uses the claim up, so the same event gets one answer each time that it occurs.
+    A refusal uses the claim up, so the same event gets one answer each time that it occurs.
     """
     with state.transaction():
         state.execute("DELETE FROM claims WHERE at < ?", (to_db_time(now - _CLAIM_LIFE),))
@@ -284,8 +284,8 @@ def _is_sound(state: Database) -> bool:
     """Check the file. It is written without waiting for the disk, so a power cut may damage it."""
     try:
         return bool(state.value("PRAGMA quick_check") == "ok")
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+    except connection.UNREADABLE as error:
+        if not connection.is_damage(error):
             raise
         return False
 

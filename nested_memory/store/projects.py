@@ -1,4 +1,4 @@
-"""Projects are the names in the `project` columns of the tables. Only their aliases have one."""
+"""Projects, their aliases and their folders. A project is only a name in `project` columns."""
 
 from datetime import datetime
 from typing import NamedTuple

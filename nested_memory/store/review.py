@@ -42,8 +42,10 @@ outdated  the code that the memory names is gone; `text` says what
 shared    the file named in `text` was shared from the memory, and is out of date; if the memory
           was forgotten, there is none, and `text` names only the file's folder
 pin       an agent pinned the memory, which only the user can make an instruction
+author    release 1.0 did not record whether the user wrote the memory
 rule      `text` is a likely rule, said in the memory
 habit     the memory was only counted, and may be a rule
+reminder  `text` is a command before which the rule could be told
 skill     the memory is a chore that the user keeps typing
 global    the memory recurs in another project as the other
 """

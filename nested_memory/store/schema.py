@@ -75,7 +75,7 @@ def _use_wal(db: Database) -> None:
             db.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if not connection.is_locked(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
 

@@ -249,6 +249,8 @@ def _entries(state: Database, telling: int) -> list[Entry]:
 EDITED, EDITED_PROSE = "(an edit)", "(an edit of prose)"
 """These stand among the commands that have run."""
 
+_MAX_RUNS = 1_000
+
 HoldState = Literal["held", "passed", "over"]
 """A hold awaits its retry, has let that pass, or is over since a file was changed after that."""
 
@@ -263,7 +265,7 @@ def note_run(state: Database, conversation: str, command: str) -> None:
     key = state.execute(
         "INSERT OR REPLACE INTO ran VALUES (?, ?)", (conversation, command)
     ).lastrowid
-    state.execute("DELETE FROM ran WHERE rowid <= ?", ((key or 0) - MAX_TEXTS,))
+    state.execute("DELETE FROM ran WHERE rowid <= ?", ((key or 0) - _MAX_RUNS,))
 
 
 def note_edit(state: Database, conversation: str) -> None:

@@ -34,7 +34,8 @@ def compare(one: str, other: str) -> Literal["same", "differs", "unrelated"]:
 
     Those that differ share most of their subject, and only a model or the user can say more.
     """
-    if plain_words(one) == plain_words(other):
+    has_same_signs = re.findall(_SIGNS, one) == re.findall(_SIGNS, other)
+    if has_same_signs and plain_words(one) == plain_words(other):
         return "same"
     return "differs" if overlap(one, other) >= _ONE_SUBJECT else "unrelated"
 
@@ -113,6 +114,7 @@ def _frame(text: str) -> str:
 _NEGATED = "_not"
 _NEGATION = r"(?i)\b(?:not|no|never|cannot|without)\b|[不没別别]"
 _CLAUSE_END = rf"{SENTENCE_END}|[;,；，、(]\s*(?!\d)|\s(?:and|but|also|[-–—])\s"
+_SIGNS = r"(?<=\w)(?:\+\+|#)|(?<= )[<>](?==? )"
 _NAME = r"`?(\w[\w.+#-]*)`?"
 _PROPER_NAME = r"(?<=[\w,] )[A-Z]\w+"
 _UNIT = r"(?:m|\w*second|sec|minute|min|hour|hr|day|week|month|year|\w*byte)s\b"

@@ -109,6 +109,12 @@ def repetition(before: int, since: int) -> str:
     return f"{said}, and in {since or 'none'} since."
 
 
+def holds(held: int, followed: int, *, has_step: bool) -> str:
+    """Say what has come of a reminder."""
+    then = f", and its step then ran {counted(followed, 'time')}" if has_step and held else ""
+    return f"It has held {counted(held, 'call')}{then}."
+
+
 def by_week(times: Iterable[str], today: date, weeks: int = 12) -> list[int]:
     """Count ISO times in each of the weeks that end today, oldest first."""
     ages = Counter((today - shown_day(datetime.fromisoformat(each))).days // 7 for each in times)
@@ -127,9 +133,3 @@ def sentences(text: str) -> list[str]:
 def plain_words(text: str) -> str:
     """Return the words alone, in lower case."""
     return " ".join(re.findall(r"\w+", text.casefold()))
-
-
-def holds(held: int, followed: int, *, has_step: bool) -> str:
-    """Say what has come of a reminder."""
-    then = f", and its step then ran {counted(followed, 'time')}" if has_step and held else ""
-    return f"It has held {counted(held, 'call')}{then}."

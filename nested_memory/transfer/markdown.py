@@ -1,8 +1,4 @@
-"""Read the front matter of a Markdown file.
-
-No YAML parser is used: models write `description: Rule: …` and Cursor writes `globs: *.ts`, both
-without quotes, which one would refuse.
-"""
+"""Read memories from Markdown: instruction files, rules, notes and decision records."""
 
 import io
 import os
@@ -23,6 +19,9 @@ from nested_memory.text.secrets import redact
 from nested_memory.text.terms import is_cjk
 from nested_memory.transfer import exporting, rows
 from nested_memory.transfer.rows import NO_ROW, Entry, encoding_error, plain_key
+
+# Read the front matter. No YAML parser is used: models write `description: Rule: …` and Cursor
+# writes `globs: *.ts`, both without quotes, which one would refuse.
 
 _FRONT_MATTER = re.compile(r"\s*+---[ \t]*+\n(.*?\n)---[ \t]*+(?:\n|\Z)", re.DOTALL)
 

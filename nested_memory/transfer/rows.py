@@ -83,7 +83,7 @@ def read_row(row: object) -> Record:
 def write_row(
     memory: Memory, sources: list[str], mentions: list[Entity], *, firsthand: bool = False
 ) -> Json:
-    """Return the row from which `read` gives the same memory back."""
+    """Return the row from which `read_row` gives the same memory back."""
     if memory.digested_by == "elsewhere":  # Only sync can wait for another machine.
         memory = replace(memory, digested_at=None, digested_by=None)
     optional = {
@@ -324,7 +324,7 @@ def _is_claude_mem_export(document: object) -> bool:
 
 
 def _read_claude_mem_export(document: Json) -> Iterator[Entry]:
-    """Yield the same entries as `read_database`, so that importing both adds each once."""
+    """Yield the same entries as `read_claude_mem`, so that importing both adds each once."""
     for key, describe in (("observations", _observation), ("summaries", _summary)):
         rows = document[key] or []
         for number, row in enumerate(rows if isinstance(rows, list) else [rows], 1):

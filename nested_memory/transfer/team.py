@@ -485,7 +485,7 @@ def update_file(ctx: Context, here: Checkout, path: Path) -> None:
 
 def write_skill(root: Path, chore: str) -> str:
     """Write a chore as a skill that only the user starts, and return its path."""
-    body = visible(_as_plain_text(_without_local_paths(chore, root)).strip())
+    body = visible(_as_plain_text(_without_local_paths(redact(chore).text, root)).strip())
     path = next(free_paths(root, Draft("", "skill", body, (), ())))
     front = {
         "name": Path(path).parent.name,

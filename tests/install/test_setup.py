@@ -307,10 +307,10 @@ def test_the_worker_becomes_a_service_where_a_manager_answers(home, nmem):
     script(home.bin / "systemctl", "exit 0")
 
     nmem("setup", "--yes", "--db", "chosen.db")
-    assert "chosen.db" in service.installed(load_settings()).read_text()
+    assert "chosen.db" in service.installed().read_text()
 
     nmem("uninstall", "--yes")
-    assert not service.installed(load_settings())
+    assert not service.installed()
 
 
 @pytest.fixture

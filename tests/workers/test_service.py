@@ -107,7 +107,7 @@ def test_the_file_carries_the_shells_settings_but_not_its_secrets_or_project():
 def test_a_path_with_a_line_break_is_refused(home):
     with pytest.raises(NestedMemoryError, match="cannot hold"):
         service.install(replace(load_settings(), db=home.path / "a\nExecStart=b"), "systemd")
-    assert service.installed(load_settings()) is None
+    assert service.installed() is None
 
 
 def test_install_status_and_uninstall_under_systemd(home, stand_in):
@@ -133,11 +133,11 @@ def test_install_twice_and_uninstall_under_launchd(stand_in):
     calls, settings = stand_in("launchctl", refuses="print*worker"), load_settings()
     for _ in range(2):
         done = service.install(settings)
-    assert (done.manager, done.started, service.installed(settings)) == ("launchd", True, done.file)
+    assert (done.manager, done.started, service.installed()) == ("launchd", True, done.file)
     verbs = [call.split()[0] for call in calls() if not call.startswith("print")]
     assert verbs == ["bootout", "enable", "bootstrap"] * 2
-    assert service.uninstall(settings) == [done.file]
-    assert service.uninstall(settings) == []
+    assert service.uninstall() == [done.file]
+    assert service.uninstall() == []
 
 
 def test_a_manager_that_refuses_is_quoted(stand_in):

@@ -33,13 +33,13 @@ _MAX_RULES = 50
 
 def auto_memory_folder(folder: Path) -> Path:
     """Return where Claude Code keeps its own memory of the project in `folder`."""
-    for settings in (folder / ".claude/settings.local.json", _config_folder() / "settings.json"):
+    for settings in (folder / ".claude/settings.local.json", home_folder() / "settings.json"):
         with suppress(OSError, ValueError, LookupError, TypeError):
             return paths.absolute(json.loads(settings.read_bytes())["autoMemoryDirectory"])
     here = checkout.find(folder)  # Worktrees share the main one's memory.
     root = (here.common.parent if here.common.name == ".git" else here.root) if here else folder
     dashed = re.sub("[^A-Za-z0-9]", "-", str(root))
-    return _config_folder() / "projects" / dashed / "memory"
+    return home_folder() / "projects" / dashed / "memory"
 
 
 class ClaudeFiles(HostFiles):
@@ -57,7 +57,7 @@ class ClaudeFiles(HostFiles):
         above = [each / name for each in folders for name in _INSTRUCTIONS]
         if not any(map(os.path.isfile, above)):
             above = [each / "AGENTS.md" for each in folders]
-        return [*above, _config_folder() / "CLAUDE.md"]
+        return [*above, home_folder() / "CLAUDE.md"]
 
     def _lines(self) -> list[str]:
         rules = sorted((self._folder / ".claude/rules").rglob("*.md"))[:_MAX_RULES]
@@ -82,7 +82,7 @@ class ClaudeFiles(HostFiles):
         return {each for text in texts for each in re.findall(_SHARED_ID, text)}
 
 
-def _config_folder() -> Path:
+def home_folder() -> Path:
     return paths.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
 
 

@@ -1,6 +1,5 @@
 """Stream the events out of a Claude Code transcript."""
 
-import os
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -8,10 +7,14 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from nested_memory import paths
 from nested_memory.hosts import transcripts
 from nested_memory.hosts.base import TAG, exit_status, nested, text
-from nested_memory.hosts.claude_code import EDITING_TOOLS, SHELL_TOOLS, changed_by_shell
+from nested_memory.hosts.claude_code import (
+    EDITING_TOOLS,
+    SHELL_TOOLS,
+    changed_by_shell,
+    home_folder,
+)
 from nested_memory.hosts.transcripts import (
     Command,
     Edit,
@@ -54,7 +57,7 @@ _BLOCKED = r"(?:<tool_use_error>)?Blocked: |(?:Hook )?PreToolUse:|Permission to 
 
 
 def history_folder() -> Path:
-    return paths.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "projects"
+    return home_folder() / "projects"
 
 
 def opening(file: BinaryIO) -> Opening | None:

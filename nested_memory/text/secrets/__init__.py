@@ -57,7 +57,8 @@ def redact(text: str) -> Redacted:
     public = _without_private_spans(text)
     if public != text:
         kinds.append("private span")
-    lower, plain = public.lower(), public.translate(_AS_ASCII)
+    plain = public.translate(_AS_ASCII)
+    lower = plain.lower()
     for kind, find, hints in FINDERS:
         if not any(hint in lower for hint in hints):
             continue

@@ -140,7 +140,7 @@ _TABLE = r"(?m)^(?:[^\n|]*+\|[^\n]*+(?:\n|\Z)){2,}+"
 ARGUMENT_HINTS = (
     *(" -p", " -a ", " -w ", " -k ", " -b", "--body", "pass:", "echo ", "432:"),
     *("auth(", "auth=", "auth =", ".login(", "identified ", "set password"),
-    *("-securestring", "smbclient", "vault ", "net user"),
+    *("-securestring", "smbclient", "vault ", "net user", "htpasswd "),
 )
 
 
@@ -326,7 +326,7 @@ class _Assignment:
     value: str
     is_quoted: bool
     form: str
-    """The group of `syntax.ASSIGNED` that stands between the name and the value."""
+    """The group of `ASSIGNED` that stands between the name and the value."""
     separator: str
     before: str
     """The rest of the line before the name, and `after` that after the value."""

@@ -1,6 +1,6 @@
-"""Read and write the remote's files through a bare repository beside the database.
+"""Run a sync job, which reaches the remote through a bare repository beside the database.
 
-A commit only adds files with new names, on top of what was just fetched, so nothing is ever merged.
+A commit only adds files with new names, on top of what was just fetched, so git never merges.
 """
 
 import json
