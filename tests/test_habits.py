@@ -421,3 +421,10 @@ def test_a_model_that_refuses_every_request_is_warned_of(user, model):
     model.default = Answer("", stop_reason="refusal")
     user.say("Fix the logo")
     assert "refuses" in user.start().notice
+
+
+def test_a_remark_that_recurs_is_no_request(user):
+    for subject in ("caching", "retries", "paging", "locking"):
+        user.say(f"Okay, that makes sense. Explain {subject}.")
+
+    assert "makes sense" not in user.start().told.partition("## Unfinished")[0]

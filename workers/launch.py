@@ -123,7 +123,7 @@ _NO_WORKER = (
 
 
 def state(ctx: Context) -> Json:
-    """Return whether a worker is alive and, if so, what it has announced and whether it responds."""
+    """Return whether a worker is alive, what it has announced, and whether it responds."""
     try:
         info = WorkerLock(ctx.settings.db).worker()
     except OSError:  # Where we may not make a lock, no worker of ours has made one.

@@ -40,7 +40,8 @@ _CHORE = 5
 """A request that was the whole prompt in so many conversations is offered as a skill."""
 _NEIGHBOUR = r"(?<![\w./])\.\./[\w-]++(?!\.\w)"
 _STATEMENT = (
-    r"(?i)(?!(?:if|when|once|make sure|ensure)\b)(?:i\b|.*\b(?:is|are|was|were|been)\b)[^?]*$"
+    r"(?i)(?!(?:if|when|once|make sure|ensure)\b)"
+    r"(?:(?:\w+, ){0,2}(?:i|it|that|thanks?)\b|.*\b(?:is|are|was|were|been)\b)[^?]*$"
 )
 """A sentence with this grammar may join a group, but is no request to quote for it."""
 _STOP = r"(?i)(?:please )?(?:stop|no more|no need)\b"
