@@ -171,7 +171,7 @@ def with_registered_db(settings: Settings) -> Settings:
 
 RECOMMENDED = "claude-cli"
 TOKENS_PER_CONVERSATION = 10_000
-"""What distilling a conversation costs, on average. docs/benchmarks.md has the measurement."""
+"""What distilling a conversation costs, on average."""
 
 HOW_TO_GET_A_MODEL = (
     "For a model, run `nmem setup --provider claude-cli` to spend your Claude subscription,\n"
