@@ -60,6 +60,8 @@ def credential_errors(hints: Hints) -> Iterator[None]:
     """Classify what the SDK and the clouds' libraries raise as they load a credential."""
     try:
         yield
+    except (Outage, Rejected):
+        raise
     except Exception as error:
         kind = type(error)
         if any(word in kind.__name__ for word in ("Transport", "Connect", "Timeout")):

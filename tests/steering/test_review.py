@@ -178,10 +178,11 @@ def test_a_shared_file_is_updated_unless_someone_edited_it(repository, shared, m
     with pytest.raises(InvalidInput, match="one of accept, reject"):
         memory.decide(item["id"], "reverse")
     assert memory.decide(item["id"], "accept")["undo"] is None
-    assert "ticket number" in (repository / RULE).read_text()
+    [file] = (repository / RULE).parent.iterdir()
+    assert "ticket number" in file.read_text()
     assert items() == []
 
-    (repository / RULE).write_text((repository / RULE).read_text() + "And a reason.\n")
+    file.write_text(file.read_text() + "And a reason.\n")
     memory.forget(edited["id"])
     [item] = items()
     with pytest.raises(InvalidInput, match="it was edited"):
