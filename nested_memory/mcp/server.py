@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -36,6 +37,8 @@ EVENTS = (
     "Stop",
 )
 
+_STAND_ASIDE = "NESTED_MEMORY_STAND_ASIDE"
+"""The plugin sets it where the hooks of setup answer. To be off would mark each turn as off."""
 _EDGE = 200
 _TOO_LONG = f"The message is over the limit of {MAX_MESSAGE:,} characters."
 _MODEL_CALL = "claudecode/toolUseId"
@@ -48,7 +51,7 @@ def _is_hook_call(name: str, meta: Mapping[str, object] | None) -> bool:
 
 def _answer_hook(payload: Json) -> str:
     """Return the hook's output as JSON. A failure is left for doctor, as that of `nmem-hook` is."""
-    if payload.get("hook_event_name") not in EVENTS:
+    if payload.get("hook_event_name") not in EVENTS or os.environ.get(_STAND_ASIDE):
         return "{}"
     return json.dumps(guarded_hook("nmem serve", lambda: events.answer(payload)) or {})
 

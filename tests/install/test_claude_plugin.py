@@ -42,7 +42,7 @@ def test_it_briefs_until_setup_has_hooks_of_its_own(home, nmem, installed):
 
 
 def test_its_server_leaves_the_hooks_to_that_of_setup(home, nmem):
-    script(home.bin / "nested-memory", 'echo "off=$NESTED_MEMORY_OFF"')
+    script(home.bin / "nested-memory", 'echo "off=$NESTED_MEMORY_STAND_ASIDE"')
     assert home.run("serve", program=[PLUGIN / "scripts/launch"]).stdout == "off=\n"
     nmem("setup", "--yes")
     assert home.run("serve", program=[PLUGIN / "scripts/launch"]).stdout == "off=1\n"

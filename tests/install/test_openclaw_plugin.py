@@ -77,5 +77,5 @@ def test_the_turn_goes_on_whatever_nmem_does(home, turn, body, cause):
     if body:
         script(home.bin / "nmem", body)
     result = turn()
-    assert "recalled" not in result
+    assert cause in result["recalled"]["prependContext"]
     assert cause in result["warnings"][0]

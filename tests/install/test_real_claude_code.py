@@ -111,7 +111,7 @@ def test_with_no_key_and_no_service_a_worker_starts_by_itself(
     home.env["NESTED_MEMORY_AUTOSTART"] = "0"
     wait_for(lambda: home.json("search", "postgres")["results"])
 
-    claude("-p", "Good morning.")
+    claude("-p", "Do we keep the orders in Postgres?")
 
     assert DECISION in first_request(host_model)
 

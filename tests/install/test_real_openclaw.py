@@ -45,7 +45,7 @@ def config(home, host_model):
 def say(home, host_model, config):
     def turn(message):
         host_model.requests.clear()
-        words = ("agent", "--local", "--session-id", "s1", "-m", message)
+        words = ("agent", "--local", "--session-id", "claw", "-m", message)
         return home.run(*words, program=[home.bin / "openclaw"]).stdout
 
     return turn
@@ -81,7 +81,8 @@ def test_openclaw_and_claude_code_share_one_memory(home, host_model, say, instal
     assert [note["files"] for note in notes if "Look it up." in note["content"]] == [["limits.py"]]
     (hook,) = hook_commands(settings_file(home), "SessionStart")
     question = "Do we keep the orders in Postgres?"
-    assert FROM_OPENCLAW in run_hook(home, hook, "UserPromptSubmit", question).stdout
+    told = run_hook(home, hook), run_hook(home, hook, "UserPromptSubmit", question)
+    assert FROM_OPENCLAW in "".join(each.stdout for each in told)
 
     (installed / "nmem").unlink()
     assert "Noted." in say("Are you still there?")

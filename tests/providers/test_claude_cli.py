@@ -113,8 +113,10 @@ def test_claude_does_not_outlive_the_worker(home, ending):
 def through_the_tool(request):
     """Claude Code takes structured output as a call of its own tool."""
     reply = {"text": "A fact.", "sources": ["i1"], "importance": 0.5, "scope": "project"}
-    reply |= {name: [] for name in ("replaces", "tags", "cues", "entities")}
-    arguments = {"memories": [reply], "confirmed": [], "skipped": [], "orders": []}
+    reply |= {name: [] for name in ("replaces", "tags", "cues", "entities", "before", "unless_ran")}
+    reply |= {"kind": "fact", "quote": "", "until": ""}
+    arguments = {"memories": [reply], "confirmed": [], "skipped": [], "orders": [], "retired": []}
+    arguments["journal"] = {"goal": "", "outcome": "", "next": ""}
     call = {"type": "tool_use", "id": "toolu_1", "name": "StructuredOutput", "input": arguments}
     return Answer([call], "tool_use")
 
