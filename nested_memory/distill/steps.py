@@ -68,9 +68,10 @@ def step(ctx: Context, provider: Provider, job: Job, cascades: Cascades) -> bool
     work = _remaining(ctx, provider, job, result, cascades)
     if work and not job.total:  # The first reply may be minutes away.
         _advance(ctx, job, result, work)
-    room = _REQUEST_SHARE * _context_size(ctx, provider)
+    size = _context_size(ctx, provider)
+    room = _REQUEST_SHARE * size
     batch = next((batches.next_batch(ctx, e.project, e.queue, e.first, room) for e in work), None)
-    verdict = batch and _judge(ctx, provider, job, batch)
+    verdict = batch and _judge(ctx, provider, job, batch, size)
     outcome = None
     with ctx.db.transaction():
         if batch and verdict and applying.still_stands(ctx.db, batch):
@@ -89,11 +90,11 @@ def step(ctx: Context, provider: Provider, job: Job, cascades: Cascades) -> bool
     return bool(work)
 
 
-def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch) -> Verdict | None:
+def _judge(ctx: Context, provider: Provider, job: Job, batch: Batch, size: float) -> Verdict | None:
     """Return what the reply comes to, or None if the batch must first be made to fit the model."""
     if batch.is_conversation and not provider.is_model:
         return rules.judge(ctx, batch)
-    request, size = batch.request(), _context_size(ctx, provider)
+    request = batch.request()
     left = size - batches.expected_tokens(request)
     if left < _SHORTEST_REPLY:
         return check(batch, Reply(None, CUT_OFF))
