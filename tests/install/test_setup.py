@@ -177,7 +177,7 @@ def test_without_yes_it_takes_consent(home, nmem, monkeypatch, typed, code):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b'{"model": "opus",\n}', "line "),
+        (b'{"model": "opus",\n}', "line 2" if sys.version_info < (3, 13) else "line 1"),
         (b'// mine\n{"model": "opus"}', "line 1"),
         (b"[]", "one object"),
         (b'{"hooks": []}', '"hooks" should be an object'),
@@ -185,7 +185,7 @@ def test_without_yes_it_takes_consent(home, nmem, monkeypatch, typed, code):
         (b'{"env": {"A": "1", "A": "2"}}', '"A" is set twice'),
         (b'{"name": "caf\xe9"}', "not UTF-8"),
         (b'{"size": NaN}', "not JSON compliant"),
-        (b"[" * 100_000, "as JSON settings"),
+        (b"[" * 100_000, "recursion" if sys.version_info < (3, 14) else "Stack overflow"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
