@@ -105,6 +105,7 @@ class Resolver:
         self._db, self._history, self._within, self._terms = db, query.history, within, terms
         self._overridden = {} if query.history else lineage.overridden_in(db, query.scope)
         self._latest: dict[str, str] = {}
+        self._distilled: set[str] = set()
         self._scores: dict[frozenset[int], Mapping[int, Evidence]] = {}
         self._matches: dict[str, list[int]] = {}
         self._successors: dict[str, Memory] = {}
@@ -113,6 +114,7 @@ class Resolver:
         """Return each memory once, at the best place that any of its matches has earned."""
         if history := [] if self._history else [h.memory.id for h in hits if not h.memory.current]:
             self._latest |= lineage.latest_ids(self._db, history)
+        self._distilled = lineage.with_derived(self._db, [hit.memory.id for hit in hits])
         resolved = [
             (shown, hit.memory.seq)
             for hit in hits
@@ -138,7 +140,7 @@ class Resolver:
         if self._history:
             reasons = {**hit.reasons, "superseded": loss}
             return hit if memory.current else Hit(memory, hit.score + loss, reasons)
-        if memory.current and memory.layer == 1 and (memory.digested_at or memory.stale):
+        if memory.current and memory.layer == 1 and (memory.id in self._distilled or memory.stale):
             memory = self._fact_for(memory, evidence) or memory
         if not memory.current or memory.id in self._overridden:
             successor = self._successor(memory)

@@ -1,7 +1,6 @@
 """Choose the candidates for a query, and score them."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from nested_memory.store.index import NOTABLE, Document, Postings
 # memories that a rare one found, or together with the other common ones.
 
 
-BUDGET = 3_000
+BUDGET = 2_000
 """Postings read in full in a database of up to 100,000 memories. It grows with the square root."""
 
 COMMON_PROBES = 3
@@ -125,16 +124,19 @@ def _with_common_terms(
 def _best(scores: dict[int, float], wanted: int) -> list[int]:
     if len(scores) <= wanted:
         return list(scores)
-    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-    cut = scores[ranked[wanted - 1]]
-    start = bisect_left(ranked, -cut, key=lambda seq: -scores[seq])
-    end = bisect_right(ranked, -cut, key=lambda seq: -scores[seq])
-    return ranked[:start] + sorted(ranked[start:end], reverse=True)[: (wanted - start) * _TIES]
+    cut = sorted(scores.values())[-wanted]
+    in_reach = [seq for seq, score in scores.items() if score >= cut]
+    above = [seq for seq in in_reach if scores[seq] > cut]
+    tied = sorted(set(in_reach).difference(above), reverse=True)
+    return above + tied[: (wanted - len(above)) * _TIES]
 
 
 def _credit(scores: dict[int, float], seqs: Iterable[int], weight: float) -> None:
-    for seq in seqs:
-        scores[seq] = scores.get(seq, 0) + weight
+    """Add the weight to each memory's score. Most are new, and cost no step of Python."""
+    gains = dict.fromkeys(seqs, weight)
+    for seq in gains.keys() & scores.keys():
+        gains[seq] += scores[seq]
+    scores |= gains
 
 
 # Score documents with BM25, and boost a note for the words of its neighbours.

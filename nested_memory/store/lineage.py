@@ -73,6 +73,12 @@ def derived_ids(db: Database, memory_id: str) -> list[str]:
     return db.column("SELECT memory_id FROM derivations WHERE source_id = ?", (memory_id,))
 
 
+def with_derived(db: Database, ids: Sequence[str]) -> set[str]:
+    """Return those of the ids from which anything was distilled."""
+    sql = "SELECT source_id FROM json_each(?) CROSS JOIN derivations ON source_id = value"
+    return set(db.column(sql, (json.dumps(ids),)))
+
+
 def count_conversations(db: Database, memory_id: str) -> int:
     """Count the conversations among a memory's sources."""
     sql = """SELECT count(DISTINCT conversation) FROM derivations
