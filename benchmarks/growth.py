@@ -40,17 +40,23 @@ def _rows(corpora: list[Corpus], size: int) -> Iterator[list[str]]:
     few, many = (_history(corpora, each) for each in (size, 10 * size))
     yield _row(f"`capture --all`, {size:,} and {10 * size:,} transcripts", few[0], many[0])
     yield _row("The journal's last week, after each", few[1], many[1])
-    costs = (_distilling(corpora, each) for each in (10 * size, 100 * size))
+    costs = _least(*(partial(_distilling, corpora, each) for each in (10 * size, 100 * size)))
     yield _row(f"Distilling a note, at {10 * size:,} and {100 * size:,} memories", *costs)
     prose = " ".join(haystack.new_notes(corpora, 2_000))
     for length in (validate.MAX_CONTENT // 10, validate.MAX_CONTENT):
         for name, letters in (("hex digits", "0123456789abcdef"), ("Chinese", _CHINESE)):
             run = "".join(random.Random(1).choices(letters, k=length))
             job = f"A note of {length:,} characters, of prose and of {name}"
-            yield _row(job, _noting(prose[:length]), _noting(run))
+            yield _row(job, *_least(partial(_noting, prose[:length]), partial(_noting, run)))
 
 
 _CHINESE = "".join(map(chr, range(0x4E00, 0x5600)))
+
+
+def _least(*jobs: Callable[[], Cost]) -> list[Cost]:
+    """Run the jobs in turn three times, since a shared machine's speed drifts. Keep the best."""
+    rounds = [[job() for job in jobs] for _ in range(3)]
+    return [min(costs) for costs in zip(*rounds, strict=True)]
 
 
 def _row(job: str, first: Cost, second: Cost) -> list[str]:

@@ -149,7 +149,10 @@ def _read_table(table: Mapping[str, object], folder: Path) -> dict[str, object]:
     values: dict[str, object] = {}
     for key, value in table.items():
         if key not in _READERS:
-            raise InvalidInput(f"{key!r} is no setting. There are: {', '.join(_READERS)}.")
+            from difflib import get_close_matches
+
+            names = get_close_matches(key.lower(), _READERS) or _READERS
+            raise InvalidInput(f"{key!r} is no setting. Did you mean one of: {', '.join(names)}?")
         # A relative path must not change its meaning with the folder of each command.
         read = partial(_path, folder=folder) if _READERS[key] is _path else _READERS[key]
         values[key] = read(value, key)

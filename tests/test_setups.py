@@ -1,8 +1,6 @@
 """The set-ups that people really have: proxies, small models, git settings, sandboxes, limits."""
 
 import json
-import os
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -19,7 +17,7 @@ from scripts.harness import wait_for
 from scripts.harness.home import NMEM
 from scripts.harness.model_server import Failure, document, faithful
 from scripts.harness.repository import Repository
-from tests.install.support import script, write
+from tests.install.support import OBEYING, read_only, script, write
 
 FACT = "The warehouse API allows 500 requests a minute"
 HOOK = [sys.executable, "-m", "nested_memory.hooks"]
@@ -175,21 +173,17 @@ def test_a_remote_in_an_included_file_names_the_project(user):
 
 def test_a_read_only_home_can_be_read(home, user):
     user.add(FACT)
-    drop = [shutil.which("setpriv", path="/usr/bin"), "--bounding-set", "-dac_override"]
-    obeying = drop if os.geteuid() == 0 else []
-    home.db.chmod(0o400)
-    home.path.chmod(0o500)
-    try:
+    nmem = [*OBEYING, *NMEM]
+    start = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(home.work)}
+
+    with read_only(home):
         for words in (["search", "warehouse"], ["list"], ["briefing"], ["export"]):
-            assert "warehouse" in home.run(*words, program=[*obeying, *NMEM]).stdout
-        home.run("backup", home.work / "copy.db", program=[*obeying, *NMEM])
-        assert "read-only" in home.run("doctor", program=[*obeying, *NMEM]).stdout
-        assert "write" in home.run("add", "x y", program=[*obeying, *NMEM], check=False).stderr
-        start = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(home.work)}
-        told = home.run(program=[*obeying, *HOOK], stdin=json.dumps(start)).stdout
+            assert "warehouse" in home.run(*words, program=nmem).stdout
+        home.run("backup", home.work / "copy.db", program=nmem)
+        assert "read-only" in home.run("doctor", program=nmem).stdout
+        assert "write" in home.run("add", "x y", program=nmem, check=False).stderr
+        told = home.run(program=[*OBEYING, *HOOK], stdin=json.dumps(start)).stdout
         assert FACT in told and "read-only" in told
-    finally:
-        home.path.chmod(0o700)
 
 
 def test_a_synced_folder_is_called_unsafe(user):

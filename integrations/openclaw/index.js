@@ -49,12 +49,13 @@ function register(api) {
 
   async function recall(event, ctx) {
     const prompt = event.currentUserMessage ?? event.prompt;
-    const { context, problem } = await hook("context", ctx, { prompt });
-    if (problem && !reported.has(problem)) {
-      reported.add(problem); // A plugin cannot speak to the user, so the agent passes it on.
-      return { prependContext: `Tell the user that nested-memory is not working: ${JSON.stringify(problem)}` };
-    }
-    return context ? { prependContext: context } : undefined;
+    const { context, warning, problem = warning } = await hook("context", ctx, { prompt });
+    // A plugin cannot speak to the user, so the agent passes it on.
+    const isNews = problem && !reported.has(problem);
+    reported.add(problem);
+    const notice = isNews && `Tell the user that nested-memory has a problem: ${JSON.stringify(problem)}`;
+    const prependContext = [notice, context].filter(Boolean).join("\n");
+    return prependContext ? { prependContext } : undefined;
   }
 
   async function recallFile({ args, cwd, isError, result }, ctx) {

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -221,8 +221,12 @@ _TOKENS_PER_NOTE = 70
 """The JSON around a note, in the request and in the reply."""
 
 
+Related = Callable[[Context, Sequence[Memory], Queue], Iterable[Memory]]
+"""Finds the stored memories that a judge needs beside the inputs, the most needed first."""
+
+
 def next_batch(
-    ctx: Context, project: str, queue: Queue, first: Memory | None = None, tokens: float = math.inf
+    ctx: Context, project: str, queue: Queue, first: Memory | None, tokens: float, related: Related
 ) -> Batch | None:
     """Return the inputs that wait for a second request, or else the next, if there are any.
 
@@ -230,7 +234,7 @@ def next_batch(
     until its request has at most so many tokens, or holds one input and nothing else.
     """
     for share in (*(_SHRINKING**times for times in range(_SHRINKS)), 0):
-        batch = _batch(ctx, project, queue, first, share)
+        batch = _batch(ctx, project, queue, first, share, related)
         if not batch or tokens == math.inf or expected_tokens(batch.request()) <= tokens:
             break
     return batch
@@ -241,7 +245,7 @@ def expected_tokens(request: Request) -> int:
 
 
 def _batch(
-    ctx: Context, project: str, queue: Queue, first: Memory | None, share: float
+    ctx: Context, project: str, queue: Queue, first: Memory | None, share: float, related: Related
 ) -> Batch | None:
     """Return the next batch, with this share of the usual room."""
     with ctx.db.snapshot():
@@ -263,7 +267,7 @@ def _batch(
                 else backlog.of_conversation(ctx.db, inputs[0], queue, _MAX_EXCHANGES)
             )
             inputs = _abridged_to(inputs, share * MAX_CONVERSATION_CHARS)
-        known = _known(ctx, inputs, queue, share) if share else []
+        known = _known(ctx, inputs, queue, share, related) if share else []
         repairs = [each for each in repairs if each.memory in inputs]
         now = ctx.now()
         misdated = [each for each in inputs if each.created_at > now]
@@ -323,18 +327,17 @@ def estimate_conversation_tokens(characters: int) -> int:
     return round(characters / BYTES_PER_TOKEN) + requests * _TOKENS_PER_CONVERSATION
 
 
-def _known(ctx: Context, inputs: Sequence[Memory], queue: Queue, share: float) -> list[Memory]:
+def _known(
+    ctx: Context, inputs: Sequence[Memory], queue: Queue, share: float, related: Related
+) -> list[Memory]:
     # A model that saw a stale memory or a fallback fact would confirm it, and not write it anew.
     hidden = {each.id for each in inputs}
     hidden |= {fact.id for note in inputs for fact in fallback_facts(ctx.db, note)}
-    candidates, room = _related(ctx, inputs, queue.to_layer), MAX_KNOWN_CHARS
-    if inputs[0].is_exchange:
-        candidates, room = related_facts(ctx, inputs), _CONVERSATION_KNOWN_CHARS
-    elif queue is Queue.HABITS:
-        candidates, room = _rules_and_habits(ctx, inputs[0].project), _CONVERSATION_KNOWN_CHARS
+    is_talk = inputs[0].is_exchange or queue is Queue.HABITS
+    room = _CONVERSATION_KNOWN_CHARS if is_talk else MAX_KNOWN_CHARS
     shown = {
         each.id: each
-        for each in candidates
+        for each in related(ctx, inputs, queue)
         if inputs[0].is_exchange or not each.is_observation
         if each.id not in hidden and not (each.stale or each.guess or each.origin == "commands")
         if not (each.pinned and each.layer > 2 and lifecycle.cause(ctx.db, each))
@@ -386,16 +389,16 @@ def _abridged_to(exchanges: Iterable[Memory], room: float) -> list[Memory]:
     return taken
 
 
-def related_facts(ctx: Context, exchanges: Sequence[Memory]) -> Iterator[Memory]:
+def related_facts(ctx: Context, project: str, exchanges: Sequence[Memory]) -> Iterator[Memory]:
     """Yield the facts most like what was said, then the leading ones, global facts included."""
-    scope = tuple(dict.fromkeys((exchanges[0].project, GLOBAL)))
+    scope = tuple(dict.fromkeys((project, GLOBAL)))
     matches = [
-        similar(ctx, said, project=project, layer=2, limit=_ALIKE_PER_EXCHANGE)
+        similar(ctx, said, project=name, layer=2, limit=_ALIKE_PER_EXCHANGE)
         for said in (each.prompt[:1_000] or abridged(each) for each in exchanges)
-        for project in scope
+        for name in scope
     ]
     # A nudge seldom has the words of the rule that it repeats.
-    yield from islice(_rules_and_habits(ctx, exchanges[0].project), _LEADING_RULES)
+    yield from islice(_rules_and_habits(ctx, project), _LEADING_RULES)
     yield from filter(None, chain.from_iterable(zip_longest(*matches)))
     yield from islice(memory_store.most_important(ctx.db, scope, 2), _LEADING_FACTS)
 
@@ -411,7 +414,7 @@ def _rules_and_habits(ctx: Context, project: str) -> Iterator[Memory]:
 
 MAX_PREFERENCES = 20
 
-_CANDIDATES = 30
+_CANDIDATES = 12
 _SHORTEST_SUBJECT = 3
 _MATCHES = 5
 _MAX_SENTENCES = 6
@@ -429,6 +432,14 @@ _PREFERENCE = re.compile(
     r"|prefier\w+|предпочит\w+)\b|喜欢|偏好|希望|好む|好み|선호",
     re.IGNORECASE,
 )
+
+
+def related_for_a_model(ctx: Context, inputs: Sequence[Memory], queue: Queue) -> Iterator[Memory]:
+    if inputs[0].is_exchange:
+        return related_facts(ctx, inputs[0].project, inputs)
+    if queue is Queue.HABITS:
+        return _rules_and_habits(ctx, inputs[0].project)
+    return _related(ctx, inputs, queue.to_layer)
 
 
 def _related(ctx: Context, inputs: Sequence[Memory], layer: int) -> Iterator[Memory]:
@@ -476,6 +487,7 @@ def _matches(
     ctx: Context, text: str, project: str, layer: int, excluded: Collection[str] = ()
 ) -> list[Memory]:
     """Return the memories closest to the text's subject, and the closest to its whole wording."""
+    text = trimmed(text, KNOWN_LENGTH)
     subject = _without_value(text)
     found = similar(ctx, subject, project=project, layer=layer, limit=_CANDIDATES)
     scores = {

@@ -1,21 +1,24 @@
 """Distill a conversation with no model. Only strong evidence makes a fact, in the user's words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
 from enum import IntEnum
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from nested_memory.config import WEEKDAYS
 from nested_memory.context import Context
-from nested_memory.distill.batches import Batch
+from nested_memory.distill.batches import Batch, related_facts
 from nested_memory.distill.checks import Item, Verdict
 from nested_memory.memories import lifecycle
 from nested_memory.model import USER_LABEL, Json, Memory
+from nested_memory.search.recall import near_copies
 from nested_memory.store import lineage, review
 from nested_memory.store import memories as memory_store
+from nested_memory.store.backlog import Queue
 from nested_memory.store.connection import Database
 from nested_memory.text import comparing, dates, display, languages
 from nested_memory.text.comparing import without_pasted, wording
@@ -158,6 +161,21 @@ def _last_day(sentence: str, said: date) -> str:
 _OUTRIGHT_IMPORTANCE, _REPEATED_IMPORTANCE = 0.8, 0.7
 _NEARLY_THE_SAME = 0.8
 _EVERYWHERE = re.compile(r"\bin (?:every|any|all(?: of)? my) (?:repo|project)", re.IGNORECASE)
+
+
+def related(ctx: Context, inputs: Sequence[Memory], _: Queue) -> Iterator[Memory]:
+    """Yield the facts that the inputs may repeat or take back. Rules need fewer than a model."""
+    project = inputs[0].project
+    if inputs[0].is_exchange:
+        yield from related_facts(ctx, project, list(filter(_may_matter, inputs)))
+    else:
+        copies = (near_copies(ctx, note, layer=2) for note in inputs)
+        yield from filter(None, chain.from_iterable(zip_longest(*copies)))
+
+
+def _may_matter(exchange: Memory) -> bool:
+    statements = find_statements(exchange.prompt)
+    return any(evidence or comparing.abandoned(said) for said, evidence in statements)
 
 
 def judge(ctx: Context, batch: Batch) -> Verdict:

@@ -70,7 +70,9 @@ def step(ctx: Context, provider: Provider, job: Job, cascades: Cascades) -> bool
         _advance(ctx, job, result, work)
     size = _context_size(ctx, provider)
     room = _REQUEST_SHARE * size
-    batch = next((batches.next_batch(ctx, e.project, e.queue, e.first, room) for e in work), None)
+    related = batches.related_for_a_model if provider.is_model else rules.related
+    waiting = (batches.next_batch(ctx, e.project, e.queue, e.first, room, related) for e in work)
+    batch = next(waiting, None)
     verdict = batch and _judge(ctx, provider, job, batch, size)
     outcome = None
     with ctx.db.transaction():

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _NOTICE_CHARS = 600
 _FILES_AT_ONCE = 8
+_READ_ONLY = "{} is read-only here, so nothing new is kept."
 
 
 class _Call(NamedTuple):
@@ -136,7 +137,7 @@ def _brief(call: _Call) -> Json:
     output = call.tell("start", briefing.at_start, fresh=source != "resume", thread=thread)
     advice = _unsaved_key(call.ctx, call.state) or _what_a_model_adds(call.ctx, call.state)
     if call.ctx.db.is_read_only:  # Nothing can be marked as said.
-        return output | _notice(f"{call.ctx.db.path} is read-only here, so nothing new is kept.")
+        return output | _notice(_READ_ONLY.format(call.ctx.db.path))
     return output | _notice(" ".join([*briefing.lasting_warnings(call.ctx), *_news(call), *advice]))
 
 
@@ -426,7 +427,8 @@ def openclaw_context(payload: Json) -> Json:
         event = told.Event("start", session, "", ctx.project, ctx.now())
         selection.record_turn(state, event, start)
         selection.record_turn(state, event._replace(kind="prompt"), found)
-    return {"context": "\n".join(filter(None, [start.text, found.text]))}
+    warning = {"warning": _READ_ONLY.format(settings.db)} if ctx.db.is_read_only else {}
+    return {"context": "\n".join(filter(None, [start.text, found.text])), **warning}
 
 
 def openclaw_file(payload: Json) -> Json:

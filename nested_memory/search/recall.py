@@ -218,7 +218,7 @@ def similar(ctx: Context, text: str, *, project: str, layer: int, limit: int) ->
 
 def outdated_by(ctx: Context, memory: Memory) -> list[Memory]:
     """Return the current memories of the same project that this one may outdate, closest first."""
-    found = dict.fromkeys([*_near_copies(ctx, memory), *_naming_what_it_drops(ctx, memory)])
+    found = dict.fromkeys([*near_copies(ctx, memory), *_naming_what_it_drops(ctx, memory)])
     return list(found)[:_MAX_OUTDATED]
 
 
@@ -237,17 +237,17 @@ def _naming_what_it_drops(ctx: Context, memory: Memory) -> list[Memory]:
     )
 
 
-def _near_copies(ctx: Context, memory: Memory) -> list[Memory]:
+def near_copies(ctx: Context, memory: Memory, layer: int | None = None) -> list[Memory]:
     """Return the memories that say nearly the same.
 
     It runs on every add, so it reads a fixed number of postings: the latest of the rarest terms.
     """
-    own = comparing.subject(memory.content)
+    own = comparing.subject(trimmed(memory.content, _TEXT_READ))
     with ctx.db.snapshot():
         counts = index.document_counts(ctx.db, own)
         shared = [term for term in counts if counts[term] > bool(memory.seq)]
         rarest = sorted(shared, key=counts.__getitem__)[:_RAREST_TERMS]
-        postings = Postings(ctx.db, Filter((memory.project,), current=True))
+        postings = Postings(ctx.db, Filter((memory.project,), layer, current=True))
         votes = Counter(
             seq for term in rarest for seq in postings.matching([term], limit=_POSTINGS_EACH)
         )

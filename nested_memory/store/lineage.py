@@ -338,14 +338,13 @@ def redirect_repeats(db: Database, old_id: str, new_id: str | None) -> list[str]
 
 
 def recently_corrected(db: Database, scope: Scope, since: datetime, limit: int) -> list[Memory]:
-    """Return the memories that one of the last stored has replaced since then, newest first."""
+    """Return the memories that a later one has replaced since then, newest first."""
     scoped, projects = in_scope(scope, "+m.project")
     return memory_store.select(
         db,
-        f"""JOIN (SELECT id, layer, created_at FROM memories ORDER BY seq DESC LIMIT 2000) new
-                ON m.superseded_by = new.id
-            WHERE m.layer = new.layer AND m.origin NOT IN ('conversation', 'commit')
-                AND new.created_at >= ? AND {scoped}
+        f"""INDEXED BY memories_by_successor CROSS JOIN memories new ON new.id = m.superseded_by
+            WHERE m.superseded_by IS NOT NULL AND m.origin NOT IN ('conversation', 'commit')
+                AND m.layer = new.layer AND new.created_at >= ? AND {scoped}
             ORDER BY new.created_at DESC LIMIT ?""",
         (to_db_time(since), *projects, limit),
     )

@@ -182,7 +182,7 @@ def _characters_and_pairs(run: str) -> list[str]:
         for at, each in enumerate(run)
     ]
     pairs = [
-        FUNCTION_MARK * ({at, at + 1} <= grammar or _is_grammar(pair)) + pair
+        FUNCTION_MARK * ((at in grammar and at + 1 in grammar) or _is_grammar(pair)) + pair
         for at, pair in enumerate(map("".join, pairwise(run)))
     ]
     return singles + pairs

@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import os
 import shlex
+import shutil
+from contextlib import contextmanager
 
 import anyio
 from mcp import Client, StdioServerParameters
@@ -19,6 +22,9 @@ SERVER_EVENTS = [
 ]
 COMMAND_EVENTS = ["SessionStart", "StopFailure", "Interrupt", "PreCompact", "SessionEnd"]
 EVENTS = [COMMAND_EVENTS[0], *SERVER_EVENTS, *COMMAND_EVENTS[1:]]
+
+OBEYING = [shutil.which("setpriv"), "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+"""Runs a program so that file permissions bind it, as they do not bind root."""
 
 _calls = itertools.count(1)
 
@@ -91,8 +97,22 @@ def calling(name, **arguments):
     return Answer([call], stop_reason="tool_use")
 
 
+@contextmanager
+def read_only(home):
+    """Take away the right to write in the home folder. Its subfolders keep theirs."""
+    home.db.chmod(0o400)
+    home.path.chmod(0o500)
+    try:
+        yield
+    finally:
+        home.path.chmod(0o700)
+        home.db.chmod(0o600)
+
+
 def breaking(home):
     """Break the set-up in one way after another, and yield what the user should be told."""
+    with read_only(home):
+        yield "read-only"
     home.config.write_text("daily_token = 1000\n")
     yield "daily_token"
     home.config.unlink()

@@ -6,6 +6,7 @@ import pytest
 
 from scripts.harness import REPO
 from tests.install.support import (
+    OBEYING,
     breaking,
     call_tool,
     calling,
@@ -46,7 +47,7 @@ def say(home, host_model, config):
     def turn(message):
         host_model.requests.clear()
         words = ("agent", "--local", "--session-id", "claw", "-m", message)
-        return home.run(*words, program=[home.bin / "openclaw"]).stdout
+        return home.run(*words, program=[*OBEYING, home.bin / "openclaw"]).stdout
 
     return turn
 

@@ -1,11 +1,12 @@
 """The real Codex and Gemini CLI beside the real Claude Code, all talking to a scripted model."""
 
 import json
+import os
 import shutil
 
 import pytest
 
-from tests.install.support import breaking, calling, script, write
+from tests.install.support import OBEYING, breaking, calling, script, write
 from tests.support import hosts
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(900)]
@@ -133,15 +134,24 @@ def test_a_reminder_its_retry_and_a_file_read_by_cat(home, host_model, installed
 def test_no_fault_of_ours_stops_a_host(home, host_model, agent):
     name = agent.__name__.removesuffix("_code")
     hosts.provide(home, "node", name)
+    (home.bin / "bash").symlink_to(shutil.which("bash", path=os.defpath))
     words, _ = agent(home, host_model)
     home.run("setup", "--yes")
     model = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": host_model.url}
 
     for fault in breaking(home):
         host_model.requests.clear()
-        done = home.run(*words, "Say hello.", program=[home.bin / name], env=model)
+        done = home.run(*words, "Say hello.", program=[*OBEYING, home.bin / name], env=model)
 
         assert "Say hello." in json.dumps(host_model.requests), fault
-        if agent is claude_code and fault:
-            notices = [e for e in done.stdout.splitlines() if '"hook_response"' in e and fault in e]
-            assert len(notices) == 1, done.stdout
+        if fault and agent is codex:  # `codex exec` shows no hook's message, and its UI does.
+            from tests.support.terminal import Terminal
+
+            program = [*OBEYING, home.bin / name, "--dangerously-bypass-hook-trust", "Say hello."]
+            terminal = Terminal(home, program, {})
+            terminal.expect(fault)
+            terminal.process.terminate()
+        elif fault:
+            mark = '"hook_response"' if agent is claude_code else "Hook system message"
+            lines = (done.stdout + done.stderr).splitlines()
+            assert sum(mark in each and fault in each for each in lines) == 1, lines

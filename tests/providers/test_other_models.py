@@ -155,12 +155,13 @@ def test_a_model_with_little_room_sets_its_own_limit(server, message):
     assert complete(provider="openai").data == {"ok": 1}
 
 
-def test_a_reply_in_parts_and_an_error_behind_a_200_are_read(server, monkeypatch):
+def test_a_reply_in_parts_or_among_thoughts_and_an_error_behind_a_200_are_read(server, monkeypatch):
     parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": '{"ok": 1}'}]
-    bodies = [{"choices": [{"message": {"content": parts}}]}, {"error": {"code": 402}}]
+    messages = [{"content": parts}, {"content": "\n", "reasoning_content": '{"ok": 2}'}]
+    bodies = [*({"choices": [{"message": each}]} for each in messages), {"error": {"code": 402}}]
     monkeypatch.setattr(httpx2, "post", lambda *_, **__: httpx2.Response(200, json=bodies.pop(0)))
 
-    assert complete(provider="openai").data == {"ok": 1}
+    assert [complete(provider="openai").data for _ in messages] == [{"ok": 1}, {"ok": 2}]
     with pytest.raises(Rejected, match="cannot pay"):
         complete(provider="openai")
 
