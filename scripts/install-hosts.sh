@@ -51,6 +51,16 @@ install_agent() (
     link "$hosts/$1/node_modules/.bin/$1" "$1"
 )
 
+# Reftables need git 2.45.
+install_git() {
+    if git init -h 2>&1 | grep -q ref-format; then
+        link "$(command -v git)" git
+    else
+        micromamba create -qy -p "$hosts/git" --override-channels -c conda-forge "git>=2.45"
+        link "$hosts/git/bin/git" git
+    fi
+}
+
 system_chromium() {
     command -v chromium || command -v chromium-browser || command -v google-chrome
 }
@@ -76,5 +86,6 @@ install_agent claude @anthropic-ai/claude-code "$CLAUDE_CODE"
 install_agent codex @openai/codex "$CODEX"
 install_agent gemini @google/gemini-cli "$GEMINI_CLI"
 install_agent openclaw openclaw "$OPENCLAW"
+[ -x "$hosts/bin/git" ] || install_git
 [ -x "$hosts/bin/chromium" ] || install_chromium
-echo "Claude Code $CLAUDE_CODE, Codex $CODEX, Gemini CLI $GEMINI_CLI, OpenClaw $OPENCLAW, Node and Chromium are in $hosts/bin." >&2
+echo "Claude Code $CLAUDE_CODE, Codex $CODEX, Gemini CLI $GEMINI_CLI, OpenClaw $OPENCLAW, Node, git and Chromium are in $hosts/bin." >&2

@@ -3,9 +3,13 @@
 Nothing is timed. At these lengths a pattern that backtracks never finishes.
 """
 
+import ast
 import json
 import random
+import re
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 
 import pytest
 from hypothesis import given, settings
@@ -14,7 +18,7 @@ from hypothesis import strategies as st
 from nested_memory import validate
 from nested_memory.hosts import files
 from nested_memory.text import failures, shell
-from scripts.harness import transcripts
+from scripts.harness import REPO, transcripts
 from tests.install.support import write
 
 ALPHABETS = [
@@ -33,6 +37,9 @@ ALPHABETS = [
     "<",
     "aB_",
 ]
+METHODS = {"match": "match", "fullmatch": "fullmatch"} | dict.fromkeys(
+    ("search", "findall", "finditer", "sub", "subn", "split"), "findall"
+)
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 
 
@@ -58,6 +65,35 @@ def test_a_long_run_passes_through_every_door(user, alphabet):
     assert user.compress()["status"] == "done"
     assert {each["status"] for each in user.json("jobs")["jobs"]} <= {"done", "queued"}
     assert user.json("search", "zebra")["results"]
+
+
+@cache
+def patterns():
+    """Map each pattern of the source to the way it is run, unless it is built at run time."""
+    found = {}
+    for path in (REPO / "nested_memory").rglob("*.py"):
+        parts = path.relative_to(REPO).with_suffix("").parts
+        names = vars(import_module(".".join(parts).removesuffix(".__init__")))
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            match node:
+                case ast.Call(ast.Attribute(owner, method), [first, *_]) if method in METHODS:
+                    is_compiled = ast.unparse(owner) != "re"
+                    with suppress(NameError):
+                        pattern = eval(ast.unparse(owner if is_compiled else first), names)
+                        if isinstance(pattern, re.Pattern) or not is_compiled:
+                            run = getattr(re.compile(pattern), METHODS[method])
+                            found[f"{path.name}:{node.lineno}"] = run
+    return found
+
+
+@pytest.mark.parametrize("alphabet", ALPHABETS, ids=ascii)
+def test_every_pattern_gets_through_a_long_run(alphabet):
+    text = "x " + "".join(random.Random(1).choices(alphabet, k=200_000)) + "\0"
+
+    for run in patterns().values():
+        run(text if isinstance(run.__self__.pattern, str) else text.encode())
+
+    assert len(patterns()) > 250
 
 
 @seeded

@@ -1,6 +1,7 @@
 """The set-ups that people really have: proxies, small models, git settings, sandboxes, limits."""
 
 import json
+import resource
 import signal
 import sqlite3
 import subprocess
@@ -13,11 +14,12 @@ from markdown_it import MarkdownIt
 
 from nested_memory.providers.base import Reply
 from nested_memory.providers.openai_api import OpenAiApi
-from scripts.harness import wait_for
+from scripts.harness import repository, wait_for
 from scripts.harness.home import NMEM
 from scripts.harness.model_server import Failure, document, faithful
 from scripts.harness.repository import Repository
 from tests.install.support import OBEYING, read_only, script, write
+from tests.support import hosts
 
 FACT = "The warehouse API allows 500 requests a minute"
 HOOK = [sys.executable, "-m", "nested_memory.hooks"]
@@ -168,6 +170,27 @@ def test_a_remote_in_an_included_file_names_the_project(user):
     assert user.show(user.add(FACT))["project"] == "github.com/acme/shop"
 
 
+@pytest.mark.hosts
+def test_branches_and_sync_work_with_reftables(home, user, monkeypatch):
+    hosts.provide(home, "git")
+    monkeypatch.setattr(repository, "GIT", hosts.program("git"))
+    scratch, remote = Repository(home.path / "scratch"), home.path / "remote.git"
+    scratch.git("init", "--ref-format=reftable", "--initial-branch=main", home.work)
+    scratch.git("init", "--ref-format=reftable", "--bare", remote)
+    user.repository("git@github.com:acme/shop.git").git("checkout", "-b", "limits")
+    one = user.with_env(GIT_DEFAULT_REF_FORMAT="reftable")
+
+    added = one.add(FACT)
+    user.repository().git("checkout", "main")
+
+    assert (user.show(added)["project"], user.show(added)["branch"]) == (
+        "github.com/acme/shop",
+        "limits",
+    )
+    assert one.sync(remote)["status"] == user.machine("other").sync(remote)["status"] == "done"
+    assert user.machine("other").facts() == [FACT]
+
+
 # Machines
 
 
@@ -184,6 +207,23 @@ def test_a_read_only_home_can_be_read(home, user):
         assert "write" in home.run("add", "x y", program=nmem, check=False).stderr
         told = home.run(program=[*OBEYING, *HOOK], stdin=json.dumps(start)).stdout
         assert FACT in told and "read-only" in told
+
+
+def test_a_full_disk_leaves_no_litter_after_a_backup_or_a_restore(home, user):
+    def nearly_full():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    user.add(FACT)
+    user.nmem("backup", home.work / "good.db")
+    user.add("Deploys go out on Tuesdays")
+    before = set(home.path.rglob("*"))
+
+    for words in (["backup", "new.db"], ["restore", "good.db", "--yes"]):
+        child = home.start(*words, preexec_fn=nearly_full, stderr=subprocess.PIPE, text=True)
+        assert "space" in child.communicate()[1] and child.returncode == 1
+
+    assert not any(each.stat().st_size for each in set(home.path.rglob("*")) - before)
+    assert len(user.facts()) == 2
 
 
 def test_a_synced_folder_is_called_unsafe(user):

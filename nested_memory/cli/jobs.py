@@ -51,6 +51,7 @@ def install(launchd: Launchd = False, systemd: Systemd = False) -> None:
         output.note("There is no API key, so no model will distill. Set one and install again.")
     if done.started:
         output.say(f"Started under {done.manager}. Its log is {settings.log}")
+        output.say("`nmem service status` tells whether it keeps running.")
     else:
         output.note(f"Not started: {done.manager} does not answer here. Where it does, run:")
         for command in service.start_commands(done.manager):

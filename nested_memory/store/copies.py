@@ -5,6 +5,7 @@ The automatic ones lie beside the database, as `<its name>.<label>.bak`.
 
 import filecmp
 import glob
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -168,13 +169,25 @@ def erase_from_automatic(path: Path, forgotten: Set[str], left: Remainders) -> N
             each.unlink()  # It could not have been restored either.
 
 
+_LISTS = ("tags", "cues", "files", "commands", "made", "todos", "before", "unless_ran")
+_TEXTS = {
+    **dict.fromkeys(("content", "quote", "source"), "rewrite"),
+    **dict.fromkeys(_LISTS, "rewrite_each"),
+}
+
+
 def rewrite_texts(copy: Path, rewrite: Callable[[str], str]) -> None:
-    """Change the text of every memory in a sound copy."""
+    """Change the texts of every memory in a sound copy."""
+
+    def rewrite_each(array: str) -> str:
+        return json.dumps(list(map(rewrite, json.loads(array))), ensure_ascii=False)
+
     with editing(copy) as db:
         db.create_function("rewrite", 1, rewrite)
-        db.execute(
-            "UPDATE memories SET content = rewrite(content) WHERE content != rewrite(content)"
-        )
+        db.create_function("rewrite_each", 1, rewrite_each)
+        for column in _TEXTS.keys() & connection.columns(db, "memories"):
+            new = f"{_TEXTS[column]}({column})"
+            db.execute(f"UPDATE memories SET {column} = {new} WHERE {column} != {new}")
 
 
 def editable(path: Path) -> list[Path]:

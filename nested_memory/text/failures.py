@@ -34,8 +34,9 @@ _TROUBLE = (
 )
 _WARNING = r"(?i)^.{0,40}(?:\bwarn\b|warning\b|\bnotice\b|\bhint:)"
 _MISSING = (
-    r"command not found: (\S+)|([^\s:]+): (?:command )?not found$|^env: .?([\w.-]+).?: No such"
-    r"|'([^']+)' is not recognized as|Failed to spawn: `([^`]+)`"
+    r"command not found: (\S+)|(?<![^\s:])([^\s:]++): (?:command )?not found$"
+    r"|^env: .?([\w.-]+).?: No such|'([^']+)' is not recognized as"
+    r"|Failed to spawn: `([^`]+)`"
 )
 _KNOWN: dict[FailureKind, str] = {
     "glob": r"^no matches found: ",
@@ -289,7 +290,7 @@ def _culprit(steps: Sequence[Step], line: str, *, failed: bool) -> Step | None:
     working = [e for e in steps if _is_running_work(e) or (from_git and e.program == "git")]
     if not failed:
         working = [each for each in working if each.operator != "&&" and each is not steps[-1]]
-    words = set(re.findall(r"[\w./:-]*\w", line))
+    words = set(re.findall(r"(?<![\w./:-])[\w./:-]*\w", line))
     named = (
         each
         for each in working
@@ -308,7 +309,7 @@ def _named_argument(steps: Sequence[Step], line: str) -> tuple[Step, str] | None
     """Return the step and the option or subcommand of which a usage error complains."""
     complaint = re.sub(r"option -- '?(\w)'?$", r"-\1", line)
     complaint = re.sub(r"(?:option|switch) `(\w+)'", lambda m: "--"[: len(m[1])] + m[1], complaint)
-    named = re.findall(r"-*\w[\w:.-]*\w|-\w", complaint)
+    named = re.findall(r"(?<!-)-*+\w[\w:.-]*\w|-\w", complaint)
     own = [each for each in steps if line.startswith(f"{each.program}:")] or steps
     held = [(step, {name for word in step.words[1:] for name in _names(word)}) for step in own]
     options_first = sorted(named, key=lambda each: not each.startswith("-"))

@@ -68,15 +68,18 @@ class ModelServer:
     Each is an Answer, a Failure, or a function from the request's body to one of these.
     """
 
-    def __init__(self, default=faithful):
+    def __init__(self, default=faithful, tls=None):
         self.default = default
         self.script = []
         self.requests = []
         self.paths = []
         self.headers = []
+        self.token = 200, '{"access_token": "dummy-token", "expires_in": 3600}'
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.model = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
 
     def answer(self, request):
@@ -94,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         path = self.path.partition("?")[0]
         if path == "/token":  # Google's library trades its key for a token first.
-            return self._send(200, '{"access_token": "dummy-token", "expires_in": 3600}')
+            return self._send(*self.server.model.token)
         stream = _HOST_STREAMS.get(re.split("[/:]", path)[-1])
         if not (stream or path == "/v1/chat/completions" or _MESSAGES_PATH.fullmatch(path)):
             return self._send(404, "{}")

@@ -4,6 +4,7 @@ from nested_memory.install import doctor
 from nested_memory.model import Memory, short_id
 from nested_memory.search import indexing
 from nested_memory.store import memories as memory_store
+from nested_memory.transfer import backups
 from tests.distill.playing import found
 
 SECRET = "otter" + "7marble"
@@ -22,10 +23,12 @@ def test_doctor_names_the_memory_and_removes_the_secret_from_the_file(ctx, home)
     stored = store_unredacted(
         ctx, f"staging has DB_PW={SECRET} set", tags=(f"db_pw={SECRET}", "db")
     )
+    store_unredacted(ctx, "Set it", quote=f"use DB_PW={SECRET}", todos=(f"[ ] DB_PW={SECRET}",))
+    backups.rotate(ctx)
     shown = home.run("doctor").stdout
     assert short_id(stored.id) in shown and "--remove-secrets" in shown and SECRET not in shown
 
-    assert "Removed secrets from 1 memory" in home.run("doctor", "--remove-secrets").stdout
+    assert "Removed secrets from 2 memories" in home.run("doctor", "--remove-secrets").stdout
 
     assert found(ctx, "staging") == ["staging has DB_PW=[redacted] set"]
     assert memory_store.get(ctx.db, stored.id).tags == ("db",)

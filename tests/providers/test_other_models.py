@@ -2,7 +2,10 @@
 
 import json
 import os
+import shutil
 import socket
+import ssl
+import subprocess
 from contextlib import closing
 from dataclasses import replace
 
@@ -20,6 +23,7 @@ from scripts.harness.model_server import Answer, Failure, ModelServer
 from tests.providers.support import REQUEST, complete
 from tests.support import hosts
 
+OPENSSL = shutil.which("openssl")
 NAMES = ["openai", "bedrock", "vertex"]
 
 
@@ -113,6 +117,30 @@ def test_a_cloud_credential_that_cannot_be_loaded_is_not_waited_out(home, server
     (home.path / "account.json").write_text("{}")
     with pytest.raises(Rejected, match="credential cannot be used"):
         complete(provider="vertex")
+
+
+def test_an_outage_while_a_token_is_refreshed_is_not_blamed_on_the_key(server):
+    server.token = 502, "<h1>Bad Gateway</h1>"
+    with pytest.raises(Outage):
+        complete(provider="vertex")
+
+
+def test_a_private_certificate_is_named_and_can_be_trusted(home, server):
+    key, certificate = home.path / "key.pem", home.path / "certificate.pem"
+    words = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([OPENSSL, *words.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+
+    with closing(ModelServer(Answer({"ok": 1}), tls)) as private:
+        os.environ["OPENAI_BASE_URL"] = f"{private.url}/v1"
+        with pytest.raises(Outage, match=r"certificate was refused.*SSL_CERT_FILE"):
+            complete(provider="openai")
+        os.environ["SSL_CERT_FILE"] = str(key)
+        with pytest.raises(Rejected, match="SSL_CERT_FILE"):
+            complete(provider="openai")
+        os.environ["SSL_CERT_FILE"] = str(certificate)
+        assert complete(provider="openai").data == {"ok": 1}
 
 
 def test_a_missing_extra_is_named():

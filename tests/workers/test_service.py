@@ -18,6 +18,7 @@ from nested_memory.providers import anthropic_api, credentials
 from nested_memory.store import memories as memory_store
 from nested_memory.workers import service
 from scripts.harness import wait_for
+from tests.install.support import script
 
 ODD = 'my "odd" 100%h $HOME & <café> it\'s \\n'
 ANALYZE = shutil.which("systemd-analyze")
@@ -138,6 +139,14 @@ def test_install_twice_and_uninstall_under_launchd(stand_in):
     assert verbs == ["bootout", "enable", "bootstrap"] * 2
     assert service.uninstall() == [done.file]
     assert service.uninstall() == []
+
+
+@pytest.mark.parametrize("state", ["running", "not running"])
+def test_a_launchd_job_that_is_only_loaded_is_not_active(home, state):
+    script(home.bin / "launchctl", f'[ "$1" != bootout ] && echo "state = {state}"')
+    service.install(load_settings())
+
+    assert service.status()["active"] == (state == "running")
 
 
 def test_a_manager_that_refuses_is_quoted(stand_in):
