@@ -28,29 +28,36 @@ Cost = tuple[float, float]
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with locomo/")
+    parser.add_argument("data", type=Path, help="a folder with locomo/ and cmrc2018/")
     parser.add_argument("--size", type=int, default=200, help="the usual number of transcripts")
     options = parser.parse_args(arguments)
     corpora = list(datasets.locomo(options.data / "locomo"))
+    chinese = datasets.cmrc(options.data / "cmrc2018" / "trial.json")
     header = ["Job", "First", "Second", "CPU", "Memory"]
-    support.print_table(header, _rows(corpora, options.size))
+    support.print_table(header, _rows(corpora, chinese, options.size))
 
 
-def _rows(corpora: list[Corpus], size: int) -> Iterator[list[str]]:
+def _rows(corpora: list[Corpus], chinese: Corpus, size: int) -> Iterator[list[str]]:
     few, many = (_history(corpora, each) for each in (size, 10 * size))
     yield _row(f"`capture --all`, {size:,} and {10 * size:,} transcripts", few[0], many[0])
     yield _row("The journal's last week, after each", few[1], many[1])
     costs = _least(*(partial(_distilling, corpora, each) for each in (10 * size, 100 * size)))
     yield _row(f"Distilling a note, at {10 * size:,} and {100 * size:,} memories", *costs)
     prose = " ".join(haystack.new_notes(corpora, 2_000))
-    for length in (validate.MAX_CONTENT // 10, validate.MAX_CONTENT):
-        for name, letters in (("hex digits", "0123456789abcdef"), ("Chinese", _CHINESE)):
-            run = "".join(random.Random(1).choices(letters, k=length))
+    chance, limit = random.Random(1), validate.MAX_CONTENT
+    runs = {
+        "hex digits": "".join(chance.choices("0123456789abcdef", k=limit)),
+        "unbroken Chinese": "".join(c for m in chinese.memories for c in m["content"] if c in _HAN),
+        "random Chinese": "".join(chance.choices(sorted(_HAN)[:2_048], k=limit)),
+    }
+    for length in (limit // 10, limit):
+        for name, whole in runs.items():
+            run = whole[:length]
             job = f"A note of {length:,} characters, of prose and of {name}"
             yield _row(job, *_least(partial(_noting, prose[:length]), partial(_noting, run)))
 
 
-_CHINESE = "".join(map(chr, range(0x4E00, 0x5600)))
+_HAN = frozenset(map(chr, range(0x4E00, 0xA000)))
 
 
 def _least(*jobs: Callable[[], Cost]) -> list[Cost]:
