@@ -16,6 +16,7 @@ from benchmarks import conversations, support, workload
 from nested_memory import NestedMemory
 from nested_memory.capture import lessons
 from nested_memory.context import enter_project
+from nested_memory.hosts.entries import HOOK_TOOL
 from nested_memory.hosts.transcripts import Command
 from nested_memory.mcp import server as mcp_server
 from nested_memory.store import connection
@@ -71,9 +72,7 @@ def latencies(home):
     with support.StdioServer(home, "serve") as server:
 
         def call(payload):
-            return server.call(
-                mcp_server.TOOL, **payload | {"session_id": f"+{payload['session_id']}"}
-            )
+            return server.call(HOOK_TOOL, **payload | {"session_id": f"+{payload['session_id']}"})
 
         for name, payloads in cases(home.work):
             served = payloads[0]["hook_event_name"] in mcp_server.EVENTS

@@ -18,6 +18,7 @@ from nested_memory import NestedMemory
 from nested_memory.search import semantic
 from nested_memory.search.recall import relevant
 from nested_memory.store import index
+from nested_memory.store import memories as memory_store
 from nested_memory.text.languages import FUNCTION_WORDS
 from scripts.harness import samples
 from scripts.harness.home import Home, scratch_home
@@ -103,7 +104,7 @@ def _vectors_only(memory: NestedMemory) -> Method:
     with memory.context() as ctx:
         model = embedding.load(ctx.settings.semantic_model)
         stored = list(index.scan_vectors(ctx.db, index.Filter()))
-        positions = {each.seq: int(each.id) for each in index.every_memory(ctx.db)}
+        positions = {each.seq: int(each.id) for each in memory_store.every_memory(ctx.db)}
     return lambda query, limit: [positions[seq] for _, seq in model.nearest(query, stored, limit)]
 
 

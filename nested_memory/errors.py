@@ -21,6 +21,13 @@ class NotFound(NestedMemoryError, LookupError):
     """No memory or job has the given id."""
 
 
+class AmbiguousId(InvalidInput):
+    """Several memories, jobs, conversations or review items have an id that starts so."""
+
+    def __init__(self, prefix: str) -> None:
+        super().__init__(f"The id {prefix!r} is ambiguous: several start so. Give more of it.")
+
+
 class DatabaseUnusable(NestedMemoryError):
     """The file cannot be opened, read or written as our database."""
 

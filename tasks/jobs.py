@@ -460,19 +460,11 @@ KINDS: dict[Kind, Behaviour] = {
         then=lambda ctx, _job: enqueue_embedding(ctx),
     ),
     "capture": Behaviour(
-        capture,
-        "Capture a conversation",
-        housekeeping=False,
-        then=enqueue_learning,
+        capture, "Capture a conversation", housekeeping=False, then=enqueue_learning
     ),
     "learn": Behaviour(learn, "Learn from a conversation", then=_after_learning),
     "habits": Behaviour(habits, "Look for habits", counts_progress=False),
-    "git": Behaviour(
-        git,
-        "Check against git",
-        counts_progress=False,
-        then=_after_git,
-    ),
+    "git": Behaviour(git, "Check against git", counts_progress=False, then=_after_git),
     "embed": Behaviour(embed, "Embed memories"),
     "sync": Behaviour(sync, "Sync", then=lambda ctx, _job: enqueue_due(ctx, None)),
     "scrub": Behaviour(scrub, "Erase forgotten text", counts_progress=False),

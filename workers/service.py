@@ -15,6 +15,7 @@ from nested_memory.config import ENV_PREFIX, Settings
 from nested_memory.errors import NestedMemoryError
 from nested_memory.model import Json
 from nested_memory.paths import write_private
+from nested_memory.providers.credentials import PROXIES
 
 from .launch import COMMAND, FOLDER, paths_environment
 
@@ -36,7 +37,6 @@ _CARRIED = (
     "CLAUDE_CONFIG_DIR",
     "HF_HOME",
 )
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _OF_ONE_SHELL = (f"{ENV_PREFIX}PROJECT", f"{ENV_PREFIX}AUTOSTART")
 
 
@@ -65,7 +65,7 @@ def _environment(settings: Settings) -> dict[str, str]:
         name: value
         for name, value in sorted(os.environ.items())
         if name in _CARRIED
-        or (name.upper() in _PROXIES and "@" not in value)
+        or (name.upper() in PROXIES and "@" not in value)
         or (name.startswith(ENV_PREFIX) and name not in _OF_ONE_SHELL)
     }
     return carried | paths_environment(settings)

@@ -44,13 +44,13 @@ class Browser:
     def find(self, memory_id: str) -> Memory:
         """Return the memory whose id starts so."""
         found = memory_store.find(self.ctx.db, validate.name(memory_id, "id"), self.scope)
-        return self.standing([found])[0]
+        return self.as_seen([found])[0]
 
     def is_forgotten(self, memory_id: str) -> bool:
         db = self.ctx.db
         return tombstones.has(db, memory_id) and not memory_store.get(db, memory_id)
 
-    def standing(self, memories: Sequence[Memory]) -> list[Memory]:
+    def as_seen(self, memories: Sequence[Memory]) -> list[Memory]:
         """Return the memories with their files, branch and outdated mark in this checkout."""
         return [*visibility.as_seen(self.ctx, memories)]
 
@@ -86,7 +86,7 @@ class Browser:
             limit=limit,
             offset=offset,
         )
-        return self.standing(found)
+        return self.as_seen(found)
 
     def briefing(self) -> Injection:
         return briefing.at_start(self.ctx, Audience())
@@ -104,7 +104,7 @@ class Browser:
         """Return the pinned memories that the briefing leaves out, unless they are muted."""
         ids = {each.memory.id for each in told.lines}
         pinned = browsing.pinned(self.ctx.db, self.scope)
-        return self.standing([each for each in pinned if not (each.id in ids or each.muted)])
+        return self.as_seen([each for each in pinned if not (each.id in ids or each.muted)])
 
     def latest(self, memory_id: str) -> Memory:
         """Return that memory's last successor, or the memory itself if it is current."""
@@ -113,7 +113,7 @@ class Browser:
     def existing(self, memory_ids: Sequence[str]) -> list[Memory]:
         """Return those of these memories that have not been forgotten."""
         found = (memory_store.get(self.ctx.db, each) for each in memory_ids)
-        return self.standing([each for each in found if each])
+        return self.as_seen([each for each in found if each])
 
     def versions(self, memory: Memory) -> list[Memory]:
         return lineage.versions(self.ctx.db, memory)
@@ -140,7 +140,7 @@ class Browser:
         return browsing.entity_types(self.ctx.db)
 
     def mentioning(self, name: str, limit: int, offset: int) -> list[Memory]:
-        return self.standing(browsing.mentioning(self.ctx.db, self.scope, name, limit, offset))
+        return self.as_seen(browsing.mentioning(self.ctx.db, self.scope, name, limit, offset))
 
     def projects(self) -> list[str]:
         return projects.names(self.ctx.db)

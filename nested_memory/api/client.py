@@ -8,23 +8,13 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import (
-    TYPE_CHECKING,
-    Literal,
-    Self,
-    TypedDict,
-    Unpack,
-    cast,
-    get_args,
-    overload,
-)
+from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack, cast, get_args, overload
 
 from nested_memory import model, paths, tasks, validate, workers
 from nested_memory.api import replies
 from nested_memory.api.types import (
     AddReply,
     CompressReply,
-    ConversationJson,
     ConversationsReply,
     DecideReply,
     EntitiesReply,
@@ -44,7 +34,6 @@ from nested_memory.api.types import (
     ProjectJson,
     ProjectsReply,
     RenameProjectReply,
-    ReviewItemJson,
     ReviewReply,
     RuleJson,
     RulesReply,
@@ -56,8 +45,6 @@ from nested_memory.api.types import (
     StatusReply,
     SyncPreview,
     SyncReply,
-    TellingJson,
-    ToldLineJson,
     UndoReply,
     UpdateReply,
     WhyReply,
@@ -67,7 +54,7 @@ from nested_memory.api.types import (
 from nested_memory.config import load_settings
 from nested_memory.context import Context, enter_project
 from nested_memory.database import Pool
-from nested_memory.errors import InvalidInput, NestedMemoryError, NotFound
+from nested_memory.errors import AmbiguousId, InvalidInput, NestedMemoryError, NotFound
 from nested_memory.inject import briefing
 from nested_memory.memories import forgetting, journal, steering, visibility, writing
 from nested_memory.model import GLOBAL, TOP_LAYER, Json, Memory, Origin, iso, short_id
@@ -95,21 +82,15 @@ from nested_memory.store import sync as sync_store
 from nested_memory.store.connection import Database, explained
 from nested_memory.store.jobs import JobArgs
 from nested_memory.store.memories import Selection
-from nested_memory.store.review import Step
-from nested_memory.store.told import Entry
 from nested_memory.text import dates
-from nested_memory.text.display import one_line
 from nested_memory.transfer import sync
 
 if TYPE_CHECKING:
-    from nested_memory.memories.steering import Item
     from nested_memory.transfer.team import Change
 
 Layer = int | str
 
 Names = Sequence[str] | str
-
-SAMPLE_SIZE = 10
 
 
 class _Filters(TypedDict, total=False):
@@ -122,13 +103,10 @@ class _Filters(TypedDict, total=False):
 
 _BELOW_TOP = range(1, TOP_LAYER)
 
-_CANDIDATES = 10
 
 _MONTH = timedelta(days=30)
 
 _MOST_TOLD = 5
-
-_OPENING_CHARS = 200
 
 
 class NestedMemory:
@@ -456,7 +434,7 @@ class NestedMemory:
                 )
             reply: ForgetReply | ForgetPreview
             if validate.boolean(dry_run, "dry_run"):
-                reply = _preview(ctx, targets)
+                reply = replies.forget_preview(ctx, targets)
             else:
                 if rules := [each for each in targets if each.current and each.has_authority]:
                     model.require_user(ctx.actor, f"forget their rule {short_id(rules[0].id)}")
@@ -689,7 +667,7 @@ class NestedMemory:
                 )
                 for each in team.check(here, ctx)
             ]
-            return {"files": files, "candidates": _candidates(ctx, files) if ctx else []}
+            return {"files": files, "candidates": replies.worth_sharing(ctx, files) if ctx else []}
 
     @contextmanager
     def _repository(self) -> Iterator[tuple[Context | None, Checkout]]:
@@ -707,7 +685,9 @@ class NestedMemory:
         limit, offset = validate.limit(limit), validate.integer(offset, "offset", 0, 10**9)
         with self._log() as (ctx, state, names):
             ids = told.latest(state, names, limit, offset)
-            return {"conversations": [_conversation(ctx, state, each) for each in ids]}
+            return {
+                "conversations": [replies.logged_conversation(ctx, state, each) for each in ids]
+            }
 
     def why(self, conversation: str | None = None) -> WhyReply:
         """Return what a conversation was told, when and why. The default is the latest here."""
@@ -717,8 +697,11 @@ class NestedMemory:
             if not ids:
                 return {"conversation": None, "events": []}
             steps = steering.last_steps(ctx.db)
-            events = [_event(ctx, each, steps) for each in told.tellings(state, ids[0])]
-            return {"conversation": _conversation(ctx, state, ids[0]), "events": events}
+            events = [replies.telling(ctx, each, steps) for each in told.tellings(state, ids[0])]
+            return {
+                "conversation": replies.logged_conversation(ctx, state, ids[0]),
+                "events": events,
+            }
 
     def last_month(self) -> LastMonthReply:
         """Count what was told in the last 30 days, and which learned failures still recur."""
@@ -774,7 +757,7 @@ class NestedMemory:
         """Yield the log, and the names that this project has in it, which a rename leaves alone."""
         with self.context() as ctx, hookstate.opened(ctx.settings.db) as state:
             scope, names = ctx.scope(), told.projects(state)
-            yield ctx, state, [n for n in names if not scope or _renamed(ctx, n) == scope[0]]
+            yield ctx, state, [n for n in names if not scope or replies.renamed(ctx, n) == scope[0]]
 
     # Steering
 
@@ -784,21 +767,21 @@ class NestedMemory:
             memory_id = self._find(ctx, id).id
             steering.mark_wrong(ctx, memory_id)
             _start_due_work(ctx, memory_store.find(ctx.db, memory_id))
-            return _public(ctx, memory_id)
+            return replies.by_id(ctx, memory_id)
 
     def mute(self, id: str, *, muted: bool = True) -> MemoryJson:
         """Stop telling a memory, or with `muted` false tell it again. A search still finds it."""
         with self.context() as ctx:
             memory_id = lineage.latest(ctx.db, self._find(ctx, id).id).id
             steering.set_muted(ctx, memory_id, muted=validate.boolean(muted, "muted"))
-            return _public(ctx, memory_id)
+            return replies.by_id(ctx, memory_id)
 
     def undo(self, id: str | None = None) -> UndoReply:
         """Take back the last wrong, mute, edit, move or review of a memory, or the last of all."""
         with self.context() as ctx:
             step = steering.undo(ctx, None if id is None else self._find(ctx, id).id)
             _start_due_work(ctx, memory_store.find(ctx.db, step.memory_id))
-            return {"undone": step.action, "memory": _public(ctx, step.memory_id)}
+            return {"undone": step.action, "memory": replies.by_id(ctx, step.memory_id)}
 
     def review(self) -> ReviewReply:
         """List what awaits the user's yes or no."""
@@ -810,7 +793,11 @@ class NestedMemory:
                 team.watch(ctx, ctx.checkout)
             steering.propose_global(ctx, scope)
             with ctx.db.snapshot():
-                return {"items": [_item(ctx, each) for each in steering.review_items(ctx, scope)]}
+                return {
+                    "items": [
+                        replies.review_item(ctx, each) for each in steering.review_items(ctx, scope)
+                    ]
+                }
 
     def decide(self, id: str, choice: str, *, content: str | None = None) -> DecideReply:
         """Answer a review item with one of its `choices`. `content` accepts it in other words."""
@@ -919,28 +906,6 @@ def _read_destination(ctx: Context, project: object) -> str | None:
     if not name or name.lower() == EVERY_PROJECT:
         raise validate.error("project", f"a project's name or {GLOBAL_NAME}", project)
     return ctx.resolve(name)
-
-
-def _preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
-    """Describe what forgetting these memories would delete."""
-    plan = forgetting.plan(ctx, targets)
-    doomed = plan.deleted
-    # The last memory of each stretch, so that the sample shows every part of the selection.
-    size = min(SAMPLE_SIZE, len(doomed))
-    sample = [doomed[(n + 1) * len(doomed) // size - 1] for n in range(size)]
-    return {
-        "dry_run": True,
-        "count": len(doomed),
-        "selected": [each.id for each in targets],
-        "derived": [each.id for each in doomed[len(targets) :]],
-        "trimmed": [each.id for each in plan.trimmed],
-        "remainders": [rest.content for rest in plan.cuts.values() if rest][:SAMPLE_SIZE],
-        "damaged_copies": list(map(str, plan.damaged_copies(ctx.db.path))),
-        "shared_files": _shared_files(ctx, {each.id for each in doomed}),
-        "pinned": sum(each.pinned and each.current for each in doomed),
-        "projects": dict(Counter(each.project or GLOBAL_NAME for each in doomed)),
-        "sample": replies.as_they_stand(ctx, sample),
-    }
 
 
 def _matches_elsewhere(ctx: Context, filters: Selection) -> list[str]:
@@ -1056,98 +1021,10 @@ def _any_ignored(here: Checkout, paths: Sequence[str]) -> bool:
         return False
 
 
-def _candidates(ctx: Context, files: Sequence[SharedFileJson]) -> list[MemoryJson]:
-    from nested_memory.transfer import team
-
-    shared = {each["id"] for each in files}
-    newest = [
-        memory
-        for layer in (2, 3)
-        for memory in memory_store.newest(ctx.db, (ctx.project,), layer=layer, limit=_CANDIDATES)
-        if memory.id not in shared and not memory.guess
-    ]
-    here = visibility.as_seen(ctx, newest)
-    return [replies.public(each) for each in here if not team.why_not_shared(ctx, each)]
-
-
-def _renamed(ctx: Context, project: str) -> str:
-    alias = None if project_store.exists(ctx.db, project) else project_store.alias(ctx.db, project)
-    return alias.project if alias else project
-
-
 def _find(state: Database, prefix: str) -> str:
     found = told.starting_with(state, prefix)
     if not found:
         raise NotFound(f"No conversation {prefix!r} is in the log. `nmem why --list` shows them.")
     if found[1:] and found[0] != prefix:
-        raise InvalidInput(f"The id {prefix!r} is ambiguous: several start so. Give more of it.")
+        raise AmbiguousId(prefix)
     return found[0]
-
-
-def _conversation(ctx: Context, state: Database, conversation_id: str) -> ConversationJson:
-    logged = told.conversation(state, conversation_id)
-    first = conversations.first_exchange(ctx.db, conversation_id)
-    return {
-        "id": logged.id,
-        "project": _renamed(ctx, logged.project) or None,
-        "at": iso(logged.at),
-        "opening": one_line(first.typed, _OPENING_CHARS) if first else "",
-        "chars": logged.chars,
-        "memories": logged.memories,
-        "recalls": logged.recalls,
-    }
-
-
-def _event(ctx: Context, telling: told.Telling, steps: dict[str, Step]) -> TellingJson:
-    return {
-        "event": telling.kind,
-        "agent": telling.agent or None,
-        "at": iso(telling.at),
-        "chars": telling.chars,
-        "times": telling.times,
-        "text": telling.text,
-        "told": [line for each in telling.entries if (line := _line(ctx, each, steps))],
-    }
-
-
-def _line(ctx: Context, entry: Entry, steps: dict[str, Step]) -> ToldLineJson | None:
-    found = memory_store.get(ctx.db, entry.memory_id)
-    if found is None:
-        return None
-    step = steps.get(found.id)
-    return ToldLineJson(
-        **replies.with_holds(ctx, found),
-        reason=entry.reason,
-        chars=entry.chars,
-        whole=bool(entry.whole),
-        undo=step.action if step else None,
-    )
-
-
-def _public(ctx: Context, memory_id: str) -> MemoryJson:
-    return replies.as_it_stands(ctx, memory_store.find(ctx.db, memory_id))
-
-
-def _shared_files(ctx: Context, ids: set[str]) -> list[str]:
-    from nested_memory.transfer import team
-
-    shared = team.scan(ctx.checkout.root) if ctx.checkout else ()
-    return [each.path for each in shared if each.mark and each.mark.id in ids]
-
-
-def _item(ctx: Context, item: "Item") -> ReviewItemJson:
-    question = steering.QUESTIONS[item.kind]
-    if item.kind == "shared" and ctx.checkout:
-        from nested_memory.transfer import team
-
-        changes = team.plan_update(ctx, ctx.checkout, within=Path(item.text))
-        question += "".join(f" That would {each.action} {each.path}." for each in changes)
-    return {
-        "id": item.id,
-        "kind": item.kind,
-        "question": question,
-        "text": item.text,
-        "memories": [_public(ctx, each.id) for each in (item.memory, item.other) if each],
-        "choices": {str(name): label for name, label in steering.CHOICES[item.kind].items()},
-        "draft": item.draft,
-    }

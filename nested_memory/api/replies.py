@@ -1,40 +1,51 @@
-"""Build the API's replies about memories."""
+"""Build the API's replies."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import cast
 
 from nested_memory import validate
 from nested_memory.api.types import (
     AddReply,
+    ConversationJson,
     EntityJson,
     EntryJson,
+    ForgetPreview,
     ForgetReply,
     GetReply,
     JournalReply,
     ListReply,
     MemoryJson,
+    ReviewItemJson,
     SearchReply,
+    SharedFileJson,
+    TellingJson,
+    ToldLineJson,
     UpdateReply,
     WriteReply,
 )
 from nested_memory.context import Context
-from nested_memory.memories import journal, visibility
+from nested_memory.memories import forgetting, journal, steering, visibility
 from nested_memory.memories.forgetting import Forgotten, Plan
 from nested_memory.memories.journal import Entry
 from nested_memory.memories.writing import Written
 from nested_memory.model import DONE, Entity, Memory, iso
 from nested_memory.repository.projects import GLOBAL_NAME
 from nested_memory.search.query import Hit, Results
-from nested_memory.store import copies, hookstate, lineage, sync, told, tombstones
+from nested_memory.store import conversations, copies, hookstate, lineage, sync, told, tombstones
 from nested_memory.store import memories as memory_store
-from nested_memory.store.connection import to_db_time
-from nested_memory.text.display import shorten, trimmed
+from nested_memory.store import projects as project_store
+from nested_memory.store.connection import Database, to_db_time
+from nested_memory.store.review import Step
+from nested_memory.text.display import one_line, shorten, trimmed
 
 _SIMILAR_CHARACTERS = 300
-_NAMED_COPIES = 10
+_NAMED_COPIES = _SAMPLE_SIZE = _CANDIDATES = 10
+_OPENING_CHARS = 200
 _ENTRY_CHARACTERS, _PLAN_CHARACTERS, _ENTRY_FILES = 800, 8_000, 30
 
 
@@ -217,3 +228,113 @@ def _add_remarks(reply: WriteReply, written: Written) -> None:
             "The user's own rule holds until they agree in `nmem review`. If they asked for the "
             "change, it takes effect once their words, given as `quote`, are found in this turn."
         )
+
+
+def forget_preview(ctx: Context, targets: Sequence[Memory]) -> ForgetPreview:
+    """Describe what forgetting these memories would delete."""
+    plan = forgetting.plan(ctx, targets)
+    doomed = plan.deleted
+    # The last memory of each stretch, so that the sample shows every part of the selection.
+    size = min(_SAMPLE_SIZE, len(doomed))
+    sample = [doomed[(n + 1) * len(doomed) // size - 1] for n in range(size)]
+    return {
+        "dry_run": True,
+        "count": len(doomed),
+        "selected": [each.id for each in targets],
+        "derived": [each.id for each in doomed[len(targets) :]],
+        "trimmed": [each.id for each in plan.trimmed],
+        "remainders": [rest.content for rest in plan.cuts.values() if rest][:_SAMPLE_SIZE],
+        "damaged_copies": list(map(str, plan.damaged_copies(ctx.db.path))),
+        "shared_files": _shared_files(ctx, {each.id for each in doomed}),
+        "pinned": sum(each.pinned and each.current for each in doomed),
+        "projects": dict(Counter(each.project or GLOBAL_NAME for each in doomed)),
+        "sample": as_they_stand(ctx, sample),
+    }
+
+
+def logged_conversation(ctx: Context, state: Database, conversation_id: str) -> ConversationJson:
+    logged = told.conversation(state, conversation_id)
+    first = conversations.first_exchange(ctx.db, conversation_id)
+    return {
+        "id": logged.id,
+        "project": renamed(ctx, logged.project) or None,
+        "at": iso(logged.at),
+        "opening": one_line(first.typed, _OPENING_CHARS) if first else "",
+        "chars": logged.chars,
+        "memories": logged.memories,
+        "recalls": logged.recalls,
+    }
+
+
+def telling(ctx: Context, logged: told.Telling, steps: dict[str, Step]) -> TellingJson:
+    return {
+        "event": logged.kind,
+        "agent": logged.agent or None,
+        "at": iso(logged.at),
+        "chars": logged.chars,
+        "times": logged.times,
+        "text": logged.text,
+        "told": [line for each in logged.entries if (line := _told_line(ctx, each, steps))],
+    }
+
+
+def _told_line(ctx: Context, entry: told.Entry, steps: dict[str, Step]) -> ToldLineJson | None:
+    found = memory_store.get(ctx.db, entry.memory_id)
+    if found is None:
+        return None
+    step = steps.get(found.id)
+    return ToldLineJson(
+        **with_holds(ctx, found),
+        reason=entry.reason,
+        chars=entry.chars,
+        whole=bool(entry.whole),
+        undo=step.action if step else None,
+    )
+
+
+def by_id(ctx: Context, memory_id: str) -> MemoryJson:
+    return as_it_stands(ctx, memory_store.find(ctx.db, memory_id))
+
+
+def _shared_files(ctx: Context, ids: set[str]) -> list[str]:
+    from nested_memory.transfer import team
+
+    shared = team.scan(ctx.checkout.root) if ctx.checkout else ()
+    return [each.path for each in shared if each.mark and each.mark.id in ids]
+
+
+def review_item(ctx: Context, item: steering.Item) -> ReviewItemJson:
+    question = steering.QUESTIONS[item.kind]
+    if item.kind == "shared" and ctx.checkout:
+        from nested_memory.transfer import team
+
+        changes = team.plan_update(ctx, ctx.checkout, within=Path(item.text))
+        question += "".join(f" That would {each.action} {each.path}." for each in changes)
+    return {
+        "id": item.id,
+        "kind": item.kind,
+        "question": question,
+        "text": item.text,
+        "memories": [by_id(ctx, each.id) for each in (item.memory, item.other) if each],
+        "choices": {str(name): label for name, label in steering.CHOICES[item.kind].items()},
+        "draft": item.draft,
+    }
+
+
+def worth_sharing(ctx: Context, files: Sequence[SharedFileJson]) -> list[MemoryJson]:
+    from nested_memory.transfer import team
+
+    shared = {each["id"] for each in files}
+    newest = [
+        memory
+        for layer in (2, 3)
+        for memory in memory_store.newest(ctx.db, (ctx.project,), layer=layer, limit=_CANDIDATES)
+        if memory.id not in shared and not memory.guess
+    ]
+    here = visibility.as_seen(ctx, newest)
+    return [public(each) for each in here if not team.why_not_shared(ctx, each)]
+
+
+def renamed(ctx: Context, project: str) -> str:
+    alias = None if project_store.exists(ctx.db, project) else project_store.alias(ctx.db, project)
+    return alias.project if alias else project

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from nested_memory import paths
 from nested_memory.config import Settings
@@ -37,7 +37,7 @@ def hand_over(ctx: Context, enqueue: Callable[..., object]) -> None:
             enqueue(ctx, "capture", project=project, args=args)
             hookstate.drop_request(state, key)
             if "transcript" in args and "head" in args:
-                hookstate.note_size(state, args["transcript"], _stat(args["transcript"])[0])
+                hookstate.note_size(state, args["transcript"], _stat(args["transcript"]).size)
 
 
 def _request_abandoned(ctx: Context, state: Database) -> None:
@@ -52,12 +52,17 @@ def _request_abandoned(ctx: Context, state: Database) -> None:
             hookstate.note_size(state, path, size)
 
 
-def _stat(path: str) -> tuple[int, float]:
+class _Stat(NamedTuple):
+    size: int = 0
+    changed_at: float = 0
+
+
+def _stat(path: str) -> _Stat:
     try:
         found = os.stat(path)
     except (OSError, ValueError):
-        return 0, 0
-    return found.st_size, found.st_mtime
+        return _Stat()
+    return _Stat(found.st_size, found.st_mtime)
 
 
 # Off means never: record when capture was off, and let no later reading take those turns.
@@ -98,7 +103,7 @@ def observe(
         last = hookstate.last_sighting(state, conversation, transcript)
         if not (transcript := transcript or last.transcript):
             return
-        size = _size(transcript)
+        size = _stat(transcript).size
         # A turn is off if either of its hooks says so.
         was_off = last.state != "on" if moment == "start" else last.state == "off" or not capturing
         if was_off and size > last.size:
@@ -112,19 +117,12 @@ def pauses(state: Database, name: str) -> dict[int, Pause]:
     """Return the stretches that were written with capture off, up to now where it still is."""
     with state.transaction():
         for last in hookstate.switched_off(state):
-            if (size := _size(last.transcript)) > last.size:
+            if (size := _stat(last.transcript).size) > last.size:
                 hookstate.add_pause(state, Pause(last.transcript, last.size, size))
                 hookstate.add_sighting(state, last._replace(size=size))
             elif last.size and not size:  # The host has deleted it.
                 hookstate.add_sighting(state, last._replace(state="on"))
         return hookstate.pauses(state, name)
-
-
-def _size(path: str) -> int:
-    try:
-        return os.stat(path).st_size
-    except (OSError, ValueError):
-        return 0
 
 
 def _holds(outer: str, inner: str) -> bool:

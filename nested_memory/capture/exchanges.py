@@ -387,12 +387,10 @@ def _waiting(ctx: Context, job: Job, new_ids: list[str]) -> str:
 
 
 def _result(before: JobResult, turns: int, ids: list[str], *, finished: bool) -> JobResult:
-    captured = before.get("captured", 0) + len(ids)
     return {
         "finished": before.get("finished", 0) + finished,
         "turns": before.get("turns", 0) + turns,
-        "captured": captured,
-        "by_rule": captured,
+        "captured": before.get("captured", 0) + len(ids),
         "new_memory_ids": [*before.get("new_memory_ids", ()), *ids][-_REPORTED_IDS:],
     }
 
@@ -423,10 +421,10 @@ _ITEM_BREAK = re.compile(r"\n\s*\n|\n(?=[-*] |#)")
 _INDEX_LINE = re.compile(r"[-*] +\[[^\]]*\]\([^)]*\.md\)")
 
 
-def _follow_auto_memory(ctx: Context, folder: str) -> int:
+def _follow_auto_memory(ctx: Context, folder: str) -> None:
     """Bring in what Claude Code has saved for the project in `folder`."""
     saved = claude_code.auto_memory_folder(Path(folder))
-    return writing.follow_files(ctx, saved, claude_code.AUTO_MEMORY, _passages)
+    writing.follow_files(ctx, saved, claude_code.AUTO_MEMORY, _passages)
 
 
 def _passages(path: Path) -> Iterator[Passage]:

@@ -153,7 +153,6 @@ def edit(
 ) -> None:
     """Change a memory; with no option, in your editor. The old text stays as history."""
     from nested_memory.api.browsing import browse
-    from nested_memory.cli.output import edit_text
 
     with open_memory() as memory:
         if content is not None:
@@ -161,7 +160,7 @@ def edit(
         elif all(each is None for each in (tags, importance, pinned, until, before, unless_ran)):
             with browse(memory) as browser:  # An old id leads to its successor, as in `update`.
                 current = browser.latest(memory_id)
-            content = edit_text(current.content)
+            content = output.edit_text(current.content)
         reply = memory.update(
             memory_id,
             content=content,

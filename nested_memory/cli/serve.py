@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,9 +17,6 @@ from nested_memory.errors import InvalidInput, NestedMemoryError, record_hook_er
 
 if TYPE_CHECKING:
     from nested_memory.api import NestedMemory
-    from nested_memory.api.types import JobArgs
-    from nested_memory.capture.sources import Survey
-    from nested_memory.config import Settings
 
 
 # Commands that offer the MCP tools.
@@ -154,75 +150,11 @@ def _open(link: str) -> None:
         output.note("No browser answered. Open the link yourself.")
 
 
-# The commands of automatic memory: the briefing, backfill, and what the OpenClaw plugin calls.
+# The commands that the OpenClaw plugin calls.
 
 
 hook_commands = typer.Typer(help="What the OpenClaw plugin calls, with JSON on stdin.")
 commands.add_typer(hook_commands, name="hook", hidden=True)
-
-
-@commands.command()
-def briefing(as_json: output.AsJson = False) -> None:
-    """Show what an agent is told at the start of a conversation in this project."""
-    from nested_memory.config import load_settings
-    from nested_memory.database import opened
-    from nested_memory.inject.briefing import compose
-
-    with opened(load_settings()) as ctx:
-        told = compose(ctx)
-    if as_json:
-        output.print_json(told._asdict())
-    elif told.text:
-        output.say(told.text)
-    else:
-        output.note("Nothing to tell yet. Try `nmem add` or `nmem capture --all`.")
-
-
-@commands.command()
-def capture(
-    transcripts: Annotated[
-        list[Path] | None, typer.Argument(help="Transcripts, or folders of them.")
-    ] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Every conversation of Claude Code, Codex and Gemini CLI.")
-    ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the estimate.")] = False,
-    yes: output.Yes = False,
-    as_json: output.AsJson = False,
-) -> None:
-    """Capture past conversations, each under its own project and dates."""
-    from nested_memory import tasks, workers
-    from nested_memory.capture import sources
-    from nested_memory.config import load_settings
-    from nested_memory.database import opened
-
-    if everything == bool(transcripts):
-        raise InvalidInput("Name one or more transcripts, or else pass --all.")
-    with opened(load_settings()) as ctx:
-        surveys, problems = (
-            (sources.survey_files(ctx, transcripts), [])
-            if transcripts
-            else sources.survey_history(ctx)
-        )
-        for problem in problems:
-            output.note(f"Passed over: {problem}")
-        tokens = _show_estimate(ctx.settings, surveys)
-        wanted = [] if dry_run else sources.backfills(surveys)
-        if wanted and tokens and everything and sys.stdin.isatty():
-            output.confirm("Go ahead?", yes=yes)
-        named: JobArgs = {"named": True} if transcripts and ctx.settings.project else {}
-        job_ids = [
-            tasks.enqueue(ctx, "capture", project=project, args={"backfill": paths, **named}).id
-            for project, paths in wanted
-        ]
-        if job_ids:
-            workers.wake(ctx)
-    if as_json:
-        turns = sum(each.turns for each in surveys)
-        output.print_json({"turns": turns, "estimated_tokens": tokens, "job_ids": job_ids})
-    elif job_ids:
-        output.say("\n".join(job_ids))
-        output.note("Queued. `nmem jobs` shows the progress.")
 
 
 @hook_commands.command()
@@ -252,19 +184,3 @@ def _answer_openclaw(name: str) -> None:
     except Exception as error:
         reply = {"context": "", "problem": record_hook_error(f"OpenClaw {name}", error)[0]}
     output.print_json(reply)
-
-
-def _show_estimate(settings: "Settings", surveys: list["Survey"]) -> int:
-    from nested_memory import providers
-    from nested_memory.distill import batches
-
-    turns = sum(each.turns for each in surveys)
-    excluded = sum(each.excluded for each in surveys)
-    left_out = f", {excluded:,} left out by capture_exclude" if excluded else ""
-    output.note(f"Transcripts: {len(surveys):,}{left_out}. New turns: {turns:,}.")
-    if providers.provider_name(settings) == "offline":
-        output.note("Estimate: 0 tokens, since capture is offline and uses no model.")
-        return 0
-    tokens = sum(batches.estimate_conversation_tokens(each.characters) for each in surveys)
-    output.note(f"Estimate: {tokens:,} tokens, of at most {settings.daily_tokens:,} a day.")
-    return tokens

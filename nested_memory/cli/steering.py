@@ -22,6 +22,23 @@ commands = typer.Typer()
 
 
 @commands.command()
+def briefing(as_json: output.AsJson = False) -> None:
+    """Show what an agent is told at the start of a conversation in this project."""
+    from nested_memory.config import load_settings
+    from nested_memory.database import opened
+    from nested_memory.inject.briefing import compose
+
+    with opened(load_settings()) as ctx:
+        told = compose(ctx)
+    if as_json:
+        output.print_json(told._asdict())
+    elif told.text:
+        output.say(told.text)
+    else:
+        output.note("Nothing to tell yet. Try `nmem add` or `nmem capture --all`.")
+
+
+@commands.command()
 def journal(
     conversation: Annotated[
         str | None, typer.Argument(metavar="CONVERSATION", help="Show this one, in order.")
@@ -156,9 +173,7 @@ def go_through(memory: NestedMemory) -> None:
 
 def _answer(memory: NestedMemory, item: types.ReviewItemJson, choice: str | None) -> str | None:
     """Apply a choice, or with none an edit, and return the id that undoes it."""
-    from nested_memory.cli.output import edit_text
-
-    content = None if choice else edit_text(item["draft"])
+    content = None if choice else output.edit_text(item["draft"])
     reply = memory.decide(item["id"], choice or "accept", content=content)
     _decided(reply)
     return reply["undo"]
@@ -196,4 +211,7 @@ def _show(item: types.ReviewItemJson, label: str) -> None:
 
 
 def _decided(reply: types.DecideReply) -> None:
-    output.say(f"Now: {views.line(reply['memory'])}" if reply["memory"] else "Done.")
+    if "path" in reply:
+        output.say(f"Wrote {reply['path']}")
+    else:
+        output.say(f"Now: {views.line(reply['memory'])}" if reply["memory"] else "Done.")

@@ -1,4 +1,4 @@
-"""Commands that move memories: import, export, backups, sync and sharing."""
+"""Commands that move memories: capture, import, export, backups, sync and sharing."""
 
 import io
 import os
@@ -21,7 +21,8 @@ from nested_memory.text.display import counted
 
 if TYPE_CHECKING:
     from nested_memory import NestedMemory, StatusReply
-    from nested_memory.api.types import SharedReply, ShareReply, SyncPreview
+    from nested_memory.api.types import JobArgs, SharedReply, ShareReply, SyncPreview
+    from nested_memory.capture.sources import Survey
     from nested_memory.config import Settings
     from nested_memory.transfer.merging import Report
 
@@ -32,6 +33,52 @@ commands = typer.Typer()
 class Format(StrEnum):
     jsonl = "jsonl"
     markdown = "markdown"
+
+
+@commands.command()
+def capture(
+    transcripts: Annotated[
+        list[Path] | None, typer.Argument(help="Transcripts, or folders of them.")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Every conversation of Claude Code, Codex and Gemini CLI.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the estimate.")] = False,
+    yes: output.Yes = False,
+    as_json: output.AsJson = False,
+) -> None:
+    """Capture past conversations, each under its own project and dates."""
+    from nested_memory import tasks, workers
+    from nested_memory.capture import sources
+    from nested_memory.database import opened
+
+    if everything == bool(transcripts):
+        raise InvalidInput("Name one or more transcripts, or else pass --all.")
+    with opened(load_settings()) as ctx:
+        surveys, problems = (
+            (sources.survey_files(ctx, transcripts), [])
+            if transcripts
+            else sources.survey_history(ctx)
+        )
+        for problem in problems:
+            output.note(f"Passed over: {problem}")
+        tokens = _show_estimate(ctx.settings, surveys)
+        wanted = [] if dry_run else sources.backfills(surveys)
+        if wanted and tokens and everything and sys.stdin.isatty():
+            output.confirm("Go ahead?", yes=yes)
+        named: JobArgs = {"named": True} if transcripts and ctx.settings.project else {}
+        job_ids = [
+            tasks.enqueue(ctx, "capture", project=project, args={"backfill": paths, **named}).id
+            for project, paths in wanted
+        ]
+        if job_ids:
+            workers.wake(ctx)
+    if as_json:
+        turns = sum(each.turns for each in surveys)
+        output.print_json({"turns": turns, "estimated_tokens": tokens, "job_ids": job_ids})
+    elif job_ids:
+        output.say("\n".join(job_ids))
+        output.note("Queued. `nmem jobs` shows the progress.")
 
 
 @commands.command("import")
@@ -151,6 +198,22 @@ def backup(
         output.print_json({"backup": str(target), "bytes": target.stat().st_size})
     else:
         output.say(f"Backed up to {target}")
+
+
+def _show_estimate(settings: "Settings", surveys: list["Survey"]) -> int:
+    from nested_memory import providers
+    from nested_memory.distill import batches
+
+    turns = sum(each.turns for each in surveys)
+    excluded = sum(each.excluded for each in surveys)
+    left_out = f", {excluded:,} left out by capture_exclude" if excluded else ""
+    output.note(f"Transcripts: {len(surveys):,}{left_out}. New turns: {turns:,}.")
+    if providers.provider_name(settings) == "offline":
+        output.note("Estimate: 0 tokens, since capture is offline and uses no model.")
+        return 0
+    tokens = sum(batches.estimate_conversation_tokens(each.characters) for each in surveys)
+    output.note(f"Estimate: {tokens:,} tokens, of at most {settings.daily_tokens:,} a day.")
+    return tokens
 
 
 def _show(report: "Report", settings: "Settings", *, as_json: bool) -> None:

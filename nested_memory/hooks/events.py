@@ -465,10 +465,7 @@ def openclaw_turn(payload: Json) -> Json:
             return {}
         any_new = sources.Spool(ctx, session_id).add(events)
     if (ended := payload.get("ended") is True) or any_new:
-        args: JobArgs = {
-            "conversation": session_id,
-            "ended": ended,
-        }
+        args: JobArgs = {"conversation": session_id, "ended": ended}
         _enqueue_capture(settings, folder, args)
     return {}
 

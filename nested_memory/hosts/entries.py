@@ -234,7 +234,7 @@ COMMAND_SECONDS = 10
 SERVER_SECONDS = 30
 """Claude Code holds a hook this long for a server that is still starting."""
 
-_TOOL = "hook"
+HOOK_TOOL = "hook"
 _COMMON_FIELDS = ("hook_event_name", "session_id", "prompt_id", "agent_id", "cwd")
 _TOOL_FIELDS = ("tool_name", "tool_use_id", "tool_input.command")
 _FILE_FIELDS = ("tool_input.file_path", "tool_input.notebook_path")
@@ -320,13 +320,13 @@ def server_hook(event: Event, server: str) -> Json:
         for parent in parents:
             inner = inner.setdefault(parent, {})
         inner[name] = f"${{{path}}}"
-    call = {"server": server, "tool": _TOOL, "input": payload}
+    call = {"server": server, "tool": HOOK_TOOL, "input": payload}
     return {"type": "mcp_tool", **call, "timeout": SERVER_SECONDS}
 
 
 def calls_server(hook: Json) -> bool:
     found = hook.get("type"), hook.get("server"), hook.get("tool")
-    return found == ("mcp_tool", NAME, _TOOL)
+    return found == ("mcp_tool", NAME, HOOK_TOOL)
 
 
 def _rewrite(hook: Json, wanted: Json) -> None:

@@ -28,7 +28,7 @@ _LONGEST_RULE = 600
 
 def named_in(line: str, rules: Sequence[Memory]) -> list[Memory]:
     """Return the rules that are due at a step of the line. Most lines have none."""
-    steps = shell.steps_of(line) if rules else []
+    steps = shell.steps_of(line) if rules else ()
     return [rule for rule in rules if any(_is_due_at(rule, step) for step in steps)]
 
 

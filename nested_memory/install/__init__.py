@@ -82,13 +82,7 @@ class Host(Protocol):
     def registered(self, settings: Settings) -> entries.Launcher | None: ...
 
 
-_HOSTS: tuple[Host, ...] = (
-    claude_code,
-    desktop,
-    codex,
-    gemini,
-    openclaw,
-)
+_HOSTS: tuple[Host, ...] = (claude_code, desktop, codex, gemini, openclaw)
 
 
 def plan_setup(

@@ -20,7 +20,7 @@ from nested_memory.providers import provider_name
 from nested_memory.repository import git
 from nested_memory.repository.git import GitError
 from nested_memory.search import indexing, semantic
-from nested_memory.store import connection, copies, files, hookstate, index, jobs, review, sync
+from nested_memory.store import connection, copies, files, hookstate, jobs, review, sync
 from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.text.display import counted
@@ -268,7 +268,7 @@ def _remove_secrets(ctx: Context) -> str:
 
 
 def _redactable(db: Database) -> list[Memory]:
-    return [each for each in index.every_memory(db) if _cleaned(each) != each]
+    return [each for each in memory_store.every_memory(db) if _cleaned(each) != each]
 
 
 def _cleaned(memory: Memory) -> Memory:

@@ -20,6 +20,7 @@ from nested_memory import __version__, database, hosts
 from nested_memory.api import NestedMemory
 from nested_memory.errors import NestedMemoryError, guarded_hook
 from nested_memory.hooks import events
+from nested_memory.hosts import entries
 from nested_memory.mcp.tools import INSTRUCTIONS, MAX_MESSAGE, TOOLS, call
 from nested_memory.model import Json
 from nested_memory.store import connection
@@ -27,15 +28,7 @@ from nested_memory.store import connection
 # The unlisted tool through which Claude Code's `mcp_tool` hooks reach the running server.
 
 
-TOOL = "hook"
-EVENTS = (
-    "SubagentStart",
-    "UserPromptSubmit",
-    "PreToolUse",
-    "PostToolUse",
-    "PostToolUseFailure",
-    "Stop",
-)
+EVENTS = [name for name, event in entries.EVENTS.items() if event.fields is not None]
 
 _STAND_ASIDE = "NESTED_MEMORY_STAND_ASIDE"
 """The plugin sets it where the hooks of setup answer. To be off would mark each turn as off."""
@@ -46,7 +39,7 @@ _MODEL_CALL = "claudecode/toolUseId"
 
 def _is_hook_call(name: str, meta: Mapping[str, object] | None) -> bool:
     """Tell whether a call comes from a hook. Claude Code marks those that the model makes."""
-    return name == TOOL and _MODEL_CALL not in (meta or {})
+    return name == entries.HOOK_TOOL and _MODEL_CALL not in (meta or {})
 
 
 def _answer_hook(payload: Json) -> str:

@@ -15,7 +15,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from nested_memory.context import Context
-from nested_memory.errors import InvalidInput, NotFound
+from nested_memory.errors import AmbiguousId, NotFound
 from nested_memory.memories.visibility import TRUNKS, Seen, as_seen
 from nested_memory.model import APPROVED_PLAN, JOURNAL_SOURCE, OPEN, Memory
 from nested_memory.repository import checkout
@@ -249,7 +249,7 @@ def find(ctx: Context, prefix: str) -> Entry:
     """Return the entry of the conversation whose id starts so."""
     found = conversations.starting_with(ctx.db, ctx.scope(), prefix)
     if len({each.id for each in found}) > 1 and found[0].id != prefix:
-        raise InvalidInput(f"The id {prefix!r} is ambiguous: several start so. Give more of it.")
+        raise AmbiguousId(prefix)
     if not (entry := found and read(ctx, found[0], as_record=True)):
         raise NotFound(
             f"This project has no conversation {prefix!r}. `nmem journal` lists them, "

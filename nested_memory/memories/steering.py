@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 from nested_memory import model
 from nested_memory.context import Context
-from nested_memory.errors import InvalidInput, NotFound
+from nested_memory.errors import AmbiguousId, InvalidInput, NotFound
 from nested_memory.memories import authority, lifecycle, visibility, writing
 from nested_memory.model import GLOBAL, Memory, Scope, short_id
 from nested_memory.repository import projects
@@ -54,8 +54,9 @@ def _end(db: Database, memory: Memory) -> None:
 
 def set_muted(ctx: Context, memory_id: str, *, muted: bool) -> None:
     """Mute or unmute a memory, with the notes and facts that would be told in its place."""
-    db, action = ctx.db, "mute" if muted else "unmute"
-    with review.undoable(db, ctx.actor, "mute" if muted else "unmute", memory_id):
+    db = ctx.db
+    action: review.Action = "mute" if muted else "unmute"
+    with review.undoable(db, ctx.actor, action, memory_id):
         memory = memory_store.find(db, memory_id)
         authority.guard(ctx, memory, action)
         linked = [*lineage.sources(db, memory.id), *lineage.derived(db, memory.id)]
@@ -239,9 +240,6 @@ def _replaced_by(db: Database, step: Step, successor: Memory) -> Memory | None:
 # List what awaits the user's yes or no. An item that no longer applies is left out.
 
 
-MAX_OF_A_KIND = review.MAX_SUGGESTIONS
-
-
 @dataclass(frozen=True)
 class Item:
     id: str
@@ -263,9 +261,8 @@ class Item:
 
 def review_items(ctx: Context, scope: Scope) -> list[Item]:
     """Return the queue, with what may mislead an agent first."""
-    return [
-        item for kind in get_args(Kind) for item in islice(of_kind(ctx, kind, scope), MAX_OF_A_KIND)
-    ]
+    kinds = (of_kind(ctx, kind, scope) for kind in get_args(Kind))
+    return [item for each in kinds for item in islice(each, review.MAX_SUGGESTIONS)]
 
 
 def find_item(ctx: Context, prefix: str) -> Item:
@@ -279,7 +276,7 @@ def find_item(ctx: Context, prefix: str) -> Item:
     if not (prefix and found):
         raise NotFound(f"No item {prefix!r} awaits review. It may have been settled meanwhile.")
     if found[1:]:
-        raise InvalidInput(f"The id {prefix!r} is ambiguous: several start so. Give more of it.")
+        raise AmbiguousId(prefix)
     return found[0]
 
 
@@ -360,11 +357,6 @@ def propose_global(ctx: Context, scope: Scope) -> None:
             asked.append(rule.content)
             with ctx.db.transaction():
                 review.propose(ctx.db, "global", rule.id, ctx.now(), other_id=copies[0].id)
-
-
-def _in_other_projects(ctx: Context, rule: Memory) -> list[Memory]:
-    """Return the same rule as the other projects have it."""
-    return _Rules(ctx).elsewhere(rule)
 
 
 def _is_alike(rule: str, other: str) -> bool:
@@ -502,7 +494,7 @@ def _make_global(ctx: Context, rule: Memory, other: Memory, content: str | None)
     shown = (rule.content, other.content)  # The user has agreed to these words only.
     same = [
         e
-        for e in _in_other_projects(ctx, rule)
+        for e in _Rules(ctx).elsewhere(rule)
         if any(compare(e.content, s) == "same" for s in shown)
     ]
     copies = dict.fromkeys([other, *same])

@@ -251,25 +251,25 @@ class Passage(NamedTuple):
 
 def follow_files(
     ctx: Context, folder: Path, label: str, read: Callable[[Path], Iterable[Passage]]
-) -> int:
+) -> None:
     """Follow each Markdown file below `folder`. A memory's `source` is `label:` and the name."""
     present = {_key(path): path for path in sorted(folder.rglob("*.md"))[:_MAX_FILES]}
     gone = set(lineage.followed_under(ctx.db, _key(folder) + os.sep)) - present.keys()
-    added = sum(follow_file(ctx, Path(key), "", ()) for key in sorted(gone))
+    for key in sorted(gone):
+        follow_file(ctx, Path(key), "", ())
     for path in present.values():
         with suppress(OSError):  # A file that cannot be read now is no file that was deleted.
-            added += follow_file(ctx, path, f"{label}:{_key(path.relative_to(folder))}", read(path))
-    return added
+            follow_file(ctx, path, f"{label}:{_key(path.relative_to(folder))}", read(path))
 
 
-def follow_file(ctx: Context, path: Path, source: str, passages: Iterable[Passage]) -> int:
-    """Store the new passages of a file, and return their number.
+def follow_file(ctx: Context, path: Path, source: str, passages: Iterable[Passage]) -> None:
+    """Store the new passages of a file.
 
     A passage that has changed or gone becomes history. One that has not is left alone, even if it
     was replaced or forgotten here.
     """
     drafts = filter(None, (_draft(ctx, path, source, each) for each in passages))
-    return _update_followed(ctx, _key(path), {digest(each.memory.content): each for each in drafts})
+    _update_followed(ctx, _key(path), {digest(each.memory.content): each for each in drafts})
 
 
 def _draft(ctx: Context, path: Path, source: str, passage: Passage) -> Draft | None:
@@ -292,10 +292,10 @@ def _draft(ctx: Context, path: Path, source: str, passage: Passage) -> Draft | N
     return None
 
 
-def _update_followed(ctx: Context, key: str, now_there: dict[bytes, Draft]) -> int:
+def _update_followed(ctx: Context, key: str, now_there: dict[bytes, Draft]) -> None:
     known = lineage.followed_passages(ctx.db, key)
     if known.keys() == now_there.keys():
-        return 0
+        return
     with ctx.db.transaction():
         fresh = {each: draft for each, draft in now_there.items() if each not in known}
         stored = store(ctx.db, list(fresh.values()))
@@ -307,7 +307,6 @@ def _update_followed(ctx: Context, key: str, now_there: dict[bytes, Draft]) -> i
             if old and old.current and not old.pinned:
                 rewritten = len(known) == len(now_there) == 1
                 lifecycle.retire(ctx.db, old, stored[0] if rewritten else None)
-    return len(stored)
 
 
 def _key(path: Path) -> str:

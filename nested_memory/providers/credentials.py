@@ -18,10 +18,10 @@ from nested_memory.providers.base import Rejected, Spec, Variables
 
 SAVE_AGAIN = "then run 'nmem setup' and 'nmem compress'."
 
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _ROUTE = (
-    *_PROXIES,
-    *map(str.lower, _PROXIES),
+    *PROXIES,
+    *map(str.lower, PROXIES),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     "CLAUDE_CONFIG_DIR",
 )
@@ -84,7 +84,7 @@ def environment(settings: Settings, spec: Spec) -> Variables:
     route = (_filled(os.environ) if settings.typed else {}) | _read(settings, spec)
     chosen = find(settings, spec)
     if any(name.endswith("_URL") and re.match(_LOOPBACK, url) for name, url in chosen.items()):
-        route = {name: value for name, value in route.items() if name.upper() not in _PROXIES}
+        route = {name: value for name, value in route.items() if name.upper() not in PROXIES}
         route["no_proxy"] = "*"  # Or else the system's own proxy would be used.
     return inherited | only(_ROUTE, route) | chosen
 

@@ -9,6 +9,7 @@ from itertools import islice
 
 from nested_memory.model import Memory
 from nested_memory.store import connection, index
+from nested_memory.store import memories as memory_store
 from nested_memory.store.connection import Database
 from nested_memory.store.index import Document
 from nested_memory.text import terms as text
@@ -55,7 +56,7 @@ def ensure_current(db: Database) -> None:
 def rebuild(db: Database) -> None:
     with db.transaction():
         index.create(db)
-        memories = index.every_memory(db)
+        memories = memory_store.every_memory(db)
         while batch := list(islice(memories, _REBUILD_BATCH)):
             add(db, batch)
         connection.put_meta(db, "index_version", VERSION)

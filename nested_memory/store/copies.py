@@ -169,10 +169,9 @@ def erase_from_automatic(path: Path, forgotten: Set[str], left: Remainders) -> N
             each.unlink()  # It could not have been restored either.
 
 
-_LISTS = ("tags", "cues", "files", "commands", "made", "todos", "before", "unless_ran")
 _TEXTS = {
     **dict.fromkeys(("content", "quote", "source"), "rewrite"),
-    **dict.fromkeys(_LISTS, "rewrite_each"),
+    **dict.fromkeys(memory_store.LISTS, "rewrite_each"),
 }
 
 

@@ -305,10 +305,6 @@ def count_distinct(db: Database, seqs: Sequence[int]) -> int:
     return int(db.value(sql, (json.dumps(seqs),)))
 
 
-def every_memory(db: Database) -> Iterator[Memory]:
-    return memory_store.stream(db, "ORDER BY seq")
-
-
 def document_counts(db: Database, terms: Iterable[str]) -> dict[str, int]:
     """Return how many memories hold each term. Terms that none holds are left out."""
     sql = "SELECT term, documents FROM json_each(?) CROSS JOIN search_terms ON term = value"

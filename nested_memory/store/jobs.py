@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from datetime import date, datetime, timedelta
 from typing import Literal, TypedDict
 
-from nested_memory.errors import InvalidInput, NotFound
+from nested_memory.errors import AmbiguousId, InvalidInput, NotFound
 from nested_memory.model import Json, Scope, iso, new_id, utc_now
 from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 
@@ -65,7 +65,6 @@ class JobCounts(TypedDict, total=False):
     finished: int
     turns: int
     captured: int
-    by_rule: int
     conversation: str
     """The conversation, if any of it waits to be distilled."""
     # sync: how many were `sent`, `received` and `forgotten`, and the `conflicts`
@@ -216,7 +215,7 @@ def get(db: Database, job_id: str) -> Job:
     if not matches:
         raise NotFound(f"No job has the id {job_id!r}. `nmem jobs` lists the recent ones.")
     if len(matches) > 1:
-        raise InvalidInput(f"The id {job_id!r} is ambiguous: several start so. Give more of it.")
+        raise AmbiguousId(job_id)
     return matches[0]
 
 

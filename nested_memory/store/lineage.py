@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -412,14 +412,7 @@ def overridden_in(db: Database, scope: Scope) -> dict[str, str]:
     return dict(rows.fetchall())
 
 
-# What export and import ask of the `memories` table.
-
-
-def every_memory(db: Database, scope: Scope, *, grouped: bool) -> Iterator[Memory]:
-    """Yield every memory, in the order of storing or else by project, status and layer."""
-    condition, parameters = in_scope(scope)
-    order = "project, status, layer DESC, created_at, seq" if grouped else "seq"
-    return memory_store.stream(db, f"WHERE {condition} ORDER BY {order}", parameters)
+# What an import asks of the `memories` table.
 
 
 def last_seq(db: Database) -> int:

@@ -10,11 +10,14 @@ from datetime import date, datetime
 from itertools import islice
 from typing import NamedTuple
 
-from nested_memory.errors import InvalidInput, NotFound
+from nested_memory.errors import AmbiguousId, InvalidInput, NotFound
 from nested_memory.model import LAYER_NAMES, SHORT_ID_LENGTH, Entity, Memory, Origin, Scope
 from nested_memory.store import tombstones
 from nested_memory.store.connection import Database, in_scope, placeholders, to_db_time
 from nested_memory.text.display import is_before
+
+LISTS = ("tags", "cues", "files", "commands", "made", "todos", "before", "unless_ran")
+"""The columns that hold a JSON array of texts."""
 
 _FIELDS = [field.name for field in fields(Memory)]
 _COLUMNS = [name for name in _FIELDS if name != "seq"]
@@ -54,6 +57,13 @@ def stream(db: Database, clauses: str, parameters: Sequence[object] = ()) -> Ite
     return map(_decode, db.execute(f"{_SELECT} {clauses}", parameters))
 
 
+def every_memory(db: Database, scope: Scope = None, *, grouped: bool = False) -> Iterator[Memory]:
+    """Yield every memory, in the order of storing or else by project, status and layer."""
+    condition, parameters = in_scope(scope)
+    order = "project, status, layer DESC, created_at, seq" if grouped else "seq"
+    return stream(db, f"WHERE {condition} ORDER BY {order}", parameters)
+
+
 def get(db: Database, memory_id: str) -> Memory | None:
     return next(iter(select(db, "WHERE id = ?", (memory_id,))), None)
 
@@ -74,7 +84,7 @@ def find(db: Database, prefix: str, scope: Scope = None) -> Memory:
     if not matches:
         raise NotFound(f"No memory has the id {prefix!r}. Search or list to find one.")
     if len(matches) > 1 and matches[0].id != prefix:
-        raise InvalidInput(f"The id {prefix!r} is ambiguous: several start so. Give more of it.")
+        raise AmbiguousId(prefix)
     return matches[0]
 
 
@@ -136,7 +146,7 @@ def _decode(row: sqlite3.Row) -> Memory:
     memory = object.__new__(Memory)
     values = vars(memory)
     values.update(zip(_FIELDS, row, strict=True))
-    for name in ("tags", "cues", "files", "commands", "made", "todos", "before", "unless_ran"):
+    for name in LISTS:
         values[name] = () if values[name] == "[]" else tuple(json.loads(values[name]))
     for name in ("guess", "uncommitted", "quote_found", "pinned", "muted", "stale", "reconciled"):
         values[name] = bool(values[name])

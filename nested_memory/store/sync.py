@@ -80,10 +80,6 @@ def by_key(db: Database, key: str) -> Memory | None:
     return next((each for each in found if tombstones.key(each.id, each.content) == key), None)
 
 
-def every_memory(db: Database) -> Iterator[Memory]:
-    return memory_store.stream(db, "")
-
-
 # Changes made here
 
 

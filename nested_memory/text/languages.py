@@ -195,10 +195,7 @@ def stop_words(language: str) -> list[str]:
     import stop_words as library
 
     ours = f"{_COMMONEST.get(language, '')} {_ADDITIONS.get(language, '')}".split()
-    if language in (
-        "bengali",
-        "vietnamese",
-    ):  # It lacks one, and is too broad for the other.
+    if language in ("bengali", "vietnamese"):  # It lacks one, and is too broad for the other.
         return ours
     theirs: list[str] = library.get_stop_words(language)
     if language == "turkish":  # Its list is Latin-5 that was read as Latin-1.

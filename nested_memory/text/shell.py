@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -75,7 +76,8 @@ class Step(NamedTuple):
         return " ".join((*self.variables, *self.words))
 
 
-def steps_of(line: str) -> list[Step]:
+@lru_cache(maxsize=4)  # A hook asks several things about one line.
+def steps_of(line: str) -> tuple[Step, ...]:
     """Return a line's steps in order, without comments and here-documents."""
     line = _without_heredocs(line)[:_MAX_CHARS].replace("\\\n", " ")
     found = []
@@ -91,7 +93,7 @@ def steps_of(line: str) -> list[Step]:
             if rest := tuple(words[len(variables) :]):
                 found.append(Step(variables, rest, operator, tuple(targets)))
             words, targets = [], []
-    return found
+    return tuple(found)
 
 
 def placed_steps(line: str, folder: str) -> Iterator[tuple[Step, str]]:
@@ -150,7 +152,7 @@ def _unwrapped(step: Step, depth: int = 4) -> Iterator[Step]:
     """Yield a step, and the commands that it runs in turn, as `sudo` and `uv run` do."""
     yield step
     name, words = _name(step), step.words[1:]
-    inner: list[Step] = []
+    inner: Sequence[Step] = ()
     if name in ("bash", "sh", "zsh") and words[1:] and re.fullmatch(r"-[elux]*c", words[0]):
         inner = steps_of(words[1][1:-1])
     elif "-m" in words[:3] and name.startswith("python"):

@@ -199,10 +199,9 @@ def _read_decision(blocks: Sequence[Block], front: Mapping[str, str]) -> Json | 
     state = " ".join(status.replace("*", "").split()).rstrip(".")
     if state and (withdrawn or not _ACCEPTED.search(state)):
         subject += f" ({state})"
+    content = ": ".join([subject, "\n\n".join(parts)]) if parts else subject
     return {
-        "content": ""
-        if says_nothing(title.text)
-        else ": ".join([subject, "\n\n".join(parts)][: 1 + bool(parts)]),
+        "content": "" if says_nothing(title.text) else content,
         "tags": ["decision"],
         "status": "superseded" if withdrawn else None,
         "created_at": _date(found.get("date", "")),

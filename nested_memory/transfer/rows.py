@@ -136,7 +136,7 @@ def write_row(
 def all_rows(db: Database, scope: Scope = None, *, grouped: bool = False) -> Iterator[Json]:
     """Yield every memory, history included, from one snapshot."""
     with db.snapshot():
-        for memory in lineage.every_memory(db, scope, grouped=grouped):
+        for memory in memory_store.every_memory(db, scope, grouped=grouped):
             sources = lineage.source_ids(db, memory.id)
             firsthand = lineage.is_firsthand(db, memory.id)
             row = write_row(
@@ -433,10 +433,7 @@ _GAP = re.compile(r"[\s,\ufeff]*")
 _TRAILING_COMMA = re.compile(r",(?=\s*+[\]}])")
 _STRING_OR_TRAILING_COMMA = re.compile(rf'(?s)("(?:[^"\\]++|\\.)*+"?)|{_TRAILING_COMMA.pattern}')
 _LIST_KEYS = ("memories", "results")
-_OTHER_TOOLS = (
-    (_is_service_row, _translate_service_row),
-    (_is_graph_row, _translate_graph_row),
-)
+_OTHER_TOOLS = ((_is_service_row, _translate_service_row), (_is_graph_row, _translate_graph_row))
 
 
 def _reject_repeated_keys(pairs: list[tuple[str, Any]]) -> object:

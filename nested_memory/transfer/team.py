@@ -71,6 +71,10 @@ def render(settings: Json, body: str, mark: Mark) -> str:
     """Return a file's text. `settings` is the part of the front matter that Claude Code reads."""
     signed = mark.model_copy(update={"checksum": _checksum(settings, body)})
     front = settings | {KEY: signed.model_dump(mode="json", exclude_defaults=True)}
+    return _with_front_matter(front, body)
+
+
+def _with_front_matter(front: Json, body: str) -> str:
     dumped = yaml.safe_dump(front, sort_keys=False, allow_unicode=True, width=9_999)
     return f"---\n{dumped}---\n\n{body}\n"
 
@@ -153,9 +157,8 @@ def draft(root: Path, memory: Seen, symbols: tuple[str, ...]) -> Draft:
     body = memory.content
     for old, new in memory.moved:
         body = re.sub(rf"(?<![\w./-]){re.escape(old)}(?![\w/-])", new.replace("\\", r"\\"), body)
-    body = _as_plain_text(_without_local_paths(redact(body).text, root))
     present = tuple(path for path in memory.files if _path_exists(root, path))
-    return Draft(memory.id, _kind(memory), visible(body.strip()), present, symbols)
+    return Draft(memory.id, _kind(memory), _fit_to_share(body, root), present, symbols)
 
 
 def _kind(memory: Memory) -> Kind:
@@ -214,6 +217,10 @@ def _pattern(root: Path, path: str) -> str:
     literal = re.sub(r"([\[\]*?\\])", r"\\\1", path)
     literal = re.sub("[{},]", "?", literal)  # These would split the pattern into several.
     return f"{literal}/**" if (root / path).is_dir() else literal
+
+
+def _fit_to_share(text: str, root: Path) -> str:
+    return visible(_as_plain_text(_without_local_paths(redact(text).text, root)).strip())
 
 
 def _without_local_paths(text: str, root: Path) -> str:
@@ -485,13 +492,12 @@ def update_file(ctx: Context, here: Checkout, path: Path) -> None:
 
 def write_skill(root: Path, chore: str) -> str:
     """Write a chore as a skill that only the user starts, and return its path."""
-    body = visible(_as_plain_text(_without_local_paths(redact(chore).text, root)).strip())
+    body = _fit_to_share(chore, root)
     path = next(free_paths(root, Draft("", "skill", body, (), ())))
     front = {
         "name": Path(path).parent.name,
         "description": one_line(body, _DESCRIPTION_LENGTH),
         "disable-model-invocation": True,
     }
-    dumped = yaml.safe_dump(front, sort_keys=False, allow_unicode=True, width=9_999)
-    _write_file(root, path, f"---\n{dumped}---\n\n{body}\n", new=True)
+    _write_file(root, path, _with_front_matter(front, body), new=True)
     return path

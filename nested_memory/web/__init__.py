@@ -1,1 +1,1 @@
-"""The local page, on which a person sees what Claude believes and corrects it."""
+"""The web UI, in which a person sees what Claude believes and corrects it."""

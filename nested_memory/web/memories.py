@@ -235,7 +235,7 @@ def _matches(request: PageRequest, size: int) -> Json:
         # What is stored between two pages would push a result from the first onto the second.
         newest = request.offset("newest") if offset else 0
         ranked = [each for each in ranked if not newest or each.seq <= newest]
-        shown = browser.standing(ranked[offset : offset + size])
+        shown = browser.as_seen(ranked[offset : offset + size])
     return {
         "results": shown,
         "part": Part(shown, offset, len(ranked), size),
@@ -256,7 +256,7 @@ def _newest(request: PageRequest, size: int) -> Json:
 
 
 def _links(browser: Browser, memory: Memory, side: Side, offset: int) -> Part[Memory]:
-    linked = browser.standing(browser.linked(memory, side, PAGE_SIZE, offset))
+    linked = browser.as_seen(browser.linked(memory, side, PAGE_SIZE, offset))
     return Part(linked, offset, browser.count_linked(memory, side))
 
 

@@ -68,10 +68,6 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until interrupted. There is no access log, since a link may hold a token."""
     config = uvicorn.Config(
-        app,
-        log_level="warning",
-        access_log=False,
-        ws="none",
-        timeout_graceful_shutdown=3,
+        app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=3
     )
     uvicorn.Server(config).run([listener])

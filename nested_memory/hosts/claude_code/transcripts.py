@@ -251,10 +251,7 @@ def _effects(call: Json, record: Json) -> Iterator[Event]:
     changed = changed_by_shell(nested(record, "toolUseResult"))
     yield from (Edit(path, text(record, "cwd")) for path in changed)
     if tool in EDITING_TOOLS:
-        yield Edit(
-            text(given, "file_path") or text(given, "notebook_path"),
-            text(record, "cwd"),
-        )
+        yield Edit(text(given, "file_path") or text(given, "notebook_path"), text(record, "cwd"))
     elif forgets(str(tool), text(given, "command")):
         yield Forget()
     elif tool == "TodoWrite":
@@ -263,11 +260,7 @@ def _effects(call: Json, record: Json) -> Iterator[Event]:
         task = nested(nested(record, "toolUseResult"), "task")
         yield Todo(str(task.get("id") or call.get("id")), text(given, "subject"))
     elif tool == "TaskUpdate":
-        yield Todo(
-            str(given.get("taskId")),
-            text(given, "subject"),
-            text(given, "status"),
-        )
+        yield Todo(str(given.get("taskId")), text(given, "subject"), text(given, "status"))
 
 
 def _slash_command(said: str) -> str:

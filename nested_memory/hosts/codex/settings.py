@@ -83,10 +83,7 @@ def _check_server(settings: Settings) -> Check:
 
 
 def _check_hooks(settings: Settings) -> Check:
-    found, config = (
-        _hooks().check(f"{NAME} hooks", settings),
-        files.read(_servers().path, TOML),
-    )
+    found, config = (_hooks().check(f"{NAME} hooks", settings), files.read(_servers().path, TOML))
     if files.lookup(config, "features").get("hooks") is False:
         return Check(found.name, "warn", "`features.hooks` is off", "Remove that setting.")
     states = files.lookup(config, "hooks", "state")

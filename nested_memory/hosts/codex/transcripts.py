@@ -119,10 +119,7 @@ class _Reader:
 
     def events(self, record: Json) -> Iterator[Event]:
         payload = nested(record, "payload")
-        kind, at = (
-            text(payload, "type") or text(record, "type"),
-            text(record, "timestamp"),
-        )
+        kind, at = (text(payload, "type") or text(record, "type"), text(record, "timestamp"))
         if kind == "session_meta":  # Later on, the hook knows the branch better.
             self._branch = text(nested(payload, "git"), "branch")
         elif kind == "turn_context":

@@ -123,11 +123,7 @@ def _prompt(source: str, record: Json) -> Iterator[Event]:
 
 def _work(call: Json, source: str, folder: str) -> Iterator[Event]:
     """Yield what a tool call did, once it has ended."""
-    tool, given, done = (
-        text(call, "name"),
-        nested(call, "args"),
-        call.get("status") == "success",
-    )
+    tool, given, done = (text(call, "name"), nested(call, "args"), call.get("status") == "success")
     parts = (nested(each, "functionResponse") for each in transcripts.blocks(call.get("result")))
     response = "".join(text(nested(each, "response"), "output") for each in parts)
     if tool == "run_shell_command" and (result := gemini.command_result(response)):

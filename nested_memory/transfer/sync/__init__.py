@@ -16,6 +16,7 @@ from nested_memory.model import GLOBAL, LAYER_NAMES, Memory
 from nested_memory.repository import projects
 from nested_memory.repository.projects import GLOBAL_NAME, named
 from nested_memory.store import connection, copies, lineage, review, sync
+from nested_memory.store import memories as memory_store
 from nested_memory.store import projects as project_store
 from nested_memory.store.connection import to_db_time
 from nested_memory.text.secrets import redact
@@ -152,7 +153,7 @@ def census(ctx: Context) -> tuple[Counter[str], Counter[Reason]]:
     leaving: Counter[str] = Counter()
     staying: Counter[Reason] = Counter()
     stays_home = Filter(ctx).stays_home
-    for memory in sync.every_memory(ctx.db):
+    for memory in memory_store.every_memory(ctx.db):
         if reason := stays_home(memory):
             staying[reason] += 1
         else:
