@@ -73,13 +73,8 @@ def config_path() -> Path:
 
 def is_off() -> bool:
     """Tell whether the hooks are to tell and capture nothing in this run."""
-    return os.environ.get(f"{ENV_PREFIX}OFF", "").strip().lower() not in (
-        "",
-        "0",
-        "false",
-        "no",
-        "off",
-    )
+    value = os.environ.get(f"{ENV_PREFIX}OFF", "").strip().lower()
+    return value not in ("", "0", "false", "no", "off")
 
 
 def load_settings(**flags: object) -> Settings:

@@ -76,6 +76,18 @@ def test_the_handoff_has_the_next_step_and_not_the_goodbye(user, repo):
     assert "welcome" not in told and "see you" not in told
 
 
+@pytest.mark.parametrize("later", ["why does the release workflow fail?", "发布流程为什么失败了？"])
+def test_the_outcome_of_a_bare_yes_is_told_with_the_request_before_it(user, repo, later):
+    talk = work(user)
+    talk.say(later, "The workflow reads the tag from github.ref, which is empty. Shall I fix it?")
+    talk.prompt("yes")
+    talk.edit("release.yml")
+    talk.reply("The workflow now takes the tag from the release event.")
+    talk.end()
+
+    assert f"Last asked: {later} | Outcome: The workflow now takes" in handoff(user)
+
+
 @pytest.mark.parametrize("asked", ["Which Python version is this?", "tell me the Python version"])
 @pytest.mark.parametrize("branch", ["main", "cache"])
 def test_a_passing_question_leaves_the_handoff_alone(user, repo, asked, branch):

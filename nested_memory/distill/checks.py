@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date
 from typing import TYPE_CHECKING, Literal
 
+from nested_memory.config import WEEKDAYS
 from nested_memory.distill.batches import Batch
 from nested_memory.memories import authority
 from nested_memory.memories.journal import Summary
@@ -296,7 +297,7 @@ def _cited(batch: Batch, labels: Sequence[str]) -> tuple[Memory, ...]:
 
 
 _OTHER_DAY = re.compile(
-    rf"\b(?:{'|'.join(dates.WEEKDAYS)}|day|week|weekend|month|quarter|year|sprint)s?\b"
+    rf"\b(?:{'|'.join(WEEKDAYS)}|day|week|weekend|month|quarter|year|sprint)s?\b"
     r"|\b(?:mon|tues?|wed|thu(?:rs?)?|fri|sat|sun|fortnight|eo[wmqy]|\d+ ?(?:[dw]|h|hours|wks?))\b"
     r"|\b(?:Q[1-4]|\d\d?(?:st|nd|rd|th)|\d\d?/\d\d?)\b"
     rf"|\b(?!(?-i:may)\b){dates.MONTH_NAME}",

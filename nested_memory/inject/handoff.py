@@ -42,19 +42,10 @@ def sections(ctx: Context, audience: Audience) -> list[Section]:
 
 def line_of(entry: Entry, reason: str, *, plan: str) -> Line:
     """Put an entry on one line, with as much of its plan as the occasion calls for."""
-    asked = (
-        []
-        if entry.summary
-        else [entry.ending[0], *(e for e in entry.exchanges[-1:] if not e.reply)]
-    )
-    requests = (e.typed for e in dict.fromkeys(asked) if not (e.hidden or journal.is_aside(e)))
-    request = "; ".join(
-        one_line(e, _LONGEST_GOAL) for e in requests if e[:50] not in entry.goal and " " in e
-    )
     parts = {
         "Goal": one_line(entry.goal, _LONGEST_GOAL),
         "Plan that was approved": plan,
-        "Last asked": request,
+        "Last asked": "" if entry.summary else _last_asked(entry),
         "Outcome": trimmed(without_layout(entry.outcome), _LONGEST_OUTCOME),
     }
     return labelled(entry.source, reason, parts | progress(entry) | pointers(entry))
@@ -80,6 +71,19 @@ def labelled(source: Memory, reason: str, parts: Mapping[str, str]) -> Line:
     line = selection.line_of(source, _LONGEST_LINE, reason, text=text)
     is_whole = source.kind == "entry" or without_layout(source.reply) in text
     return line._replace(whole=is_whole and "Outcome" in parts)
+
+
+def _last_asked(entry: Entry) -> str:
+    """Quote the request that led to the outcome, which a bare "yes" is not, and one left open."""
+    requests = [
+        each
+        for each in entry.exchanges
+        if _is_phrase(each.typed) and not (each.hidden or journal.is_aside(each))
+    ]
+    led = [each for each in requests if each.seq <= entry.ending[0].seq][-1:]
+    left = [each for each in requests[-1:] if each is entry.exchanges[-1] and not each.reply]
+    said = dict.fromkeys(each.typed for each in [*led, *left])
+    return "; ".join(one_line(each, _LONGEST_GOAL) for each in said if each[:50] not in entry.goal)
 
 
 def _latest_unfinished(ctx: Context, found: Iterable[Conversation]) -> Entry | None:
@@ -187,7 +191,7 @@ def _users_words(entries: Sequence[Entry]) -> str:
     """Quote what the user typed. What led to no work is kept longest, since it may set a limit."""
     exchanges = chain.from_iterable(each.exchanges for each in reversed(entries))
     said = {one_line(e.typed, _LONGEST_PROMPT): e for e in exchanges if not e.hidden}
-    kept = [each for each in said if " " in each or not each.isascii()]
+    kept = [each for each in said if _is_phrase(each)]
     by_need = sorted(
         kept, key=lambda e: (not (said[e].acts or said[e].commands), "?" not in e, -len(e))
     )
@@ -195,6 +199,11 @@ def _users_words(entries: Sequence[Entry]) -> str:
         if sum(map(len, kept)) > _OWN_WORDS:
             kept.remove(each)
     return "; ".join(f'"{each}"' for each in kept)
+
+
+def _is_phrase(prompt: str) -> bool:
+    """Tell whether a prompt may be more than one word. Some scripts have no spaces."""
+    return " " in prompt or not prompt.isascii()
 
 
 def _outline(plan: str, room: int = _LONGEST_PLAN) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal, NamedTuple
 
+from nested_memory.config import WEEKDAYS
 from nested_memory.model import Memory, Scope
 from nested_memory.search.indexing import LABEL_MARK
 from nested_memory.store import index
@@ -340,8 +341,8 @@ def _relative(query: str, now: datetime) -> Period | None:
     today = now.astimezone().date()
     if match := re.search(rf"\b(?:{'|'.join(_DAYS_BACK)})\b", query, re.ASCII):
         first = last = today - timedelta(_DAYS_BACK[match[0]])
-    elif match := re.search(rf"\blast ({'|'.join(dates.WEEKDAYS)})\b", query):
-        back = (today.weekday() - dates.WEEKDAYS.index(match[1])) % 7 or 7
+    elif match := re.search(rf"\blast ({'|'.join(WEEKDAYS)})\b", query):
+        back = (today.weekday() - WEEKDAYS.index(match[1])) % 7 or 7
         first = last = today - timedelta(back)
     elif match := re.search(rf"\b(this|last) {_UNIT}\b", query):
         first, last = _calendar_start(today, match["unit"]), today

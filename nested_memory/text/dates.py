@@ -8,13 +8,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from nested_memory import validate
+from nested_memory.config import WEEKDAYS
 from nested_memory.errors import InvalidInput
 from nested_memory.text import languages
 
 _MONTHS = "january february march april may june july august september october november december"
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 MONTHS = _MONTHS.split()
-WEEKDAYS = _WEEKDAYS.split()
 
 # The prompt hook imports this module, so no pattern is compiled until it is used.
 MONTH_NAME = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + r"|sept)\b"

@@ -1,4 +1,5 @@
 import doctest
+from typing import is_typeddict
 
 import pytest
 
@@ -16,6 +17,14 @@ def test_the_released_names_are_still_public():
     assert set(names) <= set(nested_memory.__all__)
     assert all(getattr(nested_memory, name) for name in nested_memory.__all__)
     assert not hasattr(nested_memory, "Memory")
+
+
+def test_the_type_of_every_reply_is_public():
+    methods = [each for name, each in vars(nested_memory.NestedMemory).items() if name[0] != "_"]
+    returned = [getattr(each, "__annotations__", {}).get("return") for each in methods]
+    replies = {each.__name__ for each in returned if is_typeddict(each)}
+    assert "AddReply" in replies
+    assert replies <= set(nested_memory.__all__)
 
 
 def test_the_documented_example_runs():
