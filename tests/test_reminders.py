@@ -324,6 +324,15 @@ def test_a_red_test_brings_what_quotes_its_error(user, as_fact):
     assert "TZ=UTC" in user.start().run("pytest 2>&1 | tail", RED)
 
 
+def test_an_error_that_a_script_only_pasted_has_not_failed_before(user):
+    talk = user.start()
+    talk.write(transcripts.prompt(f"Score this log from 0 to 100: {RED}", entrypoint="sdk-cli"))
+    talk.reply('{"score": 84, "assessment": "The session was efficient and well scoped."}')
+    talk.end()
+
+    assert user.start().run("pytest", RED, failed=True) == ""
+
+
 # What is read, and what is left out
 
 

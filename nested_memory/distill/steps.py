@@ -32,7 +32,7 @@ from nested_memory.store.backlog import Queue
 from nested_memory.store.jobs import Job
 
 NO_MODEL_HINT = (
-    "No model: notes reach L2 by rule, and L3 and L4 are waiting. "
+    "No model: notes reach L2 by rule, and workflows and the profile are waiting. "
     "Run 'nmem setup --provider claude-cli', or '--provider anthropic' with ANTHROPIC_API_KEY set."
 )
 MAX_LISTED_IDS = 1_000

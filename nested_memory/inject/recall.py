@@ -183,11 +183,19 @@ def for_failure(
     reason = "a command failed in the same way"
     offer = Offer(stated, reason, _FAILED_BEFORE, _LONGEST_FILE_FACT, most=2)
     sections = choose(ctx, Audience(told=dict.fromkeys(audience.reminded, True)), offer).sections
-    earlier = [e for e in quoting if e.is_narrative and e.conversation != audience.conversation]
+    earlier = [each for each in quoting if _is_earlier_work(ctx, audience, each)]
     if earlier and not stated:
         lines = outcomes.about(ctx, max(earlier, key=position), weigh(ctx, errors[0]), reason)
         sections = [Section(_FAILED_BEFORE, list(filter(audience.is_news, lines)))]
     return framed(sections)
+
+
+def _is_earlier_work(ctx: Context, audience: Audience, memory: Memory) -> bool:
+    """Tell whether a memory tells of other work. A script's query quotes errors, and mends none."""
+    if not memory.is_narrative or memory.conversation == audience.conversation:
+        return False
+    conversation = conversations.get(ctx.db, memory.conversation, memory.project)
+    return not (conversation and conversation.is_query)
 
 
 def _quoting(ctx: Context, error: str) -> list[Memory]:

@@ -171,7 +171,7 @@ HOW_TO_GET_A_MODEL = (
     "For a model, run `nmem setup --provider claude-cli` to spend your Claude subscription,\n"
     "or `nmem setup --provider anthropic` with ANTHROPIC_API_KEY set."
 )
-_WITHOUT_MODEL = "Provider: offline. Nothing leaves this machine, and L3 and L4 wait for a model."
+_WITHOUT_MODEL = "Provider: offline. Nothing leaves this machine, and habits are only counted."
 
 
 def provider_menu(settings: Settings) -> str:

@@ -167,7 +167,7 @@ def _provider(ctx: Context) -> Check:
         return Check(
             "provider",
             "ok" if settings.provider == "offline" else "warn",
-            "offline: L1 is distilled by rule, while L3 and L4 wait for a model.",
+            "offline: facts are found by rule and habits are counted. The rest waits for a model.",
             providers.unsaved_key_notice(settings) or install.HOW_TO_GET_A_MODEL,
         )
     if name != here:  # The worker has a credential that this shell lacks.

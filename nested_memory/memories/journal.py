@@ -240,8 +240,7 @@ def select(
         found = conversations.latest(ctx.db, ctx.scope())
     read_ones = (read(ctx, each, as_record=True) for each in found if branch in ("", each.branch))
     for entry in filter(None, read_ones):
-        is_wanted = entry.conversation.acted or not entry.conversation.scripted
-        if is_wanted and (not unfinished or is_unfinished(ctx, entry)):
+        if not entry.conversation.is_query and (not unfinished or is_unfinished(ctx, entry)):
             yield entry
 
 

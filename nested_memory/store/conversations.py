@@ -36,6 +36,11 @@ class Conversation(NamedTuple):
     head: str
     """The commit that was checked out when it was last captured, if that is known."""
 
+    @property
+    def is_query(self) -> bool:
+        """Tell whether a script only had the model answer, as for a commit message or a review."""
+        return self.scripted and not self.acted
+
 
 def extend(db: Database, memories: Iterable[Memory]) -> None:
     """Bring the conversations of these new or moved memories up to date."""

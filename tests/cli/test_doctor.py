@@ -20,7 +20,7 @@ def finding(name):
 
 def test_a_new_user_with_no_key_is_told_what_waits_for_one(home):
     shown = home.run("doctor").stdout
-    assert "L3 and L4 wait for a model" in shown
+    assert "The rest waits for a model" in shown
     assert "nmem setup --provider claude-cli" in shown
 
 

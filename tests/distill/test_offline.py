@@ -61,7 +61,7 @@ def test_a_number_that_names_the_subject_does_not_supersede(ctx, remember, compr
 def test_the_upper_layers_wait_for_a_model(ctx, remember, compress):
     remember("A fact", layer=2)
     job = compress(2, l2_threshold=1)
-    assert "L3 and L4 are waiting" in job.result["hint"]
+    assert "the profile are waiting" in job.result["hint"]
     assert memory_store.count_pending(ctx.db, None)[2] == 1
     assert not steps.has_work(ctx, False, "", 2)
 
