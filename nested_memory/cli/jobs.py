@@ -249,7 +249,7 @@ def _show_jobs(reply: "JobsReply") -> None:
             job["job_id"],
             _title(job),
             job["status"],
-            "{done}/{total}".format(**job["progress"]),
+            "{done}/{total}".format(**job["progress"]) + " bytes" * (job["kind"] == "capture"),
             _tokens(job),
             job["created_at"],
             job["error"] or {None: "all", "": "global"}.get(job["project"], job["project"]),

@@ -99,6 +99,7 @@ templates.filters |= {
     "local": local,
     "number": "{:,}".format,
     "one_line": display.one_line,
+    "without_layout": display.without_layout,
     "project_label": project_label,
     "prose": prose,
     "short_id": model.short_id,
