@@ -15,7 +15,7 @@ from nested_memory.store.index import NOTABLE, Document, Postings
 # memories that a rare one found, or together with the other common ones.
 
 
-BUDGET = 2_000
+BUDGET = 3_000
 """Postings read in full in a database of up to 100,000 memories. It grows with the square root."""
 
 COMMON_PROBES = 3
