@@ -233,7 +233,7 @@ def insert(db: Database, documents: Sequence[Document]) -> None:
     db.execute(
         """INSERT INTO search_terms SELECT key, value FROM json_each(?) WHERE true
            ON CONFLICT (term) DO UPDATE SET documents = documents + excluded.documents""",
-        (json.dumps(_tally(documents)),),
+        (json.dumps(_tally(documents), ensure_ascii=False),),
     )
 
 

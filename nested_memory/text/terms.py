@@ -7,7 +7,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import chain, pairwise
+from itertools import chain, product
+from operator import add
 
 from nested_memory.text import languages
 
@@ -176,20 +177,20 @@ def _tails(word: str) -> list[str]:
 
 def _characters_and_pairs(run: str) -> list[str]:
     """Return every character and every pair, since no dictionary finds the words of a run."""
-    grammar = {at for each in re.finditer(_SPELT_OUT_AT, run) for at in range(*each.span(1))}
-    singles = [
-        FUNCTION_MARK * (at in grammar or each in _FUNCTION_CHARACTERS) + each
-        for at, each in enumerate(run)
-    ]
-    pairs = [
-        FUNCTION_MARK * ((at in grammar and at + 1 in grammar) or _is_grammar(pair)) + pair
-        for at, pair in enumerate(map("".join, pairwise(run)))
-    ]
-    return singles + pairs
+    plain = [*run, *map(add, run, run[1:])]
+    marked = _function_terms()
+    found = [marked.get(each, each) for each in plain]
+    spelt_out = {at for each in re.finditer(_SPELT_OUT_AT, run) for at in range(*each.span(1))}
+    for at in spelt_out | {len(run) + at for at in spelt_out if at + 1 in spelt_out}:
+        found[at] = FUNCTION_MARK + plain[at]
+    return found
 
 
-def _is_grammar(pair: str) -> bool:
-    return pair in _FUNCTION_PAIRS or _FUNCTION_CHARACTERS.issuperset(pair)
+@cache
+def _function_terms() -> dict[str, str]:
+    """Return the term of each character and pair that is grammar wherever it stands."""
+    pairs = map("".join, product(_FUNCTION_CHARACTERS, repeat=2))
+    return {e: FUNCTION_MARK + e for e in (*_FUNCTION_CHARACTERS, *_FUNCTION_PAIRS, *pairs)}
 
 
 @lru_cache(maxsize=30_000)
