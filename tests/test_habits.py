@@ -227,6 +227,16 @@ def test_chatter_is_judged_again_when_its_count_has_doubled(user, model):
     assert [each["times"] for each in inputs if each["text"] == NUDGES[0]] == [3, 6]
 
 
+def test_the_briefing_and_the_stats_give_a_habit_one_count(user):
+    both = "I would push the branch and update the changelog entry"
+    nudge(user, ["push the branch"] * 3 + [both] * 2 + ["update the changelog entry"] * 3)
+
+    rules = user.json("stats")["rules"]
+    assert [(each["times"], each["said_before"] + each["said_since"]) for each in rules] == [
+        (5, 5)
+    ] * 2
+
+
 def test_a_rewound_rule_is_not_told(user):
     conversation = user.start()
 

@@ -175,6 +175,24 @@ def test_committed_work_on_the_trunk_is_finished(user, repo):
     assert "The index is in." in entry["outcome"]
 
 
+@pytest.mark.parametrize("subject", ["Add the index (#88)", "Merge pull request #88 from acme/x"])
+def test_unfinished_work_is_told_with_what_was_merged_since(user, repo, subject):
+    talk = work(user)
+    talk.prompt("open a PR")
+    talk.run("gh pr create --fill", "https://example.com/acme/shop/pull/88")
+    talk.todos([], ["Remove the worktree after the merge"])
+    talk.reply("It awaits your review.")
+    talk.end()
+    later = datetime.now(UTC) + timedelta(hours=1)
+
+    repo.commit("Prepare for #88 (#880)", at=later)
+    assert "Merged since" not in handoff(user)
+
+    repo.commit(subject, at=later)
+    assert "Remove the worktree after the merge | " in handoff(user)
+    assert "Merged since: #88" in handoff(user)
+
+
 def test_work_is_finished_once_the_user_commits_its_files(user, repo):
     work(user).end()
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
 from nested_memory.config import WEEKDAYS
@@ -355,12 +356,11 @@ def loses(memory: Memory, distilled: Sequence[str]) -> bool:
 
 
 def _evidence(cited: Sequence[Memory]) -> Evidence:
-    parts = (
-        part
-        for each in cited
-        for part in (each.content, each.project, *each.tags, *each.files, *each.commands)
+    shown = (
+        (e.content, e.project, e.branch, *e.tags, *e.files, *e.commands, *e.made, *e.todos)
+        for e in cited
     )
-    return Evidence("\n".join(parts))
+    return Evidence("\n".join(chain.from_iterable(shown)))
 
 
 def _without_framing(text: str, count: int) -> str:

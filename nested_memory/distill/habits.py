@@ -91,7 +91,8 @@ def observe(ctx: Context, *, for_a_model: bool) -> None:
             if (times := grouping.count(habit.quote or habit.content)) > habit.times:
                 lifecycle.assign(db, habit, times=times)
         for group in groups:
-            _store(ctx, group, observed.pop(group.quote.text, None), requests)
+            times = max(len(group.members), grouping.count(group.quote.text))
+            _store(ctx, group, times, observed.pop(group.quote.text, None), requests)
         for rule in (each for each in rules if each.has_authority and not each.before):
             if command := _command_before(rule, grouping.like(rule.quote or rule.content)):
                 review.propose(db, "reminder", rule.id, ctx.now(), text=command)
@@ -265,8 +266,10 @@ def _neighbours(requests: Sequence[Request]) -> Iterator[Group]:
             yield Group(members[-1]._replace(text=path), members)
 
 
-def _store(ctx: Context, group: Group, stored: Memory | None, requests: Sequence[Request]) -> None:
-    db, quote, times = ctx.db, group.quote, len(group.members)
+def _store(
+    ctx: Context, group: Group, times: int, stored: Memory | None, requests: Sequence[Request]
+) -> None:
+    db, quote = ctx.db, group.quote
     before = _moment(group, requests)
     if stored and not stored.stale:
         stored = lifecycle.assign(db, stored, times=times, before=before)

@@ -35,12 +35,15 @@ def sections(ctx: Context, audience: Audience) -> list[Section]:
     branch = ctx.checkout.branch if ctx.checkout else ""
     entry = _latest_unfinished(ctx, _on_this_branch(ctx, audience))
     place = f" on branch {selection.inert(branch, 100)}" if branch else ""
-    lines = [line_of(entry, f"unfinished work{place}", plan=_outline(entry.plan))] if entry else []
+    lines = []
+    if entry:
+        plan, merged = _outline(entry.plan), journal.merged_since(ctx, entry)
+        lines = [line_of(entry, f"unfinished work{place}", plan=plan, merged=merged)]
     lines += _other_branches(ctx) if journal.is_trunk(branch) else []
     return [Section(f"## Unfinished work{place}", [*lines, *_left_by_other_projects(ctx)])]
 
 
-def line_of(entry: Entry, reason: str, *, plan: str) -> Line:
+def line_of(entry: Entry, reason: str, *, plan: str, merged: Sequence[str] = ()) -> Line:
     """Put an entry on one line, with as much of its plan as the occasion calls for."""
     parts = {
         "Goal": one_line(entry.goal, _LONGEST_GOAL),
@@ -48,7 +51,8 @@ def line_of(entry: Entry, reason: str, *, plan: str) -> Line:
         "Last asked": "" if entry.summary else _last_asked(entry),
         "Outcome": trimmed(without_layout(entry.outcome), _LONGEST_OUTCOME),
     }
-    return labelled(entry.source, reason, parts | progress(entry) | pointers(entry))
+    parts |= progress(entry) | pointers(entry) | {"Merged since": ", ".join(merged)}
+    return labelled(entry.source, reason, parts)
 
 
 def progress(entry: Entry) -> dict[str, str]:

@@ -329,6 +329,17 @@ def is_unfinished(ctx: Context, entry: Entry) -> bool:
     return entry.left_work and not _is_taken_over(ctx, entry) and not _has_landed(ctx, entry)
 
 
+def merged_since(ctx: Context, entry: Entry) -> list[str]:
+    """Return those of its pull requests that the trunk has taken in since it ended."""
+    here, own = ctx.checkout, entry.conversation
+    if not (here and entry.references and (moved := _trunks(here) - {own.head})):
+        return []
+    from nested_memory.repository import git
+
+    merged = git.merged_requests(here, moved, own.ended_at)
+    return [each for each in entry.references if each in merged]
+
+
 def _continues(later: Entry, earlier: Entry) -> bool:
     """Tell whether two conversations changed the same file, or set out to do much the same."""
     if {*later.files} & {*earlier.files}:
@@ -369,6 +380,10 @@ def _has_landed(ctx: Context, entry: Entry) -> bool:
     return False
 
 
+def _trunks(here: Checkout) -> set[str]:
+    return {each for name in TRUNKS for each in (here.tip(name), here.remote_tip(name))} - {""}
+
+
 def _checkout_of(ctx: Context, project: str) -> Checkout | None:
     folders = (each.folder for each in projects.every_place(ctx.db) if each.project == project)
     return next(filter(None, map(checkout.find, folders)), None)
@@ -380,8 +395,7 @@ def _is_closed(ctx: Context, here: Checkout, branch: str) -> bool:
     tip, origin = here.tip(branch), here.origin_of(branch)
     if not tip:  # It was deleted, unless it has only ever been on another machine.
         return not here.remote_tip(branch)
-    trunks = {each for name in TRUNKS for each in (here.tip(name), here.remote_tip(name))}
-    if origin.is_empty or not (trunks := trunks - {"", origin.commit}):
+    if origin.is_empty or not (trunks := _trunks(here) - {origin.commit}):
         return False  # There is nothing to merge yet, or the trunk has not moved.
     checked = anchors.progress_of(ctx.db, here.root)
     if checked and trunks == {checked.head}:

@@ -1,6 +1,7 @@
 """Run git with a timeout, with no prompts, and on the named repository only."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 
@@ -226,6 +228,16 @@ def _is_squashed(checkout: Checkout, fork: str, tip: str, head: str) -> bool:
         return True
     own = patch_ids(*ask(checkout, "rev-list", f"{fork}..{tip}").split())
     return bool(own) and own <= arrived
+
+
+def merged_requests(checkout: Checkout, tips: Iterable[str], since: datetime) -> set[str]:
+    """Return the pull requests that were merged since, by the subjects that GitHub gives them."""
+    limits = ("--first-parent", f"--max-age={since.timestamp():.0f}", "--max-count=1000")
+    with suppress(GitError):
+        subjects = ask(checkout, "rev-list", "--format=%s", *limits, *tips)
+        found = re.findall(r"(?m)^Merge pull request (#\d+) |\((#\d+)\)$", subjects)
+        return set(map("".join, found))
+    return set()
 
 
 def is_partial(checkout: Checkout) -> bool:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -82,6 +83,12 @@ def test_an_honest_summary_passes(source, summary):
 )
 def test_an_invented_literal_is_caught(source, summary):
     assert checks.invented(summary, [note(source)])
+
+
+def test_a_pull_request_that_an_exchange_made_is_not_invented():
+    bare, text = note("add a gate"), "The gate came with PR #193."
+    assert checks.invented(text, [bare])
+    assert not checks.invented(text, [replace(bare, made=("https://example.com/a/b/pull/193",))])
 
 
 @pytest.mark.parametrize(
