@@ -95,7 +95,7 @@ def load_settings(**flags: object) -> Settings:
 
 
 def switched_off() -> Settings:
-    """Return settings with capture off, for a hook that cannot read the user's own."""
+    """Return settings with capture off, for when the user's own cannot be read."""
     chosen = os.environ.get(f"{ENV_PREFIX}DB", "")
     table: dict[str, Any] = {"db": chosen.strip() and paths.absolute(chosen)}
     with suppress(NestedMemoryError, ValueError, RecursionError):

@@ -19,9 +19,11 @@ find_python() {
     return 1
 }
 
-# The Python of an earlier install may be gone, or lack FTS5.
+# The Python of an earlier install may be gone, lack FTS5, or not be the one that is now named.
 is_usable() {
-    "$1/bin/python" -c "$usable_python" >/dev/null 2>&1
+    "$1/bin/python" -c "$usable_python" >/dev/null 2>&1 || return
+    which='import sys; print(sys.base_prefix, sys.version)'
+    [ -z "${PYTHON:-}" ] || [ "$("$python" -c "$which")" = "$("$1/bin/python" -c "$which")" ]
 }
 
 # install_into FOLDER PIP-ARGUMENTS…

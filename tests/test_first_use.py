@@ -57,6 +57,35 @@ def test_setup_spends_no_token_on_the_past_unasked(user, model):
     assert user.notes() == model.requests == []
 
 
+def test_setup_says_that_a_new_model_gets_what_was_stored_without_one(user):
+    choose = ("setup", "--provider", "claude-cli", "--dry-run")
+    assert "also be sent" not in user.nmem(*choose) and not user.home.db.exists()
+    past_conversations(user, 3)
+    user.nmem("capture", "--all")
+    user.nmem("add", "The cache is warmed at six")
+    user.nmem("enqueue", "compress")
+    user.work()
+
+    assert "also be sent the 3 conversations and 1 note " in user.nmem(*choose)
+
+
+@pytest.mark.parametrize("fault", ["daily_token = 1000", "provider = [unclosed"])
+def test_a_bad_setting_does_not_stop_uninstall(user, fault):
+    user.nmem("setup", "--yes")
+    user.home.config.write_text(fault)
+
+    user.nmem("uninstall", "--yes")
+
+    assert not (user.home.path / ".claude/settings.json").exists()
+    assert user.home.config.read_text() == fault
+
+
+def test_doctor_says_that_capture_is_off(user):
+    assert "nothing is learned" not in user.nmem("doctor")
+    user.configure(capture=False)
+    assert "nothing is learned" in user.nmem("doctor")
+
+
 def test_stats_count_what_was_said_before_and_since(user, reader):
     past_conversations(user, 4)
     user.nmem("capture", "--all")

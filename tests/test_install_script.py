@@ -31,6 +31,20 @@ def test_a_python_without_fts5_is_refused_before_anything_is_installed(home):
     assert not (home.path / ".local").exists()
 
 
+@pytest.mark.parametrize("is_another", [True, False])
+def test_naming_another_python_remakes_the_environment(home, is_another):
+    python = home.path / ".local/share/nested-memory/venv/bin/python"
+    script(python, "echo /another/python" if is_another else f'exec "{sys.executable}" "$@"')
+    script(home.bin / "uv", 'echo "uv $1"')
+    script(python.with_name("nested-memory"), "exit 0")
+    source = shutil.copytree(REPO / "scripts", home.work / "scripts").parent
+    program = [shutil.copy(REPO / "install.sh", source)]
+
+    said = home.run("--no-setup", program=program, env={"PYTHON": sys.executable}).stdout
+
+    assert ("uv venv" in said) == is_another
+
+
 @pytest.mark.parametrize("folder", [".local/bin", "elsewhere"])
 @pytest.mark.parametrize("body", ["echo another product", "exec python -m nested_memory"])
 def test_only_an_nmem_of_ours_is_replaced(home, folder, body):

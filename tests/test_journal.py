@@ -154,6 +154,15 @@ def test_a_scripts_question_is_no_work(user, repo):
     assert (handoff(user), entries(user)) == ("", [])
 
 
+def test_rules_that_were_only_noted_are_no_work(user, repo):
+    talk = user.start()
+    talk.say("From now on, write commit messages in English", "Understood.")
+    talk.say("Remember: back up the database before a deploy", "Noted.")
+    talk.end()
+
+    assert (handoff(user), entries(user, "--unfinished")) == ("", [])
+
+
 def test_what_a_script_said_is_still_recalled(user):
     talk = user.start()
     said = "We keep the invoices in Postgres 16, because we need row locks."

@@ -213,7 +213,7 @@ class NestedMemory:
                 replaces=[each.id for each in self._find_all(ctx, replaces, "replaces")],
                 mentions=validate.entities(entities),
             )
-            similar = outdated_by(ctx, written.memory)
+            similar = [each for each in outdated_by(ctx, written.memory) if not each.is_exchange]
             return {**replies.added(ctx, written, similar), **_start_due_work(ctx, written.memory)}
 
     def update(

@@ -55,7 +55,7 @@ def uninstall(yes: output.Yes = False) -> None:
     """Undo `nmem setup`. The memories stay."""
     from nested_memory import install
 
-    plan = install.plan_uninstall(load_settings())
+    plan = install.plan_uninstall()
     _show(plan)
     if plan.steps:
         _carry_out(plan, yes=yes)

@@ -20,7 +20,7 @@ from nested_memory.errors import DatabaseUnusable, NestedMemoryError, record_hoo
 from nested_memory.hosts.base import ToolUse, text
 from nested_memory.inject import reminders, selection
 from nested_memory.inject.selection import Audience, Injection, Line
-from nested_memory.model import USER_LABEL, Json, utc_now
+from nested_memory.model import Json, utc_now
 from nested_memory.repository import checkout
 from nested_memory.store import connection, hookstate, told
 from nested_memory.store import memories as memory_store
@@ -372,7 +372,9 @@ def _recall_notice(lines: Sequence[Line]) -> str:
     """Return the one line that reports a recall."""
     first = lines[0].memory
     what = "an earlier conversation: " if first.is_exchange else ""
-    words = one_line(first.content.removeprefix(USER_LABEL), _QUOTED_CHARS)
+    words = one_line(
+        (first.typed or first.reply) if first.is_exchange else first.content, _QUOTED_CHARS
+    )
     more = f" and {len(lines) - 1} more" if lines[1:] else ""
     return f'Recalled {what}"{words}"{more}. See: nmem why'
 

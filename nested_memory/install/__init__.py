@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ import tomlkit
 
 from nested_memory import config, model, paths, providers, workers
 from nested_memory.config import Settings
-from nested_memory.database import open_context
+from nested_memory.database import open_context, opened_for_dry_run
 from nested_memory.errors import NestedMemoryError
 from nested_memory.hosts import desktop, entries, files
 from nested_memory.hosts.claude_code import settings as claude_code
@@ -23,7 +23,9 @@ from nested_memory.hosts.gemini import settings as gemini
 from nested_memory.hosts.openclaw import settings as openclaw
 from nested_memory.providers import credentials
 from nested_memory.providers.base import Rejected, Spec
+from nested_memory.store import backlog
 from nested_memory.store.files import unsafe_place
+from nested_memory.text.display import counted
 from nested_memory.workers import service
 
 # The host folders in which setup has run, so that uninstall can undo all of them.
@@ -110,8 +112,11 @@ def plan_setup(
     return plan
 
 
-def plan_uninstall(settings: Settings) -> Plan:
-    settings = with_registered_db(settings)
+def plan_uninstall() -> Plan:
+    try:
+        settings = with_registered_db(config.load_settings())
+    except NestedMemoryError:  # A bad setting must not keep us installed.
+        settings = with_registered_db(config.switched_off())
     plan = Plan(notes=[f"Your memories stay in {settings.db}."])
     for profile in _every_profile(settings):
         with _in_profile(profile):
@@ -245,6 +250,7 @@ def _wire_model(plan: Plan, settings: Settings, spec: Spec) -> dict[str, str]:
     plan.notes.append(
         f"Provider: {spec.name}. Conversations and notes go to {destination}.\n{_cost(settings)}"
     )
+    plan.notes += _backlog_notice(settings)
     if here:
         path = credentials.path(settings, spec)
         files.ensure_writable(path)
@@ -261,6 +267,18 @@ def _wire_model(plan: Plan, settings: Settings, spec: Spec) -> dict[str, str]:
     return model.pinned_settings()
 
 
+def _backlog_notice(settings: Settings) -> list[str]:
+    """Say that a model is also sent what was stored while there was none."""
+    with opened_for_dry_run(settings) as ctx:
+        counts = zip(backlog.passed_over(ctx.db), ("conversation", "note"), strict=True)
+    waiting = " and ".join(counted(count, noun) for count, noun in counts if count)
+    notice = (
+        f"It will also be sent the {waiting} that you stored with no model, in the nightly runs.\n"
+        "To keep some back, first delete them with `nmem forget`."
+    )
+    return [notice] if waiting else []
+
+
 def _config_step(settings: Settings, values: dict[str, str]) -> Step | None:
     document = _document(settings)
     changes = {key: value for key, value in values.items() if document.get(key) != value}
@@ -273,4 +291,6 @@ def _config_step(settings: Settings, values: dict[str, str]) -> Step | None:
 
 
 def _document(settings: Settings) -> tomlkit.TOMLDocument:
-    return tomlkit.parse(config.read_config_text(settings.config))
+    with suppress(ValueError, RecursionError):  # Only uninstall gets here with a broken file.
+        return tomlkit.parse(config.read_config_text(settings.config))
+    return tomlkit.document()

@@ -175,6 +175,11 @@ def _provider(ctx: Context) -> Check:
     return install.check_provider(settings, providers.spec(name))
 
 
+def _capture(ctx: Context) -> Check | None:
+    off = Check("capture", "ok", "Off in your settings, so nothing is learned from conversations.")
+    return None if ctx.settings.capture else off
+
+
 def _budget(ctx: Context) -> Check:
     spent, budget = jobs.tokens_spent(ctx.db, ctx.today()), ctx.settings.daily_tokens
     detail = f"{spent:,} of {budget:,} tokens spent today."
@@ -294,6 +299,7 @@ _EXAMINERS: tuple[Callable[[Context], Check | None], ...] = (
     _worker,
     _service,
     _check_repository,
+    _capture,
     _provider,
     _budget,
 )

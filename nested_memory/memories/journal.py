@@ -151,12 +151,14 @@ class Entry:
             return Weight.NEXT_STEP
         if self.conversation.acted:
             return Weight.ACTION
-        real = list(islice((each for each in self.exchanges if not is_aside(each)), 2))
+        # A request that got no reply is still open, and one that got "Noted." is not.
+        weighty = (
+            e for e in self.exchanges if not (is_aside(e) or 0 < len(e.reply) <= _BARE_REPLY)
+        )
+        real = list(islice(weighty, 2))
         if real[1:] and not self.conversation.scripted:
             return Weight.DISCUSSION
-        is_passing = (
-            not real or re.search("[?？]", real[0].prompt) or 0 < len(real[0].reply) <= _BARE_REPLY
-        )
+        is_passing = not real or re.search("[?？]", real[0].prompt)
         return Weight.NONE if is_passing or self.conversation.scripted else Weight.REQUEST
 
     @property

@@ -71,6 +71,15 @@ def has_any(db: Database, project: str, layer: int) -> bool:
     )
 
 
+def passed_over(db: Database) -> tuple[int, int]:
+    """Count the conversations and other notes of every project that no model has read yet."""
+    conversations, notes = db.execute(
+        f"""SELECT count(DISTINCT nullif(conversation, '')), total(conversation = '')
+            FROM memories {_INDEXES[Queue.OFFLINE_NOTES]} WHERE {_PASSED_OVER} AND layer = 1"""
+    ).fetchone()
+    return conversations, int(notes)
+
+
 def first(db: Database, project: str, queue: Queue, limit: int) -> list[Memory]:
     """Return the oldest inputs, or the newest of a backlog that may outlast the budget."""
     order = "created_at DESC, seq DESC" if queue is Queue.OFFLINE_EXCHANGES else "created_at, seq"
