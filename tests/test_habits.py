@@ -351,10 +351,11 @@ def test_a_model_sets_an_end_and_retires_what_has_no_successor(user, model):
     assert user.facts() == []
 
 
-def test_a_newer_line_of_claude_md_is_not_contradicted(user):
+@pytest.mark.parametrize("space", [" ", "\n  ", "\n"])
+def test_a_newer_line_of_claude_md_is_not_contradicted(user, space):
     repository = user.repository()
     user.say("we always use pnpm")
-    repository.commit("Switch", {"CLAUDE.md": "# Tools\n\n- Use bun, never pnpm\n"})
+    repository.commit("Switch", {"CLAUDE.md": f"# Tools\n\n- Use bun, never{space}pnpm\n"})
     user.start()
     user.work()
     assert user.orders() == "" and 'CLAUDE.md now says "Use bun' in user.start().told

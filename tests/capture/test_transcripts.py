@@ -213,6 +213,7 @@ def test_any_transcript_gives_storable_turns(given_lines):
 
 REJECTED = "The user doesn't want to proceed with this tool use. To tell you how, the user said:\n"
 CORRECTION = "No, we always use pnpm"
+CLARIFYING = "The user wants to clarify these questions.\n    Questions asked:"
 
 
 @pytest.mark.parametrize(
@@ -222,6 +223,7 @@ CORRECTION = "No, we always use pnpm"
         (tool_use("ExitPlanMode", {}, failed=True, userFeedback=CORRECTION), [CORRECTION]),
         (tool_use("Bash", {}, failed=True, output=f"Exit code 1\n{REJECTED}{CORRECTION}"), []),
         (tool_use("Read", {}, output=REJECTED + CORRECTION), []),
+        (tool_use("AskUserQuestion", {}, failed=True, output=REJECTED + CLARIFYING), []),
         (tool_use("AskUserQuestion", {}, {"answers": {"Where?": "S3"}}), ['Asked "Where?": S3']),
         (tool_use("mcp__quiz", {}, {"answers": {"Where?": "S3"}}), []),
         (

@@ -49,6 +49,8 @@ _HOST_OPENINGS = (
     "This session is being continued from a previous conversation",
 )
 _REJECTED = "The user doesn't want to proceed with this tool use."
+_CLARIFYING = "The user wants to clarify these questions."
+"""Opens what the host writes in the user's name when they put a question aside."""
 _PLAN_OPENING = "Implement the following plan:"
 _PLAN_ENDING = "If you need specific details from before exiting plan mode"
 _COMMAND_PART = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.DOTALL)
@@ -194,6 +196,7 @@ class _Reader:
         said = text(record, "userFeedback")
         if not said and block.get("is_error") and output.startswith(_REJECTED):
             said = output.partition("the user said:")[2]
+        said = "" if said.lstrip().startswith(_CLARIFYING) else said
         if call.get("name") in ("AskUserQuestion", None):
             said = said or transcripts.answers(nested(result, "answers").items())
         yield from self._turn(_speaker(record), said, record)
