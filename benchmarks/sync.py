@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         pairs = [Pair(home, 1_000), Pair(home, options.size)]
         rows = _rows("The first sync", [[pair.first for pair in pairs]])
         for title, forgetting in (("10 changes", False), ("10 changes, one a forget", True)):
-            rounds = range(options.rounds)
+            rounds = range(1 if forgetting else options.rounds)  # A forget rewrites the remote.
             rows += _rows(
                 title, [[pair.ten_changes(forgetting=forgetting) for pair in pairs] for _ in rounds]
             )
